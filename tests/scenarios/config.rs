@@ -77,3 +77,34 @@ fn with_a_broken_file_nothing_is_changed_or_written_and_the_record_is_kept() {
     assert_eq!(job.completed().record.summem, Some(300 << 20));
     lab.assert_unharmed();
 }
+
+#[test]
+fn a_trial_logs_what_it_would_write_and_writes_nothing() {
+    let lab = Lab::of(2).config("trial = true").start();
+    let job = lab.submit(
+        "-N2 --gres=gpu:1 --comment=gpuacct:report=own.txt",
+        &format!("{LOAD_BY_NODE}; pause"),
+    );
+    job.await_pause();
+    assert_eq!(lab.spool("n1"), [""; 0]);
+    job.resume();
+    lab.await_log(r#"job 1: trial: the record would be: {"gpusecs":3,"maxgpusecs":2,"#);
+    lab.await_log("The job used its 2 GPUs, busy for");
+    lab.assert_unharmed();
+
+    lab.set_config("");
+    lab.on("n1", "gpuacct flush");
+    assert_eq!(lab.alice("ls; cat *; sacct -XnP -o AdminComment"), "slurm-1.out");
+}
+
+#[test]
+fn only_the_listed_partitions_are_measured() {
+    let lab =
+        Lab::of(1).slurm_conf("PartitionName=gpu Nodes=ALL").config("partitions = ['gpu']").start();
+    let elsewhere = lab.submit("--gres=gpu:1", "gpuload");
+    elsewhere.await_end();
+    assert_eq!(lab.driver("n1").settings_changed, 0);
+    lab.submit("-p gpu --gres=gpu:1", "gpuload").completed().assert_exact([1, 1, 100, 100]);
+    lab.assert_unharmed();
+    assert_eq!((elsewhere.output(), &elsewhere.rows()[0].1), (String::new(), &String::new()));
+}

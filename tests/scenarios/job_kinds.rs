@@ -63,7 +63,8 @@ fn failed_cancelled_and_timed_out_jobs_keep_their_state() {
         let outcome = job.outcome();
         outcome.assert_exact([2, 2, 200, 200]);
         assert!(outcome.state.starts_with(state), "{}", outcome.state);
-        assert!(job.report().trim_end().ends_with("allocated."), "{}", job.report());
+        let report = job.report();
+        assert!(report.lines().last().unwrap().starts_with("GPU timeline"), "{report}");
     }
     lab.assert_unharmed();
 }

@@ -3,18 +3,28 @@
 //! Run them with `cargo xtask test [NAME]`, which builds what they need.
 
 mod accounting;
+mod advice;
+mod commands;
 mod config;
 mod delivery;
 mod details;
+mod doctor;
 mod driver_faults;
 mod figures;
+mod from_source;
 mod heavy;
 mod hostile_users;
 mod installing;
 mod job_kinds;
 mod lab;
+mod live;
+mod manual;
 mod mapping;
 mod node_faults;
+mod nvlink;
+mod packages;
+mod peers;
+mod prometheus;
 mod releases;
 mod report;
 mod selftest;
@@ -31,6 +41,23 @@ const LOAD_BY_NODE: &str =
 /// Short deadlines, for scenarios that are bound to reach them.
 const IMPATIENT: &str =
     "[deadlines]\nprolog_secs = 3\nepilog_secs = 3\ncollect_secs = 8\nretry_secs = 2\n";
+
+/// Findings for jobs of any length.
+const ADVISE_ALL: &str = "[advice]\nmin_secs = 1\n";
+
+/// What `gpuacct WORDS --json` prints on the head node.
+#[track_caller]
+fn gpuacct(lab: &Lab, user: &str, words: &str) -> serde_json::Value {
+    serde_json::from_str(&lab.run("head", user, &format!("gpuacct {words} --json"))).unwrap()
+}
+
+/// What a script that must fail says on standard error.
+#[track_caller]
+fn refusal(lab: &Lab, host: &str, user: &str, script: &str) -> String {
+    let output = lab.try_run(host, user, script);
+    assert!(!output.status.success(), "`{script}` succeeded");
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
 
 #[track_caller]
 fn assert_near(figure: Option<u64>, expected: u64, error: u64, outcome: &Outcome) {

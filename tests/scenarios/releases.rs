@@ -73,3 +73,17 @@ fn the_hosts_figures_are_found_with_cgroups() {
     outcome.assert_exact([3, 2, 200, 300]);
     assert_eq!(outcome.record.gpuacct.hostmem_limit, Some(600 << 20), "{}", outcome.comment);
 }
+
+/// libslurm loads the topology plugin to send, even to one node.
+#[test]
+fn nodes_reach_each_other_under_a_topology_plugin() {
+    let tree = "SwitchName=a Nodes=n[1-2]\nSwitchName=b Nodes=n3\nSwitchName=top Switches=a,b\n";
+    let routing = match gpuacct_lab::layout::release().as_str() {
+        "22.05" => "RoutePlugin=route/topology",
+        _ => "TopologyParam=RouteTree",
+    };
+    let lab = Lab::of(3).slurm_conf(&format!("TopologyPlugin=topology/tree\n{routing}"));
+    let lab = lab.file("/etc/slurm/topology.conf", tree).start();
+    lab.submit("-N3 --gres=gpu:1", crate::LOAD_BY_NODE).completed().assert_exact([6, 3, 300, 600]);
+    assert_eq!(lab.syslog(), [""; 0]);
+}

@@ -166,10 +166,15 @@ impl Lab {
     }
 
     fn state_left(&self, node: &str) -> Vec<String> {
-        let lasting = ["/run/gpuacct/finished", "/run/gpuacct/claims", "/var/lib/gpuacct/spool"];
-        let all =
-            self.on(node, "find /run/gpuacct /var/lib/gpuacct -mindepth 1 2>/dev/null || true");
-        all.lines().filter(|path| !lasting.contains(path)).map(str::to_owned).collect()
+        let lasting = ["finished", "claims", "health", "job-map", "spool"];
+        let all = self.on(
+            node,
+            "find /run/gpuacct /run/gpuacct-live /var/lib/gpuacct -mindepth 1 2>/dev/null || true",
+        );
+        all.lines()
+            .filter(|path| !lasting.iter().any(|it| path.ends_with(&format!("gpuacct/{it}"))))
+            .map(str::to_owned)
+            .collect()
     }
 
     /// No node was drained, no job is left, and gpuacct has left nothing on any node.

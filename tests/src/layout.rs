@@ -20,9 +20,17 @@ pub fn tree(release: &str) -> PathBuf {
     target().join("lab").join(release)
 }
 
-/// gpuacct as `cargo xtask install` lays it out, and the simulated driver.
+/// gpuacct as `cargo xtask install` lays it out.
 pub fn stage(release: &str) -> PathBuf {
     target().join("lab").join(format!("{release}-stage"))
+}
+
+pub fn simulator() -> PathBuf {
+    target().join("lab/simulator")
+}
+
+pub fn packages() -> PathBuf {
+    target().join("packages")
 }
 
 pub fn release() -> String {

@@ -4,11 +4,15 @@
 //! as suits a test.
 #![forbid(unsafe_code)]
 
+pub mod browser;
 mod cluster;
 mod job;
 pub mod layout;
 pub mod made_up;
+pub mod manual;
+pub mod peers;
 mod setup;
+pub mod story;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};

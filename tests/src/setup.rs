@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use gpusim::spec::GpuSpec;
@@ -39,6 +39,8 @@ pub struct Setup {
     cgroups: Cgroups,
     slurm_conf: Vec<String>,
     files: Vec<(String, String)>,
+    /// What stands in for gpuacct as `cargo xtask install` lays it out.
+    product: Option<PathBuf>,
 }
 
 impl Setup {
@@ -53,6 +55,7 @@ impl Setup {
             cgroups: if layout::host_has_cgroup_v1() { Cgroups::V1 } else { Cgroups::None },
             slurm_conf: Vec::new(),
             files: Vec::new(),
+            product: None,
         }
     }
 
@@ -79,7 +82,8 @@ impl Setup {
         );
         self.write_files(&dir.join("files"));
         let scripts = layout::workspace().join("tests/lab");
-        let layers = [dir.join("files"), stage, scripts.join("root"), tree];
+        let product = self.product.clone().unwrap_or(stage);
+        let layers = [dir.join("files"), product, layout::simulator(), scripts.join("root"), tree];
         let mut command = Command::new(scripts.join(script));
         command.arg(dir).arg(std::env::join_paths(layers).unwrap());
         command
@@ -91,6 +95,11 @@ impl Setup {
 
     pub fn install(self, install: Install) -> Self {
         Self { install, ..self }
+    }
+
+    /// A cluster that has never had gpuacct, with that folder's files laid over its root.
+    pub fn newcomer_with(self, folder: &Path) -> Self {
+        Self { product: Some(folder.to_owned()), install: Install::None, ..self }
     }
 
     pub fn gpus(self, gpus: u32) -> Self {

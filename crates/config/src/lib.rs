@@ -1,11 +1,18 @@
 //! The site's settings. One bad key costs only that key.
 #![forbid(unsafe_code)]
 
+mod advice;
+mod document;
 mod keys;
+mod rates;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, fs, io};
+
+pub use advice::{Advice, FINDINGS, MigProfile, Pattern};
+pub use keys::keys;
+pub use rates::{ByModel, Rates};
 
 pub const PATH: &str = "/etc/gpuacct/gpuacct.toml";
 
@@ -13,6 +20,9 @@ pub const PATH: &str = "/etc/gpuacct/gpuacct.toml";
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     pub enabled: bool,
+    pub trial: bool,
+    /// Empty means all.
+    pub partitions: Vec<String>,
     pub gpu_jobs_only: bool,
     pub change_accounting_mode: bool,
     pub quota_file_systems: Vec<PathBuf>,
@@ -20,6 +30,27 @@ pub struct Config {
     pub fan_in: u32,
     pub spool_max_bytes: u64,
     pub slurm_prefix: Option<PathBuf>,
+    pub record_format: RecordFormat,
+    pub advice: Advice,
+    pub rates: Rates,
+    pub textfile_dir: Option<PathBuf>,
+    pub dcgm_job_map_dir: Option<PathBuf>,
+    pub imex: Imex,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RecordFormat {
+    Json,
+    Js1,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Imex {
+    pub manage: bool,
+    pub nodes_file: PathBuf,
+    /// How long the domain may take to come up.
+    pub wait: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +69,8 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             enabled: true,
+            trial: false,
+            partitions: Vec::new(),
             gpu_jobs_only: false,
             change_accounting_mode: true,
             quota_file_systems: Vec::new(),
@@ -53,6 +86,16 @@ impl Default for Config {
             fan_in: 32,
             spool_max_bytes: 256 << 20,
             slurm_prefix: None,
+            record_format: RecordFormat::Json,
+            advice: Advice::default(),
+            rates: Rates::default(),
+            textfile_dir: None,
+            dcgm_job_map_dir: None,
+            imex: Imex {
+                manage: false,
+                nodes_file: "/etc/nvidia-imex/nodes_config.cfg".into(),
+                wait: Duration::from_secs(60),
+            },
         }
     }
 }
@@ -95,6 +138,6 @@ impl Config {
     }
 
     pub fn parse(text: &str) -> Result<(Self, Vec<BadKey>), Error> {
-        keys::parse(text)
+        document::parse(text)
     }
 }

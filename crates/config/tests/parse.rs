@@ -12,11 +12,23 @@ fn the_example_states_the_defaults() {
 
 #[test]
 fn the_examples_commented_keys_exist() {
-    let text = EXAMPLE.replace("# collect_secs", "collect_secs").replace("# prefix", "prefix");
+    let is_setting = |rest: &&str| rest.starts_with("[[") || rest.split(' ').nth(1) == Some("=");
+    let lines =
+        EXAMPLE.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
+    let text = lines.collect::<Vec<_>>().join("\n");
     let (config, bad) = Config::parse(&text).unwrap();
     assert_eq!(bad, []);
     assert_eq!(config.deadlines.collect, Some(Duration::from_secs(60)));
     assert_eq!(config.slurm_prefix.unwrap(), Path::new("/opt/slurm"));
+    assert_eq!(config.advice.patterns[0].name, "conda_in_home");
+    assert_eq!(config.rates.cloud_per_gpu_hour.get("NVIDIA H100 80GB HBM3 MIG 1g.10gb"), Some(1.0));
+    for key in gpuacct_config::keys() {
+        let name = key.rsplit('.').next().unwrap();
+        assert!(
+            text.contains(&format!("\n{name} = ")) || text.contains(&format!("[{key}]")),
+            "{key} is not in the example"
+        );
+    }
 }
 
 #[test]
@@ -55,4 +67,36 @@ fn a_file_from_windows_reads_like_a_clean_one() {
     let saved = Config::parse("\u{feff}enabled\t=\tfalse\r\n[merge]\r\n\tfan_in = 4\r\n").unwrap();
     assert_eq!(saved, Config::parse("enabled = false\nmerge.fan_in = 4").unwrap());
     assert_eq!((saved.0.enabled, saved.0.fan_in), (false, 4));
+}
+
+#[test]
+fn a_misspelt_key_gets_the_nearest_right_one() {
+    let cases = [
+        ("enabeld = true", "enabled"),
+        ("Gpu-Jobs-Only = true", "gpu_jobs_only"),
+        ("[deadline]\nprolog_secs = 3", "deadlines.prolog_secs"),
+        ("[deadlines]\nepilog = 3", "deadlines.epilog_secs"),
+        ("[slurm]\ntrial = true", "trial"),
+        ("textfile_dir = '/x'", "prometheus.textfile_dir"),
+        ("[cost]\ncloud_per_hour = 3", "cost.cloud_per_gpu_hour"),
+        ("advice.off = ['slep']", "sleep"),
+        ("advice.links.unused_gpus = 'https://x'", "unused_gpu"),
+    ];
+    for (text, nearest) in cases {
+        let [bad] = &Config::parse(text).unwrap().1[..] else { panic!("{text}") };
+        assert!(bad.cause.ends_with(&format!("; did you mean `{nearest}`?")), "{bad}");
+    }
+}
+
+#[test]
+fn a_bad_pattern_costs_only_itself() {
+    let pattern = |name, regex| {
+        format!("[[advice.patterns]]\nname = '{name}'\nregex = '{regex}'\ntext = 't'\n")
+    };
+    let text =
+        [pattern("a", "("), pattern("b", "b"), pattern("sleep", "s"), pattern("c d", "c")].concat();
+    let (config, bad) = Config::parse(&text).unwrap();
+    assert_eq!(config.advice.patterns.iter().map(|it| &it.name).collect::<Vec<_>>(), ["b"]);
+    assert_eq!(bad.iter().map(|it| it.line).collect::<Vec<_>>(), [1, 9, 13]);
+    assert!(bad[0].cause.starts_with("bad regex"), "{}", bad[0]);
 }

@@ -33,6 +33,8 @@ pub struct Device {
     pub minor: Option<u32>,
     pub model: Option<String>,
     pub total_bytes: Option<u64>,
+    /// For a MIG instance, the number of its GPU instance.
+    pub instance_id: Option<u32>,
     /// Its MIG instances.
     pub instances: Vec<Device>,
 }

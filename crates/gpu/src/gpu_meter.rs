@@ -1,9 +1,9 @@
 //! One GPU's figures: from accounting while that works, and from samples after.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gpuacct_record::units::{MIB, add_known};
-use gpuacct_record::{Fabric, FaultKind, Gpu, Method, Point, Reason};
+use gpuacct_record::{Fabric, FaultKind, Gpu, Method, Point, Reason, Timeline};
 use serde::{Deserialize, Serialize};
 
 use crate::counters::Counters;
@@ -43,6 +43,23 @@ pub struct GpuMeter {
     pipes: PipeMeans,
     fabric: Option<Fabric>,
     reasons: BTreeSet<Reason>,
+    /// Since when the busy time is known. An earlier version's checkpoint doesn't say.
+    known_from_us: Option<i64>,
+    #[serde(default)]
+    timeline: Timeline,
+    #[serde(default)]
+    pub latest: Latest,
+}
+
+/// The last reading, for those who watch a running job. A shared GPU's is not the job's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Latest {
+    pub util_pct: Option<u64>,
+    pub mem_busy_pct: Option<u64>,
+    pub used_bytes: Option<u64>,
+    pub power_mw: Option<u64>,
+    /// Means since the reading before, in whole per cent or MiB a second.
+    pub pipes: BTreeMap<Pipe, u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -84,11 +101,13 @@ impl GpuMeter {
         let accounting = start_accounting(&meter.device, start, driver);
         let now = surroundings.now();
         let late = now.us > start.job_starts_us;
+        meter.known_from_us = Some(start.began.us);
         if late {
             // If the mode was on already, the driver kept what the job has done so far.
             let kept = matches!(accounting, Ok((_, true)));
             meter.reasons.insert(if kept { Reason::Interrupted } else { Reason::LateStart });
             meter.has_hole = !kept;
+            meter.known_from_us = Some(if kept { start.began.us } else { now.us });
             meter.counters.forget(Counter::EnergyMj);
         }
         match accounting {
@@ -120,6 +139,7 @@ impl GpuMeter {
         let buffer = (!self.sampling).then(|| driver.accounting(&uuid));
         let Ok(mut sample) = driver.sample(&uuid) else {
             self.lost = true;
+            self.latest = Latest::default();
             self.reasons.insert(Reason::GpuLost);
             interval.faults.push((FaultKind::GpuLost, 1));
             return interval;
@@ -165,12 +185,15 @@ impl GpuMeter {
         }
         let is_mig = self.device.is_mig();
         let pipes = (thorough || is_mig).then(|| driver.pipes(&self.device.uuid));
-        let Some(pipes) = pipes.flatten() else { return };
+        let Some(pipes) = pipes else { return };
+        self.latest.pipes.clear();
+        let Some(pipes) = pipes else { return };
         if is_mig {
             sample.util_pct = pipes.means.get(&Pipe::Busy).map(|pct| pct.round() as u64);
         }
         for (pipe, mean) in pipes.means {
             self.pipes.add(pipe, mean, pipes.over_ms);
+            self.latest.pipes.extend((!self.shared_now).then_some((pipe, mean.round() as u64)));
         }
     }
 
@@ -289,11 +312,18 @@ impl GpuMeter {
             known => known,
         };
         self.peak_bytes = self.peak_bytes.max(bytes.unwrap_or_default());
+        let latest = &mut self.latest;
+        latest.util_pct = sample.util_pct.filter(|_| alone);
+        latest.mem_busy_pct = sample.mem_busy_pct.filter(|_| alone);
+        latest.power_mw = sample.power_mw.filter(|_| alone);
+        latest.used_bytes = bytes;
         interval.point = Point {
-            util_pct: sample.util_pct.filter(|_| alone),
+            util_pct: latest.util_pct,
             mem_mib: bytes.map(|bytes| bytes / MIB),
-            power_w: (sample.power_mw.filter(|_| alone)).map(|mw| (mw + 500) / 1000),
+            power_w: latest.power_mw.map(|mw| (mw + 500) / 1000),
         };
+        let util_alone = Point { util_pct: latest.util_pct, ..Point::default() };
+        self.timeline.add(from_us / 1000, to_us / 1000, util_alone);
     }
 
     pub fn margin_us(&self) -> u64 {
@@ -314,12 +344,16 @@ impl GpuMeter {
         let peak_bytes = self.peak_bytes.min(self.device.total_bytes.unwrap_or(u64::MAX));
         let gpu = Gpu {
             index: self.device.index,
+            minor: self.device.minor.filter(|&minor| minor != self.device.index),
             uuid: self.device.uuid.clone(),
             model: self.device.model.clone(),
             used,
             method: figure(busy_us).map(|_| self.method(totals.busy_us.is_some())),
             busy_ms: figure(busy_us.map(|us| us / 1000)),
             held_ms: figure(self.held.covered_ms()),
+            measured_ms: (self.known_from_us)
+                .filter(|_| !ended || self.reasons.contains(&Reason::LateStart))
+                .map(|from_us| length_us((from_us, self.read_us)) / 1000),
             unattributed_ms: unattributed_us.map(|us| us / 1000),
             peak_bytes: figure((peak_bytes > 0).then_some(peak_bytes)),
             peak_sampled: self.peak_sampled && peak_bytes > 0,
@@ -330,6 +364,7 @@ impl GpuMeter {
             pipes: self.pipes.summary(self.counters.rise(Counter::NvlinkKib)),
             errors: self.counters.errors(),
             fabric: self.fabric.clone(),
+            timeline: self.timeline.series().filter(|it| !it.util_pct.is_empty()),
         };
         let no_utilization = match self.device.is_mig() {
             true => Reason::MigWithoutGpm,

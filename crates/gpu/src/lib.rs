@@ -20,8 +20,9 @@ pub use clock::{Clock, Now};
 pub use driver::{
     Buffer, Counter, Device, Driver, Pipe, PipeSample, ProcessRecord, Running, Sample, Xid,
 };
+pub use gpu_meter::Latest;
 pub use mapping::{Allocation, Numbering, Selection, select};
-pub use meter::{Meter, Start, Surroundings};
+pub use meter::{LONGEST_PAUSE, Meter, Start, Surroundings};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {

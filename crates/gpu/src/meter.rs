@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use crate::coverage::{Coverage, length_us};
 use crate::gpu_meter::{GpuMeter, MAX_SAMPLE_SPAN_US};
 use crate::ledger::FINISHED_KEPT;
-use crate::{Driver, Now, Selection};
+use crate::{Device, Driver, Latest, Now, Selection};
 
 /// Under one wake-up a second, and short enough for a sudden 100 exits a second.
-const LONGEST_PAUSE: Duration = Duration::from_millis(1100);
+pub const LONGEST_PAUSE: Duration = Duration::from_millis(1100);
 /// A process on a shared GPU must be seen alive to be tied to its job.
 const SHARED_PAUSE: Duration = Duration::from_millis(250);
 /// GPM needs its samples over 100 ms apart.
@@ -95,6 +95,10 @@ impl Meter {
 
     pub fn uuids(&self) -> impl Iterator<Item = &str> {
         self.gpus.iter().map(|gpu| gpu.device.uuid.as_str())
+    }
+
+    pub fn latest(&self) -> impl Iterator<Item = (&Device, &Latest)> {
+        self.gpus.iter().map(|gpu| (&gpu.device, &gpu.latest))
     }
 
     /// True if there were any. Save them before the next reading: a broken GPU may hang it.

@@ -51,7 +51,7 @@ impl Claim {
         self.others || before != (false, self.changed)
     }
 
-    fn held_by_others(&self) -> bool {
+    pub fn held_by_others(&self) -> bool {
         files::list(&self.folder).any(|claim| claim != self.own)
     }
 }

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use gpuacct_config::Config;
-use gpuacct_record::{Record, comment};
+use gpuacct_config::{Config, RecordFormat};
+use gpuacct_record::{Js1, Record, comment};
 use gpuacct_slurm::Installation;
 use gpuacct_slurm::libslurm::CommentUpdate;
 use gpuacct_slurm::sacct::{self, Row};
 
+use crate::export::{health, job_map};
 use crate::helper::Helper;
 use crate::site::Site;
 use crate::spool::{Entry, Pending, Spool};
@@ -50,15 +51,18 @@ pub(crate) fn look_up(slurm: &Installation, pending: &Pending) -> Result<Ended, 
 /// Does nothing if the row has a record that covers as much.
 pub(crate) fn store(
     helper: &Helper,
+    config: &Config,
     slurm: &Installation,
-    cluster: &str,
+    pending: &Pending,
     Ended { row, record, .. }: &Ended,
 ) -> Result<(), Error> {
-    let Some(comment) = comment::write(&row.admin_comment, record)? else {
+    let js1 = (config.record_format == RecordFormat::Js1)
+        .then(|| pending.js1.clone().unwrap_or_else(|| Js1::without_nodes(record)));
+    let Some(comment) = comment::write_with(&row.admin_comment, record, js1.as_ref())? else {
         return Ok(());
     };
     let update = CommentUpdate {
-        cluster: cluster.to_owned(),
+        cluster: pending.attempt.cluster.clone(),
         job: row.array_task.map_or(row.job.to_string(), |task| task.to_string()),
         end: row.end.ok_or(Error::NotEnded)?,
         comment,
@@ -70,12 +74,16 @@ pub(crate) fn store(
 /// of those are left.
 pub fn flush(mut outcome: impl FnMut(&PathBuf, Result<Pending, Error>)) -> Result<usize, Error> {
     let site = Site::load_and_complain();
-    if !site.may_write() {
+    // After a crash of the node, this may be the first of gpuacct to run.
+    health::refresh(&site.config);
+    job_map::update(&site.config, None, &[]);
+    let spool = Spool::of_node(&site.config);
+    if !site.may_write() && spool.waiting() > 0 {
         return Err(Error::Held);
     }
-    let (helper, spool) = (Helper::in_libexec()?, Spool::of_node(&site.config));
+    let helper = Helper::in_libexec()?;
     let (mut left, mut outages) = (0, 0);
-    for path in spool.paths() {
+    for path in spool.paths().into_iter().filter(|_| site.may_write()) {
         let Some(entry) = Entry::lock(&path) else { continue };
         left += 1;
         if outages < OUTAGES_IN_A_ROW {
@@ -114,7 +122,7 @@ fn is_outage(outcome: &Result<Pending, Error>) -> bool {
 fn deliver(helper: &Helper, config: &Config, entry: Entry) -> Result<Pending, Error> {
     let outcome = entry.read().and_then(|pending| {
         let slurm = Installation::find(config.slurm_prefix.as_deref(), pending.slurm_conf.clone());
-        store(helper, &slurm, &pending.attempt.cluster, &look_up(&slurm, &pending)?)?;
+        store(helper, config, &slurm, &pending, &look_up(&slurm, &pending)?)?;
         Ok(pending)
     });
     match &outcome {
@@ -123,5 +131,6 @@ fn deliver(helper: &Helper, config: &Config, entry: Entry) -> Result<Pending, Er
         Err(_) if is_outage(&outcome) => entry.postpone(Duration::ZERO),
         Err(_) => entry.postpone(POSTPONEMENT),
     }
+    health::update(config, |it| it.failed_deliveries += u64::from(outcome.is_err()));
     outcome
 }

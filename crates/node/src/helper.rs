@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::message::Message;
-use crate::{Error, log, report, sys, watch};
+use crate::{Error, imex, log, report, script, sys, watch};
 
 const NAME: &str = "watcher";
 /// libslurm itself tries a dead node for 10 s.
@@ -30,10 +30,20 @@ pub enum Task {
     Send,
     Store,
     Report,
+    Script,
+    Imex,
 }
 
 impl Task {
-    const ALL: [Self; 5] = [Self::Watch, Self::Sample, Self::Send, Self::Store, Self::Report];
+    const ALL: [Self; 7] = [
+        Self::Watch,
+        Self::Sample,
+        Self::Send,
+        Self::Store,
+        Self::Report,
+        Self::Script,
+        Self::Imex,
+    ];
 
     fn name(self) -> &'static str {
         match self {
@@ -42,6 +52,8 @@ impl Task {
             Self::Send => "send",
             Self::Store => "store",
             Self::Report => "report",
+            Self::Script => "script",
+            Self::Imex => "imex",
         }
     }
 }
@@ -119,9 +131,18 @@ pub(crate) fn ask(
     request: &impl Serialize,
     limit: Duration,
 ) -> Result<(), Error> {
+    answer(command, request, limit).map(drop)
+}
+
+/// As [`ask`], with what the task printed where its output is piped.
+pub(crate) fn answer(
+    command: &mut Command,
+    request: &impl Serialize,
+    limit: Duration,
+) -> Result<Vec<u8>, Error> {
     use gpuacct_slurm::Error::{Failed, TimedOut};
     match child::run_with(command, &serde_json::to_vec(request)?, limit) {
-        Ok(_) => Ok(()),
+        Ok(output) => Ok(output),
         Err(Failed { message, .. }) => Err(Error::Task(message)),
         Err(TimedOut { .. }) => Err(Error::Task(format!("no answer in {} s", limit.as_secs()))),
         Err(error) => Err(error.into()),
@@ -156,7 +177,7 @@ fn run(task: Task) -> Result<(), Error> {
         Task::Sample => watch::sampler::run(input()?),
         Task::Send => {
             let (slurm, parcel): (Installation, Parcel) = input()?;
-            Ok(LibSlurm::open(&slurm)?.forward(
+            Ok(LibSlurm::open_to_send(&slurm)?.forward(
                 &parcel.node,
                 &parcel.socket,
                 parcel.json.as_bytes(),
@@ -166,7 +187,9 @@ fn run(task: Task) -> Result<(), Error> {
             let (slurm, update): (Installation, CommentUpdate) = input()?;
             Ok(LibSlurm::open(&slurm)?.set_admin_comment(&update)?)
         }
-        Task::Report => report::as_user::run(input()?),
+        Task::Report => report::writer::run(input()?),
+        Task::Script => script::run(input()?),
+        Task::Imex => imex::run(input()?),
     }
 }
 

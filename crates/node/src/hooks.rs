@@ -12,6 +12,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use gpuacct_config::Deadlines;
 use gpuacct_gpu::Clock;
 use gpuacct_record::{Reason, Tally};
 use gpuacct_slurm::child::{non_blocking, poll_until};
@@ -19,6 +20,7 @@ use gpuacct_slurm::{HookEnv, Installation};
 use nix::poll::{PollFd, PollFlags};
 
 use crate::claims::{self, Claim};
+use crate::export::health;
 use crate::helper::{Helper, Task};
 use crate::job::{Gpus, LocalJob};
 use crate::message::{Message, Progress};
@@ -31,11 +33,20 @@ use crate::{Error, at, files, finished, log};
 const FIRST_LIMIT: Duration = Duration::from_secs(8);
 const GRACE: Duration = Duration::from_millis(500);
 
+/// The longest that Slurm waits for the prolog.
+pub fn prolog_limit(deadlines: &Deadlines) -> Duration {
+    deadlines.prolog + GRACE
+}
+
+pub fn epilog_limit(deadlines: &Deadlines) -> Duration {
+    deadlines.epilog + deadlines.delivery + GRACE
+}
+
 pub fn prolog() {
     log::panics();
     guard(FIRST_LIMIT, |set_limit| {
         let site = Site::load_and_complain();
-        set_limit(site.config.deadlines.prolog + GRACE);
+        set_limit(prolog_limit(&site.config.deadlines));
         start_watching(&site)
     });
 }
@@ -44,7 +55,7 @@ pub fn epilog() {
     log::panics();
     guard(FIRST_LIMIT, |set_limit| {
         let site = Site::load_and_complain();
-        set_limit(site.config.deadlines.epilog + site.config.deadlines.delivery + GRACE);
+        set_limit(epilog_limit(&site.config.deadlines));
         let job = local_job(&site)?;
         let outcome = finish_watching(&site, &job);
         claims::release_all(job.id());
@@ -83,7 +94,10 @@ fn local_job(site: &Site) -> Result<LocalJob, Error> {
 
 /// A larger job may have GPUs on its other nodes, so its collector decides.
 fn is_left_alone(site: &Site, job: &LocalJob) -> bool {
+    let partitions = &site.config.partitions;
+    let mut own = job.env.partition.iter().flat_map(|list| list.split(','));
     !site.config.enabled
+        || !(partitions.is_empty() || own.any(|name| partitions.iter().any(|it| it == name)))
         || (site.config.gpu_jobs_only && job.node_count == 1 && job.gpus() == Gpus::None)
 }
 
@@ -107,6 +121,7 @@ fn start_watching(site: &Site) -> Result<(), Error> {
     let mut watcher = launch(&job, false)?;
     if !wait_for(&mut watcher, Some(Progress::Watching), deadline) {
         log::job(id, "the watcher is not ready; the job starts without waiting for it");
+        health::update(&site.config, |it| it.late_prologs += 1);
     }
     Ok(())
 }
@@ -126,7 +141,10 @@ fn finish_watching(site: &Site, job: &LocalJob) -> Result<(), Error> {
     match close_watcher(job, was_watched, deadline) {
         Some(mut watcher) => _ = wait_for(&mut watcher, None, Instant::now() + deadlines.delivery),
         None if Instant::now() < deadline => return spool_unwatched(site, job),
-        None => log::job(id, "the watcher is late; the node is released without it"),
+        None => {
+            log::job(id, "the watcher is late; the node is released without it");
+            health::update(&site.config, |it| it.late_epilogs += 1);
+        }
     }
     Ok(())
 }
@@ -182,10 +200,13 @@ fn spool_unwatched(site: &Site, job: &LocalJob) -> Result<(), Error> {
     let _ = std::fs::remove_dir_all(files::job_folder(job.id()));
     let _ = std::fs::remove_file(files::socket(job.id()));
     let usage = job.unmeasured(&job.gpus(), Reason::NotWatched);
-    let record = Tally::of_node(job.position, usage).record(&job.node_names());
     let attempt = job.attempt(None, Clock::start().now().secs());
-    let spool = Spool::of_node(&site.config);
-    spool.put(&Pending::new(job, attempt, record)).map(drop)
+    let pending = Pending::new(job, attempt, &Tally::of_node(job.position, usage));
+    if !site.config.trial {
+        Spool::of_node(&site.config).put(&pending)?;
+        health::refresh(&site.config);
+    }
+    Ok(())
 }
 
 #[cfg(test)]

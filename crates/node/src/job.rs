@@ -109,7 +109,7 @@ fn has_driver() -> bool {
 }
 
 /// Slurm names no GPU for a job that has none, and also where it doesn't manage them.
-fn when_none_is_named(gres: &NodeGres, has_driver: bool) -> Gpus {
+pub fn when_none_is_named(gres: &NodeGres, has_driver: bool) -> Gpus {
     match (gres.declared, gres.autodetect.is_some()) {
         _ if !gres.minors.is_empty() => Gpus::None,
         (Some(1..), true) => Gpus::None,
@@ -119,7 +119,7 @@ fn when_none_is_named(gres: &NodeGres, has_driver: bool) -> Gpus {
     }
 }
 
-fn numbering(gres: NodeGres) -> Numbering {
+pub fn numbering(gres: NodeGres) -> Numbering {
     let minors = gres.minors.iter().flatten().copied().collect();
     match gres.autodetect.as_deref() {
         None => Numbering::Files(gres.minors),

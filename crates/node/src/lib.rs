@@ -1,17 +1,23 @@
 //! All that runs on a compute node. `docs/architecture.md` shows how the processes fit together.
 
+mod as_user;
 mod claims;
 pub mod collect;
 pub mod delivery;
-mod files;
+mod export;
+pub mod files;
 mod finished;
 pub mod helper;
 pub mod hooks;
+pub mod imex;
 mod inbox;
-mod job;
+pub mod job;
+pub mod live;
 mod log;
 pub mod message;
+mod options;
 mod report;
+mod script;
 mod site;
 pub mod spool;
 mod sys;
@@ -45,7 +51,7 @@ pub enum Error {
     NotEnded,
     #[error("the spool has reached spool.max_mib")]
     SpoolFull,
-    #[error("gpuacct is switched off, or {} can't be read", gpuacct_config::PATH)]
+    #[error("gpuacct is switched off or on trial, or {} can't be read", gpuacct_config::PATH)]
     Held,
 }
 

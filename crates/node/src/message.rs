@@ -6,7 +6,7 @@
 
 use std::io::Read;
 
-use gpuacct_record::{Job, Record, Tally};
+use gpuacct_record::{Booking, Job, Record, Tally};
 use gpuacct_slurm::sacct::CLOCK_SLACK_SECS;
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +69,8 @@ impl Sender {
 pub struct ReportOrder {
     pub job: Job,
     pub record: Record,
+    #[serde(default)]
+    pub booking: Booking,
 }
 
 /// What a watcher tells the hook that waits for it, a byte for each.

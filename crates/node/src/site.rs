@@ -40,6 +40,6 @@ impl Site {
 
     /// Whether the database and users' files may be written.
     pub fn may_write(&self) -> bool {
-        self.config.enabled && !self.broken
+        self.config.enabled && !self.config.trial && !self.broken
     }
 }

@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use gpuacct_config::Config;
-use gpuacct_record::Record;
+use gpuacct_record::{JobId, Js1, MAX_RECORD_BYTES, Record, Tally};
 use gpuacct_slurm::sacct::Attempt;
 use serde::{Deserialize, Serialize};
 
 use crate::job::LocalJob;
-use crate::{Error, at, files};
+use crate::{Error, at, files, options};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -25,11 +25,18 @@ pub struct Pending {
     pub attempt: Attempt,
     pub slurm_conf: Option<PathBuf>,
     pub record: Record,
+    /// Where the site asks for JS1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub js1: Option<Js1>,
 }
 
 impl Pending {
-    pub(crate) fn new(job: &LocalJob, attempt: Attempt, record: Record) -> Self {
-        Self { v: FORMAT_VERSION, attempt, slurm_conf: job.env.slurm_conf.clone(), record }
+    pub(crate) fn new(job: &LocalJob, attempt: Attempt, tally: &Tally) -> Self {
+        let mut record = tally.whole_record(&job.node_names());
+        record.gpuacct.labels = options::labels(&job.env.comment);
+        record.shrink_to(MAX_RECORD_BYTES);
+        let (slurm_conf, js1) = (job.env.slurm_conf.clone(), tally.js1(&record));
+        Self { v: FORMAT_VERSION, attempt, slurm_conf, record, js1 }
     }
 }
 
@@ -54,9 +61,7 @@ impl Spool {
         let Attempt { job, prolog, epilog, .. } = pending.attempt;
         let path = self.folder.join(format!("{}-{job}.json", prolog.unwrap_or(epilog)));
         let content = serde_json::to_vec(pending)?;
-        let others = files::list(&self.folder).filter(|other| *other != path);
-        let used: u64 = others.filter_map(|it| Some(it.metadata().ok()?.len())).sum();
-        if used + content.len() as u64 > self.max_bytes {
+        if self.bytes_without(&path) + content.len() as u64 > self.max_bytes {
             return Err(Error::SpoolFull);
         }
         let draft = path.with_extension("new");
@@ -73,6 +78,24 @@ impl Spool {
         let file = write().inspect_err(|_: &io::Error| drop(fs::remove_file(&draft)));
         let file = file.map_err(at(&path))?;
         Ok(Entry { path, file })
+    }
+
+    fn bytes_without(&self, path: &Path) -> u64 {
+        let others = files::list(&self.folder).filter(|other| other != path);
+        others.filter_map(|it| Some(it.metadata().ok()?.len())).sum()
+    }
+
+    /// Whether a large record would be refused.
+    pub fn is_nearly_full(&self) -> bool {
+        self.bytes_without(&self.folder) + MAX_RECORD_BYTES as u64 > self.max_bytes
+    }
+
+    /// How many entries there are, but for those that stand in for jobs that are running.
+    pub fn waiting(&self) -> usize {
+        let job = |path: &Path| path.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok();
+        let runs =
+            |path: &PathBuf| job(path).is_some_and(|id| files::job_folder(JobId(id)).exists());
+        self.paths().iter().filter(|path| !runs(path)).count()
     }
 
     /// Those that have waited longest for a try come first.

@@ -1,23 +1,23 @@
-//! AdminComment has one field for all writers. This puts a record there and loses nothing of theirs.
+//! AdminComment has one field for all writers. This puts a record there and loses nothing of theirs,
+//! and reads ours and those of the tools that a site may have had before.
 
-use std::io::{Read, Write};
+use std::borrow::Cow;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use indexmap::IndexMap;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::packing::{JS1_PREFIX, pack, unpack};
 use crate::record::one_line;
-use crate::{Error, MAX_RECORD_BYTES, Record};
+use crate::{Details, Error, Js1, MAX_RECORD_BYTES, Record, Run, Source, Status, js1};
 
 /// Slurm cuts a longer value silently.
 pub const MAX_COMMENT_BYTES: usize = 65_535;
-/// A JS1 record that fills the column unpacks to about 1 MiB.
-const MAX_UNPACKED_BYTES: u64 = 8 << 20;
-const JS1_PREFIX: &str = "JS1:";
 const OUR_KEY: &str = "gpuacct";
 const FIGURE_KEYS: [&str; 4] = ["gpusecs", "maxgpusecs", "maxmem", "summem"];
+const JS1_KEYS: [&str; 3] = ["nodes", "total_time", "gpus"];
+/// Marks the JS1 keys as ours to replace. jobstats' own are left as they are.
+const OUR_JS1_KEY: &str = "js1_by_gpuacct";
 
 /// Values stay as they were written, so that no number or escape of another writer changes.
 type Object = IndexMap<String, Box<RawValue>>;
@@ -33,29 +33,80 @@ pub fn read(comment: &str) -> Result<Option<Record>, Error> {
         .map_err(|error| Error::Unreadable(error.to_string()))
 }
 
+/// `run` has Slurm's facts, which other tools' records leave out, and a record without figures.
+pub(crate) fn read_any(comment: &str, run: &Run) -> (Source, Option<Record>) {
+    if comment.trim().is_empty() {
+        return (Source::None, None);
+    }
+    let Some(json) = unwrap(comment) else { return (Source::Foreign, None) };
+    if let Ok(record) = serde_json::from_str(&json) {
+        return (Source::Gpuacct, Some(record));
+    }
+    let object: Value = serde_json::from_str(&json).unwrap_or_default();
+    let found = match comment.starts_with(JS1_PREFIX) {
+        _ if json.contains("\"gpuacct\"") => return (Source::Unreadable, None),
+        true => js1::to_record(&object, run).map(|record| (Source::Jobstats, record)),
+        false => bare_figures(&object, run).map(|record| (Source::Cscs, record)),
+    };
+    found.map_or((Source::Foreign, None), |(source, record)| (source, Some(record)))
+}
+
+/// CSCS's record says nothing of what was allocated, so its zeros count only beside Slurm's GPUs.
+fn bare_figures(object: &Value, run: &Run) -> Option<Record> {
+    let [gpusecs, maxgpusecs, maxmem, summem] = FIGURE_KEYS.map(|key| object[key].as_u64());
+    let allocated = &run.record.gpuacct;
+    let status = match gpusecs?.max(maxmem.unwrap_or_default()) {
+        1.. => Status::Used,
+        0 if allocated.gpus.is_some() => Status::Unused,
+        0 => return Some(run.record.clone()),
+    };
+    let peak = |bytes: Option<u64>| bytes.filter(|&bytes| bytes > 0 || status == Status::Unused);
+    let gpuacct =
+        Details { status, complete: true, reported: allocated.nodes, ..allocated.clone() };
+    Some(Record { gpusecs, maxgpusecs, maxmem: peak(maxmem), summem: peak(summem), gpuacct })
+}
+
 /// The comment with `record` in it, or `None` if it already holds one that covers as much.
 pub fn write(comment: &str, record: &Record) -> Result<Option<String>, Error> {
+    write_with(comment, record, None)
+}
+
+/// As [`write`]. With `js1` the comment becomes a JS1 record, which has those figures unless it
+/// has jobstats' own.
+pub fn write_with(
+    comment: &str,
+    record: &Record,
+    js1: Option<&Js1>,
+) -> Result<Option<String>, Error> {
     check_length(comment)?;
     let mut record = record.clone();
     record.shrink_to(MAX_RECORD_BYTES);
-    let (mut theirs, packed) = parse_object(comment).unwrap_or_else(|| {
+    let (mut theirs, was_packed) = parse_object(comment).unwrap_or_else(|| {
         record.gpuacct.prior_comment = (!comment.is_empty()).then(|| comment.to_owned());
         (Object::new(), false)
     });
-    let is_ours = |key: &str| key == OUR_KEY || FIGURE_KEYS.contains(&key);
-    let displaced: Object = theirs.extract_if(.., |key, _| is_ours(key)).collect();
-    if !displaced.is_empty() {
-        let displaced = one_line(&displaced);
+    let displaced = take(&mut theirs, |key| key == OUR_KEY || FIGURE_KEYS.contains(&key));
+    if let Some(displaced) = displaced {
         record.gpuacct.prior_comment = match serde_json::from_str::<Record>(&displaced) {
             Ok(stored) if stored.coverage() >= record.coverage() => return Ok(None),
             Ok(stored) => stored.gpuacct.prior_comment,
             Err(_) => Some(displaced),
         };
     }
-    let mut text = join(&theirs, &record, packed);
+    let js1 = js1.filter(|_| !was_packed || theirs.contains_key(OUR_JS1_KEY));
+    if js1.is_some() {
+        let clashing = take(&mut theirs, |key| JS1_KEYS.contains(&key)).filter(|_| !was_packed);
+        let prior = &mut record.gpuacct.prior_comment;
+        *prior = prior.take().into_iter().chain(clashing).reduce(|first, next| first + &next);
+    }
+    let packed = was_packed || js1.is_some();
+    let mut text = join(&theirs, js1, &record, packed);
     if text.len() > MAX_COMMENT_BYTES {
         record.shrink_to(0);
-        text = join(&theirs, &record, packed);
+        text = join(&theirs, js1, &record, packed);
+    }
+    if text.len() > MAX_COMMENT_BYTES && js1.is_some() {
+        text = join(&theirs, Some(&Js1::without_nodes(&record)), &record, packed);
     }
     check_length(&text)?;
     Ok(Some(text))
@@ -68,28 +119,32 @@ fn check_length(comment: &str) -> Result<(), Error> {
     }
 }
 
-/// The JSON object in a comment, and whether it was packed as jobstats' JS1.
-fn parse_object(comment: &str) -> Option<(Object, bool)> {
-    let Some(packed) = comment.strip_prefix(JS1_PREFIX) else {
-        return Some((serde_json::from_str(comment).ok()?, false));
-    };
-    let gzip = STANDARD.decode(packed.trim()).ok()?;
-    let mut json = String::new();
-    let mut unpacker = GzDecoder::new(gzip.as_slice()).take(MAX_UNPACKED_BYTES);
-    unpacker.read_to_string(&mut json).ok()?;
-    Some((serde_json::from_str(&json).ok()?, true))
+fn unwrap(comment: &str) -> Option<Cow<'_, str>> {
+    match comment.strip_prefix(JS1_PREFIX) {
+        Some(packed) => unpack(packed).map(Cow::Owned),
+        None => Some(Cow::Borrowed(comment)),
+    }
 }
 
-fn join(theirs: &Object, record: &Record, packed: bool) -> String {
+/// The JSON object in a comment, and whether it was packed as jobstats' JS1.
+fn parse_object(comment: &str) -> Option<(Object, bool)> {
+    Some((serde_json::from_str(&unwrap(comment)?).ok()?, comment.starts_with(JS1_PREFIX)))
+}
+
+/// Removes those keys, and returns them as an object's text.
+fn take(object: &mut Object, is_wanted: impl Fn(&str) -> bool) -> Option<String> {
+    let taken: Object = object.extract_if(.., |key, _| is_wanted(key)).collect();
+    (!taken.is_empty()).then(|| one_line(&taken))
+}
+
+fn join(theirs: &Object, js1: Option<&Js1>, record: &Record, packed: bool) -> String {
+    let keys = |json: String| serde_json::from_str::<Object>(&json).expect("it is an object");
     let mut object = theirs.clone();
-    let ours: Object = serde_json::from_str(&record.to_json()).expect("a record is an object");
-    object.extend(ours);
-    let json = one_line(&object);
-    if !packed {
-        return json;
+    if let Some(js1) = js1 {
+        object.extend(keys(one_line(js1)));
+        object.extend(keys(format!(r#"{{"{OUR_JS1_KEY}":true}}"#)));
     }
-    let mut packer = GzEncoder::new(Vec::new(), Compression::best());
-    let gzip = (packer.write_all(json.as_bytes())).and_then(|()| packer.finish());
-    let gzip = gzip.expect("writing to memory can't fail");
-    format!("{JS1_PREFIX}{}", STANDARD.encode(gzip))
+    object.extend(keys(record.to_json()));
+    let json = one_line(&object);
+    if packed { format!("{JS1_PREFIX}{}", pack(&json)) } else { json }
 }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use crate::record::name_in_json;
 use crate::units::is_false;
 
 /// The derived order puts the faults that matter most first.
@@ -49,9 +50,38 @@ pub enum FaultKind {
     NvlinkErrors,
     EccCorrected,
     PcieReplays,
+    /// The node's IMEX domain did not come up.
+    ImexDown,
+    /// gpuacct was to start or stop the IMEX service, and could not.
+    ImexFailed,
     /// A kind that a later version gave.
     #[serde(other)]
     Other,
+}
+
+impl Fault {
+    /// Errors that the hardware corrected did the job no harm.
+    pub fn is_hardware_failure(&self) -> bool {
+        self.blame == Blame::Hardware
+            && !matches!(self.kind, FaultKind::EccCorrected | FaultKind::PcieReplays)
+    }
+
+    /// As in the record, but that corrected errors are `corrected`.
+    pub fn blame_name(&self) -> &'static str {
+        match self.blame {
+            Blame::Hardware if self.is_hardware_failure() => "hardware",
+            Blame::Hardware => "corrected",
+            Blame::Application => "application",
+            Blame::Unclear => "unclear",
+        }
+    }
+}
+
+impl FaultKind {
+    /// As in the record.
+    pub fn name(self) -> String {
+        name_in_json(&self)
+    }
 }
 
 impl Blame {

@@ -45,7 +45,23 @@ pub struct Job {
     pub time_limit: Option<String>,
 }
 
+/// Slurm's `[DAYS-][HH:]MM:SS[.fraction]`, in seconds.
+pub fn parse_duration(text: &str) -> Option<u64> {
+    let (days, clock) = text.split_once('-').unwrap_or(("0", text));
+    let number = |text: &str| text.parse::<u32>().ok().map(u64::from);
+    let secs = match clock.split('.').next()?.split(':').collect::<Vec<_>>()[..] {
+        [hours, minutes, secs] => number(hours)? * 3600 + number(minutes)? * 60 + number(secs)?,
+        [minutes, secs] => number(minutes)? * 60 + number(secs)?,
+        _ => return None,
+    };
+    Some(number(days)? * 86_400 + secs)
+}
+
 impl Job {
+    pub fn time_limit_secs(&self) -> Option<u64> {
+        parse_duration(self.time_limit.as_deref()?)
+    }
+
     /// The id that names this job alone: an array's raw id would also match its other tasks.
     pub fn label(&self) -> String {
         match self.array_task {

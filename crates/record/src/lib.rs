@@ -7,9 +7,13 @@
 pub mod comment;
 mod fault;
 mod job;
+mod js1;
 mod node_set;
+pub mod packing;
+mod placement;
 mod reason;
 mod record;
+mod run;
 mod summarize;
 mod tally;
 mod timeline;
@@ -17,13 +21,16 @@ pub mod units;
 mod usage;
 
 pub use fault::{Blame, Fault, FaultKind};
-pub use job::{ArrayTask, Job, JobId};
+pub use job::{ArrayTask, Job, JobId, parse_duration};
+pub use js1::{Js1, MAX_NODES as MAX_JS1_NODES};
 pub use node_set::NodeSet;
+pub use placement::ScriptLines;
 pub use reason::Reason;
 pub use record::{
     Details, Energy, EnergySource, FORMAT_VERSION, MAX_RECORD_BYTES, Record, Shape, Status,
     Straggler,
 };
+pub use run::{Booking, Run, Source};
 pub use tally::Tally;
 pub use timeline::{Point, Series, Timeline};
 pub use usage::{

@@ -55,6 +55,18 @@ impl Reason {
         )
     }
 
+    /// Whether it says only that samples stood in for accounting.
+    pub fn is_about_sampling(self) -> bool {
+        matches!(
+            self,
+            Self::AccountingOff
+                | Self::AccountingUnsupported
+                | Self::AccountingLost
+                | Self::AccountingHidden
+                | Self::AccountingFailed
+        )
+    }
+
     pub fn explanation(self) -> &'static str {
         match self {
             Self::NodeMissing => "a node did not report in time",

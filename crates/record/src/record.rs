@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::units::is_false;
-use crate::{Fault, Method, Node, Reason, Series};
+use crate::{Fault, Gpu, Method, Node, Reason, ScriptLines, Series};
 
 pub const FORMAT_VERSION: u32 = 1;
 pub const MAX_RECORD_BYTES: usize = 16 * 1024;
@@ -79,6 +79,18 @@ pub struct Details {
     pub timeline: Option<Series>,
     /// For more than one GPU: how many were busy for 0-9 %, 10-19 %, ... 90-100 % of the job.
     pub spread: Option<[u64; 10]>,
+    /// For more than one node: how many GPUs the node with the fewest has, the job's or not.
+    pub node_gpus: Option<u64>,
+    /// How many NVLink cliques the GPUs were in, up to 64. Given where that is more than one.
+    pub cliques: Option<u64>,
+    /// The same for the blocks of topology.conf.
+    pub blocks: Option<u64>,
+    /// From `gpuacct:labels=` in the job's comment. They are the user's text.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// The patterns that the job's script matches, each with its first line numbers.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub script: ScriptLines,
     /// The gravest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<Fault>,
@@ -151,6 +163,13 @@ pub struct Straggler {
     pub others_pct: u64,
 }
 
+impl Details {
+    /// The GPUs whose detail the record kept, each with its node.
+    pub fn each_gpu(&self) -> impl Iterator<Item = (&Node, &Gpu)> {
+        self.per_node.iter().flat_map(|node| node.per_gpu.iter().map(move |gpu| (node, gpu)))
+    }
+}
+
 impl Record {
     /// One line with no raw `|`, so that `sacct -P` stays splittable.
     pub fn to_json(&self) -> String {
@@ -199,6 +218,11 @@ fn drop_some_detail(nodes: &mut Vec<Node>) -> bool {
         _ => drop(nodes.remove(nodes.len().saturating_sub(2))),
     }
     true
+}
+
+/// For a variant without fields.
+pub(crate) fn name_in_json(variant: &impl Serialize) -> String {
+    one_line(variant).trim_matches('"').to_owned()
 }
 
 /// Valid JSON has `|` only inside strings, and line breaks only outside them.

@@ -13,6 +13,13 @@ const STRAGGLER_POINTS: u64 = 10;
 impl Tally {
     /// `node_names` is the job's node list, in the order that gave the positions.
     pub fn record(&self, node_names: &[String]) -> Record {
+        let mut record = self.whole_record(node_names);
+        record.shrink_to(MAX_RECORD_BYTES);
+        record
+    }
+
+    /// With all the detail that the tally has, for a record that won't be stored.
+    pub fn whole_record(&self, node_names: &[String]) -> Record {
         let status = self.status(node_names.len() as u64);
         let figure = |of_used_gpus: Option<u64>| match status {
             Status::Used => of_used_gpus,
@@ -26,7 +33,11 @@ impl Tally {
             summem: figure(self.sum(Sum::PeakBytes)),
             gpuacct: self.details(status, node_names),
         };
-        record.shrink_to(MAX_RECORD_BYTES);
+        // The job's own timeline says the same.
+        if record.gpuacct.gpus == Some(1) {
+            let gpus = record.gpuacct.per_node.iter_mut().flat_map(|node| &mut node.per_gpu);
+            gpus.for_each(|gpu| gpu.timeline = None);
+        }
         record
     }
 
@@ -42,6 +53,7 @@ impl Tally {
         let gpus_unknown = self.any(Sum::NodesWithUnknownGpus) && !self.any(Sum::Gpus);
         let faults_dropped = self.count(Sum::Faults);
         let faults_dropped = faults_dropped.saturating_sub(self.faults.len() as u64);
+        let several = |count: usize| (count > 1).then_some(count as u64);
         Details {
             v: FORMAT_VERSION,
             status,
@@ -71,6 +83,11 @@ impl Tally {
             shape: self.shape(),
             timeline: self.timeline.series().filter(|_| status == Status::Used),
             spread: (self.count(Sum::Gpus) > 1 && self.spread != [0; 10]).then_some(self.spread),
+            node_gpus: self.placement.node_gpus.filter(|_| nodes > 1),
+            cliques: several(self.placement.cliques.len()),
+            blocks: several(self.placement.blocks.len()),
+            labels: Default::default(),
+            script: self.placement.script.clone(),
             faults: self.faults.clone(),
             faults_dropped: (faults_dropped > 0).then_some(faults_dropped),
             per_node: self.nodes.clone(),

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::units::{add_known, combine, percent, sum_known};
+use crate::placement::Placement;
+use crate::units::{add_known, combine, sum_known};
 use crate::{Activity, Fault, Gpu, Method, Node, NodeSet, NodeUsage, Reason, Timeline};
 
 const LEAST_BUSY_NODES_KEPT: usize = 56;
@@ -71,6 +72,7 @@ pub struct Tally {
     pub(crate) faults: Vec<Fault>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) truncated: bool,
+    pub(crate) placement: Placement,
 }
 
 impl Tally {
@@ -166,6 +168,7 @@ impl Tally {
         self.faults.extend(other.faults);
         self.nodes.extend(other.nodes);
         self.truncated |= other.truncated;
+        self.placement.merge(other.placement);
         self.trim();
     }
 
@@ -180,9 +183,11 @@ impl Tally {
     }
 
     fn add_gpu(&mut self, node: &str, gpu: &Gpu, wall_ms: Option<u64>) {
-        let busy_pct = gpu.busy_ms.zip(wall_ms).and_then(|(ms, wall)| percent(ms, wall.max(1)));
-        let busy_pct = busy_pct.map(|pct| pct.min(100));
+        let wall_ms = wall_ms.map(|ms| gpu.measured_ms.unwrap_or(ms).min(ms));
+        let busy_pct = gpu.busy_pct(wall_ms);
         self.methods.extend(gpu.method);
+        let clique = gpu.fabric.as_ref().and_then(|it| Some((it.cluster.clone()?, it.clique?)));
+        self.placement.cliques.extend(clique);
         self.add(Sum::WatchedGpus, gpu.used.map(|_| 1));
         self.add(Sum::UsedGpus, gpu.used.map(u64::from));
         self.add(Sum::HeldMs, gpu.held_ms);

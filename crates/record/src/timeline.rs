@@ -34,6 +34,15 @@ pub struct Series {
     pub power_w: Vec<Option<u64>>,
 }
 
+impl Series {
+    /// The step that holds that epoch second.
+    pub fn util_pct_at(&self, time: i64) -> Option<u64> {
+        let step =
+            u64::try_from(time.checked_sub(self.start)?).ok()?.checked_div(self.step_secs)?;
+        *self.util_pct.get(usize::try_from(step).ok()?)?
+    }
+}
+
 /// For utilisation, memory and power: the sum of value × ms, and the sum of ms.
 type Slot = [(u64, u64); 3];
 

@@ -1,6 +1,7 @@
 //! Arithmetic on figures that may be unknown.
 
 pub const MIB: u64 = 1 << 20;
+pub const GIB: u64 = 1 << 30;
 
 /// Milliseconds to the nearest second.
 pub fn round_secs(ms: u64) -> u64 {

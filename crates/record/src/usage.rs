@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::units::{is_false, percent};
-use crate::{Fault, Reason, Timeline};
+use crate::{Fault, Reason, Series, Timeline};
 
 /// All that a node brings to the merge.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -71,6 +71,8 @@ impl Node {
 pub struct Gpu {
     /// NVML's index; a MIG instance has its parent's. Hooks inside the job's cgroup count from 0.
     pub index: u32,
+    /// The number in `/dev/nvidiaN`, where it isn't the index.
+    pub minor: Option<u32>,
     pub uuid: String,
     pub model: Option<String>,
     /// Whether a process of the job opened it.
@@ -78,6 +80,8 @@ pub struct Gpu {
     pub method: Option<Method>,
     pub busy_ms: Option<u64>,
     pub held_ms: Option<u64>,
+    /// The time that `busy_ms` covers, where the readings began late or ended early.
+    pub measured_ms: Option<u64>,
     /// Busy time that may be this job's or another's.
     pub unattributed_ms: Option<u64>,
     pub peak_bytes: Option<u64>,
@@ -94,9 +98,16 @@ pub struct Gpu {
     pub pipes: Option<Pipes>,
     pub errors: Option<Errors>,
     pub fabric: Option<Fabric>,
+    /// Its utilisation, in a job with more than one GPU.
+    pub timeline: Option<Series>,
 }
 
 impl Gpu {
+    /// Of the job's time, or of the part of it that was measured.
+    pub fn busy_pct(&self, job_ms: Option<u64>) -> Option<u64> {
+        Some(percent(self.busy_ms?, self.measured_ms.or(job_ms)?.max(1))?.min(100))
+    }
+
     pub fn is_mig(&self) -> bool {
         self.uuid.starts_with("MIG-")
     }

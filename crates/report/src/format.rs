@@ -1,8 +1,9 @@
 //! Figures and other people's text, made fit to print.
 
-use gpuacct_record::units::MIB;
+use gpuacct_record::units::{GIB, MIB};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use unicode_width::UnicodeWidthChar;
 
 pub fn or_unknown(text: Option<String>) -> String {
     text.unwrap_or_else(|| "unknown".to_owned())
@@ -25,6 +26,33 @@ pub fn duration(secs: u64) -> String {
 /// Rounded up, so that a small peak doesn't read as none.
 pub fn mebibytes(bytes: u64) -> String {
     format!("{} MiB", bytes.div_ceil(MIB))
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes / GIB {
+        0 => mebibytes(bytes),
+        1..1024 => format!("{:.1} GiB", bytes as f64 / GIB as f64),
+        _ => format!("{:.1} TiB", bytes as f64 / (GIB << 10) as f64),
+    }
+}
+
+pub fn hours(secs: u64) -> String {
+    figure(secs as f64 / 3600.0)
+}
+
+/// With two digits that count at least, so that a small figure doesn't read as 0.
+pub fn figure(value: f64) -> String {
+    let decimals = match value {
+        0.0 | 100.0.. => 0,
+        1.0.. => 1,
+        _ => (1.0 - value.log10().floor()).min(5.0) as usize,
+    };
+    format!("{value:.decimals$}")
+}
+
+/// With two decimals, as for money. A small amount must not read as none.
+pub fn amount(amount: f64) -> String {
+    if amount > 0.0 && amount < 0.005 { "<0.01".to_owned() } else { format!("{amount:.2}") }
 }
 
 pub fn energy(joules: u64) -> String {
@@ -53,8 +81,8 @@ pub fn name(text: &str, columns: usize) -> String {
 }
 
 fn shorten(text: &str, columns: usize) -> String {
-    // No character before U+1100 is wide. The later ones are all given room.
-    let width = |c: char| if c < '\u{1100}' { 1 } else { 2 };
+    // Marks that take no room are counted too, so that their number has a bound.
+    let width = |c: char| c.width().unwrap_or(1).max(1);
     if text.chars().map(width).sum::<usize>() <= columns {
         return text.to_owned();
     }

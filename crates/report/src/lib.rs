@@ -1,47 +1,28 @@
-//! The Batch Job Summary Report. No I/O.
+//! From one job's record to what people read: verdict, findings, cost, report and metrics. No I/O.
 #![forbid(unsafe_code)]
 
-mod blocks;
-mod format;
-mod notes;
-mod table;
+mod cost;
+mod findings;
+pub mod format;
+mod gpu_time;
+pub mod metrics;
+pub mod mig;
+pub mod script;
+mod text;
+mod verdict;
 
-use gpuacct_record::{Job, Record};
+pub use cost::Cost;
+pub use findings::{Finding, findings};
+pub use gpu_time::GpuTime;
+use gpuacct_config::Config;
+use gpuacct_record::{Booking, Job, Record, Run};
 pub use jiff::tz::TimeZone;
+pub use text::notes::{describe_fault, fault_label};
+pub use text::{Bar, FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, bars};
+pub use verdict::Verdict;
 
-pub const MAX_COLUMNS: usize = 110;
-pub const MAX_LINES: usize = 50;
-
-/// The user's files on one file system.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Quota {
-    pub file_system: String,
-    /// Or why it is unknown.
-    pub usage: Result<FileUsage, String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct FileUsage {
-    pub files: u64,
-    /// `None` when there is no limit.
-    pub limit: Option<u64>,
-}
-
-/// Plain ASCII apart from the job's name, within [`MAX_COLUMNS`] and [`MAX_LINES`].
+/// The report with the default settings, and none of Slurm's accounting.
 pub fn render(job: &Job, record: &Record, quotas: &[Quota], zone: &TimeZone) -> String {
-    let mut blocks = vec![
-        vec![blocks::title(job)],
-        blocks::times(job, zone),
-        blocks::owner(job, record),
-        blocks::totals(record),
-        notes::notes(record, zone),
-        blocks::quotas(quotas),
-    ];
-    // A blank line stands before each block, and the nodes get the lines that are left.
-    let taken = blocks.iter().filter(|block| !block.is_empty());
-    let taken: usize = taken.map(|block| block.len() + 1).sum();
-    blocks.insert(4, blocks::nodes(record, MAX_LINES.saturating_sub(taken + 1)));
-    blocks.retain(|block| !block.is_empty());
-    let blocks: Vec<_> = blocks.iter().map(|block| block.join("\n") + "\n").collect();
-    blocks.join("\n")
+    let run = Run::of_record(job.clone(), Booking::default(), record.clone());
+    Report { run: &run, config: &Config::default(), zone }.text(quotas)
 }

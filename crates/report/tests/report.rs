@@ -1,6 +1,8 @@
+use gpuacct_config::Config;
 use gpuacct_lab::made_up;
+use gpuacct_lab::story::Story;
 use gpuacct_record::{Job, JobId, Reason, Record, Tally};
-use gpuacct_report::{FileUsage, MAX_COLUMNS, MAX_LINES, Quota, TimeZone, render};
+use gpuacct_report::{FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, TimeZone, render};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -53,6 +55,63 @@ fn what_is_unknown_is_not_shown_as_0() {
         &[],
         &TimeZone::UTC
     ));
+}
+
+const RATES: &str = "[cost]\ncurrency = 'CHF'\nelectricity_per_kwh = 0.25\ncooling_pct = 25\n\
+    co2_grams_per_kwh = 90\nhardware_per_gpu_hour = 0.6\ncloud_per_gpu_hour = 4\n";
+
+fn told(story: &Story, toml: &str, text: fn(&Report) -> String) -> String {
+    let config = Config::parse(toml).unwrap().0;
+    text(&Report { run: &story.run(), config: &config, zone: &TimeZone::UTC })
+}
+
+#[test]
+fn an_efficient_job() {
+    insta::assert_snapshot!(told(&Story::default(), RATES, |it| it.text(&[])));
+}
+
+#[test]
+fn a_wasteful_job_in_full() {
+    let story = Story::with(|it| {
+        (it.gpus, it.idle_start_secs, it.peak_mib) = (vec![vec![Some(60), None]], 3000, 2000);
+    });
+    insta::assert_snapshot!(told(&story, "", |it| it.full_text()));
+}
+
+#[test]
+fn a_job_hit_by_a_hardware_fault() {
+    let story = Story::with(|it| {
+        (it.gpus, it.xids, it.idle_tail_secs, it.state) =
+            (vec![vec![Some(90); 4]; 2], vec![79], 2500, "FAILED");
+    });
+    insta::assert_snapshot!(told(&story, "", |it| it.text(&[])));
+}
+
+#[test]
+fn a_job_with_no_gpu() {
+    insta::assert_snapshot!(
+        told(&Story::with(|it| it.gpus = vec![vec![]]), RATES, |it| it.text(&[]))
+    );
+}
+
+#[test]
+fn with_all_that_a_site_can_add_the_advice_and_the_worst_nodes_still_fit() {
+    let story = Story::with(|it| {
+        (it.gpus, it.idle_start_secs, it.idle_tail_secs) =
+            (vec![vec![Some(20); 4]; 100], 3000, 3000);
+        (it.xids, it.reasons) =
+            (vec![13, 31, 43, 45], vec![Reason::ClockStep, Reason::Interrupted]);
+    });
+    let links = ["slow_start", "idle_tail", "low_gpu_use"]
+        .map(|it| format!("{it} = 'https://example.org'\n"));
+    let text = told(&story, &format!("{RATES}[advice.links]\n{}", links.concat()), |it| {
+        it.text(&vec![Quota { file_system: "/scratch".into(), usage: Err("no answer".into()) }; 6])
+    });
+    assert!(text.lines().count() <= MAX_LINES, "{text}");
+    assert!(
+        text.contains("3. Advice") && text.contains("Node name") && text.contains("CHF"),
+        "{text}"
+    );
 }
 
 proptest! {

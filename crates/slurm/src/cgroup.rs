@@ -79,6 +79,15 @@ impl JobCgroup {
         })
     }
 
+    /// The bytes of memory in use now, and those of them that are anonymous.
+    pub fn memory_now(&self, root: &Path) -> [Option<u64>; 2] {
+        let (folder, usage, anonymous) = match self.unified {
+            true => (root.join(&self.path), "memory.current", "anon"),
+            false => (root.join("memory").join(&self.path), "memory.usage_in_bytes", "total_rss"),
+        };
+        [number(&folder, usage), keyed(&folder, "memory.stat", anonymous)]
+    }
+
     /// `None` when the cgroup is gone.
     pub fn read(&self, root: &Path) -> Option<Reading> {
         if self.unified {

@@ -28,10 +28,27 @@ pub fn slurm_conf_path(env: &HookEnv) -> PathBuf {
     (env.slurm_conf.clone()).unwrap_or_else(|| "/etc/slurm/slurm.conf".into())
 }
 
+/// Of two values for a key, Slurm takes the later.
+pub fn setting<'a>(slurm_conf: &'a [Line], key: &str) -> Option<&'a str> {
+    slurm_conf.iter().rev().find_map(|line| line.get(key))
+}
+
+/// Empty where it can't be read.
+pub fn of_job(env: &HookEnv) -> Vec<Line> {
+    read(&slurm_conf_path(env), &env.cluster).unwrap_or_default()
+}
+
 /// How long Slurm lets a job's processes live after it has told them to end.
 pub fn kill_wait(slurm_conf: &[Line]) -> Duration {
-    let secs = (slurm_conf.iter().rev()).find_map(|line| line.get("KillWait")?.parse::<u16>().ok());
+    let secs = setting(slurm_conf, "KillWait").and_then(|secs| secs.parse::<u16>().ok());
     Duration::from_secs(secs.map_or(DEFAULT_KILL_WAIT_SECS, u64::from))
+}
+
+/// For a reader that isn't told the cluster's name, which the names of included files may hold.
+pub fn read_slurm_conf(path: &Path) -> io::Result<Vec<Line>> {
+    let mut first_lines = Vec::new();
+    let _ = read_into(&mut first_lines, path, "", 0);
+    read(path, &setting(&first_lines, "ClusterName").unwrap_or_default().to_lowercase())
 }
 
 /// A file's lines, with those of the files that it includes in their place.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use crate::conf::{self, Line};
-use crate::{HookEnv, hostlist};
+use crate::{HookEnv, cluster, hostlist};
 
 const NVIDIA_MAJOR: u32 = 195;
 
@@ -29,6 +29,11 @@ impl NodeGres {
         };
         let slurm_conf = conf::read(&path, &env.cluster)?;
         Ok(Self::from_lines(&slurm_conf, &gres_conf, &env.node))
+    }
+
+    /// How many GPUs or MIG instances Slurm has on the node.
+    pub fn count(&self) -> Option<u64> {
+        self.declared.or(Some(self.minors.len() as u64)).filter(|&count| count > 0)
     }
 
     pub fn from_lines(slurm_conf: &[Line], gres_conf: &[Line], node: &str) -> Self {
@@ -58,14 +63,7 @@ impl NodeGres {
 
 /// Each type and count in a `Gres=` such as `gpu:a100:4(S:0,1),shard:16`.
 fn declared_gpus<'a>(slurm_conf: &'a [Line], node: &str) -> Vec<(&'a str, u64)> {
-    let Some(own) = slurm_conf.iter().position(|line| line.names_node(node)) else {
-        return Vec::new();
-    };
-    let is_default = |line: &&Line| {
-        (line.get("NodeName")).is_some_and(|name| name.eq_ignore_ascii_case("default"))
-    };
-    let defaults = slurm_conf[..own].iter().rev().filter(is_default);
-    let gres = ([&slurm_conf[own]].into_iter().chain(defaults)).find_map(|line| line.get("Gres"));
+    let gres = cluster::node_setting(slurm_conf, node, "Gres");
     let gpu = |entry: &'a str| {
         let words: Vec<_> = entry.split('(').next()?.split(':').collect();
         let count = words.last()?.parse().unwrap_or(1);

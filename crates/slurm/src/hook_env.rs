@@ -25,6 +25,8 @@ pub struct HookEnv {
     pub node_list: String,
     /// As in `72(x2),36`.
     pub cpus_per_node: Option<String>,
+    /// From Slurm 26.05: the job was given whole nodes.
+    pub exclusive: bool,
     pub account: Option<String>,
     pub partition: Option<String>,
     /// By slurmctld's clock. From Slurm 23.02.
@@ -56,6 +58,7 @@ impl HookEnv {
             node: required("SLURMD_NODENAME")?,
             node_list: required("SLURM_NODELIST")?,
             cpus_per_node: optional("SLURM_JOB_CPUS_PER_NODE"),
+            exclusive: env::var("SLURM_JOB_EXCLUSIVE").is_ok_and(|it| it == "NODE"),
             account: optional("SLURM_JOB_ACCOUNT"),
             partition: optional("SLURM_JOB_PARTITION"),
             start: optional("SLURM_JOB_START_TIME").filter(|&start| start > 0),
@@ -81,6 +84,11 @@ impl HookEnv {
             start: self.start,
             ..Job::default()
         }
+    }
+
+    /// The CPUs allocated on all nodes.
+    pub fn cpus(&self, nodes: u32) -> Option<u64> {
+        (0..nodes).map(|position| self.cpus_at(position)).sum()
     }
 
     /// The CPUs allocated on the node at this position of the node list.

@@ -1,6 +1,5 @@
 //! Where Slurm's commands and library are. Hooks get no PATH.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -16,8 +15,8 @@ pub struct Installation {
 }
 
 impl Installation {
-    /// Without a configured prefix, takes that of the Slurm daemon that started this process, or
-    /// else the first usual one that has sacct.
+    /// Without a configured prefix, takes that of the Slurm daemon that started this process or
+    /// runs on the node, or else the first usual one that has sacct.
     pub fn find(configured_prefix: Option<&Path>, conf: Option<PathBuf>) -> Self {
         let found = || {
             let usual = ["/usr", "/usr/local", "/opt/slurm"].map(PathBuf::from);
@@ -27,6 +26,14 @@ impl Installation {
         let prefix = configured_prefix.map(Path::to_owned).or_else(found);
         let prefix = prefix.unwrap_or_else(|| "/usr".into());
         Self { prefix, conf }
+    }
+
+    /// One of Slurm's commands as a user would run it: from their PATH, with their environment.
+    pub fn users_command(configured_prefix: Option<&Path>, name: &str) -> Command {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let on_path = std::env::split_paths(&path).any(|folder| folder.join(name).is_file());
+        let installed = || Self::find(configured_prefix, None).prefix.join("bin").join(name);
+        if on_path { Command::new(name) } else { Command::new(installed()) }
     }
 
     /// One of Slurm's commands, set to print times as epoch seconds.
@@ -45,8 +52,6 @@ impl Installation {
 }
 
 fn daemon_prefix() -> Option<PathBuf> {
-    let daemon = process::ancestors(std::process::id())
-        .find(|process| process.is_daemon("slurmd") || process.is_daemon("slurmstepd"))?;
-    let program = fs::read_link(format!("/proc/{}/exe", daemon.pid)).ok()?;
-    Some(program.parent()?.parent()?.to_owned())
+    let mut processes = process::ancestors(std::process::id()).chain(process::all());
+    processes.find(|it| it.is_daemon("slurmd") || it.is_daemon("slurmstepd"))?.prefix()
 }

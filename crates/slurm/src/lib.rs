@@ -2,12 +2,14 @@
 
 pub mod cgroup;
 pub mod child;
+pub mod cluster;
 pub mod conf;
 pub mod gres;
 mod hook_env;
 pub mod hostlist;
 mod install;
 pub mod libslurm;
+pub mod listing;
 pub mod process;
 pub mod sacct;
 pub mod scontrol;
@@ -36,4 +38,8 @@ pub enum Error {
     Output { program: &'static str, what: String },
     #[error("libslurm: {0}")]
     Library(String),
+    #[error("{0}")]
+    Dump(String),
+    #[error("{0}")]
+    Io(#[from] std::io::Error),
 }

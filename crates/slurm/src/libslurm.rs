@@ -7,6 +7,7 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::{offset_of, size_of};
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::ptr::null;
 use std::{fs, io};
 
@@ -89,8 +90,8 @@ pub struct CommentUpdate {
 pub struct LibSlurm(Library);
 
 impl LibSlurm {
-    /// Loads the newest libslurm of the installation, if it is a known one.
-    pub fn open(slurm: &Installation) -> Result<Self, Error> {
+    /// The newest libslurm of the installation, if it is a known one.
+    pub fn locate(slurm: &Installation) -> Result<PathBuf, Error> {
         let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
         let entries = (["lib64", "lib", &multiarch].into_iter())
             .flat_map(|folder| fs::read_dir(slurm.prefix.join(folder)).into_iter().flatten());
@@ -109,6 +110,23 @@ impl LibSlurm {
                 "{path} is not of Slurm 22.05 to 26.05, which this gpuacct knows; upgrade gpuacct"
             )));
         }
+        Ok(path)
+    }
+
+    pub fn open(slurm: &Installation) -> Result<Self, Error> {
+        Self::load(Self::locate(slurm)?)
+    }
+
+    /// Sending loads the site's topology plugin, which may need symbols that only the library of
+    /// Slurm's own commands exports: 24.11's do.
+    pub fn open_to_send(slurm: &Installation) -> Result<Self, Error> {
+        let public = Self::locate(slurm)?;
+        let folders = ["slurm", "slurm-wlm"].map(|it| public.with_file_name(it));
+        let full = folders.iter().map(|it| it.join("libslurmfull.so")).find(|it| it.exists());
+        Self::load(full.unwrap_or(public))
+    }
+
+    fn load(path: PathBuf) -> Result<Self, Error> {
         // SAFETY: the library is the site's Slurm. Its plugins need its symbols to be global.
         let library = unsafe { Library::open(Some(path), RTLD_LAZY | RTLD_GLOBAL) };
         let this = Self(library.map_err(|error| Error::Library(error.to_string()))?);

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::iter::successors;
+use std::path::PathBuf;
 
 use gpuacct_record::JobId;
 
@@ -41,6 +42,18 @@ impl Process {
     pub fn is_daemon(&self, name: &str) -> bool {
         let is_roots = |status: String| status.lines().any(|line| line.starts_with("Uid:\t0\t"));
         self.name == name && read_lossy(self.pid, "status").is_some_and(is_roots)
+    }
+
+    /// Whether it is in a PID namespace below the reader's, as a container's processes are.
+    pub fn is_nested(&self) -> bool {
+        let status = read_lossy(self.pid, "status").unwrap_or_default();
+        status.lines().any(|line| line.starts_with("NSpid:") && line.split_whitespace().count() > 2)
+    }
+
+    /// The folder above that of its program.
+    pub fn prefix(&self) -> Option<PathBuf> {
+        let program = fs::read_link(format!("/proc/{}/exe", self.pid)).ok()?;
+        Some(program.parent()?.parent()?.to_owned())
     }
 
     pub fn runs_step_of(&self, env: &HookEnv) -> bool {
@@ -109,6 +122,15 @@ pub fn program(pid: u32) -> Option<String> {
     let plain = |c: char| c.is_ascii_alphanumeric() || "+-._".contains(c);
     let name = name.map(|c| if plain(c) { c } else { '?' });
     Some(name.take(MAX_PROGRAM_CHARS).collect())
+}
+
+/// The state of each of a process's threads, as the kernel's letter.
+pub fn thread_states(pid: u32) -> impl Iterator<Item = char> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.filter_map(|thread| {
+        let stat = fs::read(thread.path().join("stat")).ok()?;
+        stat.get(stat.iter().rposition(|&byte| byte == b')')? + 2).map(|&letter| letter.into())
+    })
 }
 
 /// Bytes read and written, by the process and by the children that it has waited for.

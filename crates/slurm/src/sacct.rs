@@ -22,6 +22,8 @@ pub struct Row {
     pub start: Option<i64>,
     pub end: Option<i64>,
     pub resized: bool,
+    /// Its first word, such as `CANCELLED`.
+    pub state: String,
     pub nodes: u64,
     pub node_list: String,
     pub joules: Option<u64>,
@@ -43,14 +45,18 @@ pub struct Attempt {
 }
 
 pub fn rows(slurm: &Installation, job: JobId, limit: Duration) -> Result<Vec<Row>, Error> {
-    // sacct escapes nothing, but no field can hold a delimiter that nobody could guess.
-    let delimiter = format!("<{:016x}>", RandomState::new().hash_one(job.0));
+    let delimiter = unguessable_delimiter();
     let mut command = slurm.command("sacct");
     command.args(["--local", "--duplicates", "--allocations", "--noheader", "--noconvert"]);
     command.args(["--parsable", "--delimiter", &delimiter, "--format", FIELDS]);
     command.args(["--jobs", &job.to_string()]);
     let output = child::run(&mut command, &[], limit)?;
     parse(&String::from_utf8_lossy(&output), &delimiter)
+}
+
+/// sacct escapes nothing, but no field can hold a delimiter that nobody could guess.
+pub(crate) fn unguessable_delimiter() -> String {
+    format!("<{:016x}>", RandomState::new().hash_one(0))
 }
 
 /// Every field, the last too, ends in the delimiter.
@@ -77,6 +83,7 @@ fn parse_row(fields: &[&str; 10]) -> Option<Row> {
         start: start.parse().ok(),
         end: end.parse().ok(),
         resized: state == "RESIZING",
+        state: state.split(' ').next().unwrap_or_default().to_owned(),
         nodes: nodes.parse().unwrap_or_default(),
         node_list: node_list.to_owned(),
         // Slurm's marks for "no value" are near 2^64.

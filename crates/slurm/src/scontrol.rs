@@ -3,6 +3,7 @@
 //! squeue would cost two requests. scontrol escapes nothing, so a name can forge the fields after it:
 //! use the answer only for the user's own report, and never to find the job's row.
 
+use std::process::Command;
 use std::time::Duration;
 
 use gpuacct_record::{ArrayTask, Job, JobId};
@@ -23,8 +24,12 @@ pub struct Description {
 pub fn describe(slurm: &Installation, env: &HookEnv) -> Result<Option<Description>, Error> {
     let mut command = slurm.command("scontrol");
     command.args(["--local", "show", "job", &env.job.to_string()]);
-    match child::run(&mut command, &[], LIMIT) {
-        Ok(output) => parse(&String::from_utf8_lossy(&output), env).map(Some),
+    ask(&mut command)?.map(|output| parse(&output, env)).transpose()
+}
+
+fn ask(command: &mut Command) -> Result<Option<String>, Error> {
+    match child::run(command, &[], LIMIT) {
+        Ok(output) => Ok(Some(String::from_utf8_lossy(&output).into_owned())),
         Err(Error::Failed { message, .. }) if message.contains("Invalid job id") => Ok(None),
         Err(error) => Err(error),
     }
@@ -81,13 +86,10 @@ pub fn running_since(slurm: &Installation, job: JobId) -> Result<Option<i64>, Er
         "--states=R,S,ST,CF,CG,RS,SI",
         "--format=%A %S",
     ]);
-    let output = match child::run(command.arg(format!("--jobs={job}")), &[], LIMIT) {
-        Err(Error::Failed { message, .. }) if message.contains("Invalid job id") => Vec::new(),
-        other => other?,
-    };
+    let output = ask(command.arg(format!("--jobs={job}")))?.unwrap_or_default();
     let start =
         |line: &str| line.strip_prefix(&format!("{job} ")).map(|it| it.parse().unwrap_or(0));
-    Ok(String::from_utf8_lossy(&output).lines().find_map(start))
+    Ok(output.lines().find_map(start))
 }
 
 fn value<'a>(text: &'a str, key: &str) -> Option<&'a str> {

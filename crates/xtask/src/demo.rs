@@ -1,40 +1,70 @@
 //! `cargo xtask demo`
 
+use std::fs;
+
 use anyhow::Result;
 use gpuacct_lab::Lab;
-use gpuacct_lab::layout::USUAL_RELEASE;
+use gpuacct_lab::layout::{self, USUAL_RELEASE};
 
 use crate::prepare;
 use crate::shell::announce;
 
-/// What each job shows, its sbatch options and its script.
-const JOBS: [(&str, &str, &str); 4] = [
+/// Jobs of seconds get findings here, and the rates are examples.
+const CONFIG: &str = "[advice]\nmin_secs = 10\noff = ['idle_cpu', 'memory_over_asked', 'time_over_asked']\n\
+    [cost]\ncurrency = 'EUR'\nhardware_per_gpu_hour = 1.2\ncloud_per_gpu_hour = 6\n";
+
+/// What each job shows, its user, its sbatch options and its script.
+const JOBS: [(&str, &str, &str, &str); 4] = [
     (
-        "Three nodes with unequal loads",
-        "-J train -N3 --gres=gpu:1 -t 10",
-        "srun sh -c 'gpuload --secs 10 --util $((90 - 30 * SLURM_NODEID)) --mib $((30720 - 8192 * SLURM_NODEID))'",
+        "A good job",
+        "alice",
+        "-J train -A physics -w n1,n2 --gres=gpu:4 --ntasks-per-node=4 -t 10",
+        "srun sh -c 'gpuload --gpu $SLURM_LOCALID --idle-before 1 --secs 24 --util $((96 - 3 * SLURM_PROCID)) --mib 61440'",
     ),
-    ("Two GPUs asked for, and none used", "-J forgot-cuda --gres=gpu:2 -t 10", "sleep 3"),
     (
-        "A GPU that falls off the bus",
-        "-J unlucky -w n3 --gres=gpu:1 -t 10",
-        "gpuload --secs 4 --mib 12288; sampled; gpusim xid 0 79; gpusim lose 0; exit 1",
+        "A wasteful one",
+        "bob",
+        "-J sweep -A vision -w n3 --gres=gpu:3 -t 10",
+        "gpuload --idle-before 9 --secs 16 --util 70 --mib 20480",
     ),
-    ("A job with no GPU", "-J preprocess -t 10", "sleep 1"),
+    (
+        "One whose GPU falls off the bus",
+        "alice",
+        "-J unlucky -A physics -w n3 --gres=gpu:1 -t 10",
+        "gpuload --secs 12 --mib 12288; sampled; gpusim xid $SLURM_JOB_GPUS 79; gpusim lose $SLURM_JOB_GPUS; sampled; exit 1",
+    ),
+    ("One with no GPU", "bob", "-J preprocess -A vision -t 10", "true"),
+];
+const COMMANDS: [&str; 4] = [
+    "sacct -j 2 -XnP -o AdminComment | jq -c 'del(.gpuacct)'",
+    "gpuacct top",
+    "gpuacct faults",
+    "gpuacct summary",
 ];
 
 pub fn run() -> Result<()> {
     prepare::lab("demo", &[USUAL_RELEASE], &[])?;
     announce("Starting a private cluster of three nodes");
-    let lab = Lab::of(3).release(USUAL_RELEASE).start();
+    let lab = Lab::of(3).release(USUAL_RELEASE).config(CONFIG).start();
     println!("\nSlurm {USUAL_RELEASE}, its database and gpuacct are real. The GPUs are SIMULATED.");
-    for (story, options, script) in JOBS {
-        println!("\n{:=<110}\n\n$ sbatch {options} job.sh", format!("== {story} "));
-        let job = lab.submit(options, script);
+    announce("Running four jobs, for half a minute");
+    let jobs = JOBS.map(|(_, user, options, script)| lab.submit_as(user, options, script));
+    let heading = |text: &str| println!("\n{:=<110}", format!("== {text} "));
+    for ((story, _, options, _), job) in JOBS.iter().zip(&jobs) {
         job.outcome();
-        println!("$ cat slurm-{}.out\n{}", job.id, job.report());
-        let sacct = format!("sacct -j {} -XnP -o JobID,AdminComment", job.id);
-        println!("$ {sacct}\n{}", lab.alice(&sacct));
+        heading(story);
+        println!("\n$ sbatch {options} job.sh\n$ cat slurm-{}.out\n{}", job.id, job.report());
+    }
+    heading("What staff see");
+    for command in COMMANDS {
+        println!("\n{}", lab.root(&format!("export COLUMNS=110; echo \"$ {command}\"; {command}")));
+    }
+    heading("The pages");
+    let folder = layout::target().join("demo");
+    fs::create_dir_all(&folder)?;
+    for (words, name) in [("html 2", "job.html"), ("html -S now-1days", "review.html")] {
+        fs::write(folder.join(name), lab.root(&format!("gpuacct {words}")))?;
+        println!("\n$ gpuacct {words} -o {name}\n{}", folder.join(name).display());
     }
     println!();
     announce("Removing the cluster. The GPUs in these reports were simulated");

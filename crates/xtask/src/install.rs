@@ -11,17 +11,31 @@ use gpuacct_lab::layout;
 
 use crate::shell::{self, announce};
 
-const RELEASES: [&str; 8] =
+pub const RELEASES: [&str; 8] =
     ["22.05", "23.02", "23.11", "24.05", "24.11", "25.05", "25.11", "26.05"];
 const PACKAGES: [&str; 5] =
     ["gpuacct", "gpuacct-node", "gpuacct-prolog", "gpuacct-epilog", "gpuacct-spank"];
-/// What cargo builds, and where it goes.
-const FILES: [(&str, &str); 5] = [
-    ("watcher", "usr/libexec/gpuacct/watcher"),
-    ("prolog", "usr/libexec/gpuacct/prolog"),
-    ("epilog", "usr/libexec/gpuacct/epilog"),
-    ("gpuacct", "usr/bin/gpuacct"),
-    ("libgpuacct_spank.so", "usr/lib/gpuacct/gpuacct.so"),
+/// What cargo builds, and where it goes under the prefix.
+pub const PROGRAMS: [(&str, &str); 4] = [
+    ("watcher", "libexec/gpuacct/watcher"),
+    ("prolog", "libexec/gpuacct/prolog"),
+    ("epilog", "libexec/gpuacct/epilog"),
+    ("gpuacct", "bin/gpuacct"),
+];
+pub const PLUGIN: (&str, &str) = ("libgpuacct_spank.so", "lib/gpuacct/gpuacct.so");
+const COMPLETIONS: [(&str, &str); 3] = [
+    ("bash", "share/bash-completion/completions/gpuacct"),
+    ("zsh", "share/zsh/site-functions/_gpuacct"),
+    ("fish", "share/fish/vendor_completions.d/gpuacct.fish"),
+];
+/// The source tree's files that go along, and their folders under the prefix.
+const TEXTS: [(&str, &str); 6] = [
+    ("slurm-conf-examples", "share/gpuacct"),
+    ("packaging/gpuacct-flush.service", "lib/systemd/system"),
+    ("packaging/gpuacct-flush.timer", "lib/systemd/system"),
+    ("docs", "share/doc/gpuacct"),
+    ("LICENSE-APACHE", "share/doc/gpuacct"),
+    ("LICENSE-MIT", "share/doc/gpuacct"),
 ];
 
 #[derive(Args)]
@@ -29,32 +43,113 @@ pub struct Options {
     /// The Slurm release to build the plugin for, such as 24.11 [default: the one on PATH]
     #[arg(long, value_name = "X.YY")]
     slurm: Option<String>,
+    /// The folder that will hold bin/, lib/, libexec/ and share/
+    #[arg(long, value_name = "DIR", default_value = "/usr")]
+    prefix: PathBuf,
     /// Lay the tree out under this folder, which needs no root
     #[arg(long, value_name = "DIR")]
     destdir: Option<PathBuf>,
 }
 
-pub fn run(options: &Options) -> Result<()> {
-    if options.destdir.is_none() {
+pub fn run(Options { slurm, prefix, destdir }: &Options) -> Result<()> {
+    ensure!(prefix.is_absolute(), "--prefix must be an absolute path, such as /opt/gpuacct");
+    if destdir.is_none() && prefix == "/usr" {
         shell::need_root("install", "to write to /usr (or give --destdir)")?;
     }
-    let release = options.slurm.clone().map_or_else(installed_release, Ok)?;
-    let root = options.destdir.as_deref().unwrap_or(Path::new("/"));
-    install(&release, root)?;
-    FILES.iter().for_each(|(_, path)| println!("{}", root.join(path).display()));
-    announce("Nothing is enabled yet: see slurm-conf-examples/");
+    let release = slurm.clone().map_or_else(installed_release, Ok)?;
+    let tree = Tree { root: destdir.as_deref().unwrap_or(Path::new("/")), prefix };
+    tree.install(&release)?;
+    PROGRAMS
+        .iter()
+        .chain([&PLUGIN])
+        .for_each(|(_, path)| println!("{}", tree.path(path).display()));
+    let libexec = (prefix != "/usr")
+        .then(|| format!(" libexec={}", prefix.join("libexec/gpuacct").display()));
+    announce("Nothing is enabled yet. This line in plugstack.conf does that:");
+    println!("optional {}{}", prefix.join(PLUGIN.1).display(), libexec.unwrap_or_default());
     Ok(())
 }
 
-pub fn install(release: &str, root: &Path) -> Result<()> {
+pub struct Tree<'a> {
+    pub root: &'a Path,
+    pub prefix: &'a Path,
+}
+
+impl<'a> Tree<'a> {
+    pub fn under_usr(root: &'a Path) -> Self {
+        Self { root, prefix: Path::new("/usr") }
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.root.join(self.prefix.strip_prefix("/").unwrap_or(self.prefix)).join(name)
+    }
+
+    pub fn install(&self, release: &str) -> Result<()> {
+        announce(&format!("Building gpuacct for Slurm {release}"));
+        build_product(&mut shell::cargo(), release)?;
+        let built = layout::target().join("release");
+        self.add_programs(&built, PROGRAMS.iter().chain([&PLUGIN]))?;
+        self.add_texts(&built.join("gpuacct"))
+    }
+
+    pub fn add_programs<'b>(
+        &self,
+        built: &Path,
+        programs: impl IntoIterator<Item = &'b (&'b str, &'b str)>,
+    ) -> Result<()> {
+        programs.into_iter().try_for_each(|(name, path)| {
+            place(&fs::read(built.join(name))?, &self.path(path), 0o755)
+        })
+    }
+
+    /// `command` is a `gpuacct` that runs on this machine, and writes its own manual.
+    pub fn add_texts(&self, command: &Path) -> Result<()> {
+        for (shell, path) in COMPLETIONS {
+            place(
+                &shell::output(Command::new(command).args(["completions", shell]))?,
+                &self.path(path),
+                0o644,
+            )?;
+        }
+        let pages = tempfile::tempdir()?;
+        shell::run(Command::new(command).arg("man-pages").arg(pages.path()))?;
+        self.add_text(pages.path(), Path::new("share/man/man1"))?;
+        TEXTS.iter().try_for_each(|(source, folder)| {
+            let source = layout::workspace().join(source);
+            self.add_text(&source, &Path::new(folder).join(source.file_name().unwrap_or_default()))
+        })
+    }
+
+    /// Paths under /usr in examples and units are made this prefix's.
+    fn add_text(&self, source: &Path, name: &Path) -> Result<()> {
+        if source.is_dir() {
+            return fs::read_dir(source)?.try_for_each(|entry| {
+                let entry = entry?;
+                self.add_text(&entry.path(), &name.join(entry.file_name()))
+            });
+        }
+        let mut content = fs::read(source)?;
+        if source.extension().is_some_and(|it| it == "conf" || it == "service")
+            && self.prefix != "/usr"
+        {
+            let libexec = self.prefix.join("libexec/gpuacct");
+            let text = String::from_utf8(content)?
+                .replace("/usr/", &self.prefix.join("").to_string_lossy());
+            content = text
+                .replace("gpuacct.so\n", &format!("gpuacct.so libexec={}\n", libexec.display()))
+                .into();
+        }
+        place(&content, &self.path(name), 0o644)
+    }
+}
+
+pub fn build_product(cargo: &mut Command, release: &str) -> Result<()> {
     ensure!(
         RELEASES.contains(&release),
         "gpuacct doesn't know Slurm {release}; it knows {}",
         RELEASES.join(", ")
     );
-    announce(&format!("Building gpuacct for Slurm {release}"));
-    build(shell::cargo().env("GPUACCT_SLURM_RELEASE", release), &PACKAGES)?;
-    FILES.iter().try_for_each(|(built, path)| place(built, &root.join(path)))
+    build(cargo.env("GPUACCT_SLURM_RELEASE", release), &PACKAGES)
 }
 
 pub fn build(cargo: &mut Command, packages: &[&str]) -> Result<()> {
@@ -63,12 +158,12 @@ pub fn build(cargo: &mut Command, packages: &[&str]) -> Result<()> {
 }
 
 /// By a rename, so that running programs and loaded plugins keep their old file.
-pub fn place(built: &str, path: &Path) -> Result<()> {
+pub fn place(content: &[u8], path: &Path, mode: u32) -> Result<()> {
     let draft = path.with_extension("new");
     let place = || {
         fs::DirBuilder::new().recursive(true).mode(0o755).create(path.parent().unwrap_or(path))?;
-        fs::copy(layout::target().join("release").join(built), &draft)?;
-        fs::set_permissions(&draft, fs::Permissions::from_mode(0o755))?;
+        fs::write(&draft, content)?;
+        fs::set_permissions(&draft, fs::Permissions::from_mode(mode))?;
         fs::rename(&draft, path)
     };
     place().with_context(|| format!("can't install {}", path.display()))

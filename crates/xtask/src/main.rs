@@ -4,6 +4,7 @@
 mod bench;
 mod demo;
 mod install;
+mod package;
 mod prepare;
 mod shell;
 mod test;
@@ -23,14 +24,19 @@ enum Task {
     Bench(bench::Options),
     /// Build gpuacct and lay out its files
     Install(install::Options),
+    /// Build .deb and .rpm packages into target/packages (needs micromamba)
+    Package(package::Options),
 }
 
 fn main() -> ExitCode {
+    // Users must be able to enter what root lays out, whatever root's own mask is.
+    nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let outcome = match Task::parse() {
         Task::Demo => demo::run(),
         Task::Test(options) => test::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Install(options) => install::run(&options),
+        Task::Package(options) => package::run(&options),
     };
     outcome
         .inspect_err(|error| eprintln!("error: {error:#}"))

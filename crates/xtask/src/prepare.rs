@@ -7,22 +7,24 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, ensure};
 use gpuacct_lab::layout;
 
-use crate::install;
+use crate::install::{self, Tree};
 use crate::shell::{self, announce};
 
-/// Each program, and the Debian package that has it.
-const LAB_TOOLS: [(&str, &str); 4] = [
+/// Each program or file, and the Debian package that has it.
+const LAB_TOOLS: [(&str, &str); 5] = [
+    ("/usr/share/keyrings/debian-archive-keyring.gpg", "debian-archive-keyring"),
     ("debootstrap", "debootstrap"),
     ("unshare", "util-linux"),
     ("nsenter", "util-linux"),
     ("pgrep", "procps"),
 ];
-const DEBIAN_KEYS: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+pub const BROWSER: [(&str, &str); 2] =
+    [("chromium", "chromium"), ("chromedriver", "chromium-driver")];
 const SIMULATOR_FILES: [(&str, &str); 4] = [
-    ("gpusim", "usr/local/bin/gpusim"),
-    ("gpuload", "usr/local/bin/gpuload"),
-    ("libgpusim_nvml.so", "usr/lib/libnvidia-ml.so.1"),
-    ("libgpusim_nvml.so", "usr/lib/libcuda.so.1"),
+    ("gpusim", "local/bin/gpusim"),
+    ("gpuload", "local/bin/gpuload"),
+    ("libgpusim_nvml.so", "lib/libnvidia-ml.so.1"),
+    ("libgpusim_nvml.so", "lib/libcuda.so.1"),
 ];
 
 pub fn lab(task: &str, releases: &[&str], more_tools: &[(&str, &str)]) -> Result<()> {
@@ -30,21 +32,18 @@ pub fn lab(task: &str, releases: &[&str], more_tools: &[(&str, &str)]) -> Result
     host_tools(&[&LAB_TOOLS, more_tools].concat())?;
     announce("Building the simulated NVIDIA driver");
     install::build(&mut shell::cargo(), &["gpusim", "gpusim-nvml"])?;
+    let built = layout::target().join("release");
+    Tree::under_usr(&layout::simulator()).add_programs(&built, &SIMULATOR_FILES)?;
     for release in releases {
         debian_tree(release)?;
-        let stage = layout::stage(release);
-        install::install(release, &stage)?;
-        for (built, path) in SIMULATOR_FILES {
-            install::place(built, &stage.join(path))?;
-        }
+        Tree::under_usr(&layout::stage(release)).install(release)?;
     }
     Ok(())
 }
 
-fn host_tools(tools: &[(&str, &str)]) -> Result<()> {
+pub fn host_tools(tools: &[(&str, &str)]) -> Result<()> {
     let missing = tools.iter().filter(|(program, _)| !shell::is_on_path(program));
-    let mut packages: Vec<_> = missing.map(|(_, package)| *package).collect();
-    packages.extend((!fs::exists(DEBIAN_KEYS)?).then_some("debian-archive-keyring"));
+    let packages: Vec<_> = missing.map(|(_, package)| *package).collect();
     if packages.is_empty() {
         return Ok(());
     }

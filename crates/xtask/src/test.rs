@@ -4,13 +4,17 @@ use anyhow::Result;
 use clap::Args;
 use gpuacct_lab::layout::{self, RELEASE_VARIABLE, RELEASES, USUAL_RELEASE};
 
-use crate::prepare;
 use crate::shell::{self, announce};
+use crate::{package, prepare};
 
 /// Scenarios mostly wait, so more of them than cores can run at once.
 const SCENARIOS_AT_ONCE: &str = "6";
 /// The modules whose scenarios lean on what differs between Slurm's releases.
-const RELEASE_DEPENDENT: [&str; 6] = [
+const RELEASE_DEPENDENT: [&str; 10] = [
+    "live::",
+    "commands::arrays",
+    "doctor::a_sound",
+    "packages::the_readme",
     "installing::",
     "job_kinds::",
     "delivery::",
@@ -20,6 +24,10 @@ const RELEASE_DEPENDENT: [&str; 6] = [
 ];
 /// These need the machine to themselves.
 const HEAVY: &str = "heavy::";
+/// These compile gpuacct, which would starve the others.
+const FROM_SOURCE: &str = "from_source::";
+/// A filter that starts so has the packages built first.
+const PACKAGES: &str = "packages";
 /// Part of the name of each scenario that can't run without Slurm's cgroup plugins.
 const NEEDS_CGROUP_V1: &str = "with_cgroups";
 
@@ -34,7 +42,10 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let tools = [("cc", "gcc"), ("qemu-system-x86_64", "qemu-system-x86"), ("mke2fs", "e2fsprogs")];
-    prepare::lab("test", &RELEASES, &tools)?;
+    prepare::lab("test", &RELEASES, &[&tools[..], &prepare::BROWSER].concat())?;
+    if options.filters.is_empty() || options.filters.iter().any(|it| it.starts_with(PACKAGES)) {
+        package::build(&[package::X86_64])?;
+    }
     if !options.filters.is_empty() || options.slurm.is_some() {
         let filters: Vec<_> = options.filters.iter().map(String::as_str).collect();
         return scenarios(
@@ -51,11 +62,11 @@ pub fn run(options: &Options) -> Result<()> {
         "--exclude",
         "gpuacct-lab",
     ]))?;
-    scenarios(USUAL_RELEASE, &["--skip", HEAVY], SCENARIOS_AT_ONCE)?;
+    scenarios(USUAL_RELEASE, &["--skip", HEAVY, "--skip", FROM_SOURCE], SCENARIOS_AT_ONCE)?;
     for release in RELEASES.into_iter().filter(|&release| release != USUAL_RELEASE) {
         scenarios(release, &RELEASE_DEPENDENT, SCENARIOS_AT_ONCE)?;
     }
-    scenarios(USUAL_RELEASE, &[HEAVY], "1")
+    scenarios(USUAL_RELEASE, &[HEAVY, FROM_SOURCE], "1")
 }
 
 fn scenarios(release: &str, filters: &[&str], at_once: &str) -> Result<()> {

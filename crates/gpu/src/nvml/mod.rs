@@ -64,6 +64,10 @@ impl Library {
         self.0.sys_driver_version().ok()
     }
 
+    pub fn persistence_is_on(&self, index: u32) -> Option<bool> {
+        self.0.device_by_index(index).ok()?.is_in_persistent_mode().ok()
+    }
+
     pub fn driver(&self) -> impl Driver {
         NvmlDriver { nvml: &self.0, handles: BTreeMap::new(), events: None, listening: Vec::new() }
     }
@@ -121,6 +125,7 @@ impl<'a> NvmlDriver<'a> {
         let described = Device {
             index,
             uuid: device.uuid()?,
+            instance_id: parent.as_ref().and_then(|(_, id)| *id),
             model: device.name().ok(),
             total_bytes: device.memory_info().ok().and_then(|it| positive_bytes(it.total)),
             ..Device::default()

@@ -13,9 +13,10 @@ use gpuacct_slurm::conf;
 use gpuacct_slurm::scontrol::Description;
 
 use self::relay::Relay;
-use self::reporting::{await_report, write_report};
+use self::reporting::{await_report, log_trial, write_report};
 use self::tree::Tree;
 use crate::delivery::{self, Ended};
+use crate::export::health;
 use crate::helper::Helper;
 use crate::inbox::Inbox;
 use crate::job::LocalJob;
@@ -60,7 +61,7 @@ pub(crate) fn finish(mut ending: Ending) {
     let job = ending.job.clone();
     let (names, spool) = (job.node_names(), Spool::of_node(&site.config));
     let attempt = job.attempt(ending.prolog, ending.epilog);
-    let pending = |tally: &Tally| Pending::new(&job, attempt.clone(), tally.record(&names));
+    let pending = |tally: &Tally| Pending::new(&job, attempt.clone(), tally);
     let tree = Tree { nodes: job.node_count, fan_in: site.config.fan_in };
     let patience = site.config.deadlines.collect.unwrap_or_else(|| default_patience(&job));
     let report_inbox = (ending.is_batch_host && job.position != 0)
@@ -82,7 +83,9 @@ pub(crate) fn finish(mut ending: Ending) {
         patience,
         keep_safe: &mut |so_far| {
             ending.stdout.let_go();
-            entry = spool.put(&pending(so_far)).ok().or(entry.take());
+            if !site.config.trial {
+                entry = spool.put(&pending(so_far)).ok().or(entry.take());
+            }
         },
         held: vec![std::mem::take(&mut ending.tally)],
     };
@@ -91,6 +94,10 @@ pub(crate) fn finish(mut ending: Ending) {
         |it: &Pending| !(site.config.gpu_jobs_only && it.record.gpuacct.status == Status::NoGpu);
     let mut slurmdbd_is_up = true;
     match total.as_ref().map(pending).filter(is_wanted) {
+        Some(pending) if site.config.trial => {
+            entry.into_iter().for_each(Entry::remove);
+            log_trial(&site, &ending, pending.record);
+        }
         Some(pending) => {
             let spooled = log::or_log(job.id(), "spool the record", spool.put(&pending));
             slurmdbd_is_up = deliver(&site, &mut ending, &pending, spooled, entry);
@@ -107,14 +114,14 @@ pub(crate) fn finish(mut ending: Ending) {
     if site.may_write() && slurmdbd_is_up {
         delivery::flush_some(&Helper::this_program(), &site.config);
     }
+    health::refresh(&site.config);
 }
 
 fn default_patience(job: &LocalJob) -> Duration {
     if job.node_count == 1 {
         return COLLECT_MARGIN;
     }
-    let slurm_conf = conf::read(&conf::slurm_conf_path(&job.env), &job.env.cluster);
-    conf::kill_wait(&slurm_conf.unwrap_or_default()) + COLLECT_MARGIN
+    conf::kill_wait(&conf::of_job(&job.env)) + COLLECT_MARGIN
 }
 
 /// Stores the record and has the report written, side by side. True if the record was stored.
@@ -138,7 +145,8 @@ fn deliver(
     let (rows, row) = mpsc::channel();
     let (first_tries, first_try) = mpsc::channel();
     let outcome = thread::scope(|scope| {
-        let storing = scope.spawn(move || store_by(deadline, &job, pending, rows, first_tries));
+        let storing =
+            scope.spawn(move || store_by(deadline, site, &job, pending, rows, first_tries));
         write_report(site, ending, &pending.record, row.recv_timeout(ROW_WAIT).ok());
         ending.stdout.let_go();
         let _ = first_try.recv();
@@ -156,12 +164,16 @@ fn deliver(
             log::job(id, format_args!("the record is lost: {error}; it was {}", totals.to_json()));
         }
     }
+    if outcome.is_err() {
+        health::update(&site.config, |it| it.failed_deliveries += 1);
+    }
     outcome.is_ok()
 }
 
 /// Sends the row on `rows` when it has it. Hangs up on `first_tries` when waiting is no more use.
 fn store_by(
     deadline: Instant,
+    site: &Site,
     job: &LocalJob,
     pending: &Pending,
     rows: mpsc::Sender<Ended>,
@@ -172,7 +184,7 @@ fn store_by(
     loop {
         let stored = delivery::look_up(&job.slurm, pending).and_then(|ended| {
             let _ = rows.send(ended.clone());
-            delivery::store(&Helper::this_program(), &job.slurm, &job.env.cluster, &ended)
+            delivery::store(&Helper::this_program(), &site.config, &job.slurm, pending, &ended)
         });
         match stored {
             Ok(()) | Err(Error::Record(_)) => return stored,

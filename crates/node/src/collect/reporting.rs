@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use gpuacct_record::{Job, Record};
+use gpuacct_record::{Booking, Job, Record, Run};
+use gpuacct_report::{Report, TimeZone};
 use gpuacct_slurm::sacct::CLOCK_SLACK_SECS;
 use gpuacct_slurm::scontrol::{self, Description};
 
@@ -34,8 +35,13 @@ pub fn write_report(site: &Site, ending: &Ending, record: &Record, ended: Option
     facts.array_task = facts.array_task.or(row.and_then(|row| row.array_task));
     facts.start = facts.start.or(ending.prolog);
     facts.end = row.and_then(|row| row.end).or(Some(ending.epilog));
-    let order =
-        ReportOrder { job: facts, record: ended.map_or_else(|| record.clone(), |it| it.record) };
+    let booking = Booking {
+        state: row.map(|row| row.state.clone()),
+        cpus: job.env.cpus(job.node_count),
+        ..Booking::default()
+    };
+    let record = ended.map_or_else(|| record.clone(), |it| it.record);
+    let order = ReportOrder { job: facts, record, booking };
     let written = match batch_host {
         Some(host) if host != job.env.node && job.node_names().contains(&host) => {
             let (socket, order) = (files::report_socket(job.id()), Message::Report(order.into()));
@@ -44,6 +50,18 @@ pub fn write_report(site: &Site, ending: &Ending, record: &Record, ended: Option
         host => report::write(&site.config, &job.env, order, host.map(|_| &ending.stdout)),
     };
     log::or_log(job.id(), "write the report", written);
+}
+
+/// What a site sees of a job on trial. A line of the log has room for the record's totals.
+pub fn log_trial(site: &Site, ending: &Ending, record: Record) {
+    let mut run = Run::of_record(ending.job.env.to_job(), Booking::default(), record);
+    let report = Report { run: &run, config: &site.config, zone: &TimeZone::system() };
+    let findings = gpuacct_report::findings(&run, &site.config.advice);
+    let findings = findings.iter().map(|finding| format!("{}.", finding.text));
+    let gist: Vec<_> = report.verdict_lines().into_iter().chain(findings).collect();
+    log::job(run.job.id, format_args!("trial: the report would say: {}", gist.join(" ")));
+    run.record.shrink_to(0);
+    log::job(run.job.id, format_args!("trial: the record would be: {}", run.record.to_json()));
 }
 
 /// For a batch host that isn't the collector.

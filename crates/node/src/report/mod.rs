@@ -1,13 +1,10 @@
 //! Decides where the report goes. Root touches no file of the user's: a child does, as the user.
 
-pub mod as_user;
-mod options;
 mod quota;
+pub mod writer;
 
-use std::ffi::OsStr;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStringExt;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -15,11 +12,12 @@ use gpuacct_config::Config;
 use gpuacct_record::Job;
 use gpuacct_slurm::{HookEnv, stdout_pattern};
 
-use self::as_user::{Request, Target};
-use self::options::Destination;
+use self::writer::Request;
 use crate::Error;
+use crate::as_user::{Target, User};
 use crate::helper::{self, Helper, Task};
 use crate::message::ReportOrder;
+use crate::options::{self, Destination};
 
 /// For a home folder whose server is slow or gone.
 const WRITE_LIMIT: Duration = Duration::from_secs(30);
@@ -78,15 +76,7 @@ pub fn write(
             Target::Stdout
         }
     };
-    let request = Request {
-        uid: env.uid,
-        gid: env.gid,
-        user: env.user.clone(),
-        target,
-        order,
-        quota_file_systems: config.quota_file_systems.clone(),
-        quota_limit: config.deadlines.quota,
-    };
+    let request = Request { user: User::of(env), target, order };
     let limit = WRITE_LIMIT + config.deadlines.quota;
     helper::ask(&mut command, &request, limit)
 }
@@ -95,8 +85,4 @@ fn expand(pattern: &[u8], env: &HookEnv, job: &Job) -> Result<Vec<Vec<u8>>, Erro
     let host = nix::unistd::gethostname().unwrap_or_default();
     let paths = stdout_pattern::candidates(pattern, env, job, &host.to_string_lossy())?;
     Ok(paths.into_iter().map(|path| path.into_os_string().into_vec()).collect())
-}
-
-fn path(bytes: &[u8]) -> PathBuf {
-    OsStr::from_bytes(bytes).into()
 }

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::network::Traffic;
 use crate::claims::{self, Claim};
+use crate::export::job_series::Census;
 use crate::job::LocalJob;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
@@ -114,6 +115,27 @@ impl HostWatch {
             totals.told_of_step_ends |= step_ended;
             totals.add(reading, now);
         }
+    }
+
+    /// `None` while the job has no cgroup.
+    pub fn census(&self) -> Option<Census> {
+        let (cgroup, root) = (self.cgroup.as_ref()?, Path::new(cgroup::ROOT));
+        let [memory_bytes, rss_bytes] = cgroup.memory_now(root);
+        let mut census = Census { memory_bytes, rss_bytes, ..Census::default() };
+        let processes = cgroup.read(root)?.pids.into_iter().filter_map(Process::read);
+        for process in processes.filter(|it| it.name != "slurmstepd") {
+            census.processes += 1;
+            for letter in process::thread_states(process.pid) {
+                let state = match letter {
+                    'R' => "running",
+                    'S' => "sleeping",
+                    'D' => "disk-sleep",
+                    _ => "other",
+                };
+                *census.threads.entry(state).or_default() += 1;
+            }
+        }
+        Some(census)
     }
 
     /// Call it at the job's start and at its end.

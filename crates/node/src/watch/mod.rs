@@ -4,7 +4,9 @@
 //! watcher from finishing, sending or collecting.
 
 mod description;
+mod exporting;
 mod host;
+mod imex_watch;
 mod network;
 pub mod sampler;
 mod sampler_link;
@@ -15,30 +17,38 @@ use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use gpuacct_gpu::Now;
-use gpuacct_record::{NodeUsage, Reason, Tally};
-use gpuacct_slurm::cgroup;
+use gpuacct_config::RecordFormat;
+use gpuacct_gpu::{Meter, Now};
+use gpuacct_record::{MAX_JS1_NODES, NodeUsage, Tally};
 use gpuacct_slurm::child::poll_until;
+use gpuacct_slurm::{cgroup, cluster, conf};
 use nix::poll::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize};
 
 use self::description::Inquiry;
+use self::exporting::{Exporter, Reading};
 use self::host::HostWatch;
+use self::imex_watch::ImexWatch;
 use self::sampler_link::SamplerLink;
 use self::state::State;
 use crate::collect::{self, Ending};
 use crate::inbox::Inbox;
 use crate::job::{Gpus, LocalJob};
+use crate::live::{self, SoFar, Window};
 use crate::message::{Message, Progress};
 use crate::report::Stdout;
 use crate::site::Site;
 use crate::spool::{Entry, Pending, Spool};
-use crate::{Error, claims, files, log, sys};
+use crate::{Error, claims, files, log, script, sys};
 
 /// Of the epilog's deadline, what is kept for killing a hung sampler and saying so.
 const CLOSING_RESERVE: Duration = Duration::from_millis(700);
+
+/// The placeholder's trip to the disk isn't added to a prolog that is quicker than this.
+const PLACEHOLDER_AFTER: Duration = Duration::from_secs(1);
 
 /// What a hook gives a new watcher.
 #[derive(Serialize, Deserialize)]
@@ -82,7 +92,10 @@ struct Watcher {
     sampler: SamplerLink,
     host: HostWatch,
     inquiry: Inquiry,
+    imex: ImexWatch,
+    window: Window,
     placeholder: Option<Entry>,
+    script_path: Option<PathBuf>,
     stdout: Option<OwnedFd>,
     /// The plugin's connection, until the descriptor of stdout has come through it.
     stdout_sender: Option<UnixStream>,
@@ -105,7 +118,10 @@ pub fn run(Launch { job, finishing }: Launch) -> Result<(), Error> {
         sampler: SamplerLink::start(&state, &site.config, finishing),
         host: HostWatch::new(&state.job),
         inquiry: Inquiry::default(),
+        imex: ImexWatch::default(),
+        window: Window::closed(state.job.id(), state.job.env.uid),
         placeholder: None,
+        script_path: None,
         site,
         state,
         inbox,
@@ -127,44 +143,93 @@ impl Watcher {
         self.host.sample_network(&mut self.state.host);
         self.state.save();
         self.inquiry.begin(&self.state.job);
-        let mut prolog_waits = true;
+        self.window.open();
+        ImexWatch::start_service(&self.site.config, &mut self.state);
+        let mut exporter = Exporter::new(&self.site.config);
+        let (mut prolog_waits, mut is_spooled) = (true, false);
         loop {
             self.sampler.attend(&self.state);
             if prolog_waits && !self.sampler.prolog_waits() {
                 prolog_waits = false;
                 self.hook.tell(Progress::Watching);
                 self.hook.release();
-                self.placeholder = self.spool_placeholder();
+            }
+            if !is_spooled && (!prolog_waits || self.state.age() > Some(PLACEHOLDER_AFTER)) {
+                (self.placeholder, is_spooled) = (self.spool_placeholder(), true);
             }
             if self.read_messages() {
                 return self.state.clock.now();
             }
-            if self.host.is_due() {
+            let is_export_due = exporter.is_due(self.sampler.checkpoints());
+            if self.host.is_due() || is_export_due {
                 self.sample_host(false);
                 if self.inquiry.job_ended_unseen(&self.state, &self.host, &self.site.config) {
                     log::job(self.state.job.id(), "the job has ended, and no epilog ran");
                     return self.host.last_step_seen().unwrap_or(self.state.clock.now());
                 }
             }
-            let plugin = self.stdout_sender.as_ref();
-            let plugin = plugin.map(|it| PollFd::new(it.as_fd(), PollFlags::POLLIN));
-            let fds = [self.inbox.poll_fd(), self.sampler.poll_fd(), plugin];
-            let mut fds: Vec<_> = fds.into_iter().flatten().collect();
-            let deadline = self.sampler.deadline().into_iter().fold(self.host.deadline(), Ord::min);
-            let _ = poll_until(&mut fds, deadline);
+            if is_export_due {
+                self.export(&mut exporter);
+            }
+            self.answer_callers();
+            self.sleep(exporter.deadline());
         }
+    }
+
+    fn sleep(&self, export_due: Option<Instant>) {
+        // Asked before its descriptor, so that a rest that ends in between is not slept through.
+        let deadlines = [self.window.deadline(), self.sampler.deadline(), export_due];
+        let plugin = self.stdout_sender.as_ref();
+        let plugin = plugin.map(|it| PollFd::new(it.as_fd(), PollFlags::POLLIN));
+        let fds = [self.inbox.poll_fd(), self.sampler.poll_fd(), self.window.poll_fd(), plugin];
+        let mut fds: Vec<_> = fds.into_iter().flatten().collect();
+        let deadline = deadlines.into_iter().flatten().fold(self.host.deadline(), Ord::min);
+        let _ = poll_until(&mut fds, deadline);
+    }
+
+    fn export(&mut self, exporter: &mut Exporter) {
+        let meter = self.sampler.meter();
+        let reading = Reading {
+            checkpoints: self.sampler.checkpoints(),
+            usage: &self.usage_so_far(meter.as_ref()),
+            meter: meter.as_ref(),
+            census: self.host.census(),
+        };
+        exporter.export(&self.site.config, &mut self.state, reading);
+    }
+
+    fn answer_callers(&mut self) {
+        let callers = self.window.callers();
+        if callers.is_empty() {
+            return;
+        }
+        self.sample_host(false);
+        let State { job, description, .. } = &self.state;
+        let so_far = SoFar {
+            job: description.as_ref().map_or_else(|| job.env.to_job(), |it| it.job.clone()),
+            node: job.env.node.clone(),
+            node_list: job.env.node_list.clone(),
+            tally: self.state.tally(self.usage_so_far(self.sampler.meter().as_ref())),
+        };
+        live::answer(callers, &so_far);
+    }
+
+    fn usage_so_far(&self, meter: Option<&Meter>) -> NodeUsage {
+        let mut usage = self.sampler.so_far(meter, &self.state);
+        self.state.complete(&mut usage, self.state.clock.now());
+        usage
     }
 
     /// A crash of the node takes /run with it. This record, which says that no node reported, stays.
     fn spool_placeholder(&self) -> Option<Entry> {
         let State { job, gpus, began, .. } = &self.state;
-        if job.position != 0 || (self.site.config.gpu_jobs_only && *gpus == Gpus::None) {
+        let config = &self.site.config;
+        if job.position != 0 || config.trial || (config.gpu_jobs_only && *gpus == Gpus::None) {
             return None;
         }
         let began = began.as_ref()?.secs();
-        let record = Tally::default().record(&job.node_names());
-        let pending = Pending::new(job, job.attempt(Some(began), began), record);
-        Spool::of_node(&self.site.config).put(&pending).ok()
+        let pending = Pending::new(job, job.attempt(Some(began), began), &Tally::default());
+        Spool::of_node(config).put(&pending).ok()
     }
 
     /// True when the epilog has come.
@@ -211,25 +276,49 @@ impl Watcher {
         let state = &mut self.state;
         self.host.sample(&mut state.host, &state.job, state.clock.now(), step_ended);
         state.description = state.description.take().or_else(|| self.inquiry.answer_if_in());
-        state.save();
+        if self.host.has_step() {
+            self.imex.on_step(&self.site.config, state);
+            self.read_script();
+        }
+        self.state.save();
+    }
+
+    /// Slurm removes the script before the epilog. A job too short for findings isn't troubled.
+    fn read_script(&mut self) {
+        let (state, job) = (&self.state, &self.state.job);
+        let old_enough = Duration::from_secs(self.site.config.advice.min_secs / 2);
+        if state.script.is_some() || state.age() < Some(old_enough) {
+            return;
+        }
+        let find = || cluster::script_path(&conf::of_job(&job.env), &job.env);
+        let path = self.script_path.get_or_insert_with(find);
+        if path.exists() {
+            let found = log::or_log(job.id(), "read the job's script", script::look_at(path, job));
+            self.state.script = Some(found.unwrap_or_default());
+        }
     }
 
     /// Takes the last reading and leaves the GPUs free.
     fn close(mut self, ended: Now) -> Ending {
         let limit = self.site.config.deadlines.epilog.saturating_sub(CLOSING_RESERVE);
-        let mut usage = self.sampler.finish(&self.state, Instant::now() + limit);
-        self.add_host(&mut usage);
-        let State { job, began, .. } = &self.state;
-        usage.span_ms = began.map(|began| (began.ms(), ended.ms()));
-        if self.state.checkpoint_lost {
-            usage.node.reasons.insert(Reason::CheckpointLost);
-        }
-        claims::release_all(job.id());
+        let (config, deadline) = (&self.site.config, Instant::now() + limit);
+        self.window.close();
+        let finish = |state: &State| self.sampler.finish(state, deadline);
+        let mut usage = ImexWatch::stop_service(config, &mut self.state, limit, finish);
+        self.imex.add_faults(&self.state, &mut usage);
+        self.host.sample_network(&mut self.state.host);
+        self.state.complete(&mut usage, ended);
+        claims::release_all(self.state.job.id());
         self.state.remove();
         self.hook.tell(Progress::Closed);
+        exporting::finish(config, &mut self.state, &usage);
+        let mut tally = self.state.tally(usage);
+        if config.record_format == RecordFormat::Js1 && self.state.job.node_count <= MAX_JS1_NODES {
+            tally.add_js1();
+        }
         let state = self.state;
         Ending {
-            tally: Tally::of_node(state.job.position, usage),
+            tally,
             prolog: state.began.map(Now::secs),
             epilog: ended.secs(),
             may_report: state.began.is_some() || state.checkpoint_lost,
@@ -242,12 +331,5 @@ impl Watcher {
             inbox: self.inbox,
             hook: self.hook,
         }
-    }
-
-    fn add_host(&mut self, usage: &mut NodeUsage) {
-        let state = &mut self.state;
-        self.host.sample_network(&mut state.host);
-        usage.node.host = state.host.figures(&state.job);
-        usage.faults.extend(state.host.oom_kills(&state.job));
     }
 }

@@ -6,10 +6,13 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use gpuacct_gpu::nvml::Library;
-use gpuacct_gpu::{Allocation, Clock, Driver, Meter, Now, Start, Surroundings, select};
+use gpuacct_gpu::{
+    Allocation, Clock, Driver, LONGEST_PAUSE, Meter, Now, Start, Surroundings, select,
+};
 use gpuacct_record::Reason;
 use gpuacct_slurm::child::poll_until;
 use gpuacct_slurm::{HookEnv, process};
@@ -20,6 +23,8 @@ use crate::claims::Claim;
 use crate::{Error, log};
 
 pub const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+/// Where the readings go on to Prometheus.
+const LONGEST_EXPORTED_SILENCE: Duration = Duration::from_secs(10);
 /// Few enough that the driver still has them all, should the last checkpoint be read again.
 const EXITS_BETWEEN_CHECKPOINTS: usize = 32;
 
@@ -30,6 +35,8 @@ pub struct Order {
     pub clock: Clock,
     pub start: Start,
     pub resume: Option<Meter>,
+    /// The job's file for node_exporter. If the watcher is killed, only the sampler can remove it.
+    pub series_file: Option<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,9 +47,15 @@ pub enum Checkpoint<M = Meter> {
     Failed(Reason),
 }
 
-/// How long a sampler is silent at most, when the job has that age.
-pub fn silence(age: Duration) -> Duration {
+/// A checkpoint is due once the last is this old, in a job of that age.
+fn silence(age: Duration) -> Duration {
     (age / 4).min(LONGEST_SILENCE)
+}
+
+/// When the next checkpoint comes at the latest, after one at that age. The job ages meanwhile,
+/// and the sampler may have just begun a pause.
+pub fn next_checkpoint_within(age: Duration) -> Duration {
+    silence(age * 4 / 3) + (age / 15).min(LONGEST_PAUSE)
 }
 
 struct ThisNode {
@@ -119,10 +132,12 @@ fn measure(order: Order, driver: &mut dyn Driver) -> Result<(), gpuacct_gpu::Err
         let (pause, took) = (meter.pause(), read_at.elapsed());
         last = told_to_finish(read_at + pause.max(took + took.min(pause)));
         read_at = Instant::now();
+        let _ = order.series_file.as_ref().filter(|_| last).map(std::fs::remove_file);
         if meter.read_xids(driver, node.now()) {
             publish(&Checkpoint::Measuring(&meter));
         }
-        let due = published.elapsed() >= silence(meter.age());
+        let due = published.elapsed() >= silence(meter.age())
+            || (order.series_file.is_some() && published.elapsed() >= LONGEST_EXPORTED_SILENCE);
         exits += meter.read(due || last, driver, &mut node);
         if (due || exits >= EXITS_BETWEEN_CHECKPOINTS) && !last {
             publish(&Checkpoint::Measuring(&meter));
@@ -145,4 +160,20 @@ fn publish(checkpoint: &Checkpoint<&Meter>) {
     let mut line = serde_json::to_vec(checkpoint).expect("plain data always serialises");
     line.push(b'\n');
     let _ = io::stdout().write_all(&line);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sound_sampler_is_never_later_than_it_is_expected() {
+        for last in (3..200).map(Duration::from_secs) {
+            let mut age = last;
+            while age - last < silence(age) {
+                age += (age / 20).min(LONGEST_PAUSE);
+            }
+            assert!(age - last <= next_checkpoint_within(last), "at {last:?}");
+        }
+    }
 }

@@ -18,7 +18,7 @@ use super::state::State;
 use super::stuck;
 use crate::helper::{Helper, Task};
 use crate::job::Gpus;
-use crate::log;
+use crate::{export, log};
 
 /// A driver that crashes its caller this often is left alone.
 const MAX_STARTS: u32 = 3;
@@ -30,6 +30,8 @@ pub struct SamplerLink {
     starts: u32,
     /// The last that held a meter, unparsed until it is needed.
     checkpoint: Option<Vec<u8>>,
+    checkpoints: u64,
+    series_file: Option<PathBuf>,
     /// Why no sampler runs, unless it has finished.
     absence: Option<Reason>,
     may_change_mode: bool,
@@ -55,6 +57,11 @@ impl SamplerLink {
             process: None,
             starts: 0,
             checkpoint: finishing.then(|| state.saved_gpus()).flatten(),
+            checkpoints: 0,
+            series_file: config
+                .textfile_dir
+                .as_ref()
+                .map(|it| export::job_file(it, state.job.id())),
             absence: Some(match state.checkpoint_lost {
                 true => Reason::CheckpointLost,
                 false => Reason::NotWatched,
@@ -123,15 +130,31 @@ impl SamplerLink {
                 }
             }
         }
-        match self.meter() {
-            Some(meter) => meter.usage(&state.job.env.node, self.absence),
-            None => {
-                (state.job).unmeasured(&state.gpus, self.absence.unwrap_or(Reason::DriverError))
-            }
-        }
+        usage(self.meter().as_ref(), state, self.absence)
     }
 
-    fn meter(&self) -> Option<Meter> {
+    /// How many have come so far.
+    pub fn checkpoints(&self) -> u64 {
+        self.checkpoints
+    }
+
+    /// The GPUs' side of a running job's usage, up to the last checkpoint. `meter` is that one's.
+    pub fn so_far(&self, meter: Option<&Meter>, state: &State) -> NodeUsage {
+        let absence = match &self.process {
+            Some(process) if process.stuck_mark.is_some() => Some(Reason::DriverHung),
+            Some(_) if meter.is_none() => Some(Reason::LateStart),
+            Some(_) => None,
+            None => self.absence,
+        };
+        let mut usage = usage(meter, state, absence);
+        usage.node.reasons.remove(&Reason::StillRunning);
+        for gpu in &mut usage.node.per_gpu {
+            gpu.measured_ms = gpu.measured_ms.or(meter.map(|it| it.age().as_millis() as u64));
+        }
+        usage
+    }
+
+    pub fn meter(&self) -> Option<Meter> {
         match serde_json::from_slice(self.checkpoint.as_ref()?).ok()? {
             Checkpoint::Measuring(meter) | Checkpoint::Finished(meter) => Some(meter),
             Checkpoint::Failed(_) => None,
@@ -158,6 +181,7 @@ impl SamplerLink {
                 may_change_mode: self.may_change_mode,
             },
             resume: self.meter(),
+            series_file: self.series_file.clone(),
         };
         self.starts += 1;
         // It stands until the sampler says otherwise.
@@ -173,13 +197,16 @@ impl SamplerLink {
         while let Some(end) = process.unread.iter().position(|&byte| byte == b'\n') {
             let line: Vec<u8> = process.unread.drain(..=end).collect();
             process.has_spoken = true;
-            process.due = Instant::now() + sampler::silence(self.born.elapsed()) + self.patience;
+            process.due = Instant::now()
+                + sampler::next_checkpoint_within(self.born.elapsed())
+                + self.patience;
             process.unmark();
             match serde_json::from_slice::<Checkpoint<serde::de::IgnoredAny>>(&line) {
                 Ok(Checkpoint::Failed(reason)) => self.absence = Some(reason),
                 Ok(Checkpoint::Finished(_)) => (self.absence, self.checkpoint) = (None, Some(line)),
                 Ok(Checkpoint::Measuring(_)) => {
                     state.save_gpus(&line);
+                    self.checkpoints += 1;
                     self.checkpoint = Some(line);
                 }
                 // The driver prints its own complaints.
@@ -204,6 +231,13 @@ impl SamplerLink {
         }
         // This clears the mark, unless the process is beyond the reach of signals.
         stuck::any();
+    }
+}
+
+fn usage(meter: Option<&Meter>, state: &State, absence: Option<Reason>) -> NodeUsage {
+    match meter {
+        Some(meter) => meter.usage(&state.job.env.node, absence),
+        None => state.job.unmeasured(&state.gpus, absence.unwrap_or(Reason::DriverError)),
     }
 }
 

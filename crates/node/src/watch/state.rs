@@ -4,8 +4,13 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use gpuacct_gpu::{Clock, Now};
+use gpuacct_record::{NodeUsage, Reason, ScriptLines, Tally};
+use gpuacct_report::metrics::FaultKey;
+use gpuacct_slurm::cluster;
+use gpuacct_slurm::gres::NodeGres;
 use gpuacct_slurm::scontrol::Description;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +35,13 @@ pub struct State {
     pub host: HostTotals,
     /// What other nodes have sent so far.
     pub parts: Vec<Part>,
+    /// Known once the job's script has been read, which only its batch host can do.
+    pub script: Option<ScriptLines>,
+    #[serde(default)]
+    pub exported_faults: Vec<(FaultKey, u64)>,
+    #[serde(default)]
+    pub runs_imex: bool,
+    pub imex_failed_at: Option<i64>,
     #[serde(skip)]
     pub checkpoint_lost: bool,
     #[serde(skip)]
@@ -79,9 +91,37 @@ impl State {
             stdout_path: None,
             host: HostTotals::default(),
             parts: Vec::new(),
+            script: None,
+            exported_faults: Vec::new(),
+            runs_imex: false,
+            imex_failed_at: None,
             checkpoint_lost: false,
             save_failed: false.into(),
         }
+    }
+
+    pub fn age(&self) -> Option<Duration> {
+        Some(Duration::from_micros(self.clock.now().us.abs_diff(self.began?.us)))
+    }
+
+    /// Adds all that isn't the GPUs' to their side of the usage.
+    pub fn complete(&self, usage: &mut NodeUsage, until: Now) {
+        usage.node.host = self.host.figures(&self.job);
+        usage.faults.extend(self.host.oom_kills(&self.job));
+        usage.span_ms = self.began.map(|began| (began.ms(), until.ms()));
+        if self.checkpoint_lost {
+            usage.node.reasons.insert(Reason::CheckpointLost);
+        }
+    }
+
+    pub fn tally(&self, usage: NodeUsage) -> Tally {
+        let (mut tally, env) = (Tally::of_node(self.job.position, usage), &self.job.env);
+        tally.add_script(self.script.clone().unwrap_or_default());
+        if self.job.node_count > 1 {
+            let gpus = NodeGres::read(env).ok().and_then(|gres| gres.count());
+            tally.add_position(gpus, cluster::block(env));
+        }
+        tally
     }
 
     pub fn save(&self) {

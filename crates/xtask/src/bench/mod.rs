@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: what gpuacct costs a cluster, against what it would cost without.
 
+mod commands;
 mod turnaround;
 mod watcher;
 
@@ -12,7 +13,7 @@ use crate::{prepare, shell};
 #[derive(Args)]
 pub struct Options {
     /// Run only these parts
-    #[arg(value_parser = ["turnaround", "watcher", "simulated"])]
+    #[arg(value_parser = ["turnaround", "watcher", "simulated", "commands"])]
     parts: Vec<String>,
     /// How many jobs to time for each set-up
     #[arg(long, default_value_t = 45)]
@@ -20,7 +21,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    prepare::lab("bench", &[USUAL_RELEASE], &[("cc", "gcc")])?;
+    prepare::lab("bench", &[USUAL_RELEASE], &[&[("cc", "gcc")], &prepare::BROWSER[..]].concat())?;
     let wanted = |part: &str| options.parts.is_empty() || options.parts.iter().any(|it| it == part);
     println!(
         "\nSlurm {USUAL_RELEASE}, simulated GPUs, {} cores\n",
@@ -40,6 +41,9 @@ pub fn run(options: &Options) -> Result<()> {
         )?;
     }
     steady_job.into_iter().for_each(watcher::measure);
+    if wanted("commands") {
+        commands::run()?;
+    }
     Ok(())
 }
 

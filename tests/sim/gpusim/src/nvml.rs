@@ -164,6 +164,7 @@ fn read(
         "nvmlDeviceGetGpuFabricInfoV" => {
             spec.fabric_clique.map_or(vec![0, 0], |clique| vec![3, clique.into()])
         }
+        "nvmlDeviceGetPersistenceMode" => vec![spec.persistence.into()],
         "nvmlGpmQueryDeviceSupport" => vec![spec.gpm.into()],
         "nvmlGpmSampleGet" | "nvmlGpmMigSampleGet" => {
             supported(spec.gpm)?;

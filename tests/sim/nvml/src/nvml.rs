@@ -111,6 +111,9 @@ export! {
     fn nvmlDeviceGetGpuInstanceId(device: usize, id: *mut u32) |ask| {
         *id = ask(Some(device), &[unit(device).instance.ok_or(NOT_SUPPORTED)? as u64 + 1])?[0] as u32;
     }
+    fn nvmlDeviceGetPersistenceMode(device: usize, mode: *mut u32) |ask| {
+        *mode = ask(Some(device), &[])?[0] as u32;
+    }
     fn nvmlDeviceGetAccountingMode(device: usize, mode: *mut u32) |ask| {
         *mode = ask(Some(device), &[])?[0] as u32;
     }

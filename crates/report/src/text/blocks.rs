@@ -1,13 +1,13 @@
-//! The report's tables, which are those of CSCS's report.
+//! The report's tables: CSCS's blocks, each GPU, and the cost.
 
-use gpuacct_record::units::round_secs;
-use gpuacct_record::{Energy, EnergySource, Job, Node, Record, Status};
+use gpuacct_record::units::{percent, round_secs};
+use gpuacct_record::{Energy, EnergySource, Gpu, Job, Node, Record, Run, Status};
 use jiff::tz::TimeZone;
 
+use super::table::Align::{Left, Right};
+use super::table::table;
+use super::{MAX_COLUMNS, Quota};
 use crate::format::{self, or_unknown};
-use crate::table::Align::{Left, Right};
-use crate::table::table;
-use crate::{MAX_COLUMNS, Quota};
 
 const HEADING_LINES: usize = 2;
 const MAX_QUOTA_ROWS: usize = 6;
@@ -21,19 +21,19 @@ pub fn title(job: &Job) -> String {
     with_name(&format::name(job.name.as_deref().unwrap_or("?"), room))
 }
 
-pub fn times(job: &Job, zone: &TimeZone) -> Vec<String> {
+pub fn times(run: &Run, zone: &TimeZone) -> Vec<String> {
+    let job = &run.job;
     let time = |epoch: Option<i64>| or_unknown(epoch.and_then(|secs| format::time(secs, zone)));
-    let elapsed = job.start.zip(job.end).map(|(start, end)| end.saturating_sub(start).max(0));
     let headings = ["Submit", "Eligible", "Start", "End", "Elapsed", "Timelimit"];
     let row = [
         time(job.submit),
         time(job.eligible),
         time(job.start),
-        time(job.end),
-        or_unknown(elapsed.map(|secs| format::duration(secs as u64))),
+        if run.is_in_state("RUNNING") { "running".to_owned() } else { time(job.end) },
+        or_unknown(run.elapsed_secs().map(format::duration)),
         or_unknown(job.time_limit.clone()),
     ];
-    table(headings.map(|heading| (heading, Left)), &[row])
+    table(&headings.map(|heading| (heading, Left)), &[row])
 }
 
 pub fn owner(job: &Job, record: &Record) -> Vec<String> {
@@ -48,10 +48,10 @@ pub fn owner(job: &Job, record: &Record) -> Vec<String> {
         job.user.clone(),
         job.account.clone().unwrap_or_else(|| "-".to_owned()),
         or_unknown(job.partition.clone()),
-        record.gpuacct.nodes.to_string(),
+        or_unknown((record.gpuacct.nodes > 0).then(|| record.gpuacct.nodes.to_string())),
         or_unknown(record.gpuacct.energy.map(energy)),
     ];
-    table(columns, &[row])
+    table(&columns, &[row])
 }
 
 fn energy(energy: Energy) -> String {
@@ -75,7 +75,7 @@ pub fn totals(record: &Record) -> Vec<String> {
         record.summem.map(format::mebibytes),
     ];
     let headings = ["gpusecs", "maxgpusecs", "maxmem", "summem"];
-    table(headings.map(|heading| (heading, Right)), &[row.map(or_unknown)])
+    table(&headings.map(|heading| (heading, Right)), &[row.map(or_unknown)])
 }
 
 /// Every node if they fit into `lines`, or else the least busy ones and the busiest.
@@ -95,7 +95,7 @@ pub fn nodes(record: &Record, lines: usize) -> Vec<String> {
     }
     let columns =
         [("Node name", Left), ("Usage", Right), ("Max mem", Right), ("Execution time", Right)];
-    let mut block = table(columns, &shown.iter().copied().map(node_row).collect::<Vec<_>>());
+    let mut block = table(&columns, &shown.iter().copied().map(node_row).collect::<Vec<_>>());
     if !all_shown {
         let (shown, all) = (shown.len(), details.reported);
         block.push(format!(
@@ -118,6 +118,44 @@ fn node_row(node: &Node) -> [String; 4] {
     ]
 }
 
+pub fn gpus(run: &Run) -> Vec<String> {
+    let details = &run.record.gpuacct;
+    let job_ms = run.watched_ms();
+    let row = |(node, gpu): (&Node, &Gpu)| {
+        let pct = |pct: Option<u64>| or_unknown(pct.map(|pct| format!("{pct} %")));
+        let throttled_ms = gpu.throttle_ms.as_ref().and_then(|by| by.power.max(by.thermal));
+        [
+            node.name.clone(),
+            gpu.index.to_string(),
+            or_unknown(gpu.model.clone()),
+            pct(gpu.busy_pct(job_ms)),
+            or_unknown(gpu.peak_bytes.map(format::mebibytes)),
+            pct(gpu.pipes.as_ref().and_then(|pipes| pipes.tensor_pct)),
+            pct(throttled_ms.zip(job_ms).and_then(|(ms, all)| percent(ms, all))),
+            or_unknown(gpu.joules.map(format::energy)),
+        ]
+    };
+    let mut rows: Vec<_> = details.each_gpu().map(row).collect();
+    rows.sort_by(|a, b| (a[0].len(), &a[0]).cmp(&(b[0].len(), &b[0])));
+    let headings = ["Node", "GPU", "Model", "Busy", "Max mem", "Tensor", "Throttled", "Energy"];
+    let columns =
+        headings.map(|it| (it, if matches!(it, "Node" | "Model") { Left } else { Right }));
+    let mut block = if rows.is_empty() { Vec::new() } else { table(&columns, &rows) };
+    if details.truncated {
+        let (kept, all) = (rows.len(), or_unknown(details.gpus.map(|gpus| gpus.to_string())));
+        block.push(format!(
+            "The record has room for {kept} of the {all} GPUs. The totals cover all."
+        ));
+    }
+    block
+}
+
+pub fn cost(cells: &[(&str, String)]) -> Vec<String> {
+    let columns: Vec<_> = cells.iter().map(|(heading, _)| (*heading, Right)).collect();
+    let row: Vec<_> = cells.iter().map(|(_, cell)| cell.clone()).collect();
+    if cells.is_empty() { Vec::new() } else { table(&columns, &[row]) }
+}
+
 pub fn quotas(quotas: &[Quota]) -> Vec<String> {
     let row = |quota: &Quota| {
         let (files, limit) = match &quota.usage {
@@ -133,5 +171,5 @@ pub fn quotas(quotas: &[Quota]) -> Vec<String> {
     if rows.is_empty() {
         return Vec::new();
     }
-    table([("Scratch File System", Left), ("Files", Right), ("Quota", Left)], &rows)
+    table(&[("Scratch File System", Left), ("Files", Right), ("Quota", Left)], &rows)
 }

@@ -1,27 +1,45 @@
-//! The sentences under the tables: what the figures amount to, and what they lack.
+//! The report's sentences: what the figures amount to, what they lack, and what befell the job.
 
 use gpuacct_record::units::percent;
-use gpuacct_record::{Blame, Details, Fault, FaultKind, Reason, Record, Status};
+use gpuacct_record::{Blame, Details, Fault, FaultKind, Reason, Run, Source, Status};
 use jiff::tz::TimeZone;
 
-use crate::MAX_COLUMNS;
+use super::MAX_COLUMNS;
 use crate::format::{self, count};
 
-const MAX_REASONS: usize = 4;
-const MAX_FAULTS: usize = 3;
-
-pub fn notes(record: &Record, zone: &TimeZone) -> Vec<String> {
-    let details = &record.gpuacct;
+/// With `limit` reasons and as many faults at most.
+pub fn notes(run: &Run, zone: &TimeZone, limit: usize) -> Vec<String> {
+    let details = &run.record.gpuacct;
     let reasons = details.reasons.iter().map(|(&why, &nodes)| reason(details, why, nodes));
-    let faults = details.faults.iter().map(|it| fault(it, zone));
+    let fault = |fault| format!("{}: {}.", fault_label(fault), describe_fault(fault, zone));
     let unattributed = (details.unattributedsecs)
         .map(|secs| format!("Unattributed: {secs} busy seconds may be this job's or another's."));
-    let lines = [summary(record)]
-        .into_iter()
-        .chain(unattributed)
-        .chain(at_most(MAX_REASONS, reasons, 0, "reason"))
-        .chain(at_most(MAX_FAULTS, faults, details.faults_dropped.unwrap_or(0), "fault"));
+    let origin = match run.source {
+        Source::Gpuacct if run.is_in_state("RUNNING") => {
+            Some("The job is running. These are its figures so far.")
+        }
+        Source::Jobstats => Some("These figures are from jobstats' record."),
+        Source::Cscs => Some("These figures are from a record with CSCS's four alone."),
+        _ => None,
+    };
+    let lines = (origin.map(str::to_owned).into_iter().chain(unattributed))
+        .chain(nvlink(details))
+        .chain(at_most(limit, reasons, 0, "reason"))
+        .chain(at_most(
+            limit,
+            details.faults.iter().map(fault),
+            details.faults_dropped.unwrap_or(0),
+            "fault",
+        ));
     lines.map(|line| format::ascii(&line, MAX_COLUMNS)).collect()
+}
+
+fn nvlink(details: &Details) -> Option<String> {
+    let spans = [(details.cliques, "NVLink clique"), (details.blocks, "topology block")];
+    let spans: Vec<_> = spans.iter().filter_map(|&(n, thing)| Some(count(n?, thing))).collect();
+    (!spans.is_empty()).then(|| {
+        format!("The job spanned {}. Traffic between them is slower.", spans.join(" and "))
+    })
 }
 
 fn at_most(
@@ -35,10 +53,11 @@ fn at_most(
     lines.take(limit).chain(rest)
 }
 
-fn summary(record: &Record) -> String {
-    let details = &record.gpuacct;
+/// Absent without a record.
+pub fn summary(run: &Run) -> Option<String> {
+    let (record, details) = (&run.record, &run.record.gpuacct);
     let gpus = details.gpus.map_or("GPUs".to_owned(), |gpus| count(gpus, "GPU"));
-    match details.status {
+    let sentence = match details.status {
         Status::NoGpu if details.nodes_have_gpus == Some(true) => {
             "The job had no GPU, though its nodes have some.".to_owned()
         }
@@ -64,7 +83,8 @@ fn summary(record: &Record) -> String {
             });
             format!("{used}{}.", share.unwrap_or_default())
         }
-    }
+    };
+    run.has_record().then_some(sentence)
 }
 
 fn reason(details: &Details, reason: Reason, nodes: u64) -> String {
@@ -81,14 +101,19 @@ fn reason(details: &Details, reason: Reason, nodes: u64) -> String {
     format!("{label}: {} ({place}).", reason.explanation())
 }
 
-fn fault(fault: &Fault, zone: &TimeZone) -> String {
-    let label = match (fault.blame, fault.kind) {
+pub fn fault_label(fault: &Fault) -> &'static str {
+    match (fault.blame, fault.kind) {
+        (_, FaultKind::ImexDown | FaultKind::ImexFailed) => "NVLink between nodes",
         (_, FaultKind::EccCorrected | FaultKind::PcieReplays) => "Corrected by the hardware",
         (Blame::Hardware, _) => "Hardware fault",
         (Blame::Application, _) if fault.shared => "Fault of a program on a shared GPU",
         (Blame::Application, _) => "Application fault",
         (Blame::Unclear, _) => "Fault",
-    };
+    }
+}
+
+/// What, where and when.
+pub fn describe_fault(fault: &Fault, zone: &TimeZone) -> String {
     let what = match fault.kind {
         FaultKind::GpuLost => "GPU lost".to_owned(),
         FaultKind::Xid => {
@@ -102,9 +127,11 @@ fn fault(fault: &Fault, zone: &TimeZone) -> String {
         FaultKind::NvlinkErrors => count(fault.count, "NVLink error"),
         FaultKind::EccCorrected => count(fault.count, "ECC error"),
         FaultKind::PcieReplays => count(fault.count, "PCIe replay"),
+        FaultKind::ImexDown => "the IMEX domain was not up".to_owned(),
+        FaultKind::ImexFailed => "the IMEX service could not be started or stopped".to_owned(),
         FaultKind::Other => count(fault.count, "error"),
     };
     let gpu = fault.gpu.map(|gpu| format!(" GPU {gpu}")).unwrap_or_default();
     let time = format::or_unknown(format::time(fault.time, zone));
-    format!("{label}: {what} on {}{gpu} at {time}.", fault.node)
+    format!("{what} on {}{gpu} at {time}", fault.node)
 }

@@ -1,0 +1,209 @@
+//! The driver, its modes, and whether Slurm's numbers lead to the right GPUs.
+
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::process::Command;
+
+use gpuacct_gpu::nvml::Library;
+use gpuacct_gpu::{Allocation, Device, Driver, select};
+use gpuacct_node::job::{Gpus, numbering, when_none_is_named};
+use gpuacct_report::format::count;
+use gpuacct_slurm::child;
+use gpuacct_slurm::gres::NodeGres;
+use serde::{Deserialize, Serialize};
+
+use super::{ANSWER_LIMIT, Checks, Host};
+use crate::Error;
+
+/// The kernel gives the first PID namespace this inode.
+const HOST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+
+#[derive(Serialize, Deserialize)]
+struct Probe {
+    version: Option<String>,
+    gpus: Vec<Result<Gpu, String>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Gpu {
+    device: Device,
+    persistence: Option<bool>,
+    accounting: Option<bool>,
+}
+
+/// Runs in a process of its own, since the driver may hang.
+pub fn probe(out: &mut impl Write) -> Result<(), Error> {
+    let library = Library::open()?;
+    let mut driver = library.driver();
+    let devices = driver.devices()?;
+    let gpu = |device: Result<Device, gpuacct_gpu::Error>| {
+        let device = device.map_err(|error| error.to_string())?;
+        let accounting = driver.accounting_is_on(&device.uuid).ok();
+        Ok(Gpu { persistence: library.persistence_is_on(device.index), accounting, device })
+    };
+    let gpus = devices.into_iter().map(gpu).collect();
+    Ok(crate::output::json(&Probe { version: library.driver_version(), gpus }, out)?)
+}
+
+pub fn check(host: &Host, checks: &mut Checks) {
+    let gres = NodeGres::read(&host.env).map_err(|error| {
+        checks.fail(
+            "mapping",
+            format!("can't read gres.conf: {error}"),
+            "make it and its includes readable",
+        );
+    });
+    let Ok(gres) = gres else { return };
+    let probed = std::env::current_exe().map_err(|error| error.to_string()).and_then(|program| {
+        let output = child::run(Command::new(program).arg("doctor-probe"), &[], ANSWER_LIMIT);
+        serde_json::from_slice::<Probe>(&output.map_err(plain)?).map_err(|error| error.to_string())
+    });
+    let probe = match (probed, gres.count()) {
+        (Ok(probe), _) => probe,
+        (Err(cause), None) if cause.starts_with("no NVIDIA driver") => {
+            return checks.pass("driver", "this node has neither a driver nor GPUs in Slurm");
+        }
+        (Err(cause), _) => {
+            let fix = "see that `nvidia-smi` works, and that ldconfig finds libnvidia-ml.so.1";
+            return checks.fail("driver", format!("{cause}; jobs' GPUs can't be measured"), fix);
+        }
+    };
+    for (index, gpu) in probe.gpus.iter().enumerate() {
+        if let Err(cause) = gpu {
+            checks.fail(
+                "driver",
+                format!("GPU {index} doesn't answer: {cause}"),
+                "drain the node, and reset it",
+            );
+        }
+    }
+    let version = probe.version.as_deref().unwrap_or("of unknown version");
+    checks.pass("driver", format!("{version}, with {}", count(probe.gpus.len() as u64, "GPU")));
+    modes(host, &probe, checks);
+    pid_namespace(host, checks);
+    mapping(gres, &probe, checks);
+}
+
+fn plain(error: gpuacct_slurm::Error) -> String {
+    match error {
+        gpuacct_slurm::Error::Failed { message, .. } => {
+            message.trim_start_matches("gpuacct: ").to_owned()
+        }
+        gpuacct_slurm::Error::TimedOut { .. } => "the driver doesn't answer".to_owned(),
+        other => other.to_string(),
+    }
+}
+
+fn modes(host: &Host, probe: &Probe, checks: &mut Checks) {
+    let mut warn = |topic, holds: &dyn Fn(&Gpu) -> bool, text: &str, fix| {
+        let found = probe.gpus.iter().flatten().filter(|gpu| holds(gpu));
+        let found: Vec<_> = found.map(|gpu| gpu.device.index.to_string()).collect();
+        if !found.is_empty() {
+            checks.warn(topic, format!("GPU {}: {text}", found.join(", ")), fix);
+        }
+    };
+    let has_mig = |gpu: &Gpu| !gpu.device.instances.is_empty();
+    let may_change = host.config.change_accounting_mode;
+    let trust = "set advice.trust_samples = true if such jobs should get findings";
+    warn(
+        "persistence",
+        &|gpu| gpu.persistence != Some(true),
+        "it is not on, so prologs are slower, and a killed watcher loses its job's figures",
+        "systemctl enable --now nvidia-persistenced",
+    );
+    warn(
+        "accounting",
+        &|gpu| gpu.accounting == Some(false) && !may_change && !has_mig(gpu),
+        "it is off and gpuacct may not turn it on, so jobs are sampled",
+        "run `nvidia-smi -am 1` at boot, or set change_accounting_mode = true",
+    );
+    warn(
+        "accounting",
+        &|gpu| gpu.accounting.is_none() && !has_mig(gpu),
+        "there is no such mode, so jobs are sampled",
+        trust,
+    );
+    warn(
+        "mig",
+        &has_mig,
+        "its instances are sampled, and before Hopper their busy time is unknown",
+        trust,
+    );
+    checks.pass("persistence", "it is on");
+    checks.pass("accounting", "it is on, or will be turned on for each job");
+    checks.pass("mig", "no GPU is partitioned");
+}
+
+fn pid_namespace(host: &Host, checks: &mut Checks) {
+    const TOPIC: &str = "pid namespace";
+    let process = host.slurmd.as_ref().map_or("self".to_owned(), |it| it.pid.to_string());
+    match std::fs::metadata(format!("/proc/{process}/ns/pid")).map(|it| it.ino()) {
+        Ok(HOST_PID_NAMESPACE) => checks.pass(TOPIC, "slurmd is in the host's"),
+        Ok(_) => checks.warn(
+            TOPIC,
+            "slurmd is in one of its own, where the driver may hide processes, and jobs are then sampled",
+            "run slurmd on the host, or its container with --pid=host",
+        ),
+        Err(_) => checks.skip(TOPIC, "only root can see slurmd's"),
+    }
+}
+
+/// Asks for each of Slurm's positions in turn, as a one-GPU job would.
+fn mapping(gres: NodeGres, probe: &Probe, checks: &mut Checks) {
+    const TOPIC: &str = "mapping";
+    let fix =
+        "give each GPU its File=/dev/nvidiaN in gres.conf, or use AutoDetect=nvml, as MIG needs";
+    match when_none_is_named(&gres, true) {
+        Gpus::Untold => {
+            return checks.fail(
+                TOPIC,
+                "Slurm counts GPUs here without saying which are a job's",
+                fix,
+            );
+        }
+        Gpus::Allocated(_) => {
+            let text =
+                "Slurm doesn't manage this node's GPUs, so each job is charged with all of them";
+            return checks.warn(TOPIC, text, "give the node Gres=gpu:N in slurm.conf");
+        }
+        Gpus::None => {}
+    }
+    let device = |gpu: &Result<Gpu, String>| match gpu {
+        Ok(gpu) => Ok(gpu.device.clone()),
+        Err(cause) => Err(gpuacct_gpu::Error::Failed(cause.clone())),
+    };
+    let inventory: Vec<_> = probe.gpus.iter().map(device).collect();
+    let units = select(&Allocation::WholeNode, &inventory);
+    let listed = gres.count().unwrap_or(units.count) as u32;
+    // Slurm names MIG instances to the prolog by UUID, which leaves nothing to get wrong.
+    let has_uuids = gres.autodetect.as_deref() == Some("nvml");
+    let instances = units.devices.iter().filter(|it| has_uuids && it.is_mig()).count();
+    let numbering = numbering(gres);
+    let found = |position| {
+        let job = Allocation::Listed {
+            positions: vec![position],
+            uuids: Vec::new(),
+            numbering: numbering.clone(),
+        };
+        select(&job, &inventory).devices.first().map(|device| device.index)
+    };
+    let found: Vec<_> = (0..listed).map(found).collect();
+    let lost: Vec<_> = (0..)
+        .zip(&found)
+        .filter(|(_, it)| it.is_none())
+        .map(|(at, _): (u32, _)| at.to_string())
+        .collect();
+    if lost.len() > instances {
+        checks.fail(
+            TOPIC,
+            format!("Slurm's GPU {} can't be told among the driver's", lost.join(", ")),
+            fix,
+        );
+    }
+    let indices: Vec<_> =
+        found.iter().map(|it| it.map_or("MIG".to_owned(), |it| it.to_string())).collect();
+    checks.pass(
+        TOPIC,
+        format!("Slurm's GPUs, in its order, are the driver's {}", indices.join(", ")),
+    );
+}

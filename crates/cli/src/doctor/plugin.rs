@@ -1,0 +1,77 @@
+//! The plugin's line in plugstack.conf, and its file.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use object::{Object, ObjectSection, ObjectSymbol};
+
+use super::{Checks, Host, Level};
+
+const TOPIC: &str = "plugin";
+const MAX_INCLUDE_DEPTH: usize = 8;
+
+pub struct Plugin {
+    /// Where it finds the hooks, unless it is told to leave them to the scripts.
+    pub libexec: Option<PathBuf>,
+    pub loads: bool,
+}
+
+/// `None` without a line for it. Where the scripts are in place, records don't depend on it.
+pub fn check(host: &Host, has_scripts: bool, checks: &mut Checks) -> Option<Plugin> {
+    let plugstack = host.setting("PlugStackConfig").map(PathBuf::from);
+    let plugstack = plugstack.unwrap_or_else(|| host.beside_slurm_conf("plugstack.conf"));
+    let words = find_line(&plugstack, 0)?;
+    let (path, release) = (Path::new(&words[1]), &host.release);
+    if words[0] == "required" {
+        let text =
+            "the plugin is `required`, so an upgrade of Slurm or its removal would stop all jobs";
+        checks.warn(TOPIC, text, "make it `optional` in plugstack.conf");
+    }
+    let folders = host.setting("PluginDir").unwrap_or_default().split(':').map(Path::new);
+    let path = folders.map(|it| it.join(path)).find(|it| it.exists()).unwrap_or(path.to_owned());
+    let name = path.display();
+    let fault = match fs::read(&path).map(|bytes| built_for(&bytes)) {
+        Ok(Some(built)) if built == *release => None,
+        Ok(Some(built)) => {
+            Some(format!("{name} is for Slurm {built}, so Slurm {release} skips it"))
+        }
+        Ok(None) => Some(format!("{name} is no SPANK plugin")),
+        Err(error) => Some(format!("{name}: {error}; every sbatch and srun here will complain")),
+    };
+    let level = if host.runs_jobs && !has_scripts { Level::Error } else { Level::Warning };
+    if let Some(text) = &fault {
+        checks.add(level, TOPIC, text, format!("install the package gpuacct-slurm-{release}"));
+    }
+    checks.pass(TOPIC, format!("{name} is for Slurm {release}"));
+    let libexec = words.iter().find_map(|word| word.strip_prefix("libexec="));
+    let libexec = PathBuf::from(libexec.unwrap_or("/usr/libexec/gpuacct"));
+    let runs_hooks = !words.iter().any(|word| word == "job_hooks=off");
+    Some(Plugin { libexec: runs_hooks.then_some(libexec), loads: fault.is_none() })
+}
+
+fn find_line(plugstack: &Path, depth: usize) -> Option<Vec<String>> {
+    let text = fs::read(plugstack).ok().filter(|_| depth <= MAX_INCLUDE_DEPTH)?;
+    String::from_utf8_lossy(&text).lines().find_map(|line| {
+        let words: Vec<_> = line.split('#').next()?.split_whitespace().map(str::to_owned).collect();
+        match words.as_slice() {
+            [include, pattern, ..] if include == "include" => {
+                let mut files = super::hooks::matching(&plugstack.with_file_name("").join(pattern));
+                files.find_map(|file| find_line(&file, depth + 1))
+            }
+            [_, path, ..] if Path::new(path).file_name()?.to_str()?.contains("gpuacct") => {
+                Some(words)
+            }
+            _ => None,
+        }
+    })
+}
+
+/// The release in the symbol that Slurm checks. The file is read, not loaded.
+fn built_for(bytes: &[u8]) -> Option<String> {
+    let file = object::File::parse(bytes).ok()?;
+    let symbol = file.dynamic_symbols().find(|it| it.name() == Ok("plugin_version"))?;
+    let section = file.section_by_index(symbol.section_index()?).ok()?;
+    let value = section.data_range(symbol.address(), 4).ok()??;
+    let [_, major, minor, _] = u32::from_ne_bytes(value.try_into().ok()?).to_be_bytes();
+    Some(format!("{major}.{minor:02}"))
+}

@@ -1,0 +1,94 @@
+//! gpuacct's own config file.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use gpuacct_config::Config;
+
+use super::{Checks, Host};
+
+const TOPIC: &str = "config";
+
+pub fn load(named: Option<&Path>, checks: &mut Checks) -> Config {
+    let path = named.unwrap_or(Path::new(gpuacct_config::PATH));
+    let name = path.display();
+    let (config, bad_keys) = Config::load(path).unwrap_or_else(|error| {
+        checks.fail(
+            TOPIC,
+            format!("{name}: {error}"),
+            "correct the file; until then records wait in the spool",
+        );
+        Default::default()
+    });
+    for bad in bad_keys {
+        checks.fail(TOPIC, format!("{name}: {bad}"), "correct or remove that line");
+    }
+    match path.metadata() {
+        Err(error) if named.is_some() => {
+            checks.fail(TOPIC, format!("{name}: {error}"), "check the name")
+        }
+        Ok(file) if named.is_none() && file.permissions().mode() & 0o004 == 0 => {
+            checks.warn(
+                TOPIC,
+                format!("users can't read {name}, so `gpuacct show` uses the defaults"),
+                format!("chmod 644 {name}"),
+            );
+        }
+        _ => {}
+    }
+    if !config.enabled {
+        checks.warn(
+            TOPIC,
+            "gpuacct is switched off, so no job gets a record",
+            "set enabled = true",
+        );
+    } else if config.trial {
+        checks.warn(
+            TOPIC,
+            "gpuacct is on trial, and only logs: see `journalctl -t gpuacct`",
+            "set trial = false",
+        );
+    }
+    config
+}
+
+/// What the settings name must be there.
+pub fn check(host: &Host, checks: &mut Checks) {
+    let config = &host.config;
+    for name in &config.partitions {
+        if !host.slurm_conf.iter().any(|line| line.get("PartitionName") == Some(name)) {
+            checks.fail(
+                TOPIC,
+                format!("`partitions` has {name:?}, and slurm.conf doesn't"),
+                "correct the name",
+            );
+        }
+    }
+    let quotas = config.quota_file_systems.iter().map(|path| ("report.quota", path.as_path()));
+    let nodes_file = config
+        .imex
+        .nodes_file
+        .parent()
+        .filter(|_| config.imex.manage && gpuacct_node::imex::is_installed());
+    let folders = [
+        ("prometheus.textfile_dir", config.textfile_dir.as_deref()),
+        ("prometheus.dcgm_job_map_dir", config.dcgm_job_map_dir.as_deref().and_then(Path::parent)),
+        ("imex.nodes_file", nodes_file),
+    ];
+    let folders = folders.into_iter().filter_map(|(key, path)| Some((key, path?))).chain(quotas);
+    for (key, path) in folders.filter(|(_, path)| host.runs_jobs && !path.is_dir()) {
+        checks.fail(
+            TOPIC,
+            format!("`{key}` needs the folder {}", path.display()),
+            "create it, or correct the key",
+        );
+    }
+    if host.runs_jobs && config.imex.manage && !gpuacct_node::imex::is_installed() {
+        checks.warn(
+            TOPIC,
+            "`imex.manage` does nothing here, without nvidia-imex-ctl",
+            "install NVIDIA's IMEX package",
+        );
+    }
+    checks.pass(TOPIC, "every setting is valid");
+}

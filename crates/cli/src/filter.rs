@@ -1,0 +1,73 @@
+//! Choosing jobs by what their records say, which sacct can't do.
+
+use clap::Args;
+use clap::builder::PossibleValuesParser;
+use gpuacct_config::Advice;
+use gpuacct_report::{Verdict, findings};
+use gpuacct_review::{Judged, STATUSES};
+
+#[derive(Args)]
+#[command(next_help_heading = "Which jobs, by their records")]
+pub struct Filter {
+    /// Jobs with one of these verdicts
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(Verdict::ALL.map(Verdict::name)))]
+    verdict: Vec<String>,
+    /// Jobs with one of these statuses
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(STATUSES))]
+    status: Vec<String>,
+    /// Jobs with this finding, such as unused_gpu
+    #[arg(long, value_name = "NAME")]
+    finding: Option<String>,
+    /// Jobs with all of these labels, such as exp=a, or exp for any value
+    #[arg(long, value_delimiter = ',')]
+    label: Vec<String>,
+    /// Jobs whose name contains this
+    #[arg(long, value_name = "TEXT")]
+    name: Option<String>,
+    /// Jobs whose program's name contains this
+    #[arg(long, value_name = "TEXT")]
+    program: Option<String>,
+    /// Jobs whose GPU model contains this
+    #[arg(long, value_name = "TEXT")]
+    model: Option<String>,
+    /// Jobs that ran on this node
+    #[arg(long)]
+    node: Option<String>,
+    /// Jobs that wasted at least so many GPU-hours
+    #[arg(long, value_name = "HOURS")]
+    min_wasted: Option<f64>,
+    /// Jobs whose GPUs were at most so busy
+    #[arg(long, value_name = "PERCENT")]
+    max_busy: Option<u64>,
+}
+
+impl Filter {
+    pub fn keeps(&self, job: &Judged, advice: &Advice) -> bool {
+        let is_in =
+            |names: &[String], name: &str| names.is_empty() || names.iter().any(|it| it == name);
+        let contains = |wanted: &Option<String>, text: &dyn Fn() -> Option<String>| {
+            let holds = |wanted: &String| {
+                text().is_some_and(|it| it.to_lowercase().contains(&wanted.to_lowercase()))
+            };
+            wanted.as_ref().is_none_or(holds)
+        };
+        let has_label = |wanted: &String| {
+            job.run.record.gpuacct.labels.contains_key(wanted)
+                || job.labels().any(|it| it == *wanted)
+        };
+        let has_finding =
+            |name: &String| findings(&job.run, advice).iter().any(|it| it.name == *name);
+        is_in(&self.verdict, job.verdict.name())
+            && is_in(&self.status, job.status())
+            && self.label.iter().all(has_label)
+            && contains(&self.name, &|| job.run.job.name.clone())
+            && contains(&self.program, &|| job.program())
+            && contains(&self.model, &|| job.model())
+            && self.node.as_ref().is_none_or(|node| job.nodes().contains(node))
+            && self
+                .min_wasted
+                .is_none_or(|hours| job.time.wasted.is_some_and(|it| it as f64 >= hours * 3600.0))
+            && self.max_busy.is_none_or(|pct| job.time.busy_pct().is_some_and(|it| it <= pct))
+            && self.finding.as_ref().is_none_or(has_finding)
+    }
+}

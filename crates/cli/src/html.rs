@@ -1,0 +1,61 @@
+//! `gpuacct html`
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+
+use clap::Args;
+use gpuacct_review::pages::{SitePage, job_page};
+use gpuacct_review::{Anonymizer, Judged};
+
+use crate::selection::{Selection, Whose, job_id};
+use crate::{Error, Site, at, show};
+
+#[derive(Args)]
+pub struct Options {
+    /// One job, such as 123 or 123_4. Without it, the page reviews all the jobs that are selected
+    #[arg(value_parser = job_id, conflicts_with = "jobs")]
+    job: Option<String>,
+    /// The file to write [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Leave out every name, id and label, for a public page
+    #[arg(long)]
+    anonymize: bool,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub fn run(options: Options, site: &Site, out: &mut impl Write) -> Result<(), Error> {
+    let Options { job, output, anonymize, selection } = options;
+    if output.is_none() && std::io::stdout().is_terminal() {
+        return Err(Error::Failed("name the page's file with -o, as in -o job.html".to_owned()));
+    }
+    let mut anonymizer = anonymize.then(Anonymizer::default);
+    let mut public = |job: Judged| match &mut anonymizer {
+        Some(anonymizer) => Judged { run: anonymizer.apply(job.run), ..job },
+        None => job,
+    };
+    let named = job.as_ref().map(|id| selection.origin.one_job(site, id)).transpose()?;
+    let page = match named {
+        Some(jobs) if !show::is_array(&jobs) => {
+            job_page(&jobs.into_iter().map(public).collect::<Vec<_>>(), &site.config, &site.zone)
+        }
+        array => {
+            let mut page = SitePage::new(&site.config, site.zone.clone());
+            let add = |job| page.add(&public(job));
+            match array {
+                Some(tasks) => tasks.into_iter().for_each(add),
+                None => selection.each(site, Whose::Everyones, add)?,
+            }
+            let subjects = [selection.accounts, selection.users, Vec::from_iter(job)].concat();
+            match subjects.is_empty() || anonymize {
+                true => page.finish("GPU use"),
+                false => page.finish(&format!("GPU use of {}", subjects.join(", "))),
+            }
+        }
+    };
+    match output.filter(|path| path != "-") {
+        Some(path) => std::fs::write(&path, page).map_err(at(&path)),
+        None => Ok(out.write_all(page.as_bytes())?),
+    }
+}

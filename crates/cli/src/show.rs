@@ -1,0 +1,174 @@
+//! `gpuacct show`
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+
+use clap::Args;
+use gpuacct_report::format::count;
+use gpuacct_report::{Finding, Report, findings};
+use gpuacct_review::Judged;
+use gpuacct_review::jobs::{self, Jobs};
+use gpuacct_review::summary::Summary;
+use gpuacct_review::table::Table;
+use serde_json::{Value, json};
+
+use crate::output::{self, Format, Terminal};
+use crate::selection::{Origin, job_id};
+use crate::{Error, Site, live, tables};
+
+const WORST_TASKS: usize = 10;
+const COMMON_FINDINGS: usize = 3;
+/// After one of these, a later row with the same id is the same job's next attempt.
+const STATES_BEFORE_A_RETRY: [&str; 4] = ["REQUEUED", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL"];
+
+#[derive(Args)]
+pub struct Options {
+    /// Such as 123, 123_4 or 123+1
+    #[arg(value_parser = job_id, required_unless_present_any = ["live", "jobs"])]
+    job: Option<String>,
+    /// The same, as sacct spells it
+    #[arg(short, long, value_name = "JOB", value_parser = job_id, conflicts_with = "job")]
+    jobs: Option<String>,
+    /// Every node, GPU and fault, and every task of an array
+    #[arg(long)]
+    all: bool,
+    /// A running job's figures so far, which uses up one step id. With no JOB, this node's jobs
+    #[arg(long, conflicts_with_all = ["from", "clusters"])]
+    live: bool,
+    #[command(flatten)]
+    origin: Origin,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), Error> {
+    let Options { all, format, .. } = *options;
+    let id = options.job.as_ref().or(options.jobs.as_ref());
+    let jobs = match id {
+        Some(id) if options.live => live::of_job(site, &options.origin, id)?,
+        Some(id) => options.origin.one_job(site, id)?,
+        None => live::on_this_node(site)?,
+    };
+    if format.json {
+        output::json(&to_json(&jobs, site), out)?;
+    } else if format.csv {
+        output::csv(&if all { jobs::gpus(&jobs) } else { list(&jobs, site) }, &site.zone, out)?;
+    } else if id.is_none() && !all {
+        let mut table = list(&jobs, site);
+        table.notes.push("These are the figures of this node alone.".to_owned());
+        format.print(&table, "", &site.zone, out)?;
+    } else if id.is_some() && !options.live && is_array(&jobs) {
+        array(&jobs, options, site, out)?;
+    } else {
+        out.write_all(reports(&jobs, all, site).as_bytes())?;
+    }
+    Ok(())
+}
+
+pub fn is_array(jobs: &[Judged]) -> bool {
+    let ids: BTreeSet<_> =
+        jobs.iter().map(|job| job.run.id()).filter(|id| id.contains('_')).collect();
+    ids.len() > 1
+}
+
+fn list(jobs: &[Judged], site: &Site) -> Table {
+    let mut list = Jobs::default();
+    jobs.iter().for_each(|job| list.add(job, &site.config.advice));
+    list.table()
+}
+
+fn report<'a>(job: &'a Judged, site: &'a Site) -> Report<'a> {
+    Report { run: &job.run, config: &site.config, zone: &site.zone }
+}
+
+/// The columns of `jobs`, with the report's sentences and the whole record.
+pub fn to_json(jobs: &[Judged], site: &Site) -> Value {
+    let table = list(jobs, site);
+    let each = jobs.iter().zip(table.records()).map(|(job, columns)| {
+        let mut object = json!(columns);
+        object["verdict_text"] = json!(report(job, site).verdict_lines());
+        object["advice"] = json!(findings(&job.run, &site.config.advice));
+        object["costs"] = json!(job.cost);
+        object["record"] = json!(job.run.has_record().then_some(&job.run.record));
+        object
+    });
+    each.collect()
+}
+
+/// Slurm gives ids anew after a while, so rows with one id need not be one job's.
+pub fn reports(jobs: &[Judged], in_full: bool, site: &Site) -> String {
+    let mut by_id = BTreeMap::<_, Vec<&Judged>>::new();
+    for job in jobs {
+        let number = |part: &str| part.parse::<u64>().ok();
+        let id: Vec<_> = job.run.id().split(['_', '+']).map(number).collect();
+        by_id.entry((&job.run.job.cluster, id)).or_default().push(job);
+    }
+    let mut texts = Vec::new();
+    for rows in by_id.values_mut() {
+        rows.sort_by_key(|job| (job.run.job.start.is_none(), job.run.job.start));
+        let is_retry = |a: &&Judged, b: &&Judged| {
+            a.run.job.user == b.run.job.user
+                && STATES_BEFORE_A_RETRY.iter().any(|it| a.run.is_in_state(it))
+        };
+        let same_jobs: Vec<_> = rows.chunk_by(is_retry).collect();
+        for (nth_job, attempts) in same_jobs.iter().enumerate() {
+            for (nth, job) in (1..).zip(*attempts) {
+                let state = job.run.booking.state.as_deref().unwrap_or("unknown");
+                let state = gpuacct_report::format::ascii(state, 20);
+                let heading = match attempts.len() {
+                    _ if nth_job + 1 < same_jobs.len() => {
+                        format!("== An earlier run with this id: {state}\n")
+                    }
+                    1 => String::new(),
+                    all => format!("== Attempt {nth} of {all}: {state}\n"),
+                };
+                let report = report(job, site);
+                texts.push(heading + &if in_full { report.full_text() } else { report.text(&[]) });
+            }
+        }
+    }
+    texts.join("\n")
+}
+
+fn array(
+    tasks: &[Judged],
+    options: &Options,
+    site: &Site,
+    out: &mut impl Write,
+) -> Result<(), Error> {
+    let (advice, terminal) = (&site.config.advice, Terminal::of_stdout());
+    let id = tasks
+        .iter()
+        .find_map(|task| task.run.job.array_task)
+        .map(|it| it.array)
+        .unwrap_or_default();
+    writeln!(out, "Summary of array {id}, in which each attempt of each task is a job")?;
+    let mut summary = Summary::new(site.zone.clone());
+    tasks.iter().for_each(|task| summary.add(task, advice));
+    tables::print_summary(&summary, &["by_verdict"], options.format, site, out)?;
+
+    let mut table = list(tasks, site);
+    table.sort("wasted_gpu_hours", false).map_err(Error::Failed)?;
+    table.keep_first(if options.all { usize::MAX } else { WORST_TASKS });
+    table
+        .notes
+        .push(format!("--all lists every task, and `gpuacct show {id}_N` gives one's report."));
+    writeln!(out)?;
+    terminal.print(&table, &site.zone, out)?;
+
+    let mut common = BTreeMap::<String, (u64, Finding)>::new();
+    for finding in tasks.iter().flat_map(|task| findings(&task.run, advice)) {
+        common.entry(finding.name.clone()).or_insert((0, finding)).0 += 1;
+    }
+    let mut common: Vec<_> = common.into_values().collect();
+    common.sort_by_key(|(tasks, _)| std::cmp::Reverse(*tasks));
+    for (tasks, finding) in common.iter().take(COMMON_FINDINGS) {
+        writeln!(
+            out,
+            "\nIn {}, such as this:\n{}",
+            count(*tasks, "task"),
+            finding.lines("").join("\n")
+        )?;
+    }
+    Ok(())
+}

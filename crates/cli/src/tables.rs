@@ -1,0 +1,167 @@
+//! `gpuacct jobs`, `top`, `summary` and `faults`: each feeds the selected jobs to one view.
+
+use std::io::Write;
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use gpuacct_review::faults::Faults;
+use gpuacct_review::jobs::Jobs;
+use gpuacct_review::summary::Summary;
+use gpuacct_review::table::{Cell, Column, Table};
+use gpuacct_review::top::{By, GROUPINGS, Top};
+
+use crate::output::{self, Format, Terminal};
+use crate::selection::{Selection, Whose};
+use crate::{Error, Site};
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+struct Order {
+    /// Sort by this column of --csv, or the start of its name; figures fall, the rest rises
+    #[arg(long, value_name = "COLUMN")]
+    sort: Option<String>,
+    /// Turn the order round
+    #[arg(long)]
+    reverse: bool,
+    /// Print only the first rows
+    #[arg(long, value_name = "ROWS")]
+    limit: Option<usize>,
+}
+
+impl Order {
+    fn apply(&self, mut table: Table) -> Result<Table, Error> {
+        match &self.sort {
+            Some(key) => table.sort(key, self.reverse).map_err(Error::Failed)?,
+            None if self.reverse => table.rows.reverse(),
+            None => {}
+        }
+        table.keep_first(self.limit.unwrap_or(usize::MAX));
+        Ok(table)
+    }
+}
+
+#[derive(Args)]
+pub struct JobsOptions {
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    order: Order,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn jobs(options: &JobsOptions, site: &Site, out: &mut impl Write) -> Result<(), Error> {
+    let JobsOptions { selection, order, format } = options;
+    // A wrong column is better known before a long query.
+    order.apply(Jobs::default().table())?;
+    let mut jobs = Jobs::default();
+    selection.each(site, Whose::Own, |job| jobs.add(&job, &site.config.advice))?;
+    Ok(format.print(&order.apply(jobs.table())?, &selection.hint(), &site.zone, out)?)
+}
+
+#[derive(Args)]
+pub struct TopOptions {
+    /// What to rank
+    #[arg(long, default_value = "user", value_parser = groupings())]
+    by: By,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    order: Order,
+    #[command(flatten)]
+    format: Format,
+}
+
+fn groupings() -> impl TypedValueParser<Value = By> {
+    let by =
+        |name: String| GROUPINGS.iter().find(|it| it.0 == name).map(|it| it.2).ok_or("unknown");
+    PossibleValuesParser::new(GROUPINGS.map(|(name, ..)| name)).try_map(by)
+}
+
+pub fn top(options: &TopOptions, site: &Site, out: &mut impl Write) -> Result<(), Error> {
+    let TopOptions { by, selection, order, format } = options;
+    let (mut top, advice) = (Top::new(*by), &site.config.advice);
+    order.apply(top.table(advice))?;
+    selection.each(site, Whose::Everyones, |job| top.add(&job))?;
+    let if_empty = selection.hint().replace("No job", "No GPU job");
+    Ok(format.print(&order.apply(top.table(advice))?, &if_empty, &site.zone, out)?)
+}
+
+#[derive(Args)]
+pub struct FaultsOptions {
+    /// Also the faults that programs caused, and those whose cause is unclear
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    order: Order,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn faults(options: &FaultsOptions, site: &Site, out: &mut impl Write) -> Result<(), Error> {
+    let FaultsOptions { all, selection, order, format } = options;
+    let mut faults = Faults::new(*all);
+    order.apply(faults.table())?;
+    selection.each(site, Whose::Everyones, |job| faults.add(&job))?;
+    let if_empty = format!("No such fault was recorded {}.", selection.period());
+    Ok(format.print(&order.apply(faults.table())?, &if_empty, &site.zone, out)?)
+}
+
+#[derive(Args)]
+pub struct SummaryOptions {
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn summary(options: &SummaryOptions, site: &Site, out: &mut impl Write) -> Result<(), Error> {
+    let mut summary = Summary::new(site.zone.clone());
+    options.selection.each(site, Whose::Everyones, |job| summary.add(&job, &site.config.advice))?;
+    print_summary(
+        &summary,
+        &["by_status", "by_verdict", "by_day", "mig"],
+        options.format,
+        site,
+        out,
+    )
+}
+
+/// People get the headline and the sections named in `shown`. JSON and CSV have every section.
+pub fn print_summary(
+    summary: &Summary,
+    shown: &[&str],
+    format: Format,
+    site: &Site,
+    out: &mut impl Write,
+) -> Result<(), Error> {
+    let sections = summary.sections();
+    if format.json {
+        let mut object = serde_json::Map::new();
+        object.extend(sections.iter().map(|it| (it.key.to_owned(), serde_json::json!(it.table))));
+        output::json(&object, out)?;
+    } else if format.csv {
+        let mut all = Table { columns: sections[0].table.columns.clone(), ..Table::default() };
+        all.columns.insert(0, Column { key: "section", heading: "", rank: 0 });
+        for section in sections {
+            let named = |row| [vec![Cell::text(Some(section.key))], row].concat();
+            all.rows.extend(section.table.rows.into_iter().map(named));
+        }
+        output::csv(&all, &site.zone, out)?;
+    } else {
+        let terminal = Terminal::of_stdout();
+        summary
+            .headline()
+            .iter()
+            .try_for_each(|line| writeln!(out, "{}", terminal.wrap(line, 0)))?;
+        for section in
+            sections.iter().filter(|it| shown.contains(&it.key) && !it.table.rows.is_empty())
+        {
+            writeln!(out)?;
+            terminal.print(&section.table, &site.zone, out)?;
+        }
+    }
+    Ok(())
+}

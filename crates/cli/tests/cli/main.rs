@@ -1,0 +1,89 @@
+//! The command on saved dumps. The scenarios run it on a real Slurm.
+
+mod frozen;
+mod output;
+mod pages;
+mod views;
+
+use std::io::Write;
+use std::process::{Command, Output, Stdio};
+
+use gpuacct_lab::story::{HEADER, START, Story};
+use serde_json::Value;
+
+const RATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rates.toml");
+
+fn command(words: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_gpuacct"));
+    command.env_clear().env("TZ", "UTC").args(words.split_whitespace()).args(["--config", RATES]);
+    command
+}
+
+fn feed(command: &mut Command, dump: &str) -> Output {
+    command
+        .args(["--from", "-"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    // It may stop before it has read anything.
+    let _ = child.stdin.take().unwrap().write_all(dump.as_bytes());
+    child.wait_with_output().unwrap()
+}
+
+#[track_caller]
+fn printed(words: &str, dump: &str) -> String {
+    let output = feed(&mut command(words), dump);
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[track_caller]
+fn json(words: &str, dump: &str) -> Value {
+    serde_json::from_str(&printed(&format!("{words} --json"), dump)).unwrap()
+}
+
+/// Those keys of each row, as one line of text.
+fn rows(table: &Value, keys: &[&str]) -> Vec<String> {
+    let row = |row: &Value| {
+        keys.iter().map(|&key| row[key].to_string().replace('"', "")).collect::<Vec<_>>().join(" ")
+    };
+    table.as_array().unwrap().iter().map(row).collect()
+}
+
+fn dump_of(stories: &[Story]) -> String {
+    stories.iter().fold(HEADER.to_owned(), |dump, story| dump + &story.row(&story.json()))
+}
+
+/// Ten-hour jobs of every kind, so that the sums can be checked in the head.
+fn site() -> String {
+    let story = |id, user: &str, gpus: &[&[Option<u64>]], change: fn(&mut Story)| {
+        let mut story = Story::with(|it| {
+            (it.id, it.user, it.secs, it.limit_secs) = (id, user.to_owned(), 36_000, 40_000);
+            it.gpus = gpus.iter().map(|node| node.to_vec()).collect();
+        });
+        change(&mut story);
+        story
+    };
+    let cscs = r#"{"gpusecs":9000,"maxgpusecs":9000,"maxmem":1048576,"summem":1048576}"#;
+    let jobstats = r#"{"nodes":{"n1":{"gpu_utilization":{"0":40},"gpu_used_memory":{"0":1},"gpu_total_memory":{"0":85899345920}}},"total_time":36000,"gpus":1}"#;
+    dump_of(&[
+        story(1, "alice", &[&[Some(90)]], |it| it.labels = vec![("exp".into(), "a".into())]),
+        story(2, "bob", &[&[Some(50), None], &[None, None]], |it| {
+            (it.account, it.program) = ("bio".into(), "gmx")
+        }),
+        story(3, "bob", &[&[Some(10)]], |it| {
+            (it.gpu_mib, it.first_node, it.start) = (4096, 2, START + 12 * 3600);
+            it.labels = vec![("exp".into(), "b".into()), ("run".into(), "2".into())];
+        }),
+        story(4, "carol", &[&[Some(80)]], |it| {
+            (it.xids, it.state, it.first_node) = (vec![79, 13], "FAILED", 3)
+        }),
+        story(5, "carol", &[&[None]], |it| (it.secs, it.name) = (180, "short".into())),
+        story(6, "alice", &[&[]], |_| {}),
+    ]) + &story(7, "dave", &[&[None; 4]], |_| {}).row("")
+        + &story(8, "dave", &[&[None]], |_| {}).row("another tool's")
+        + &story(9, "erin", &[&[None]], |_| {}).row(cscs)
+        + &story(10, "erin", &[&[None]], |_| {})
+            .row(&format!("JS1:{}", gpuacct_record::packing::pack(jobstats)))
+}

@@ -1,0 +1,184 @@
+//! The pages, in headless Chromium. Screenshots of them are left in target/tmp.
+
+use std::path::{Path, PathBuf};
+
+use gpuacct_lab::browser::Browser;
+use gpuacct_lab::story::{Story, week};
+use gpuacct_lab::until;
+use gpuacct_record::packing::unpack;
+
+use crate::{dump_of, printed, site};
+
+const MARKUP: &str = "</script><img src=x onerror=document.title='ran'><!--";
+
+fn page(name: &str, words: &str, dump: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.html"));
+    printed(&format!("html {words} -o {}", path.display()), dump);
+    path
+}
+
+/// In each theme and at each width it loads nothing, complains of nothing and fits the screen.
+fn look_at(browser: &Browser, page: &Path) {
+    let mut backgrounds = Vec::new();
+    for (width, scheme) in [(360, "light"), (1200, "dark"), (1200, "light")] {
+        browser.look_as(width, scheme);
+        browser.open(page);
+        browser.screenshot(&page.with_extension(format!("{scheme}-{width}.png")));
+        assert_eq!(browser.eval("document.documentElement.scrollWidth"), width);
+        assert_eq!(browser.eval("performance.getEntriesByType('resource').length"), 0);
+        assert_eq!(browser.complaints(), [(); 0].map(serde_json::Value::from));
+        let text =
+            browser.eval("all('main').map(it => it.textContent + it.innerHTML).join()").to_string();
+        assert!(
+            !["NaN", "undefined", "null", "[object"].iter().any(|word| text.contains(word)),
+            "{text}"
+        );
+        backgrounds.push(browser.eval("getComputedStyle(document.body).backgroundColor"));
+    }
+    assert_ne!(backgrounds[1], backgrounds[2]);
+}
+
+#[test]
+fn a_jobs_page_has_verdict_findings_charts_tables_and_cost() {
+    let story = Story::with(|it| {
+        it.gpus = vec![
+            vec![Some(92), Some(88), Some(41), Some(90)],
+            vec![Some(85), Some(91), None, None],
+        ];
+        (it.idle_start_secs, it.cores, it.xids, it.idle_tail_secs) = (2400, 32, vec![31], 600);
+    });
+    let browser = Browser::start();
+    look_at(&browser, &page("job", "4242", &dump_of(&[story])));
+    assert_eq!(browser.texts(".verdict p")[0], "Wasteful: 12.8 of 22.2 GPU-hours went unused.");
+    assert_eq!(browser.texts("code")[0], "#SBATCH --nodes=2 --gres=gpu:3");
+    assert_eq!(
+        browser.texts("h2"),
+        [
+            "What to change",
+            "Notes",
+            "Each GPU over time",
+            "Utilisation",
+            "GPU memory",
+            "Power",
+            "Pipes",
+            "Cost",
+            "Nodes",
+            "GPUs"
+        ]
+    );
+    let heat_map = "svg[aria-label*='each GPU']";
+    assert_eq!(
+        browser.texts(&format!("{heat_map} > text"))[..9].join(","),
+        "n1 GPU 0,n1 GPU 1,n1 GPU 2,n1 GPU 3,n2 GPU 0,n2 GPU 1,n2 GPU 2,n2 GPU 3,Mean of all"
+    );
+    assert!(browser.texts(&format!("{heat_map} title")).iter().any(|it| it.ends_with(": 41 %")));
+    assert_eq!(
+        browser.texts("svg[aria-label=Power] path.fault title"),
+        ["Application fault: Xid 31 on n2 GPU 0 at 2027-01-15T10:05:00"]
+    );
+    assert!(browser.texts("tr").contains(&"Cloud equivalent\t88.89 EUR".to_owned()));
+    assert_eq!(browser.texts(".ranking > div")[6..9], ["Tensor cores", "", "26 %"]);
+}
+
+#[test]
+fn unknown_is_hatched_and_zero_is_not() {
+    let browser = Browser::start();
+    let marks = |id: &str| {
+        look_at(&browser, &page(&format!("job-{id}"), id, &site()));
+        let count = |selector| {
+            browser.eval(&format!("all(`svg[aria-label*='each GPU'] {selector}`).length"))
+        };
+        (browser.texts(".big")[0].clone(), count("rect.unmeasured"), count("rect[fill]"))
+    };
+    assert_eq!(marks("5"), ("0 %".to_owned(), 0.into(), 1.into()));
+    assert_eq!(marks("7"), ("unknown".to_owned(), 1.into(), 0.into()));
+}
+
+#[test]
+fn the_review_has_every_chart_and_a_table_that_opens_each_job() {
+    let browser = Browser::start();
+    look_at(&browser, &page("review", "", &week(1200)));
+    assert_eq!(
+        browser.texts("h2"),
+        [
+            "Allocated and used, by day",
+            "The spread of efficiency",
+            "Top users",
+            "Top accounts",
+            "GPU time by program",
+            "MIG candidates",
+            "Hardware faults by node",
+            "Jobs on nodes",
+            "Jobs with GPUs"
+        ]
+    );
+    browser.type_into("input", "101199");
+    browser.click("#jobs a");
+    until("a job of the last pack to open", || {
+        browser.texts("#job h1").concat().starts_with("Job 101199")
+    });
+
+    browser.open(&page("site", "", &site()));
+    assert_eq!(browser.texts(".big")[..4], ["140", "60.6", "33 %", "64 %"]);
+    assert_eq!(
+        browser.texts("svg[aria-label*=day] title"),
+        ["2027-01-15: 28.9 busy, 55.2 idle, 50 unmeasured", "2027-01-16: 0.6 busy, 5.4 idle"]
+    );
+    let ids = || browser.texts("#jobs a").join(" ");
+    assert_eq!(ids(), "2 3 9 10 4 1 5 7 8");
+    browser.click("#jobs th:nth-child(8) button");
+    assert_eq!(ids(), "1 4 10 9 2 3 5 7 8");
+    browser.click("option[value=wasteful]");
+    browser.type_into("input", "BOB n2 exp");
+    assert_eq!(ids(), "3");
+    browser.click("#jobs a");
+    until("the job to open", || {
+        browser.texts("#job code").contains(&"#SBATCH --gres=gpu:1g.10gb:1".to_owned())
+    });
+    browser.click("#job > a");
+    until("the review to be back", || browser.eval("all('#review')[0].hidden") == false);
+    // The middle of the chart is on n2, late in the day, where job 3 ran.
+    browser.eval("all('canvas')[0].dispatchEvent(new MouseEvent('click', {clientX: all('canvas')[0].getBoundingClientRect().right - 20, clientY: all('canvas')[0].getBoundingClientRect().top + 50}))");
+    assert_eq!(browser.eval("location.hash"), "#job-2");
+    assert!(browser.complaints().is_empty());
+}
+
+#[test]
+fn users_text_stays_text() {
+    let story = Story::with(|it| {
+        (it.name, it.user, it.account) = (MARKUP.into(), MARKUP.into(), MARKUP.into());
+        (it.labels, it.program) = (vec![(MARKUP.into(), MARKUP.into())], MARKUP);
+    });
+    let browser = Browser::start();
+    for (name, words) in [("markup-review", ""), ("markup-job", "4242")] {
+        look_at(&browser, &page(name, words, &dump_of(std::slice::from_ref(&story))));
+        assert!(browser.texts("bdi")[0] == MARKUP && browser.texts("img").is_empty());
+    }
+}
+
+#[test]
+fn an_anonymous_page_has_no_name_anywhere_in_its_file() {
+    let story = Story::with(|it| {
+        (it.id, it.name, it.first_node, it.missing_nodes) = (987_654, "secret".into(), 7771, 1);
+        (it.gpus, it.labels) =
+            (vec![vec![Some(10), Some(90)]; 3], vec![("tag".into(), "private".into())]);
+    });
+    let faulty = Story { missing_nodes: 0, xids: vec![79], ..story.clone() };
+    let dump = dump_of(&[story, faulty]);
+    let names =
+        ["987654", "secret", "alice", "physics", "alps", "python3", "private", "n777", "GPU-0000"];
+    for words in ["-u alice", "987654"] {
+        let contents = |more: &str| {
+            let text = printed(&format!("html {words} {more}"), &dump);
+            let packs = text.split("<script type=\"text/plain\">").skip(1);
+            let packs: String =
+                packs.map(|it| unpack(it.split('<').next().unwrap()).unwrap()).collect();
+            names.map(|name| text.contains(name) || packs.contains(name))
+        };
+        assert_eq!(contents("")[..8], [true; 8]);
+        assert_eq!(contents("--anonymize"), [false; 9], "{names:?}");
+    }
+    let browser = Browser::start();
+    look_at(&browser, &page("anonymous", "--anonymize", &site()));
+    assert_eq!(browser.texts(".big")[..4], ["140", "60.6", "33 %", "64 %"]);
+}

@@ -1,0 +1,127 @@
+//! One attempt of a job as every view sees it: Slurm's facts, and a record from whichever tool.
+
+use serde::{Deserialize, Serialize};
+
+use crate::record::name_in_json;
+use crate::{Details, FORMAT_VERSION, Job, Record, Status, comment};
+
+/// What Slurm's accounting adds to a [`Job`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Booking {
+    /// As sacct prints it, such as `123_4` or `123+1`.
+    pub id: Option<String>,
+    /// Its first word, such as `CANCELLED`.
+    pub state: Option<String>,
+    pub nodes: Option<u64>,
+    pub node_list: Option<String>,
+    /// 0 also where Slurm's accounting doesn't count GPUs.
+    pub gpus: Option<u64>,
+    pub gpu_type: Option<String>,
+    pub cpus: Option<u64>,
+    pub mem_bytes: Option<u64>,
+    pub elapsed_secs: Option<u64>,
+}
+
+impl Booking {
+    /// The node list of a job that never ran.
+    pub const NO_NODES: &str = "None assigned";
+}
+
+/// Whose record the AdminComment holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Gpuacct,
+    Jobstats,
+    /// CSCS's four figures alone.
+    Cscs,
+    #[default]
+    None,
+    /// Another tool's, or jobstats' mark for "no data".
+    Foreign,
+    Unreadable,
+}
+
+impl Source {
+    pub fn name(self) -> String {
+        name_in_json(&self)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Run {
+    pub job: Job,
+    pub booking: Booking,
+    pub source: Source,
+    /// Without figures, its status is `unknown`, and it has only what Slurm allocated.
+    pub record: Record,
+}
+
+impl Run {
+    pub fn from_comment(job: Job, booking: Booking, admin_comment: &str) -> Self {
+        let mut run = Self { job, booking, ..Self::default() };
+        run.record = run.unmeasured();
+        let (source, record) = comment::read_any(admin_comment, &run);
+        Self { source, record: record.unwrap_or(run.record), ..run }
+    }
+
+    pub fn of_record(job: Job, booking: Booking, record: Record) -> Self {
+        Self { job, booking, source: Source::Gpuacct, record }
+    }
+
+    pub fn has_record(&self) -> bool {
+        matches!(self.source, Source::Gpuacct | Source::Jobstats | Source::Cscs)
+    }
+
+    pub fn id(&self) -> String {
+        self.booking.id.clone().unwrap_or_else(|| self.job.label())
+    }
+
+    pub fn is_in_state(&self, state: &str) -> bool {
+        self.booking.state.as_deref() == Some(state)
+    }
+
+    pub fn elapsed_secs(&self) -> Option<u64> {
+        let between = |start: Option<i64>, end: Option<i64>| {
+            start.zip(end).map(|(start, end)| end.saturating_sub(start).max(0) as u64)
+        };
+        let details = &self.record.gpuacct;
+        (between(self.job.start, self.job.end).or(self.booking.elapsed_secs))
+            .or(between(details.start, details.end))
+    }
+
+    /// The time that a GPU's figures are shares of: from prolog to epilog, where that is known.
+    pub fn watched_ms(&self) -> Option<u64> {
+        let details = &self.record.gpuacct;
+        let allocated_ms = details.allocsecs.map(|secs| secs.saturating_mul(1000));
+        let each_ms = allocated_ms.zip(details.gpus).and_then(|(ms, gpus)| ms.checked_div(gpus));
+        each_ms.or(self.elapsed_secs().map(|secs| secs.saturating_mul(1000)))
+    }
+
+    /// False for a job that is waiting, or was cancelled while it did.
+    pub fn has_started(&self) -> bool {
+        let no_nodes = self.booking.node_list.as_deref() == Some(Booking::NO_NODES);
+        self.has_record() || !(no_nodes || self.is_in_state("PENDING"))
+    }
+
+    /// False only where the record, or else Slurm's count, says that it had none.
+    pub fn may_have_gpus(&self) -> bool {
+        match self.has_record() {
+            true => self.record.gpuacct.status != Status::NoGpu,
+            false => self.has_started() && self.booking.gpus != Some(0),
+        }
+    }
+
+    fn unmeasured(&self) -> Record {
+        let gpus = self.booking.gpus.filter(|&gpus| gpus > 0);
+        let gpuacct = Details {
+            v: FORMAT_VERSION,
+            nodes: self.booking.nodes.unwrap_or_default(),
+            gpus,
+            allocsecs: gpus.zip(self.elapsed_secs()).map(|(gpus, secs)| gpus.saturating_mul(secs)),
+            ..Details::default()
+        };
+        Record { gpuacct, ..Record::default() }
+    }
+}

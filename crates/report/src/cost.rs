@@ -1,0 +1,79 @@
+//! What a job cost, at the site's rates.
+
+use gpuacct_config::{ByModel, Rates};
+use gpuacct_record::Run;
+use serde::Serialize;
+
+use crate::GpuTime;
+use crate::format::{amount, or_unknown};
+
+const JOULES_PER_KWH: f64 = 3.6e6;
+
+/// Each is absent without its rate or its figure.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Cost {
+    pub kwh: Option<f64>,
+    pub co2_grams: Option<f64>,
+    pub electricity: Option<f64>,
+    pub cooling: Option<f64>,
+    pub hardware: Option<f64>,
+    /// What a cloud would charge instead.
+    pub cloud: Option<f64>,
+}
+
+impl Cost {
+    pub fn of(run: &Run, rates: &Rates) -> Self {
+        let details = &run.record.gpuacct;
+        let kwh = details.energy.map(|energy| energy.joules as f64 / JOULES_PER_KWH);
+        let times = |figure: Option<f64>, rate: Option<f64>| Some(figure? * rate?);
+        let electricity = times(kwh, rates.electricity_per_kwh);
+        let allocated = GpuTime::of(run).allocated.filter(|_| run.may_have_gpus());
+        let hours = allocated.map(|secs| secs as f64 / 3600.0);
+        Self {
+            kwh,
+            co2_grams: times(kwh, rates.co2_grams_per_kwh),
+            electricity,
+            cooling: times(electricity, rates.cooling_pct.map(|pct| pct / 100.0)),
+            hardware: times(hours, mean_rate(run, &rates.hardware_per_gpu_hour)),
+            cloud: times(hours, mean_rate(run, &rates.cloud_per_gpu_hour)),
+        }
+    }
+
+    /// The site's own costs, as far as they are known.
+    pub fn total(&self) -> Option<f64> {
+        [self.electricity, self.cooling, self.hardware].into_iter().flatten().reduce(|a, b| a + b)
+    }
+
+    /// Headings and cells for the rates that the site has set. Empty where it has set none.
+    pub fn cells(&self, rates: &Rates) -> Vec<(&'static str, String)> {
+        let money = |amount: Option<f64>| amount.map(|it| money(it, &rates.currency));
+        let co2 = self.co2_grams.map(|grams| match grams {
+            ..1000.0 => format!("{} g", amount(grams)),
+            _ => format!("{} kg", amount(grams / 1000.0)),
+        });
+        let priced = [
+            ("CO2", rates.co2_grams_per_kwh.is_some(), co2),
+            ("Electricity", rates.electricity_per_kwh.is_some(), money(self.electricity)),
+            ("Cooling", rates.cooling_pct.is_some(), money(self.cooling)),
+            ("Hardware", !rates.hardware_per_gpu_hour.0.is_empty(), money(self.hardware)),
+            ("Cloud equivalent", !rates.cloud_per_gpu_hour.0.is_empty(), money(self.cloud)),
+        ];
+        let any = priced.iter().any(|(_, is_set, _)| *is_set);
+        let energy = ("Energy used", any, self.kwh.map(|kwh| format!("{} kWh", amount(kwh))));
+        let cells = [energy].into_iter().chain(priced).filter(|(_, is_set, _)| *is_set);
+        cells.map(|(heading, _, cell)| (heading, or_unknown(cell))).collect()
+    }
+}
+
+fn money(sum: f64, currency: &str) -> String {
+    format!("{} {currency}", amount(sum)).trim_end().to_owned()
+}
+
+fn mean_rate(run: &Run, rates: &ByModel) -> Option<f64> {
+    let by_slurm = run.booking.gpu_type.as_deref().unwrap_or_default();
+    let mut models = run.record.gpuacct.each_gpu().map(|(_, gpu)| gpu.model.as_deref());
+    let (sum, count) = models.try_fold((0.0, 0_u32), |(sum, count), model| {
+        Some((sum + rates.get(model.unwrap_or(by_slurm))?, count + 1))
+    })?;
+    if count == 0 { rates.get(by_slurm) } else { Some(sum / f64::from(count)) }
+}

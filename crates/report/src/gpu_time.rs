@@ -1,0 +1,46 @@
+//! Where a job's GPU time went. Every view takes it from here, so that they all agree.
+
+use gpuacct_record::units::percent;
+use gpuacct_record::{Run, Status};
+
+/// In GPU-seconds. Time that wasn't measured is never counted as wasted.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct GpuTime {
+    pub allocated: Option<u64>,
+    pub measured: Option<u64>,
+    /// While a process had the GPU open.
+    pub held: Option<u64>,
+    pub busy: Option<u64>,
+    /// Unknown on a shared GPU, whose idle time other jobs may have used.
+    pub wasted: Option<u64>,
+}
+
+impl GpuTime {
+    pub fn of(run: &Run) -> Self {
+        let (record, details) = (&run.record, &run.record.gpuacct);
+        // The record knows nothing of the nodes that didn't report.
+        let by_slurm = run.booking.gpus.filter(|&gpus| gpus > details.gpus.unwrap_or_default());
+        let by_slurm = by_slurm.filter(|_| details.reported < details.nodes);
+        let by_slurm = by_slurm.zip(run.elapsed_secs()).map(|(n, secs)| n.saturating_mul(secs));
+        let measured = record.gpusecs.and(details.measuredsecs.or(details.allocsecs));
+        let busy = record.gpusecs.map(|secs| secs.min(measured.unwrap_or(secs)));
+        let maybe_busy = busy.map(|it| it.saturating_add(details.unattributedsecs.unwrap_or(0)));
+        let wasted = measured.zip(maybe_busy).map(|(all, busy)| all.saturating_sub(busy));
+        Self {
+            allocated: details.allocsecs.max(by_slurm),
+            measured,
+            held: details.heldsecs,
+            busy,
+            wasted: wasted.filter(|_| details.status == Status::Unused || !shares_a_gpu(run)),
+        }
+    }
+
+    /// Of the measured time.
+    pub fn busy_pct(&self) -> Option<u64> {
+        percent(self.busy?, self.measured?)
+    }
+}
+
+pub fn shares_a_gpu(run: &Run) -> bool {
+    run.record.gpuacct.each_gpu().any(|(_, gpu)| gpu.shared)
+}

@@ -1,0 +1,56 @@
+//! The smallest MIG profile that would have held a job.
+
+use gpuacct_config::{Advice, MigProfile};
+use gpuacct_record::units::GIB;
+use gpuacct_record::{Gpu, Run, Status};
+
+use crate::GpuTime;
+use crate::gpu_time::shares_a_gpu;
+
+/// A profile's name rounds its memory up, so only its decimal gigabytes are counted on.
+const GIGABYTE: u64 = 1_000_000_000;
+const MIG_MODELS: [&str; 5] = ["A100", "A800", "H100", "H200", "B200"];
+/// By the GPU's memory in GiB: the gigabytes of 1g, the larger 1g, 2g and 3g.
+const SIZES: [(std::ops::Range<u64>, [u64; 4]); 5] = [
+    (39..41, [5, 10, 10, 20]),
+    (78..81, [10, 20, 20, 40]),
+    (92..97, [12, 24, 24, 47]),
+    (138..145, [18, 35, 35, 71]),
+    (175..190, [23, 45, 45, 90]),
+];
+
+/// A job that used one whole GPU of its own, and whose use is known.
+pub struct Candidate {
+    pub busy_pct: u64,
+    pub peak_bytes: u64,
+    /// `None` where it needs the whole GPU.
+    pub fits: Option<MigProfile>,
+}
+
+pub fn candidate(run: &Run, advice: &Advice) -> Option<Candidate> {
+    let details = &run.record.gpuacct;
+    let is_whole = crate::verdict::is_whole_if_samples_count(details);
+    if details.gpus != Some(1) || details.status != Status::Used || !is_whole || shares_a_gpu(run) {
+        return None;
+    }
+    let (_, gpu) = details.each_gpu().next().filter(|(_, gpu)| !gpu.is_mig())?;
+    let (busy_pct, peak_bytes) = (GpuTime::of(run).busy_pct()?, run.record.maxmem?);
+    let holds = |profile: &MigProfile| {
+        busy_pct < advice.mig_pct * profile.slices && peak_bytes < profile.gigabytes * GIGABYTE
+    };
+    let fits = profiles(gpu, advice)?.into_iter().filter(holds);
+    // A larger 1g takes as much of the GPU's memory as a 2g.
+    Some(Candidate { busy_pct, peak_bytes, fits: fits.min_by_key(|it| (it.gigabytes, it.slices)) })
+}
+
+fn profiles(gpu: &Gpu, advice: &Advice) -> Option<Vec<MigProfile>> {
+    if !advice.mig_profiles.is_empty() {
+        return Some(advice.mig_profiles.clone());
+    }
+    // jobstats' records name no model, and then the memory's size must do.
+    let has_mig = |model: &str| MIG_MODELS.iter().any(|name| model.contains(name));
+    let gib = gpu.total_bytes.filter(|_| gpu.model.as_deref().is_none_or(has_mig))? / GIB;
+    let (_, sizes) = SIZES.iter().find(|(range, _)| range.contains(&gib))?;
+    let profile = |(slices, &gigabytes)| MigProfile { slices, gigabytes };
+    Some([1, 1, 2, 3].into_iter().zip(sizes).map(profile).collect())
+}

@@ -1,0 +1,111 @@
+//! Bars, the timeline and the spread, in plain ASCII.
+
+use gpuacct_record::units::percent;
+use gpuacct_record::{Details, Run, Status};
+use serde::Serialize;
+
+use super::MAX_COLUMNS;
+use crate::GpuTime;
+use crate::format::{self, count};
+
+const WIDTH: usize = 48;
+/// With fewer, the table of nodes says it all.
+const GPUS_FOR_A_SPREAD: u64 = 9;
+
+#[derive(Serialize)]
+pub struct Bar {
+    pub name: &'static str,
+    pub pct: Option<u64>,
+    /// What it is a share of.
+    pub of: String,
+}
+
+pub fn bars(run: &Run) -> Vec<Bar> {
+    let details = &run.record.gpuacct;
+    let share = |part: Option<u64>, all: Option<u64>| Some(percent(part?, all?)?.min(100));
+    let memory = |name, peak: Option<u64>, all: Option<u64>| {
+        let of = peak.map(|peak| match all {
+            Some(all) => format!("{} of {}", format::size(peak), format::size(all)),
+            None => format::size(peak),
+        });
+        Bar {
+            name,
+            pct: share(peak, all),
+            of: of.map(|it| it + " at the peak").unwrap_or_default(),
+        }
+    };
+    let of = |number: Option<u64>, thing| number.map(|it| format!("of {}", count(it, thing)));
+    let gpu_memory = details.each_gpu().map(|(_, gpu)| gpu.total_bytes);
+    let gpu_memory = gpu_memory.reduce(|a, b| a?.checked_add(b?)).flatten();
+    // A large job's record has only some of its GPUs, which stand for the rest.
+    let gpu_memory = gpu_memory.zip(details.gpus).and_then(|(bytes, gpus)| {
+        (bytes.checked_div(details.each_gpu().count() as u64)?).checked_mul(gpus)
+    });
+    let gpu_bars = [
+        Bar {
+            name: "GPU busy",
+            pct: GpuTime::of(run).busy_pct(),
+            of: of(details.gpus, "GPU").unwrap_or_default(),
+        },
+        memory("GPU memory", run.record.summem, gpu_memory),
+    ];
+    let host_bars = [
+        Bar {
+            name: "CPU busy",
+            pct: share(details.cpusecs, details.coresecs),
+            of: of(run.booking.cpus, "core").unwrap_or_default(),
+        },
+        memory("Main memory", details.hostmem, run.booking.mem_bytes.or(details.hostmem_limit)),
+    ];
+    let gpu_bars = gpu_bars.into_iter().filter(|_| details.status != Status::NoGpu);
+    gpu_bars.chain(host_bars).collect()
+}
+
+pub fn lines(run: &Run) -> Vec<String> {
+    let bars = bars(run);
+    if bars.iter().all(|bar| bar.pct.is_none()) {
+        return Vec::new();
+    }
+    let details = &run.record.gpuacct;
+    let lines = bars.iter().map(bar).chain(timeline(details)).chain(spread(details));
+    lines.map(|line| format::ascii(line.trim_end(), MAX_COLUMNS)).collect()
+}
+
+fn bar(bar: &Bar) -> String {
+    let (picture, figure) = match bar.pct {
+        Some(pct) => {
+            let filled = (pct as usize * WIDTH).div_ceil(100);
+            ("#".repeat(filled) + &".".repeat(WIDTH - filled), format!("{pct:>3} %"))
+        }
+        None => (" ".repeat(WIDTH), "unknown".to_owned()),
+    };
+    format!("{:<13}[{picture}] {figure}  {}", bar.name, bar.of)
+}
+
+fn timeline(details: &Details) -> Option<String> {
+    let series = details.timeline.as_ref().filter(|it| !it.util_pct.is_empty())?;
+    let (start, end) = details.start.zip(details.end)?;
+    let mark = |column: usize| {
+        let since = end.abs_diff(start) as f64 * (column as f64 + 0.5) / WIDTH as f64;
+        match series.util_pct_at(start.saturating_add(since as i64)) {
+            None => '?',
+            Some(0) => '_',
+            Some(1..25) => '.',
+            Some(25..50) => ':',
+            Some(50..75) => '+',
+            Some(75..) => '#',
+        }
+    };
+    let picture: String = (0..WIDTH).map(mark).collect();
+    Some(format!("{:<13}[{picture}] _ idle  . <25 %  : <50  + <75  # more  ? none", "GPU timeline"))
+}
+
+fn spread(details: &Details) -> Option<String> {
+    let spread = details.spread.filter(|_| details.gpus >= Some(GPUS_FOR_A_SPREAD))?;
+    let fifth = |(nth, pair): (usize, &[u64])| {
+        let top = if nth == 4 { 100 } else { nth * 20 + 19 };
+        format!("{} at {}-{top} %", pair[0].saturating_add(pair[1]), nth * 20)
+    };
+    let fifths: Vec<_> = spread.chunks(2).enumerate().map(fifth).collect();
+    Some(format!("{:<13}{}", "GPUs by use", fifths.join(", ")))
+}

@@ -1,0 +1,102 @@
+//! The answer in a word. Nobody is called wasteful on partial data.
+
+use gpuacct_config::Advice;
+use gpuacct_record::units::percent;
+use gpuacct_record::{Details, Fault, Run, Source, Status};
+use jiff::tz::TimeZone;
+
+use crate::gpu_time::shares_a_gpu;
+use crate::{GpuTime, describe_fault, format};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Efficient,
+    Wasteful,
+    HardwareFault,
+    NotMeasurable,
+    NoGpu,
+}
+
+impl Verdict {
+    pub const ALL: [Self; 5] =
+        [Self::Efficient, Self::Wasteful, Self::HardwareFault, Self::NotMeasurable, Self::NoGpu];
+
+    pub fn of(run: &Run, advice: &Advice) -> Self {
+        let (details, time) = (&run.record.gpuacct, GpuTime::of(run));
+        let is_whole = is_whole_if_samples_count(details);
+        // What wasn't measured could only add to the busy time.
+        let of = if is_whole { time.measured } else { time.allocated };
+        let busy_pct = time.busy.zip(of).and_then(|(busy, all)| percent(busy, all));
+        let one_unused = details.used_gpus.zip(details.gpus).is_some_and(|(used, all)| used < all);
+        let is_busy = busy_pct >= Some(advice.efficient_pct) && details.reported >= details.nodes;
+        match details.status {
+            _ if hardware_failure(details).is_some() => Self::HardwareFault,
+            Status::NoGpu => Self::NoGpu,
+            Status::Unknown => Self::NotMeasurable,
+            Status::Used if is_busy && !one_unused => Self::Efficient,
+            _ if !is_whole => Self::NotMeasurable,
+            Status::Unused => Self::Wasteful,
+            Status::Used if time.wasted.and(busy_pct).is_some() => Self::Wasteful,
+            Status::Used => Self::NotMeasurable,
+        }
+    }
+
+    /// As in JSON and on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Efficient => "efficient",
+            Self::Wasteful => "wasteful",
+            Self::HardwareFault => "hardware_fault",
+            Self::NotMeasurable => "not_measurable",
+            Self::NoGpu => "no_gpu",
+        }
+    }
+
+    /// One line. `self` is the verdict on `run`.
+    pub fn sentence(self, run: &Run, zone: &TimeZone) -> String {
+        let time = GpuTime::of(run);
+        let of_all = |part: Option<u64>| {
+            let [part, all] =
+                [part, time.measured].map(|secs| format::or_unknown(secs.map(format::hours)));
+            format!("{part} of {all} GPU-hours")
+        };
+        match self {
+            Self::Efficient => format!("Efficient: {} did work.", of_all(time.busy)),
+            Self::Wasteful => format!("Wasteful: {} went unused.", of_all(time.wasted)),
+            Self::HardwareFault => {
+                let fault = hardware_failure(&run.record.gpuacct);
+                let what = fault.map(|fault| describe_fault(fault, zone));
+                format!("Hit by a hardware fault: {}.", what.unwrap_or_default())
+            }
+            Self::NotMeasurable => format!("Not measurable: {}.", why_not_measurable(run)),
+            Self::NoGpu => "No GPU: there is no GPU time to judge.".to_owned(),
+        }
+    }
+}
+
+fn hardware_failure(details: &Details) -> Option<&Fault> {
+    details.faults.iter().filter(|it| it.is_hardware_failure()).min_by_key(|fault| fault.time)
+}
+
+/// Samples can miss a short process, but they don't leave out a part of the job.
+pub fn is_whole_if_samples_count(details: &Details) -> bool {
+    let mut gaps = details.reasons.keys().filter(|reason| reason.makes_incomplete()).peekable();
+    details.complete || (gaps.peek().is_some() && gaps.all(|reason| reason.is_about_sampling()))
+}
+
+fn why_not_measurable(run: &Run) -> &'static str {
+    let mut reasons = run.record.gpuacct.reasons.keys();
+    match (run.source, reasons.find(|it| it.makes_incomplete() && !it.is_about_sampling())) {
+        (Source::None, _) if !run.has_started() => "the job has not run",
+        (Source::None, _) if run.is_in_state("RUNNING") || run.is_in_state("SUSPENDED") => {
+            "the job is still running, and its record comes at its end"
+        }
+        (Source::None, _) => "the job has no record",
+        (Source::Foreign, _) => "the job's AdminComment holds no GPU figures",
+        (Source::Unreadable, _) => "the job's record is damaged or cut short",
+        (_, Some(reason)) => reason.explanation(),
+        _ if shares_a_gpu(run) => "its GPU was shared, so the idle time is not the job's own",
+        _ if run.record.gpuacct.allocsecs == Some(0) => "the job was over in under a second",
+        _ => "the record doesn't say what was allocated",
+    }
+}

@@ -1,0 +1,368 @@
+//! Each finding has a job that triggers it, and a near miss that doesn't.
+
+use gpuacct_config::{Advice, Config, FINDINGS};
+use gpuacct_lab::story::Story;
+use gpuacct_record::Reason;
+use gpuacct_report::{Cost, GpuTime, MAX_COLUMNS, Verdict, findings, script};
+
+fn names(story: &Story, advice: &Advice) -> Vec<String> {
+    findings(&story.run(), advice).into_iter().map(|it| it.name).collect()
+}
+
+fn advice(toml: &str) -> Advice {
+    let (config, bad_keys) = Config::parse(toml).unwrap();
+    assert_eq!(bad_keys, []);
+    config.advice
+}
+
+fn with_script(story: &mut Story, text: &str) {
+    story.script = script::scan(
+        &format!("#!/bin/bash\n#SBATCH -N {}\n{text}\n", story.gpus.len()),
+        &[],
+        story.gpus.len() as u32,
+    );
+}
+
+/// The finding, the line to paste, and a job made of a figure: the one that triggers and the one that misses.
+type Case = (&'static str, &'static str, fn(&mut Story, u64), u64, u64);
+
+const CASES: &[Case] = &[
+    (
+        "unused_gpu",
+        "#SBATCH --gres=gpu:1",
+        |it, n| it.gpus = vec![vec![Some(90), (n > 0).then_some(90)]],
+        0,
+        1,
+    ),
+    ("unused_gpu", "#SBATCH --gres=none", |it, n| it.gpus = vec![vec![(n > 0).then_some(n)]], 0, 1),
+    (
+        "unused_gpu",
+        "#SBATCH --nodes=1 --gres=gpu:4",
+        |it, n| it.gpus = vec![vec![Some(90); 4], vec![(n > 0).then_some(90); 4]],
+        0,
+        1,
+    ),
+    (
+        "low_gpu_use",
+        "srun nsys profile --stats=true PROGRAM",
+        |it, n| it.gpus = vec![vec![Some(n)]],
+        24,
+        25,
+    ),
+    ("low_gpu_use", "#SBATCH --gres=gpu:2", |it, n| it.gpus = vec![vec![Some(n); 4]], 24, 25),
+    (
+        "mig_fits",
+        "#SBATCH --gres=gpu:1g.10gb:1",
+        |it, n| (it.gpus, it.gpu_mib) = (vec![vec![Some(n)]], 9536),
+        14,
+        15,
+    ),
+    (
+        "mig_fits",
+        "#SBATCH --gres=gpu:1g.20gb:1",
+        |it, n| (it.gpus, it.gpu_mib) = (vec![vec![Some(14)]], n),
+        9537,
+        38_147,
+    ),
+    (
+        "mig_fits",
+        "#SBATCH --gres=gpu:3g.40gb:1",
+        |it, n| (it.gpus, it.gpu_mib) = (vec![vec![Some(14)]], n),
+        38_146,
+        38_147,
+    ),
+    (
+        "slow_start",
+        "sbatch --dependency=afterok:$(sbatch --parsable prepare.sh) job.sh",
+        |it, n| it.idle_start_secs = n,
+        2000,
+        1900,
+    ),
+    (
+        "idle_tail",
+        "sbatch --dependency=afterok:$SLURM_JOB_ID finish.sh",
+        |it, n| it.idle_tail_secs = n,
+        2000,
+        1900,
+    ),
+    (
+        "straggler",
+        "#SBATCH --exclude=n2",
+        |it, n| it.gpus = vec![vec![Some(90); 4], vec![Some(90), Some(n), Some(90), Some(90)]],
+        65,
+        66,
+    ),
+    (
+        "starved_gpu",
+        "#SBATCH --cpus-per-gpu=16",
+        |it, n| (it.gpus, it.cpu_pct) = (vec![vec![Some(30)]], n),
+        90,
+        89,
+    ),
+    (
+        "starved_gpu",
+        "#SBATCH --cpus-per-gpu=16",
+        |it, n| (it.gpus, it.cpu_pct) = (vec![vec![Some(n)]], 99),
+        49,
+        50,
+    ),
+    ("throttled", "#SBATCH --exclude=n1", |it, n| it.hot_secs = n, 2000, 1900),
+    ("gpu_memory_full", "#SBATCH --gpus=2", |it, n| it.gpu_mib = 81_920 * n / 100, 95, 94),
+    (
+        "spread_thin",
+        "#SBATCH --nodes=1 --gres=gpu:4",
+        |it, n| (it.gpus, it.node_gpus) = (vec![vec![Some(90); 2]; 2], n),
+        4,
+        3,
+    ),
+    ("many_cores", "#SBATCH --cpus-per-gpu=11", |it, n| it.cores = n, 13, 12),
+    ("idle_cpu", "#SBATCH --cpus-per-gpu=5", |it, n| it.cpu_pct = n, 49, 50),
+    (
+        "serial",
+        "#SBATCH --nodes=1 --ntasks=1 --cpus-per-task=1",
+        |it, n| (it.gpus, it.cores, it.cpu_pct) = (vec![vec![]], 10, n),
+        11,
+        12,
+    ),
+    ("memory_over_asked", "#SBATCH --mem=11G", |it, n| it.peak_mib = n << 10, 9, 10),
+    (
+        "out_of_memory",
+        "#SBATCH --mem=150G",
+        |it, n| it.state = ["OUT_OF_MEMORY", "FAILED"][n as usize],
+        0,
+        1,
+    ),
+    ("time_over_asked", "#SBATCH --time=03:20:00", |it, n| it.limit_secs = n, 16_980, 16_680),
+    (
+        "time_over_asked",
+        "#SBATCH --time=03:20:00",
+        |it, n| (it.limit_secs, it.state) = (99_000, ["COMPLETED", "FAILED"][n as usize]),
+        0,
+        1,
+    ),
+    (
+        "time_limit_reached",
+        "#SBATCH --time=05:00:00",
+        |it, n| it.state = ["TIMEOUT", "CANCELLED"][n as usize],
+        0,
+        1,
+    ),
+    (
+        "sleep",
+        "#SBATCH --begin=now+1hour",
+        |it, n| {
+            with_script(
+                it,
+                ["make && sleep 600", "./train --sleep 6 # sleep 5\n# sleep 1\nsleep 0.1"]
+                    [n as usize],
+            )
+        },
+        0,
+        1,
+    ),
+    (
+        "sleep",
+        "#SBATCH --begin=now+1hour",
+        |it, n| {
+            it.gpus = vec![vec![Some(n)]];
+            with_script(it, "sleep 5");
+        },
+        94,
+        95,
+    ),
+    (
+        "no_srun",
+        "srun PROGRAM",
+        |it, n| {
+            (it.gpus, it.cpu_pct) = (vec![vec![Some(90); 4], vec![None; 4]], 1);
+            with_script(it, ["./train # srun", "srun ./train"][n as usize]);
+        },
+        0,
+        1,
+    ),
+    (
+        "no_srun",
+        "srun PROGRAM",
+        |it, n| {
+            (it.gpus, it.cpu_pct) = (vec![vec![Some(90); 4], vec![(n > 0).then_some(90); 4]], 1);
+            with_script(it, "./launch.sh");
+        },
+        0,
+        1,
+    ),
+    (
+        "cpu_gromacs",
+        "gmx mdrun -nb gpu",
+        |it, n| {
+            it.gpus = vec![vec![(n > 0).then_some(90)]];
+            with_script(it, "srun gmx_mpi mdrun -s in.tpr");
+        },
+        0,
+        1,
+    ),
+    (
+        "cpu_amber",
+        "pmemd.cuda",
+        |it, n| {
+            it.gpus = vec![vec![None]];
+            with_script(
+                it,
+                ["$AMBERHOME/bin/pmemd.MPI -O", "$AMBERHOME/bin/pmemd.cuda -O"][n as usize],
+            );
+        },
+        0,
+        1,
+    ),
+];
+
+#[test]
+fn a_job_that_went_well_has_none() {
+    assert_eq!(names(&Story::default(), &Advice::default()), [""; 0]);
+}
+
+#[test]
+fn each_has_a_trigger_and_a_near_miss_and_can_be_turned_off() {
+    for name in FINDINGS {
+        assert!(CASES.iter().any(|case| case.0 == name), "{name} has no case");
+    }
+    let mut printed = String::new();
+    for &(name, fix, make, trigger, miss) in CASES {
+        let [trigger, miss] = [trigger, miss].map(|figure| Story::with(|it| make(it, figure)));
+        let found = findings(&trigger.run(), &Advice::default());
+        let finding = found
+            .iter()
+            .find(|it| it.name == name)
+            .unwrap_or_else(|| panic!("no {name} in {found:?}"));
+        assert_eq!(finding.fix.as_deref(), Some(fix), "{name}");
+        assert!(
+            !names(&miss, &Advice::default()).contains(&name.into()),
+            "{name} on its near miss"
+        );
+        assert!(
+            !names(&trigger, &advice(&format!("advice.off = ['{name}']"))).contains(&name.into())
+        );
+        let lines = finding.lines("1. ");
+        assert!(
+            lines[0].ends_with(':') && lines[0].len() + 2 < MAX_COLUMNS,
+            "{lines:?} has no room to spare"
+        );
+        printed += &(lines.join("\n") + "\n");
+    }
+    insta::assert_snapshot!(printed);
+}
+
+#[test]
+fn the_three_costliest_come_in_order() {
+    let story = Story::with(|it| {
+        it.gpus = vec![vec![Some(90), Some(90), None, None]];
+        (it.idle_start_secs, it.idle_tail_secs, it.peak_mib, it.limit_secs) =
+            (2000, 3000, 100, 99_000);
+    });
+    assert_eq!(names(&story, &Advice::default()), ["unused_gpu", "idle_tail", "slow_start"]);
+    let fewer = advice("advice.off = ['idle_tail', 'slow_start']");
+    assert_eq!(names(&story, &fewer), ["unused_gpu", "memory_over_asked", "time_over_asked"]);
+}
+
+#[test]
+fn short_incomplete_and_faulted_jobs_get_none_and_their_waste_still_counts() {
+    let idle = |change: fn(&mut Story)| {
+        let mut story = Story::with(|it| it.gpus = vec![vec![Some(5); 4]; 2]);
+        change(&mut story);
+        let run = story.run();
+        let advice = Advice::default();
+        (!findings(&run, &advice).is_empty(), Verdict::of(&run, &advice), GpuTime::of(&run).wasted)
+    };
+    assert_eq!(idle(|it| it.secs = 300), (true, Verdict::Wasteful, Some(2280)));
+    assert_eq!(idle(|it| it.secs = 299), (false, Verdict::Wasteful, Some(2272)));
+    assert_eq!(idle(|it| it.missing_nodes = 1), (false, Verdict::NotMeasurable, Some(38_000)));
+    assert_eq!(
+        idle(|it| it.reasons = vec![Reason::BufferOverflow]),
+        (false, Verdict::NotMeasurable, Some(76_000))
+    );
+    assert_eq!(
+        idle(|it| it.reasons = vec![Reason::AccountingOff]),
+        (false, Verdict::Wasteful, Some(76_000))
+    );
+    assert_eq!(idle(|it| it.xids = vec![79]), (false, Verdict::HardwareFault, Some(76_000)));
+    assert_eq!(idle(|it| it.xids = vec![13]), (true, Verdict::Wasteful, Some(76_000)));
+
+    let sampled =
+        Story::with(|it| (it.gpus, it.reasons) = (vec![vec![None]], vec![Reason::AccountingOff]));
+    assert_eq!(names(&sampled, &advice("advice.trust_samples = true")), ["unused_gpu"]);
+}
+
+#[test]
+fn the_verdict_turns_at_the_sites_threshold_and_at_one_unused_gpu() {
+    let verdict = |gpus: &[Option<u64>], toml| {
+        Verdict::of(&Story::with(|it| it.gpus = vec![gpus.to_vec()]).run(), &advice(toml))
+    };
+    assert_eq!(verdict(&[Some(50)], ""), Verdict::Efficient);
+    assert_eq!(verdict(&[Some(49)], ""), Verdict::Wasteful);
+    assert_eq!(verdict(&[Some(49)], "advice.efficient_pct = 40"), Verdict::Efficient);
+    assert_eq!(verdict(&[Some(99), Some(99), Some(99), None], ""), Verdict::Wasteful);
+    assert_eq!(verdict(&[], ""), Verdict::NoGpu);
+}
+
+#[test]
+fn idle_time_on_a_shared_gpu_is_nobodys_waste() {
+    let mut run = Story::with(|it| (it.gpus, it.gpu_mib) = (vec![vec![Some(5)]], 100)).run();
+    run.record.gpuacct.per_node[0].per_gpu[0].shared = true;
+    assert_eq!(Verdict::of(&run, &Advice::default()), Verdict::NotMeasurable);
+    assert_eq!((GpuTime::of(&run).wasted, findings(&run, &Advice::default())), (None, vec![]));
+}
+
+#[test]
+fn a_site_sets_thresholds_profiles_links_and_patterns() {
+    let advice = advice(
+        "[advice]\nmig_pct = 30\nmig_profiles = ['2g.24gb']\noff = ['low_gpu_use']\n\
+         links = { mig_fits = 'https://example.org/mig', home = 'https://example.org/io' }\n\
+         [[advice.patterns]]\nname = 'home'\nregex = '/home/'\ntext = 'Home is slow.'\nfix = 'cd $SCRATCH'",
+    );
+    let story = Story::with(|it| {
+        (it.gpus, it.gpu_mib) = (vec![vec![Some(20)]], 20_000);
+        let text = "#!/bin/sh\n#SBATCH -o /home/a/out\n# not /home/ here\ncd /home/a\r\n";
+        it.script = script::scan(text, &advice.patterns, 1);
+    });
+    let lines: Vec<_> =
+        findings(&story.run(), &advice).iter().flat_map(|it| it.lines("")).collect();
+    assert_eq!(
+        lines,
+        [
+            "Advice: At 20 % busy and 19.5 GiB, a slice of a GPU would do:",
+            "#SBATCH --gres=gpu:2g.24gb:1",
+            "   See https://example.org/mig",
+            "Advice: Script lines 2, 4: Home is slow:",
+            "cd $SCRATCH",
+            "   See https://example.org/io",
+        ]
+    );
+}
+
+#[test]
+fn a_gpu_without_mig_gets_no_profile() {
+    let story = Story::with(|it| {
+        (it.gpus, it.gpu_mib, it.model) = (vec![vec![Some(5)]], 100, "NVIDIA L40S")
+    });
+    assert_eq!(names(&story, &Advice::default()), ["low_gpu_use"]);
+}
+
+#[test]
+fn costs_follow_the_sites_rates_and_there_are_none_without() {
+    let toml = "[cost]\ncurrency = 'CAD'\nelectricity_per_kwh = 0.04158\ncooling_pct = 25\nco2_grams_per_kwh = 0.5\n\
+                hardware_per_gpu_hour = 0.6\ncloud_per_gpu_hour = { h100 = 6, 'H100 80GB' = 9, other = 1 }";
+    let rates = Config::parse(toml).unwrap().0.rates;
+    let mut run = Story::with(|it| it.secs = 7200).run();
+    run.record.prefer_slurm_energy(62_280_000);
+    let cells = |run: &gpuacct_record::Run| {
+        Cost::of(run, &rates).cells(&rates).into_iter().map(|it| it.1).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        cells(&run),
+        ["17.30 kWh", "8.65 g", "0.72 CAD", "0.18 CAD", "1.20 CAD", "18.00 CAD"]
+    );
+    assert_eq!(Cost::of(&run, &Default::default()).cells(&Default::default()), []);
+
+    run.record.gpuacct.energy = None;
+    run.record.gpuacct.per_node[0].per_gpu[0].model = Some("Tesla T4".into());
+    assert_eq!(cells(&run), ["unknown", "unknown", "unknown", "unknown", "1.20 CAD", "2.00 CAD"]);
+}

@@ -1,0 +1,106 @@
+// One job's page. `crates/review/src/pages/job.rs` makes its data.
+
+const PIPES = [
+  ["sm_pct", "SMs active"], ["occupancy_pct", "Occupancy"], ["tensor_pct", "Tensor cores"], ["fp64_pct", "FP64"],
+  ["fp32_pct", "FP32"], ["fp16_pct", "FP16"], ["dram_pct", "Memory bandwidth"],
+];
+
+function showJobs(jobs) {
+  document.title = `Job ${jobs[0].id}`;
+  document.body.append(hatchPattern(), html("main", {}, jobs.map(jobSections)));
+}
+
+function jobSections(job) {
+  const nodes = [...job.nodes].sort((a, b) => byName(a.name, b.name));
+  const gpus = nodes.flatMap((node) => node.gpus.map((gpu) => ({ ...gpu, node: node.name })));
+  const hasGpus = job.verdict !== "no_gpu";
+  return [
+    jobHeader(job),
+    html("section", { class: `card verdict ${job.verdict}` }, job.verdictLines.map((line) => html("p", {}, line))),
+    job.findings.length > 0 && card("What to change", null, html("ol", {}, job.findings.map(finding))),
+    html("div", { class: "tiles" }, job.bars.map((bar) => tile(bar.name, percent(bar.pct), meter(bar.pct), html("p", { class: "soft" }, bar.of)))),
+    job.notes.length > 0 && card("Notes", null, html("ul", {}, job.notes.map((note) => html("li", {}, note)))),
+    hasGpus && job.start != null && job.end > job.start && timeCharts(job, gpus),
+    html("div", { class: "row" }, hasGpus && pipesCard(gpus), costCard(job)),
+    nodes.length > 0 && card("Nodes", keptNote(job, nodes.length, job.nodeCount, "nodes"), nodeTable(nodes)),
+    gpus.length > 0 && card("GPUs", keptNote(job, gpus.length, job.gpuCount, "GPUs"), gpuTable(gpus)),
+  ];
+}
+
+const keptNote = (job, kept, all, things) =>
+  job.truncated && kept < all ? `The record has room for ${kept} of the ${all} ${things}, the least busy first. The totals cover all.` : null;
+
+const facts = (pairs) =>
+  html("dl", { class: "facts" }, pairs.filter(([, value]) => value).map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))));
+
+function jobHeader(job) {
+  return html("header", {},
+    html("h1", {}, `Job ${job.id}`, job.name && [": ", html("bdi", {}, job.name)]),
+    facts([
+      ["User", job.user], ["Account", job.account], ["Cluster", job.cluster], ["Partition", job.partition], ["State", job.state],
+      ["Start", job.start != null && `${dateTime(job.start, job.zone)} ${job.zone.name}`], ["Elapsed", duration(job.elapsed)],
+      ["Time limit", job.limit], ["Labels", job.labels.join(", ")],
+    ]));
+}
+
+function finding({ serious, text, fix, link }) {
+  return html("li", {}, serious && html("strong", {}, "Serious: "), text, fix ? ":" : ".",
+    link && [" (", html("a", { href: link, rel: "noreferrer" }, "more"), ")"], fix && html("code", {}, fix));
+}
+
+function timeCharts(job, gpus) {
+  // A job that never opened a GPU has no timeline, and is known to have been idle throughout.
+  const use = (series, busy) => (!series && busy === 0 ? [{ from: job.start, to: job.end, value: 0 }] : steps(series, "util_pct", job));
+  const rows = gpus.map((gpu) => ({
+    name: `${gpu.node} GPU ${gpu.index}`,
+    steps: use(gpu.timeline ?? (job.gpuCount === 1 ? job.timeline : null), gpu.busy),
+    faults: job.faults.filter((fault) => fault.node === gpu.node && (fault.gpu ?? gpu.index) === gpu.index),
+  }));
+  const meanUse = use(job.timeline, job.bars[0].pct);
+  if (job.gpuCount !== 1 || rows.length === 0) rows.push({ name: "Mean of all", steps: meanUse, faults: job.faults });
+  const memory = steps(job.timeline, "mem_mib", job).map((step) => ({ ...step, value: step.value && step.value / 1024 }));
+  const chart = (title, unit, parts, top) => card(title, `In ${unit}, the mean for one GPU`, stepChart(job, title, unit, parts, top));
+  const isLarge = job.spread && gpus.length < job.gpuCount;
+  return [
+    card("Each GPU over time", keptNote(job, gpus.length, job.gpuCount, "GPUs"), heatMap(job, rows), rampLegend(job.faults.length > 0 && faultLegend())),
+    html("div", { class: "row" }, chart("Utilisation", "%", meanUse, 100), chart("GPU memory", "GiB", memory), chart("Power", "W", steps(job.timeline, "power_w", job))),
+    isLarge && card("All GPUs by use", "How many GPUs were how busy", spreadChart("GPUs by use", job.spread, "GPUs")),
+  ];
+}
+
+function pipesCard(gpus) {
+  const row = ([key, name]) => {
+    const values = gpus.map((gpu) => gpu.pipes?.[key]).filter((value) => value != null);
+    const mean = values.length > 0 ? Math.round(values.reduce((a, b) => a + b) / values.length) : null;
+    return [name, meter(mean), percent(mean)];
+  };
+  return card("Pipes", "What the GPUs worked on, as means over the job. GPUs before Hopper don't tell.", ranking(PIPES.map(row)));
+}
+
+function costCard(job) {
+  const cells = job.cost.length > 0 ? job.cost : [["Energy used", energy(job.kwh && job.kwh * 3.6e6)]];
+  const hint = job.cost.length > 0 ? "At the site's rates" : "The site has set no rates";
+  return card("Cost", hint, table([["What", (it) => it[0]], ["Amount", (it) => it[1], true]], cells));
+}
+
+const nodeTable = (nodes) => table([
+  ["Node", (it) => it.name],
+  ["GPUs", (it) => figure(it.gpuCount), true],
+  ["Usage while open", (it) => (it.gpuCount === 0 ? "" : percent(it.usage)), true],
+  ["GPU memory", (it) => (it.gpuCount === 0 ? "" : size(it.peak)), true],
+  ["CPU", (it) => percent(it.cpu), true],
+  ["Main memory", (it) => size(it.memory), true],
+  ["Programs", (it) => it.programs.join(", ")],
+], nodes);
+
+const gpuTable = (gpus) => table([
+  ["Node", (it) => it.node],
+  ["GPU", (it) => String(it.index), true],
+  ["Model", (it) => it.model ?? unknown()],
+  ["Busy", (it) => percent(it.busy), true],
+  ["Peak memory", (it) => size(it.peak), true],
+  ["Of", (it) => size(it.total), true],
+  ["Tensor", (it) => percent(it.pipes?.tensor_pct), true],
+  ["Throttled", (it) => percent(it.throttled), true],
+  ["Energy", (it) => energy(it.joules), true],
+], gpus);

@@ -1,0 +1,60 @@
+//! Replaces every name in a run, before any view sees it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use gpuacct_record::{Booking, Job, JobId, Run};
+use gpuacct_slurm::hostlist;
+
+/// Gives each name a number, in the order in which they come.
+#[derive(Default)]
+pub struct Anonymizer {
+    numbers: BTreeMap<&'static str, HashMap<String, usize>>,
+    jobs: u32,
+}
+
+impl Anonymizer {
+    fn alias(&mut self, kind: &'static str, name: &str) -> String {
+        let numbers = self.numbers.entry(kind).or_default();
+        let next = numbers.len() + 1;
+        format!("{kind}{}", numbers.entry(name.to_owned()).or_insert(next))
+    }
+
+    /// Ids go too, since sacct would turn them into names. Figures, times and GPU models stay.
+    pub fn apply(&mut self, Run { job, booking, source, mut record }: Run) -> Run {
+        self.jobs += 1;
+        let job = Job {
+            id: JobId(self.jobs),
+            array_task: None,
+            name: None,
+            cluster: self.alias("cluster", &job.cluster),
+            user: self.alias("user", &job.user),
+            account: job.account.map(|it| self.alias("account", &it)),
+            partition: job.partition.map(|it| self.alias("partition", &it)),
+            ..job
+        };
+        let nodes = booking.node_list.as_deref().and_then(|list| hostlist::expand(list).ok());
+        let nodes = nodes.map(|it| it.iter().map(|it| self.alias("node", it)).collect::<Vec<_>>());
+        let unnamed = booking.node_list.clone().filter(|list| list == Booking::NO_NODES);
+        let booking =
+            Booking { id: None, node_list: nodes.map(|it| it.join(",")).or(unnamed), ..booking };
+
+        let details = &mut record.gpuacct;
+        details.prior_comment = None;
+        details.labels.clear();
+        details.script.clear();
+        for node in &mut details.per_node {
+            node.programs = node.programs.iter().map(|it| self.alias("program", it)).collect();
+            for gpu in &mut node.per_gpu {
+                gpu.uuid = if gpu.is_mig() { "MIG-" } else { "" }.to_owned();
+                gpu.fabric = None;
+            }
+        }
+        let straggler = details.shape.iter_mut().filter_map(|shape| shape.straggler.as_mut());
+        let names = (details.per_node.iter_mut().map(|node| &mut node.name))
+            .chain(details.faults.iter_mut().map(|fault| &mut fault.node))
+            .chain(straggler.map(|it| &mut it.node))
+            .chain(&mut details.missing);
+        names.for_each(|name| *name = self.alias("node", name));
+        Run { job, booking, source, record }
+    }
+}

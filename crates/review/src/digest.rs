@@ -1,0 +1,113 @@
+//! A note for each user whose jobs wasted GPU time.
+
+use std::collections::BTreeMap;
+
+use gpuacct_config::Advice;
+use gpuacct_report::format::{self, ascii, count};
+use gpuacct_report::{Finding, Verdict, findings};
+
+use crate::Judged;
+use crate::table::{Cell, Field, Table};
+
+const JOBS_NAMED: usize = 5;
+
+struct Example {
+    wasted_secs: u64,
+    heading: String,
+    finding: Option<Finding>,
+}
+
+#[derive(Default)]
+struct User {
+    jobs: u64,
+    wasteful_jobs: u64,
+    wasted_secs: u64,
+    /// The worst first.
+    examples: Vec<(String, Example)>,
+}
+
+/// Only jobs with the verdict "wasteful" count, so nobody is blamed for a fault or on partial data.
+#[derive(Default)]
+pub struct Digest(BTreeMap<String, User>);
+
+pub struct Note {
+    pub user: String,
+    pub wasted_secs: u64,
+    pub subject: String,
+    /// Plain ASCII.
+    pub body: String,
+}
+
+impl Digest {
+    pub fn add(&mut self, job: &Judged, advice: &Advice) {
+        if !job.run.may_have_gpus() || job.run.job.user.is_empty() {
+            return;
+        }
+        let user = self.0.entry(job.run.job.user.clone()).or_default();
+        user.jobs += 1;
+        let Some(wasted_secs) = job.time.wasted.filter(|_| job.verdict == Verdict::Wasteful) else {
+            return;
+        };
+        user.wasteful_jobs += 1;
+        user.wasted_secs = user.wasted_secs.saturating_add(wasted_secs);
+        let rank = user.examples.partition_point(|(_, it)| it.wasted_secs >= wasted_secs);
+        if rank < JOBS_NAMED {
+            let name = job.run.job.name.as_ref().map(|it| format!(" \"{}\"", ascii(it, 30)));
+            let heading = format!(
+                "Job {}{} left {} GPU-hours unused.",
+                ascii(&job.run.id(), 24),
+                name.unwrap_or_default(),
+                format::hours(wasted_secs),
+            );
+            let finding = findings(&job.run, advice).into_iter().next();
+            user.examples.insert(rank, (job.run.id(), Example { wasted_secs, heading, finding }));
+            user.examples.truncate(JOBS_NAMED);
+        }
+    }
+
+    /// `period` is as in "in the last 7 days". The most wasteful user comes first.
+    pub fn notes(&self, least_secs: u64, period: &str) -> Vec<Note> {
+        let users =
+            self.0.iter().filter(|(_, it)| it.wasteful_jobs > 0 && it.wasted_secs >= least_secs);
+        let mut notes: Vec<_> = users.map(|(name, user)| note(name, user, period)).collect();
+        notes.sort_by_key(|note| std::cmp::Reverse(note.wasted_secs));
+        notes
+    }
+}
+
+fn note(name: &str, user: &User, period: &str) -> Note {
+    let (hours, period) = (format::hours(user.wasted_secs), ascii(period, 80));
+    let mut lines = vec![
+        format!("Hello {},", ascii(name, 64)),
+        String::new(),
+        format!(
+            "{} of your {} {period} left {hours} GPU-hours unused.",
+            user.wasteful_jobs,
+            count(user.jobs, "GPU job")
+        ),
+        "Other jobs could have had those GPUs, and yours start sooner when they ask for less."
+            .to_owned(),
+    ];
+    for (_, example) in &user.examples {
+        lines.extend([String::new(), example.heading.clone()]);
+        lines.extend(example.finding.iter().flat_map(|finding| finding.lines("")));
+    }
+    let worst = ascii(&user.examples[0].0, 24);
+    lines.extend([String::new(), format!("For a job's whole report, run: gpuacct show {worst}")]);
+    Note {
+        user: name.to_owned(),
+        wasted_secs: user.wasted_secs,
+        subject: format!("Your jobs left {hours} GPU-hours unused {period}"),
+        body: lines.join("\n") + "\n",
+    }
+}
+
+pub fn table(notes: &[Note]) -> Table {
+    const FIELDS: &[Field<Note>] = &[
+        ("user", "User", 0, |it| Cell::Text(it.user.clone())),
+        ("wasted_gpu_hours", "GPU-h\nwasted", 0, |it| Cell::hours(Some(it.wasted_secs as f64))),
+        ("subject", "Subject", 0, |it| Cell::Text(it.subject.clone())),
+        ("body", "Body", 0, |it| Cell::Text(it.body.clone())),
+    ];
+    Table::of(FIELDS, notes)
+}

@@ -1,0 +1,19 @@
+//! From many jobs to what staff read: rankings, summaries, notes to users, and pages. No I/O.
+//!
+//! Each view is fed one [`Judged`] job at a time. Only the list of jobs and the site's page grow
+//! with their number.
+#![forbid(unsafe_code)]
+
+mod anonymize;
+pub mod digest;
+pub mod faults;
+pub mod jobs;
+mod judged;
+pub mod pages;
+pub mod summary;
+pub mod table;
+pub mod top;
+mod totals;
+
+pub use anonymize::Anonymizer;
+pub use judged::{Judged, STATUSES};

@@ -1,0 +1,86 @@
+//! What `assets/job.js` draws.
+
+use gpuacct_config::Config;
+use gpuacct_record::units::percent;
+use gpuacct_record::{Fault, Gpu, Node};
+use gpuacct_report::{Report, bars, describe_fault, fault_label, findings};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
+
+use crate::Judged;
+
+pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
+    let (run, job, details) = (&judged.run, &judged.run.job, &judged.run.record.gpuacct);
+    let report = Report { run, config, zone };
+    let job_ms = run.watched_ms();
+    let gpu = |gpu: &Gpu| {
+        let throttled_ms = gpu.throttle_ms.as_ref().and_then(|by| by.power.max(by.thermal));
+        json!({
+            "index": gpu.index,
+            "model": gpu.model,
+            "busy": gpu.busy_pct(job_ms),
+            "peak": gpu.peak_bytes,
+            "total": gpu.total_bytes,
+            "joules": gpu.joules,
+            "throttled": throttled_ms.zip(job_ms).and_then(|(ms, all)| percent(ms, all)),
+            "pipes": gpu.pipes,
+            "timeline": gpu.timeline,
+        })
+    };
+    let node = |node: &Node| {
+        let host = node.host.clone().unwrap_or_default();
+        let core_ms = host.cores.zip(job_ms).map(|(cores, ms)| cores.saturating_mul(ms));
+        json!({
+            "name": node.name,
+            "gpuCount": node.gpus,
+            "usage": node.usage_pct(),
+            "peak": node.peak_bytes,
+            "cpu": host.cpu_ms.zip(core_ms).and_then(|(ms, all)| percent(ms, all)),
+            "memory": host.peak_bytes,
+            "programs": node.programs,
+            "gpus": node.per_gpu.iter().map(gpu).collect::<Vec<_>>(),
+        })
+    };
+    let fault = |fault: &Fault| {
+        let text = format!("{}: {}", fault_label(fault), describe_fault(fault, zone));
+        json!({"time": fault.time, "node": fault.node, "gpu": fault.gpu, "text": text})
+    };
+    let start = details.start.or(job.start);
+    json!({
+        "id": run.id(),
+        "name": job.name,
+        "cluster": job.cluster,
+        "user": job.user,
+        "account": job.account,
+        "partition": job.partition,
+        "state": run.booking.state,
+        "start": start,
+        "end": details.end.or(job.end),
+        "zone": zone_at(start, zone),
+        "elapsed": run.elapsed_secs(),
+        "limit": job.time_limit,
+        "labels": judged.labels().collect::<Vec<_>>(),
+        "verdict": judged.verdict.name(),
+        "verdictLines": report.verdict_lines(),
+        "findings": findings(run, &config.advice),
+        "notes": report.notes(),
+        "bars": bars(run),
+        "cost": judged.cost.cells(&config.rates),
+        "kwh": judged.cost.kwh,
+        "gpuCount": details.gpus,
+        "nodeCount": details.nodes,
+        "truncated": details.truncated,
+        "spread": details.spread,
+        "timeline": details.timeline,
+        "faults": details.faults.iter().map(fault).collect::<Vec<_>>(),
+        "nodes": details.per_node.iter().map(node).collect::<Vec<_>>(),
+    })
+}
+
+/// Pages show the cluster's time, as the report does, wherever they are opened.
+pub fn zone_at(epoch_secs: Option<i64>, zone: &TimeZone) -> Value {
+    let time = epoch_secs.and_then(|secs| Timestamp::from_second(secs).ok()).unwrap_or_default();
+    let info = zone.to_offset_info(time);
+    json!({"offset": info.offset().seconds(), "name": info.abbreviation()})
+}

@@ -1,0 +1,124 @@
+//! What `assets/site.js` draws.
+//!
+//! Each job has a short row, which the page reads as it opens. Its whole view is packed with its
+//! neighbours', and unpacked only when somebody opens one of them.
+
+use std::collections::HashMap;
+
+use gpuacct_config::Config;
+use gpuacct_record::packing::pack;
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
+
+use super::job::{view, zone_at};
+use crate::Judged;
+use crate::faults::Faults;
+use crate::summary::Summary;
+use crate::top::{By, Top};
+
+const VIEWS_IN_A_PACK: usize = 100;
+const TOP_ROWS: usize = 10;
+const FAULT_ROWS: usize = 200;
+
+pub struct SitePage<'a> {
+    config: &'a Config,
+    zone: TimeZone,
+    summary: Summary,
+    tops: [Top; 3],
+    faults: Faults,
+    node_numbers: HashMap<String, usize>,
+    rows: Vec<Value>,
+    unpacked: Vec<String>,
+    packs: Vec<String>,
+    last_start: Option<i64>,
+}
+
+impl<'a> SitePage<'a> {
+    pub fn new(config: &'a Config, zone: TimeZone) -> Self {
+        Self {
+            config,
+            summary: Summary::new(zone.clone()),
+            zone,
+            tops: [By::User, By::Account, By::Program].map(Top::new),
+            faults: Faults::new(false),
+            node_numbers: HashMap::new(),
+            rows: Vec::new(),
+            unpacked: Vec::new(),
+            packs: Vec::new(),
+            last_start: None,
+        }
+    }
+
+    pub fn add(&mut self, judged: &Judged) {
+        self.summary.add(judged, &self.config.advice);
+        if !judged.run.may_have_gpus() {
+            return;
+        }
+        self.tops.iter_mut().for_each(|top| top.add(judged));
+        self.faults.add(judged);
+        let (run, job) = (&judged.run, &judged.run.job);
+        let number = |name| {
+            let next = self.node_numbers.len();
+            *self.node_numbers.entry(name).or_insert(next)
+        };
+        let nodes: Vec<_> = judged.nodes().into_iter().map(number).collect();
+        let start = job.start.or(run.record.gpuacct.start);
+        self.last_start = self.last_start.max(start);
+        // The order is that of `jobFromRow`.
+        self.rows.push(json!([
+            run.id(),
+            job.name,
+            job.user,
+            job.account,
+            judged.labels().collect::<Vec<_>>().join(" "),
+            start,
+            run.elapsed_secs(),
+            run.record.gpuacct.gpus,
+            judged.time.busy_pct(),
+            judged.time.wasted,
+            judged.verdict.name(),
+            nodes,
+        ]));
+        self.unpacked.push(view(judged, self.config, &self.zone).to_string());
+        if self.unpacked.len() == VIEWS_IN_A_PACK {
+            self.pack();
+        }
+    }
+
+    fn pack(&mut self) {
+        self.packs.push(pack(&format!("[{}]", std::mem::take(&mut self.unpacked).join(","))));
+    }
+
+    pub fn finish(mut self, title: &str) -> String {
+        self.pack();
+        let mut nodes: Vec<_> = self.node_numbers.iter().collect();
+        nodes.sort_by_key(|(_, number)| **number);
+        let [users, accounts, programs] =
+            self.tops.each_ref().map(|top| top.table(&self.config.advice));
+        let top = |mut table: crate::table::Table, key| {
+            table.sort(key, false).expect("it is among the columns");
+            table.keep_first(TOP_ROWS);
+            table
+        };
+        let mut faults = self.faults.table();
+        faults.keep_first(FAULT_ROWS);
+        let mut data = json!({
+            "title": title,
+            "headline": self.summary.headline(),
+            "currency": self.config.rates.currency,
+            "zone": zone_at(self.last_start, &self.zone),
+            "users": top(users, "wasted_gpu_hours"),
+            "accounts": top(accounts, "wasted_gpu_hours"),
+            "programs": top(programs, "allocated_gpu_hours"),
+            "faultNotes": faults.notes,
+            "faults": faults,
+            "nodes": nodes.into_iter().map(|(name, _)| name).collect::<Vec<_>>(),
+            "viewsInAPack": VIEWS_IN_A_PACK,
+        });
+        data["jobs"] = Value::Array(self.rows);
+        for section in self.summary.sections() {
+            data[section.key] = json!(section.table);
+        }
+        super::page("showSite", &data, &self.packs)
+    }
+}

@@ -1,0 +1,147 @@
+//! Did the jobs use their GPUs, and how well?
+
+use std::collections::BTreeMap;
+
+use gpuacct_config::{Advice, MigProfile};
+use gpuacct_report::format::{self, count};
+use gpuacct_report::{Verdict, mig};
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
+use crate::table::{Cell, Field, Table};
+use crate::top::hide_empty;
+use crate::totals::{COST_FIELDS, GPU_FIELDS, Sum, Totals};
+use crate::{Judged, STATUSES};
+
+/// A longer job has a broken time.
+const MAX_DAYS_OF_A_JOB: usize = 400;
+
+pub struct Summary {
+    zone: TimeZone,
+    all: Totals,
+    by_status: [Totals; STATUSES.len()],
+    by_verdict: [Totals; Verdict::ALL.len()],
+    by_day: BTreeMap<Date, Totals>,
+    /// `None` is the whole GPU.
+    by_profile: BTreeMap<Option<MigProfile>, Totals>,
+    /// By the tenth of their GPU time that was busy.
+    by_use: [Totals; 10],
+    jobs_without_gpus: u64,
+}
+
+pub struct Section {
+    pub key: &'static str,
+    pub table: Table,
+}
+
+impl Summary {
+    pub fn new(zone: TimeZone) -> Self {
+        let tenth = |nth| format!("{}-{} %", nth * 10, if nth == 9 { 100 } else { nth * 10 + 9 });
+        Self {
+            zone,
+            all: Totals::named("all"),
+            by_status: STATUSES.map(Totals::named),
+            by_verdict: Verdict::ALL.map(|verdict| Totals::named(verdict.name())),
+            by_day: BTreeMap::new(),
+            by_profile: BTreeMap::new(),
+            by_use: std::array::from_fn(|nth| Totals::named(&tenth(nth))),
+            jobs_without_gpus: 0,
+        }
+    }
+
+    pub fn add(&mut self, job: &Judged, advice: &Advice) {
+        if !job.run.has_started() {
+            return;
+        }
+        let totals = Totals::of(job);
+        self.by_status
+            .iter_mut()
+            .filter(|it| it.name == job.status())
+            .for_each(|it| it.add(&totals));
+        if !job.run.may_have_gpus() {
+            self.jobs_without_gpus += 1;
+            return;
+        }
+        self.all.add(&totals);
+        self.by_verdict[job.verdict as usize].add(&totals);
+        if let Some(pct) = job.time.busy_pct() {
+            self.by_use[(pct as usize / 10).min(9)].add(&totals);
+        }
+        if let Some(candidate) = mig::candidate(&job.run, advice) {
+            let name = || candidate.fits.map_or("whole GPU".to_owned(), |it| it.to_string());
+            let sum =
+                self.by_profile.entry(candidate.fits).or_insert_with(|| Totals::named(&name()));
+            sum.add(&totals);
+        }
+        for (day, share) in self.days(job).unwrap_or_default() {
+            let sum = self.by_day.entry(day).or_insert_with(|| Totals::named(&day.to_string()));
+            sum.add(&totals.scaled(share));
+        }
+    }
+
+    /// Each day on which the job ran, with its share of the job's time.
+    fn days(&self, job: &Judged) -> Option<Vec<(Date, f64)>> {
+        let start = job.run.job.start.or(job.run.record.gpuacct.start)?;
+        let secs = i64::try_from(job.run.elapsed_secs()?).ok()?.max(1);
+        let (mut from, end, mut days) = (start, start.checked_add(secs)?, Vec::new());
+        while from < end && days.len() < MAX_DAYS_OF_A_JOB {
+            let day = self.zone.to_datetime(Timestamp::from_second(from).ok()?).date();
+            let midnight = self.zone.to_timestamp(day.tomorrow().ok()?.into()).ok()?.as_second();
+            days.push((day, (midnight.min(end) - from) as f64 / secs as f64));
+            from = midnight;
+        }
+        Some(days)
+    }
+
+    /// The answer, in sentences.
+    pub fn headline(&self) -> Vec<String> {
+        let all = &self.all;
+        let hours = |sum| all.get(sum).map(|secs| format::figure(secs / 3600.0));
+        let mut lines = vec![format!(
+            "{} with GPUs{}, and {} without.",
+            count(all.jobs, "job"),
+            hours(Sum::Allocated).map(|it| format!(" held {it} GPU-hours")).unwrap_or_default(),
+            self.jobs_without_gpus,
+        )];
+        let [used, unused, ..] = &self.by_status;
+        if all.jobs > 0 {
+            let rest = all.jobs - used.jobs - unused.jobs;
+            let (used, unused) = (used.jobs, unused.jobs);
+            lines.push(format!("Of those with GPUs, {used} used them, {unused} never did, and {rest} could not be measured."));
+        }
+        if let Some(pct) = all.pct(Sum::Busy, Sum::Measured) {
+            let wasted = hours(Sum::Wasted).map(|it| format!(", and {it} GPU-hours were wasted"));
+            lines.push(format!(
+                "In the {} % of the GPU time that was measured, the GPUs were {pct} % busy{}.",
+                format::or_unknown(all.measured_pct().map(|pct| pct.to_string())),
+                wasted.unwrap_or_default(),
+            ));
+        }
+        lines
+    }
+
+    pub fn sections(&self) -> Vec<Section> {
+        let section = |key, heading, rows: Vec<&Totals>| {
+            let name: Field<Totals> = ("name", heading, 0, |it| Cell::Text(it.name.clone()));
+            let mut table = Table::of(&[&[name], GPU_FIELDS, COST_FIELDS].concat(), rows);
+            hide_empty(&mut table, &["cost", "cloud_cost"]);
+            Section { key, table }
+        };
+        let is_met = |it: &&Totals| it.jobs > 0;
+        let mut profiles: Vec<_> = self.by_profile.iter().collect();
+        profiles.sort_by_key(|(profile, _)| profile.is_none());
+        vec![
+            section("total", "GPU jobs", vec![&self.all]),
+            section("by_status", "Status", self.by_status.iter().filter(is_met).collect()),
+            section("by_verdict", "Verdict", self.by_verdict.iter().filter(is_met).collect()),
+            section("by_use", "GPU use", self.by_use.iter().collect()),
+            section("by_day", "Day", self.by_day.values().collect()),
+            section(
+                "mig",
+                "One-GPU jobs\nthat would fit",
+                profiles.into_iter().map(|it| it.1).collect(),
+            ),
+        ]
+    }
+}

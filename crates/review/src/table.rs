@@ -1,0 +1,158 @@
+//! Rows of typed cells, which the command prints for a terminal, as JSON or as CSV.
+
+use std::cmp::Ordering;
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+#[derive(Clone, Copy)]
+pub struct Column {
+    /// Its name in JSON and CSV, and for `--sort`.
+    pub key: &'static str,
+    /// One line, or two.
+    pub heading: &'static str,
+    /// A narrow terminal loses the highest ranks first. 0 always stays, and [`DATA_ONLY`] never shows.
+    pub rank: u8,
+}
+
+pub const DATA_ONLY: u8 = u8::MAX;
+
+/// A column, and how to fill it from a `T`.
+pub type Field<T> = (&'static str, &'static str, u8, fn(&T) -> Cell);
+
+#[derive(Clone, Debug, PartialEq, PartialOrd)]
+pub enum Cell {
+    Unknown,
+    Text(String),
+    List(Vec<String>),
+    Count(u64),
+    Figure(f64),
+    Percent(u64),
+    Money(f64),
+    Bytes(u64),
+    /// In epoch seconds.
+    Time(i64),
+    Seconds(u64),
+}
+
+impl Cell {
+    pub fn of<T>(kind: fn(T) -> Self, value: Option<T>) -> Self {
+        value.map_or(Self::Unknown, kind)
+    }
+
+    /// Empty text is unknown.
+    pub fn text(text: Option<impl Into<String>>) -> Self {
+        Self::of(Self::Text, text.map(Into::into).filter(|text| !text.is_empty()))
+    }
+
+    pub fn hours(secs: Option<f64>) -> Self {
+        Self::of(Self::Figure, secs.map(|secs| secs / 3600.0))
+    }
+
+    pub fn is_number(&self) -> bool {
+        !matches!(self, Self::Unknown | Self::Text(_) | Self::List(_) | Self::Time(_))
+    }
+}
+
+impl Serialize for Cell {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Unknown => to.serialize_none(),
+            Self::Text(ref text) => to.serialize_str(text),
+            Self::List(ref texts) => texts.serialize(to),
+            Self::Count(n) | Self::Percent(n) | Self::Bytes(n) | Self::Seconds(n) => {
+                to.serialize_u64(n)
+            }
+            Self::Figure(value) | Self::Money(value) => {
+                to.serialize_f64((value * 1e6).round() / 1e6)
+            }
+            Self::Time(secs) => to.serialize_i64(secs),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Table {
+    pub columns: Vec<Column>,
+    pub rows: Vec<Vec<Cell>>,
+    /// What a reader should know of what the rows leave out.
+    pub notes: Vec<String>,
+}
+
+impl Table {
+    pub fn new<T>(fields: &[Field<T>]) -> Self {
+        let column = |&(key, heading, rank, _): &Field<T>| Column { key, heading, rank };
+        Self { columns: fields.iter().map(column).collect(), ..Self::default() }
+    }
+
+    pub fn of<'a, T: 'a>(fields: &[Field<T>], items: impl IntoIterator<Item = &'a T>) -> Self {
+        Self {
+            rows: items.into_iter().map(|item| row(fields, item)).collect(),
+            ..Self::new(fields)
+        }
+    }
+
+    /// Figures fall, and text and times rise, unless `reversed`. The unknown stays last.
+    /// `key` may be the start of a column's name.
+    pub fn sort(&mut self, key: &str, reversed: bool) -> Result<(), String> {
+        let place = self.place(key)?;
+        self.rows.sort_by(|a, b| match (&a[place], &b[place]) {
+            (Cell::Unknown, Cell::Unknown) => Ordering::Equal,
+            (Cell::Unknown, _) => Ordering::Greater,
+            (_, Cell::Unknown) => Ordering::Less,
+            (a, b) => {
+                let rising = a.partial_cmp(b).unwrap_or(Ordering::Equal);
+                if a.is_number() == reversed { rising } else { rising.reverse() }
+            }
+        });
+        // The column that gives the order must be in sight.
+        self.columns[place].rank = 0;
+        Ok(())
+    }
+
+    pub fn place(&self, key: &str) -> Result<usize, String> {
+        let keys = || self.columns.iter().map(|column| column.key);
+        let fitting: Vec<_> = keys().enumerate().filter(|(_, it)| it.starts_with(key)).collect();
+        match (fitting.iter().find(|(_, it)| *it == key), fitting.as_slice()) {
+            (Some(&(place, _)), _) | (None, &[(place, _)]) => Ok(place),
+            (None, []) => Err(format!("there is no column `{key}`; choose from {}", list(keys()))),
+            _ => Err(format!("`{key}` could be {}", list(fitting.iter().map(|it| it.1)))),
+        }
+    }
+
+    pub fn keep_first(&mut self, limit: usize) {
+        if self.rows.len() > limit {
+            self.notes.push(format!("Shown: {limit} of {} rows.", self.rows.len()));
+            self.rows.truncate(limit);
+        }
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = impl Serialize> {
+        self.rows.iter().map(|cells| Keyed(&self.columns, cells))
+    }
+}
+
+pub fn row<T>(fields: &[Field<T>], item: &T) -> Vec<Cell> {
+    fields.iter().map(|(.., cell)| cell(item)).collect()
+}
+
+fn list<'a>(keys: impl Iterator<Item = &'a str>) -> String {
+    keys.collect::<Vec<_>>().join(", ")
+}
+
+impl Serialize for Table {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(self.records())
+    }
+}
+
+struct Keyed<'a>(&'a [Column], &'a [Cell]);
+
+impl Serialize for Keyed<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut map = to.serialize_map(Some(self.0.len()))?;
+        for (column, cell) in self.0.iter().zip(self.1) {
+            map.serialize_entry(column.key, cell)?;
+        }
+        map.end()
+    }
+}

@@ -1,0 +1,165 @@
+//! Who or what wasted the most GPU-hours.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gpuacct_config::Advice;
+use gpuacct_record::Node;
+
+use crate::Judged;
+use crate::judged::{NONE, UNKNOWN};
+use crate::table::{Cell, Column, DATA_ONLY, Field, Table};
+use crate::totals::{COST_FIELDS, GPU_FIELDS, HOST_FIELDS, Sum, Totals};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum By {
+    User,
+    Account,
+    Partition,
+    Node,
+    Model,
+    Program,
+    Label,
+}
+
+pub const GROUPINGS: [(&str, &str, By); 7] = [
+    ("user", "User", By::User),
+    ("account", "Account", By::Account),
+    ("partition", "Partition", By::Partition),
+    ("node", "Node", By::Node),
+    ("model", "Model", By::Model),
+    ("program", "Program", By::Program),
+    ("label", "Label", By::Label),
+];
+
+pub struct Top {
+    by: By,
+    /// With the accounts that a user's jobs were charged to.
+    groups: BTreeMap<String, (Totals, BTreeSet<String>)>,
+    all: Totals,
+}
+
+impl Top {
+    pub fn new(by: By) -> Self {
+        Self { by, groups: BTreeMap::new(), all: Totals::default() }
+    }
+
+    pub fn add(&mut self, job: &Judged) {
+        if !job.run.may_have_gpus() {
+            return;
+        }
+        let (totals, facts) = (Totals::of(job), &job.run.job);
+        self.all.add(&totals);
+        let account = facts.account.as_ref().filter(|_| self.by == By::User);
+        let mut add = |name: Option<&str>, totals: &Totals| {
+            let name = name.filter(|name| !name.is_empty()).unwrap_or(UNKNOWN);
+            let new = || (Totals::named(name), BTreeSet::new());
+            let (sum, accounts) = self.groups.entry(name.to_owned()).or_insert_with(new);
+            sum.add(totals);
+            accounts.extend(account.filter(|it| !accounts.contains(*it)).cloned());
+        };
+        match self.by {
+            By::User => add(Some(&facts.user), &totals),
+            By::Account => add(facts.account.as_deref(), &totals),
+            By::Partition => add(facts.partition.as_deref(), &totals),
+            By::Model => add(job.model().as_deref(), &totals),
+            By::Program => add(job.program().as_deref(), &totals),
+            By::Label if job.run.record.gpuacct.labels.is_empty() => add(Some(NONE), &totals),
+            By::Label => job.labels().for_each(|label| add(Some(&label), &totals)),
+            By::Node => share_among_nodes(job, &totals, add),
+        }
+    }
+
+    pub fn table(&self, advice: &Advice) -> Table {
+        let &(key, heading, _) =
+            GROUPINGS.iter().find(|it| it.2 == self.by).expect("all are listed");
+        let name: Field<Totals> = (key, heading, 0, |it| Cell::Text(it.name.clone()));
+        let fields = [&[name], GPU_FIELDS, HOST_FIELDS, COST_FIELDS].concat();
+        let mut table = Table::of(&fields, self.groups.values().map(|(totals, _)| totals));
+        for (row, (totals, accounts)) in table.rows.iter_mut().zip(self.groups.values()) {
+            row.push(Cell::List(wasting(totals, advice)));
+            if self.by == By::User {
+                row.insert(1, Cell::List(accounts.iter().cloned().collect()));
+            }
+        }
+        table.columns.push(Column { key: "wasting", heading: "Wasting", rank: 4 });
+        if self.by == By::User {
+            table.columns.insert(1, Column { key: "accounts", heading: "Account", rank: 6 });
+        }
+        hide_empty(&mut table, &["accounts", "cost", "cloud_cost"]);
+        table.sort("wasted_gpu_hours", false).expect("it is among the columns");
+        let unmeasured = self.all.jobs - self.all.measured_jobs;
+        table.notes.extend((unmeasured > 0).then(|| {
+            format!("Not measured: {unmeasured} of {} jobs. Their time counts as allocated, never as wasted.", self.all.jobs)
+        }));
+        table
+    }
+}
+
+/// From the terminal, that is. JSON and CSV always have the same columns.
+pub(crate) fn hide_empty(table: &mut Table, keys: &[&str]) {
+    for (place, column) in table.columns.iter_mut().enumerate() {
+        let is_empty =
+            |row: &Vec<Cell>| row[place] == Cell::Unknown || row[place] == Cell::List(Vec::new());
+        if keys.contains(&column.key) && table.rows.iter().all(is_empty) {
+            column.rank = DATA_ONLY;
+        }
+    }
+}
+
+fn wasting(totals: &Totals, advice: &Advice) -> Vec<String> {
+    let used_pct = totals.pct(Sum::Wasted, Sum::Measured).map(|pct| 100_u64.saturating_sub(pct));
+    let shares = [
+        ("GPUs", used_pct, advice.efficient_pct),
+        ("cores", totals.pct(Sum::CpuSecs, Sum::CoreSecs), advice.idle_cpu_pct),
+        ("memory", totals.pct(Sum::MemoryPeak, Sum::MemoryAllocated), advice.low_memory_pct),
+    ];
+    let low = shares.into_iter().filter(|(_, pct, limit)| pct.is_some_and(|pct| pct < *limit));
+    low.map(|(thing, ..)| thing.to_owned()).collect()
+}
+
+/// A node that the record names gets its own GPU time. The others share the rest evenly.
+fn share_among_nodes(job: &Judged, totals: &Totals, mut add: impl FnMut(Option<&str>, &Totals)) {
+    const GPU_SUMS: [Sum; 5] = [Sum::Allocated, Sum::Measured, Sum::Held, Sum::Busy, Sum::Wasted];
+    let (mut others, details) = (job.nodes(), &job.run.record.gpuacct);
+    if others.is_empty() {
+        return add(None, totals);
+    }
+    let (even, mut rest) = (totals.scaled(1.0 / others.len() as f64), totals.clone());
+    let secs_each = details
+        .allocsecs
+        .zip(details.gpus)
+        .and_then(|(secs, gpus)| (gpus > 0).then(|| secs as f64 / gpus as f64));
+    for node in details.per_node.iter().filter(|node| others.remove(&node.name)) {
+        let mut own = even.clone();
+        for (sum, value) in GPU_SUMS.into_iter().zip(gpu_time(node, secs_each)) {
+            own.set(sum, totals.get(sum).and(value));
+            rest.set(sum, rest.get(sum).map(|rest| (rest - value.unwrap_or_default()).max(0.0)));
+        }
+        add(Some(&node.name), &own);
+    }
+    // A node that didn't report has only its allocation.
+    let mut share = even;
+    for (nth, sum) in GPU_SUMS.into_iter().enumerate() {
+        let rest =
+            rest.get(sum).filter(|_| nth == 0 || details.reported > details.per_node.len() as u64);
+        share.set(sum, rest.map(|rest| rest / others.len() as f64));
+    }
+    others.iter().for_each(|name| add(Some(name), &share));
+}
+
+/// Allocated, measured, held, busy and wasted.
+fn gpu_time(node: &Node, secs_each: Option<f64>) -> [Option<f64>; 5] {
+    let secs = |ms: u64| ms as f64 / 1000.0;
+    let allocated = node.gpus.zip(secs_each).map(|(gpus, secs)| gpus as f64 * secs);
+    let known = node.per_gpu.iter().filter(|gpu| gpu.busy_ms.is_some());
+    let measured = match node.per_gpu.is_empty() {
+        true => node.busy_ms.and(allocated),
+        false => {
+            known.filter_map(|gpu| gpu.measured_ms.map(secs).or(secs_each)).reduce(|a, b| a + b)
+        }
+    };
+    let held = node.per_gpu.iter().filter_map(|gpu| gpu.held_ms.map(secs)).reduce(|a, b| a + b);
+    let held = held.or(node.held_ms.zip(node.gpus).map(|(ms, gpus)| secs(ms) * gpus as f64));
+    let busy = node.busy_ms.map(secs);
+    [allocated, measured, held, busy, measured.zip(busy).map(|(all, busy)| (all - busy).max(0.0))]
+}

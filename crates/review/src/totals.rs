@@ -1,0 +1,128 @@
+//! Sums over jobs. A sum is unknown until some job knows its figure.
+
+use gpuacct_record::units::combine;
+
+use crate::Judged;
+use crate::table::{Cell, DATA_ONLY, Field};
+
+#[derive(Clone, Copy)]
+pub enum Sum {
+    /// In GPU-seconds, as are the next four.
+    Allocated,
+    Measured,
+    Held,
+    Busy,
+    Wasted,
+    CoreSecs,
+    CpuSecs,
+    /// Bytes × seconds, and those seconds.
+    MemoryAllocated,
+    MemoryPeak,
+    MemorySecs,
+    Kwh,
+    Co2Grams,
+    Cost,
+    CloudCost,
+}
+use Sum::*;
+
+#[derive(Clone, Default)]
+pub struct Totals {
+    pub name: String,
+    pub jobs: u64,
+    pub measured_jobs: u64,
+    sums: [Option<f64>; CloudCost as usize + 1],
+}
+
+impl Totals {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    pub fn of(job: &Judged) -> Self {
+        let (details, time, cost) = (&job.run.record.gpuacct, job.time, job.cost);
+        let secs = |secs: Option<u64>| secs.map(|secs| secs as f64);
+        let cpu = details.coresecs.zip(details.cpusecs);
+        let limit = job.run.booking.mem_bytes.or(details.hostmem_limit);
+        let memory = limit.zip(details.hostmem).zip(secs(job.run.elapsed_secs()));
+        let sums = [
+            secs(time.allocated),
+            secs(time.measured),
+            secs(time.held),
+            secs(time.busy),
+            secs(time.wasted),
+            secs(cpu.map(|(allocated, _)| allocated)),
+            secs(cpu.map(|(_, used)| used)),
+            memory.map(|((limit, _), secs)| limit as f64 * secs),
+            memory.map(|((_, peak), secs)| peak as f64 * secs),
+            memory.map(|(_, secs)| secs),
+            cost.kwh,
+            cost.co2_grams,
+            cost.total(),
+            cost.cloud,
+        ];
+        Self { name: String::new(), jobs: 1, measured_jobs: time.busy.is_some().into(), sums }
+    }
+
+    /// One job's share of its sums. It still counts as a job.
+    pub fn scaled(&self, share: f64) -> Self {
+        Self { sums: self.sums.map(|sum| sum.map(|sum| sum * share)), ..self.clone() }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.jobs += other.jobs;
+        self.measured_jobs += other.measured_jobs;
+        for (sum, more) in self.sums.iter_mut().zip(other.sums) {
+            *sum = combine(*sum, more, |a, b| a + b);
+        }
+    }
+
+    pub fn get(&self, sum: Sum) -> Option<f64> {
+        self.sums[sum as usize]
+    }
+
+    pub fn set(&mut self, sum: Sum, value: Option<f64>) {
+        self.sums[sum as usize] = value;
+    }
+
+    pub fn pct(&self, part: Sum, whole: Sum) -> Option<u64> {
+        let whole = self.get(whole).filter(|&whole| whole > 0.0)?;
+        Some((self.get(part)? / whole * 100.0).round() as u64)
+    }
+
+    /// That nothing was measured is itself known.
+    pub fn measured_pct(&self) -> Option<u64> {
+        self.pct(Measured, Allocated).or((self.get(Allocated) > Some(0.0)).then_some(0))
+    }
+
+    fn mean_bytes(&self, sum: Sum) -> Cell {
+        let secs = self.get(MemorySecs).filter(|&secs| secs > 0.0);
+        Cell::of(Cell::Bytes, self.get(sum).zip(secs).map(|(sum, secs)| (sum / secs) as u64))
+    }
+}
+
+pub const GPU_FIELDS: &[Field<Totals>] = &[
+    ("jobs", "Jobs", 2, |it| Cell::Count(it.jobs)),
+    ("measured_jobs", "Jobs\nmeasured", DATA_ONLY, |it| Cell::Count(it.measured_jobs)),
+    ("wasted_gpu_hours", "GPU-h\nwasted", 0, |it| Cell::hours(it.get(Wasted))),
+    ("allocated_gpu_hours", "GPU-h\nalloc", 0, |it| Cell::hours(it.get(Allocated))),
+    ("measured_gpu_hours", "GPU-h\nmeasured", DATA_ONLY, |it| Cell::hours(it.get(Measured))),
+    ("opened_gpu_hours", "GPU-h\nopened", 5, |it| Cell::hours(it.get(Held))),
+    ("busy_gpu_hours", "GPU-h\nbusy", 3, |it| Cell::hours(it.get(Busy))),
+    ("busy_pct", "Busy", 1, |it| Cell::of(Cell::Percent, it.pct(Busy, Measured))),
+    ("measured_pct", "Measured", 1, |it| Cell::of(Cell::Percent, it.measured_pct())),
+];
+
+pub const HOST_FIELDS: &[Field<Totals>] = &[
+    ("allocated_core_hours", "Core-h\nalloc", 7, |it| Cell::hours(it.get(CoreSecs))),
+    ("used_core_hours", "Core-h\nused", 7, |it| Cell::hours(it.get(CpuSecs))),
+    ("allocated_memory_bytes", "Memory\nalloc", 8, |it| it.mean_bytes(MemoryAllocated)),
+    ("peak_memory_bytes", "Memory\npeak", 8, |it| it.mean_bytes(MemoryPeak)),
+];
+
+pub const COST_FIELDS: &[Field<Totals>] = &[
+    ("cost", "Cost", 3, |it| Cell::of(Cell::Money, it.get(Cost))),
+    ("cloud_cost", "Cloud\ncost", 9, |it| Cell::of(Cell::Money, it.get(CloudCost))),
+    ("kwh", "kWh", DATA_ONLY, |it| Cell::of(Cell::Figure, it.get(Kwh))),
+    ("co2_grams", "CO2 g", DATA_ONLY, |it| Cell::of(Cell::Figure, it.get(Co2Grams))),
+];

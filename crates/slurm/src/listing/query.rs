@@ -1,0 +1,132 @@
+//! Which jobs to list. sacct gets the words as they were typed, and a dump is sifted the same way.
+
+use gpuacct_record::Run;
+use jiff::Zoned;
+
+use super::columns::{Column, Columns};
+use super::time;
+
+const STATES: [(&str, &str); 14] = [
+    ("BF", "BOOT_FAIL"),
+    ("CA", "CANCELLED"),
+    ("CD", "COMPLETED"),
+    ("DL", "DEADLINE"),
+    ("F", "FAILED"),
+    ("NF", "NODE_FAIL"),
+    ("OOM", "OUT_OF_MEMORY"),
+    ("PD", "PENDING"),
+    ("PR", "PREEMPTED"),
+    ("R", "RUNNING"),
+    ("RQ", "REQUEUED"),
+    ("RV", "REVOKED"),
+    ("S", "SUSPENDED"),
+    ("TO", "TIMEOUT"),
+];
+
+/// An empty list leaves nothing out.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub jobs: Vec<String>,
+    pub users: Vec<String>,
+    pub all_users: bool,
+    pub accounts: Vec<String>,
+    pub partitions: Vec<String>,
+    pub states: Vec<String>,
+    pub clusters: Vec<String>,
+    pub start: Option<String>,
+    pub end: Option<String>,
+}
+
+/// A query with its times and states spelt out.
+pub(super) struct Sieve {
+    query: Query,
+    window: [Option<i64>; 2],
+}
+
+impl Query {
+    /// Without jobs or a start, sacct is asked for the week up to now.
+    pub fn arguments(&self) -> Vec<String> {
+        let lists = [
+            ("jobs", &self.jobs),
+            ("user", &self.users),
+            ("accounts", &self.accounts),
+            ("partition", &self.partitions),
+            ("state", &self.states),
+            ("clusters", &self.clusters),
+        ];
+        let lists = lists.map(|(name, list)| (name, (!list.is_empty()).then(|| list.join(","))));
+        let by_time = self.jobs.is_empty();
+        let start = self.start.clone().or_else(|| by_time.then(|| self.week_before_the_end()));
+        // With a state and no end, sacct would look at one moment only.
+        let end = self.end.clone().or(start.as_ref().map(|_| "now".to_owned()));
+        let options = lists.into_iter().chain([("starttime", start), ("endtime", end)]);
+        let options = options.filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
+        let everyone = (self.all_users && self.users.is_empty()).then(|| "--allusers".to_owned());
+        options.chain(everyone).collect()
+    }
+
+    fn week_before_the_end(&self) -> String {
+        let now = Zoned::now();
+        let end = self.end.as_ref().and_then(|end| time::in_option(end, &now));
+        let ago = end.map_or(0, |end| now.timestamp().as_second().saturating_sub(end).max(0));
+        format!("now-{}", ago.saturating_add(7 * 86_400))
+    }
+
+    pub(super) fn sieve(&self, columns: &Columns, now: &Zoned) -> Result<Sieve, String> {
+        let needs = [
+            (!self.users.is_empty(), Column::User, "-u", "User"),
+            (!self.accounts.is_empty(), Column::Account, "-A", "Account"),
+            (!self.partitions.is_empty(), Column::Partition, "-r", "Partition"),
+            (!self.states.is_empty(), Column::State, "-s", "State"),
+            (!self.clusters.is_empty(), Column::Cluster, "-M", "Cluster"),
+            (self.start.is_some(), Column::End, "-S", "End"),
+            (self.end.is_some(), Column::Start, "-E", "Start"),
+        ];
+        if let Some((.., option, name)) =
+            needs.iter().find(|it| it.0 && columns.place(it.1).is_none())
+        {
+            return Err(format!("{option} needs the column {name}; add it to sacct's -o"));
+        }
+        let time = |text: &Option<String>| {
+            let forms = "write 2026-03-14, 2026-03-14T09:30 or now-7days";
+            let time =
+                |text| time::in_option(text, now).ok_or(format!("{text:?} is not a time; {forms}"));
+            text.as_deref().map(time).transpose()
+        };
+        let state = |word: &String| {
+            let is_it = |name: &str| name.eq_ignore_ascii_case(word);
+            let known = STATES.iter().find(|(short, long)| is_it(short) || is_it(long));
+            let known = known.map(|(_, long)| (*long).to_owned());
+            known.ok_or(format!("{word:?} is not a job's state, such as CD, FAILED or TIMEOUT"))
+        };
+        let mut query = self.clone();
+        query.states = self.states.iter().map(state).collect::<Result<_, _>>()?;
+        query.clusters.retain(|name| !matches!(name.as_str(), "all" | "-1"));
+        Ok(Sieve { query, window: [time(&self.start)?, time(&self.end)?] })
+    }
+}
+
+impl Sieve {
+    pub fn keeps(&self, run: &Run) -> bool {
+        let (query, job) = (&self.query, &run.job);
+        let is_in = |list: &[String], value: Option<&String>| {
+            list.is_empty() || value.is_some_and(|value| list.contains(value))
+        };
+        // An array's or a heterogeneous job's id names all its parts.
+        let names_it = |wanted: &String| {
+            let id = run.id();
+            *wanted == id
+                || *wanted == job.id.to_string()
+                || id.split(['_', '+']).next() == Some(wanted)
+        };
+        let [from, to] = self.window;
+        (query.jobs.is_empty() || query.jobs.iter().any(names_it))
+            && is_in(&query.users, Some(&job.user))
+            && is_in(&query.accounts, job.account.as_ref())
+            && is_in(&query.partitions, job.partition.as_ref())
+            && is_in(&query.states, run.booking.state.as_ref())
+            && is_in(&query.clusters, Some(&job.cluster))
+            && from.zip(job.end).is_none_or(|(from, end)| from <= end)
+            && to.zip(job.start.or(job.submit)).is_none_or(|(to, start)| start <= to)
+    }
+}

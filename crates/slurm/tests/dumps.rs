@@ -1,0 +1,155 @@
+//! sacct's saved output, in all the shapes that it comes in.
+
+use gpuacct_record::{Run, Source};
+use gpuacct_slurm::listing::{Query, read_dump};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+const RECORD: &str =
+    r#"{"gpusecs":5,"gpuacct":{"v":1,"status":"used","complete":true,"nodes":1,"reported":1}}"#;
+
+fn sift(dump: &[u8], query: &Query) -> Result<Vec<Run>, String> {
+    let (mut runs, now) = (Vec::new(), "2026-03-20T12:00:00+01:00[+01:00]".parse().unwrap());
+    read_dump(dump, query, &now, &mut |run| runs.push(run)).map_err(|error| error.to_string())?;
+    Ok(runs)
+}
+
+fn read(dump: impl AsRef<[u8]>) -> Result<Vec<Run>, String> {
+    sift(dump.as_ref(), &Query::default())
+}
+
+fn clean() -> String {
+    format!(
+        "JobID|User|State|Start|End|Elapsed|AllocTRES|JobName|AdminComment\n\
+         7_1|alice|CANCELLED by 9|2026-03-14T09:30:00|2026-03-14T11:00:00|01:30:00|cpu=8,gres/gpu=2,mem=1.50G,node=1|café|{RECORD}\n\
+         7_1.batch||CANCELLED|2026-03-14T09:30:00|2026-03-14T11:00:00|01:30:00|cpu=8|batch|\n\
+         8+1|bob|RUNNING|2026-03-19T09:30:00|Unknown|1-02:30:00|cpu=1K,gres/gpu:h100=4,node=2|b|\n"
+    )
+}
+
+#[test]
+fn jobs_are_read_and_steps_are_not() {
+    let [task, component] = &read(clean()).unwrap()[..] else { panic!() };
+    assert_eq!(
+        (task.id(), task.job.start, task.record.gpusecs),
+        ("7_1".into(), Some(1_773_477_000), Some(5))
+    );
+    assert_eq!(
+        (task.booking.state.as_deref(), task.booking.mem_bytes),
+        (Some("CANCELLED"), Some(1536 << 20))
+    );
+    assert_eq!((component.source, component.booking.cpus), (Source::None, Some(1024)));
+    assert_eq!(component.record.gpuacct.allocsecs, Some(4 * 95_400));
+}
+
+#[test]
+fn after_windows_or_a_spreadsheet_it_reads_the_same() {
+    let saved = |delimiter: &str, quote_all: bool| {
+        let quote =
+            |field: &str| match quote_all || field.contains(delimiter) || field.contains('"') {
+                true => format!("\"{}\"", field.replace('"', "\"\"")),
+                false => field.to_owned(),
+            };
+        let line =
+            |line: &str| line.split('|').map(quote).collect::<Vec<_>>().join(delimiter) + "\r\n";
+        clean().lines().map(line).collect::<String>()
+    };
+    let utf16 = |text: String| {
+        format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+    };
+    let forms: [Vec<u8>; 10] = [
+        format!("\u{feff}{}", saved(",", false)).into(),
+        saved(";", true).into(),
+        saved("|", false).into(),
+        utf16(saved("\t", false)),
+        utf16(clean()),
+        clean().replace('|', "|#").into(),
+        clean().replace('\n', "|\n").into(),
+        format!("GPU jobs, March\n\n{}||||||||\n\n", clean()).into(),
+        clean().replace("T09:30:00", " 09:30").replace("2026-03-14T11", "14.03.2026 11").into(),
+        clean().trim_end().into(),
+    ];
+    for form in forms {
+        assert_eq!(read(&form), read(clean()), "{}", String::from_utf8_lossy(&form));
+    }
+}
+
+#[test]
+fn invalid_utf8_costs_only_its_own_letter() {
+    let latin1: Vec<u8> = clean().chars().map(|letter| letter as u8).collect();
+    let runs = read(latin1).unwrap();
+    assert_eq!(
+        (runs.len(), runs[0].job.name.as_deref(), runs[0].record.gpusecs),
+        (2, Some("caf\u{fffd}"), Some(5))
+    );
+}
+
+#[test]
+fn what_cannot_be_read_stops_with_its_line_and_its_cure() {
+    let cases = [
+        (
+            clean().replace("2026-03-19T09:30:00", "03/04/2026 09:30"),
+            "line 4: Start is \"03/04/2026 09:30\", which is not a time",
+        ),
+        (clean().replace("2026-03-19T09:30:00", "46100.39"), "line 4: Start is \"46100.39\""),
+        (clean() + "9|carol|COMP", "line 5: it has 3 fields, and the header 9"),
+        (clean().replace("7_1.batch", "Total\n7_1.batch"), "line 3: it has 1 fields"),
+        (clean().replace("|AdminComment", "|Comment"), "the column AdminComment"),
+        (clean().split_once('\n').unwrap().1.to_owned(), "found no header"),
+        ("JobID    AdminComment\n------ ------\n".to_owned(), "sacct -P"),
+        (String::new(), "found no header"),
+    ];
+    for (dump, cause) in cases {
+        let error = read(dump).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn sacct_s_options_sift_it() {
+    let ids = |change: fn(&mut Query)| {
+        let mut query = Query::default();
+        change(&mut query);
+        sift(clean().as_bytes(), &query)
+            .map(|runs| runs.iter().map(Run::id).collect::<Vec<_>>().join(" "))
+    };
+    assert_eq!(ids(|it| it.jobs = vec!["7".into(), "8+0".into()]).unwrap(), "7_1");
+    assert_eq!(ids(|it| it.users = vec!["bob".into()]).unwrap(), "8+1");
+    assert_eq!(ids(|it| it.states = vec!["ca".into()]).unwrap(), "7_1");
+    assert_eq!(ids(|it| it.start = Some("now-6days".into())).unwrap(), "8+1");
+    assert_eq!(ids(|it| it.start = Some("03/14-11:00".into())).unwrap(), "7_1 8+1");
+    assert_eq!(ids(|it| it.end = Some("2026-03-19".into())).unwrap(), "7_1");
+    assert!(
+        ids(|it| it.accounts = vec!["x".into()])
+            .unwrap_err()
+            .contains("-A needs the column Account")
+    );
+    assert!(ids(|it| it.start = Some("monday".into())).unwrap_err().contains("is not a time"));
+    assert!(
+        ids(|it| it.states = vec!["DONE".into()]).unwrap_err().contains("is not a job's state")
+    );
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn pipes_newlines_and_quotes_in_names_lose_no_row_and_no_record(
+        names in prop::collection::vec("[a-z][a-z|\n\", ]{0,12}[a-z]", 1..5),
+        columns in Just(vec!["JobID", "State", "Elapsed", "JobName", "AdminComment"]).prop_shuffle(),
+    ) {
+        let row = |(id, name): (usize, &String)| {
+            let field = |column: &&str| match *column {
+                "JobID" => id.to_string(),
+                "State" => "COMPLETED".to_owned(),
+                "Elapsed" => "00:01:00".to_owned(),
+                "JobName" => name.clone(),
+                _ => RECORD.to_owned(),
+            };
+            columns.iter().map(field).collect::<Vec<_>>().join("|") + "\n"
+        };
+        let runs = read(columns.join("|") + "\n" + &names.iter().enumerate().map(row).collect::<String>()).unwrap();
+        let found: Vec<_> = runs.iter().map(|run| (run.job.id.0 as usize, run.record.gpusecs)).collect();
+        prop_assert_eq!(found, (0..names.len()).map(|id| (id, Some(5))).collect::<Vec<_>>());
+    }
+}

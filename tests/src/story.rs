@@ -1,0 +1,317 @@
+//! A made-up job that went well, for a test to spoil in one way.
+
+use gpuacct_record::units::GIB;
+use gpuacct_record::*;
+
+pub const START: i64 = 1_800_000_000;
+
+/// Its record comes from the real merge.
+#[derive(Clone)]
+pub struct Story {
+    pub id: u32,
+    pub name: String,
+    pub user: String,
+    pub account: String,
+    pub state: &'static str,
+    pub start: i64,
+    pub secs: u64,
+    pub limit_secs: u64,
+    /// For each node, each GPU's utilisation while the job works. `None` is never opened.
+    pub gpus: Vec<Vec<Option<u64>>>,
+    pub first_node: u32,
+    pub node_gpus: u64,
+    pub model: &'static str,
+    pub gpu_mib: u64,
+    pub program: &'static str,
+    pub idle_start_secs: u64,
+    pub idle_tail_secs: u64,
+    pub hot_secs: u64,
+    /// On each node, as are the next three.
+    pub cores: u64,
+    pub cpu_pct: u64,
+    pub memory_gib: u64,
+    pub peak_mib: u64,
+    pub reasons: Vec<Reason>,
+    /// Each is on the last node's first GPU, three quarters of the way through.
+    pub xids: Vec<u64>,
+    pub missing_nodes: u32,
+    pub script: ScriptLines,
+    pub labels: Vec<(String, String)>,
+}
+
+impl Default for Story {
+    fn default() -> Self {
+        Self {
+            id: 4242,
+            name: "train".into(),
+            user: "alice".into(),
+            account: "physics".into(),
+            state: "COMPLETED",
+            start: START,
+            secs: 10_000,
+            limit_secs: 12_000,
+            gpus: vec![vec![Some(90)]],
+            first_node: 1,
+            node_gpus: 4,
+            model: "NVIDIA H100 80GB HBM3",
+            gpu_mib: 61_440,
+            program: "python3",
+            idle_start_secs: 0,
+            idle_tail_secs: 0,
+            hot_secs: 0,
+            cores: 8,
+            cpu_pct: 70,
+            memory_gib: 100,
+            peak_mib: 61_440,
+            reasons: Vec::new(),
+            xids: Vec::new(),
+            missing_nodes: 0,
+            script: ScriptLines::new(),
+            labels: Vec::new(),
+        }
+    }
+}
+
+impl Story {
+    pub fn with(change: impl FnOnce(&mut Self)) -> Self {
+        let mut story = Self::default();
+        change(&mut story);
+        story
+    }
+
+    fn names(&self) -> Vec<String> {
+        (self.first_node..).take(self.gpus.len()).map(|number| format!("n{number}")).collect()
+    }
+
+    fn gpu_count(&self) -> u64 {
+        self.gpus.iter().map(|node| node.len() as u64).sum()
+    }
+
+    pub fn tally(&self) -> Tally {
+        let reporting =
+            self.names().into_iter().take(self.gpus.len() - self.missing_nodes as usize);
+        Tally::merge_all((0..).zip(reporting).map(|(position, name)| {
+            let mut tally = Tally::of_node(position, self.node(position as usize, name));
+            tally.add_position(Some(self.node_gpus), None);
+            tally.add_script(self.script.clone());
+            tally.add_js1();
+            tally
+        }))
+    }
+
+    pub fn record(&self) -> Record {
+        let mut record = self.tally().record(&self.names());
+        record.gpuacct.labels = self.labels.iter().cloned().collect();
+        record
+    }
+
+    pub fn run(&self) -> Run {
+        let nodes = self.gpus.len() as u64;
+        let job = Job {
+            id: JobId(self.id),
+            cluster: "alps".into(),
+            name: Some(self.name.clone()),
+            user: self.user.clone(),
+            account: Some(self.account.clone()),
+            partition: Some("gpu".into()),
+            submit: Some(self.start - 600),
+            eligible: Some(self.start - 600),
+            start: Some(self.start),
+            end: Some(self.start + self.secs as i64),
+            time_limit: Some(clock(self.limit_secs)),
+            array_task: None,
+        };
+        let booking = Booking {
+            id: Some(self.id.to_string()),
+            state: Some(self.state.into()),
+            nodes: Some(nodes),
+            node_list: Some(self.names().join(",")),
+            gpus: Some(self.gpu_count()),
+            gpu_type: None,
+            cpus: Some(self.cores * nodes),
+            mem_bytes: Some(self.memory_gib * GIB * nodes),
+            elapsed_secs: Some(self.secs),
+        };
+        Run::of_record(job, booking, self.record())
+    }
+
+    fn node(&self, position: usize, name: String) -> NodeUsage {
+        let ms = |secs: u64| self.start * 1000 + secs as i64 * 1000;
+        let (first_ms, last_ms) = (ms(self.idle_start_secs), ms(self.secs - self.idle_tail_secs));
+        let working_ms = (last_ms - first_ms) as u64;
+        let mut all = Timeline::default();
+        let mut gpu = |(index, &pct): (u32, &Option<u64>)| {
+            let (mut own, used) = (Timeline::default(), u64::from(pct.is_some()));
+            let spans =
+                [(ms(0), first_ms, 0), (first_ms, last_ms, used), (last_ms, ms(self.secs), 0)];
+            for (from, to, on) in spans {
+                let util_pct = Some(on * pct.unwrap_or(0));
+                let (mem_mib, power_w) =
+                    (Some(on * self.gpu_mib), util_pct.map(|pct| 70 + 6 * pct));
+                all.add(from, to, Point { util_pct, mem_mib, power_w });
+                own.add(from, to, Point { util_pct, ..Point::default() });
+            }
+            let busy_ms = working_ms * pct.unwrap_or(0) / 100;
+            let pipe = |at_full_load: u64| Some(busy_ms * at_full_load / (self.secs * 1000));
+            Gpu {
+                index,
+                uuid: format!(
+                    "GPU-{:08x}-0000-4000-8000-{index:012x}",
+                    self.first_node as usize + position
+                ),
+                model: Some(self.model.into()),
+                used: Some(pct.is_some()),
+                method: Some(Method::Accounting),
+                busy_ms: Some(busy_ms),
+                held_ms: Some(used * working_ms),
+                peak_bytes: Some((used * self.gpu_mib) << 20),
+                total_bytes: Some(80 * GIB),
+                joules: Some(70 * self.secs + busy_ms * 6 / 10),
+                throttle_ms: Some(Throttle {
+                    thermal: Some(self.hot_secs * 1000),
+                    power: Some(0),
+                    ..Throttle::default()
+                }),
+                pipes: Some(Pipes {
+                    sm_pct: pipe(90),
+                    occupancy_pct: pipe(45),
+                    tensor_pct: pipe(60),
+                    fp64_pct: pipe(0),
+                    fp32_pct: pipe(20),
+                    fp16_pct: pipe(10),
+                    dram_pct: pipe(50),
+                    ..Pipes::default()
+                }),
+                timeline: own.series(),
+                ..Gpu::default()
+            }
+        };
+        let per_gpu: Vec<_> = (0..).zip(&self.gpus[position]).map(&mut gpu).collect();
+        let works = per_gpu.iter().any(|gpu| gpu.used == Some(true));
+        let fault = |&xid: &u64| Fault {
+            blame: Blame::for_xid(xid),
+            kind: FaultKind::Xid,
+            time: self.start + self.secs as i64 * 3 / 4,
+            node: name.clone(),
+            gpu: Some(0),
+            xid: Some(xid),
+            count: 1,
+            shared: false,
+        };
+        let host = Host {
+            cpu_ms: Some(self.secs * self.cores * self.cpu_pct * 10),
+            cores: Some(self.cores),
+            peak_bytes: Some(self.peak_mib << 20),
+            limit_bytes: Some(self.memory_gib * GIB),
+            ..Host::default()
+        };
+        NodeUsage {
+            faults: self
+                .xids
+                .iter()
+                .filter(|_| position + 1 == self.gpus.len())
+                .map(fault)
+                .collect(),
+            node: Node {
+                name,
+                gpus: Some(per_gpu.len() as u64),
+                held_ms: works.then_some(working_ms),
+                programs: works.then(|| self.program.to_owned()).into_iter().collect(),
+                reasons: self.reasons.iter().copied().collect(),
+                host: Some(host),
+                per_gpu,
+                ..Node::default()
+            },
+            span_ms: Some((ms(0), ms(self.secs))),
+            has_gpus: Some(true),
+            activity: works.then_some(Activity { first_ms, last_ms, longest_gap_ms: 0 }),
+            timeline: all,
+            margin_ms: 0,
+        }
+    }
+
+    /// The record as it is stored by default.
+    pub fn json(&self) -> String {
+        self.record().to_json()
+    }
+
+    /// And as it is stored under `format = "js1"`.
+    pub fn js1(&self) -> String {
+        let record = self.record();
+        comment::write_with("", &record, self.tally().js1(&record).as_ref()).unwrap().unwrap()
+    }
+
+    /// A line of `sacct -P` under [`HEADER`].
+    pub fn row(&self, admin_comment: &str) -> String {
+        let Self { id, name, user, account, state, start, secs, .. } = self;
+        let (nodes, limit) = (self.gpus.len() as u64, clock(self.limit_secs));
+        let gpus =
+            Some(self.gpu_count()).filter(|&gpus| gpus > 0).map(|gpus| format!("gres/gpu={gpus},"));
+        let tres = format!(
+            "cpu={},{}mem={}G,node={nodes}",
+            self.cores * nodes,
+            gpus.unwrap_or_default(),
+            self.memory_gib * nodes
+        );
+        let (submit, end, list) = (start - 600, start + *secs as i64, self.names().join(","));
+        format!(
+            "{id}|alps|{user}|{account}|gpu|{state}|{submit}|{submit}|{start}|{end}|{limit}|{list}|{tres}|{name}|{admin_comment}\n"
+        )
+    }
+}
+
+pub const HEADER: &str = "JobID|Cluster|User|Account|Partition|State|Submit|Eligible|Start|End|Timelimit|NodeList|AllocTRES|JobName|AdminComment\n";
+
+fn clock(secs: u64) -> String {
+    format!("{:02}:{:02}:{:02}", secs / 3600, secs / 60 % 60, secs % 60)
+}
+
+/// The `nth` of `count` jobs in a made-up week on 32 nodes. Each user has habits of their own.
+pub fn of_a_week(nth: u32, count: u32) -> Story {
+    let mut seed = u64::from(nth).wrapping_mul(0x9E37_79B9_7F4A_7C15) | 1;
+    let mut below = |limit: u64| {
+        seed = (seed ^ seed >> 29).wrapping_mul(0xBF58_476D_1CE4_E5B9).wrapping_add(1);
+        (seed >> 33) % limit
+    };
+    let user = below(14);
+    let usual_pct = [92, 8, 75, 35, 85, 60, 12][user as usize % 7];
+    let (nodes, gpus) =
+        [(1, 1), (1, 1), (1, 1), (1, 1), (1, 1), (1, 1), (1, 2), (1, 4), (1, 4), (2, 4)]
+            [below(10) as usize];
+    let pct = (usual_pct + below(16)).saturating_sub(7).clamp(1, 99);
+    let opened = [gpus, gpus, gpus, gpus, gpus, gpus, gpus, 1, 1, user as usize % 2 * gpus]
+        [below(10) as usize];
+    let secs = 400 + below(30_000) * below(100) / 100;
+    Story {
+        id: 100_000 + nth,
+        name: format!("{}-{}", ["train", "sweep", "md", "infer"][user as usize % 4], below(100)),
+        user: format!("user{user:02}"),
+        account: ["physics", "biology", "vision", "climate"][user as usize % 4].into(),
+        start: START + i64::from(nth) * 604_800 / i64::from(count),
+        secs,
+        limit_secs: (secs * (11 + below(12)) / 10).next_multiple_of(60),
+        gpus: vec![(0..gpus).map(|gpu| (gpu < opened).then_some(pct)).collect(); nodes],
+        first_node: 1 + below(33 - nodes as u64) as u32,
+        gpu_mib: 700 * pct + below(3000),
+        program: ["python3", "gmx", "vasp_std", "lmp", "namd3"][user as usize % 5],
+        idle_start_secs: secs * below(4) * below(4) / 40,
+        cores: 8 * gpus as u64,
+        cpu_pct: 30 + below(55),
+        reasons: (below(25) == 0).then_some(Reason::DriverHung).into_iter().collect(),
+        xids: (below(150) == 0).then(|| [79, 48, 74][below(3) as usize]).into_iter().collect(),
+        labels: (user % 3 == 0)
+            .then(|| ("exp".to_owned(), format!("e{}", below(3))))
+            .into_iter()
+            .collect(),
+        ..Story::default()
+    }
+}
+
+/// That week as `sacct -P` would print it. One job in twelve has no record.
+pub fn week(count: u32) -> String {
+    let row = |nth| {
+        let story = of_a_week(nth, count);
+        story.row(&if nth % 12 == 5 { String::new() } else { story.json() })
+    };
+    [HEADER.to_owned()].into_iter().chain((0..count).map(row)).collect()
+}
