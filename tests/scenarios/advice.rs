@@ -28,6 +28,8 @@ fn the_report_has_verdict_findings_and_cost_and_show_prints_the_same() {
     let pasted: Vec<_> =
         wasteful.report().lines().filter(|it| it.starts_with('#')).map(str::to_owned).collect();
     assert_eq!(pasted, ["#SBATCH --gres=gpu:1", "#SBATCH --time=00:01:00"]);
+    let pasted = pasted.join("\n");
+    lab.alice(&format!("sbatch --test-only <<'END'\n#!/bin/sh\n{pasted}\n#SBATCH --cpus-per-gpu=2  # in place of --cpus-per-task\ntrue\nEND"));
     assert!(wasteful.report().contains("Cloud equivalent"));
     for job in [good, wasteful, unlucky] {
         job.outcome();
@@ -106,7 +108,7 @@ fn running_out_of_memory_or_time_is_the_first_finding_with_cgroups() {
         lab.submit("--gres=gpu:1 --mem=60", "gpuload --secs 3; head -c 300M /dev/zero | tail");
     let slow = lab.submit("--gres=gpu:1 -t 2", "gpuload --secs 900 & sampled; pause");
     lab.root(&format!("scontrol update JobId={} EndTime=now+3", slow.await_pause().id));
-    assert!(greedy.report().contains("1. Serious: A process ran out of main memory, and was killed. Ask for more:\n#SBATCH --mem=90M\n"), "{}", greedy.report());
+    assert!(greedy.report().contains("1. Serious: A process ran out of main memory, and was killed. Ask for more, if the node has it:\n#SBATCH --mem=90M "), "{}", greedy.report());
     slow.outcome();
     assert!(findings(&lab, &slow.id).starts_with("[time_limit_reached"));
 }

@@ -94,7 +94,7 @@ fn arrays_components_and_attempts() {
     );
     let array = lab.alice("gpuacct show 4");
     assert!(
-        array.starts_with("Summary of array 4") && array.contains("3 jobs with GPUs"),
+        array.starts_with("Summary of array 4") && array.contains("3 jobs had GPUs"),
         "{array}"
     );
 }

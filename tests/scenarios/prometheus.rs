@@ -180,7 +180,7 @@ fn a_hung_driver_gives_a_fresh_file_with_no_gpu_figures_and_counts_as_a_missed_d
         has("gpuacct_job_gpus{") && !has("slurm_job_utilization_gpu{")
     });
     job.resume().outcome();
-    assert!(has("gpuacct_deadlines_missed_total{hook=\"epilog\"} 1"));
+    until("the epilog's count", || has("gpuacct_deadlines_missed_total{hook=\"epilog\"} 1"));
     lab.submit("--gres=gpu:1", "true").outcome();
     assert!(has("gpuacct_deadlines_missed_total{hook=\"prolog\"} 1"));
 }
@@ -218,7 +218,19 @@ fn dcgm_exporters_folder_names_each_gpus_jobs() {
     until("those that share a GPU", || map() == "0:1 1:1 2:2 2:3");
     for (job, left) in [(&shards[0], "0:1 1:1 2:3"), (&whole, "2:3"), (&shards[1], "")] {
         job.resume().completed();
-        assert_eq!(map(), left);
+        until("its id to leave the map", || map() == left);
     }
     lab.assert_unharmed();
+}
+
+/// Holding the lock stands in for a folder that hangs under another job's watcher.
+#[test]
+fn an_export_that_hangs_costs_no_record_and_holds_up_no_hook() {
+    let lab = exporting(1).start();
+    lab.on("n1", "mkdir -m 700 /run/gpuacct; for it in health job-map; do setsid -f flock /run/gpuacct/$it sleep 900 >/dev/null 2>&1; done");
+    let job = lab.submit("--gres=gpu:1", "gpuload");
+    job.completed().assert_exact([1, 1, 100, 100]);
+    job.report();
+    lab.assert_unharmed();
+    assert_eq!((lab.syslog(), lab.on("n1", "ls /tmp/textfile")), (vec![], String::new()));
 }

@@ -6,6 +6,7 @@
 
 pub mod browser;
 mod cluster;
+mod frozen;
 mod job;
 pub mod layout;
 pub mod made_up;
@@ -18,6 +19,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 pub use cluster::Lab;
+pub use frozen::assert_opens_whole;
 pub use job::{Job, Outcome};
 pub use setup::{Install, Setup};
 

@@ -39,8 +39,13 @@ pub fn of_job(site: &Site, origin: &Origin, id: &str) -> Result<Vec<Judged>, Err
 }
 
 pub fn on_this_node(site: &Site) -> Result<Vec<Judged>, Error> {
-    // Other users' watchers refuse.
-    let parts = live::jobs().into_iter().filter_map(|job| live::ask(job).ok());
+    // Other users' watchers refuse, as they should.
+    let missed = |job, error| {
+        getuid().is_root().then(|| crate::say(format_args!("job {job} gave no answer: {error}")))
+    };
+    let parts = live::jobs()
+        .into_iter()
+        .filter_map(|job| live::ask(job).map_err(|it| missed(job, it)).ok());
     let jobs: Vec<_> = parts
         .filter_map(|part| part.alone(None))
         .map(|run| Judged::new(run, &site.config))

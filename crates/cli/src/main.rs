@@ -10,6 +10,7 @@ mod html;
 mod live;
 mod manual;
 mod output;
+mod parallel;
 mod selection;
 mod selftest;
 mod show;

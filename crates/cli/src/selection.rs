@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use gpuacct_record::Run;
 use gpuacct_review::Judged;
-use gpuacct_slurm::listing::{self, Query};
+use gpuacct_slurm::listing::{self, Listed, Query};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::filter::Filter;
-use crate::{Error, Site, at};
+use crate::{Error, Site, at, parallel};
 
 /// A quicker answer needs no sign of life.
 const PROGRESS_AFTER: Duration = Duration::from_secs(1);
@@ -83,7 +82,7 @@ impl Selection {
         &self,
         site: &Site,
         whose: Whose,
-        mut take: impl FnMut(Judged),
+        mut take: impl FnMut(Judged) + Send,
     ) -> Result<(), Error> {
         let query = Query {
             jobs: self.jobs.clone(),
@@ -96,8 +95,7 @@ impl Selection {
             start: self.starttime.clone(),
             end: self.endtime.clone(),
         };
-        self.origin.list(site, &query, |run| {
-            let job = Judged::new(run, &site.config);
+        self.origin.list(site, &query, |job| {
             if self.filter.keeps(&job, &site.config.advice) {
                 take(job);
             }
@@ -147,7 +145,7 @@ impl Origin {
             ..Query::default()
         };
         let mut jobs = Vec::new();
-        self.list(site, &query, |run| jobs.push(Judged::new(run, &site.config)))?;
+        self.list(site, &query, |job| jobs.push(job))?;
         // For one component, sacct gives the whole heterogeneous job.
         jobs.retain(|job| !id.contains('+') || job.run.id() == id);
         match &self.from {
@@ -159,19 +157,26 @@ impl Origin {
         }
     }
 
-    fn list(&self, site: &Site, query: &Query, mut take: impl FnMut(Run)) -> Result<(), Error> {
+    fn list(
+        &self,
+        site: &Site,
+        query: &Query,
+        take: impl FnMut(Judged) + Send,
+    ) -> Result<(), Error> {
         let progress = progress();
-        let each = &mut |run| {
-            progress.inc(1);
-            take(run);
+        let read = |pass_on: &mut dyn FnMut(Listed)| {
+            let each = &mut |row| {
+                progress.inc(1);
+                pass_on(row);
+            };
+            let Some(path) = &self.from else {
+                return listing::list(site.slurm("sacct"), query, each).map_err(with_cure);
+            };
+            let now = jiff::Timestamp::now().to_zoned(site.zone.clone());
+            listing::read_dump(open(path)?, query, &now, each).map_err(at(path))
         };
-        let outcome = match &self.from {
-            Some(path) => open(path).and_then(|input| {
-                let now = jiff::Timestamp::now().to_zoned(site.zone.clone());
-                listing::read_dump(input, query, &now, each).map_err(at(path))
-            }),
-            None => listing::list(site.slurm("sacct"), query, each).map_err(with_cure),
-        };
+        let outcome =
+            parallel::map_in_order(read, |row| Judged::new(row.into_run(), &site.config), take);
         progress.finish_and_clear();
         outcome
     }

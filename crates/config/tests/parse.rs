@@ -100,3 +100,17 @@ fn a_bad_pattern_costs_only_itself() {
     assert_eq!(bad.iter().map(|it| it.line).collect::<Vec<_>>(), [1, 9, 13]);
     assert!(bad[0].cause.starts_with("bad regex"), "{}", bad[0]);
 }
+
+#[test]
+fn the_manuals_examples_are_valid() {
+    let manual = include_str!("../../../docs/configuration.md");
+    let examples: Vec<_> =
+        manual.split("```toml").skip(1).map(|it| it.split("```").next().unwrap()).collect();
+    assert_eq!(examples.len(), 5);
+    for example in examples {
+        let (config, bad) = Config::parse(example).unwrap();
+        assert!(bad.is_empty() && config != Config::default(), "{example}: {bad:?}");
+    }
+    let findings = include_str!("../../../docs/report.md");
+    assert!(gpuacct_config::FINDINGS.iter().all(|name| findings.contains(&format!("`{name}`"))));
+}

@@ -9,7 +9,7 @@ use gpuacct_slurm::Installation;
 use gpuacct_slurm::libslurm::CommentUpdate;
 use gpuacct_slurm::sacct::{self, Row};
 
-use crate::export::{health, job_map};
+use crate::export::{self, health, job_map};
 use crate::helper::Helper;
 use crate::site::Site;
 use crate::spool::{Entry, Pending, Spool};
@@ -76,8 +76,9 @@ pub fn flush(mut outcome: impl FnMut(&PathBuf, Result<Pending, Error>)) -> Resul
     let site = Site::load_and_complain();
     // After a crash of the node, this may be the first of gpuacct to run.
     health::refresh(&site.config);
-    job_map::update(&site.config, None, &[]);
+    job_map::update(&site.config, None, Vec::new());
     let spool = Spool::of_node(&site.config);
+    export::settle();
     if !site.may_write() && spool.waiting() > 0 {
         return Err(Error::Held);
     }
@@ -93,6 +94,7 @@ pub fn flush(mut outcome: impl FnMut(&PathBuf, Result<Pending, Error>)) -> Resul
             outcome(&path, delivered);
         }
     }
+    export::settle();
     Ok(left)
 }
 
@@ -131,6 +133,7 @@ fn deliver(helper: &Helper, config: &Config, entry: Entry) -> Result<Pending, Er
         Err(_) if is_outage(&outcome) => entry.postpone(Duration::ZERO),
         Err(_) => entry.postpone(POSTPONEMENT),
     }
-    health::update(config, |it| it.failed_deliveries += u64::from(outcome.is_err()));
+    let failures = u64::from(outcome.is_err());
+    health::update(config, move |it| it.failed_deliveries += failures);
     outcome
 }

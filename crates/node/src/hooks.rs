@@ -20,7 +20,7 @@ use gpuacct_slurm::{HookEnv, Installation};
 use nix::poll::{PollFd, PollFlags};
 
 use crate::claims::{self, Claim};
-use crate::export::health;
+use crate::export::{self, health};
 use crate::helper::{Helper, Task};
 use crate::job::{Gpus, LocalJob};
 use crate::message::{Message, Progress};
@@ -73,6 +73,7 @@ fn guard(
         if let Err(error) = work(&|limit| _ = new_limits.send(limit)) {
             log::warn(error);
         }
+        export::settle();
     });
     if let Err(error) = worker {
         return log::warn(format_args!("can't start a thread: {error}"));

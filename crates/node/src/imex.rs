@@ -1,7 +1,7 @@
 //! NVIDIA's IMEX service, which lets GPUs on different nodes share memory over NVLink.
 
 use std::fs;
-use std::net::ToSocketAddrs;
+use std::net::{IpAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
@@ -38,6 +38,7 @@ pub fn is_ours_to_start(config: &Config, job: &LocalJob, gpus: &Gpus) -> bool {
         all.is_some() && job.env.cpus_at(job.position) >= all
     };
     config.imex.manage
+        && !config.trial
         && matches!(gpus, Gpus::Allocated(_))
         && is_installed()
         && (job.env.exclusive || has_all_cpus())
@@ -80,8 +81,15 @@ fn addresses(env: &HookEnv) -> Result<String, Error> {
     let line = |node: &String| {
         let name = cluster::node_address(&slurm_conf, node);
         let found = (name.as_str(), 0).to_socket_addrs().into_iter().flatten();
-        let address = found.map(|it| it.ip()).min();
-        Ok(format!("{}\n", address.ok_or_else(|| Error::Task(format!("{name} has no address")))?))
+        // Debian's /etc/hosts gives a host's own name a loopback address.
+        let is_literal = name.parse::<IpAddr>().is_ok();
+        let address = found.map(|it| it.ip()).filter(|ip| is_literal || !ip.is_loopback()).min();
+        Ok(format!(
+            "{}\n",
+            address.ok_or_else(|| Error::Task(format!(
+                "{name} has no address but loopback here; give it one in NodeAddr"
+            )))?
+        ))
     };
     hostlist::expand(&env.node_list)?.iter().map(line).collect()
 }
@@ -93,7 +101,7 @@ fn system(program: &str) -> Command {
 }
 
 /// Asks in the background until the domain is up, or has had its time.
-pub struct Check(Receiver<bool>);
+pub struct Check(Receiver<Option<bool>>);
 
 impl Check {
     pub fn begin(wait: Duration) -> Option<Self> {
@@ -102,8 +110,14 @@ impl Check {
         let ask = move || {
             loop {
                 let status = child::run(system(STATUS_PROGRAM).arg("-N"), &[], STATUS_LIMIT);
-                let is_up = status.is_ok_and(|it| domain_is_up(&String::from_utf8_lossy(&it)));
-                if answers.send(is_up).is_err() || is_up || Instant::now() >= deadline {
+                let is_up = match status {
+                    Ok(status) => Some(domain_is_up(&String::from_utf8_lossy(&status))),
+                    // As it does when the service isn't running.
+                    Err(gpuacct_slurm::Error::Failed { .. }) => Some(false),
+                    Err(_) => None,
+                };
+                if answers.send(is_up).is_err() || is_up == Some(true) || Instant::now() >= deadline
+                {
                     return;
                 }
                 thread::sleep(STATUS_PAUSE);
@@ -113,7 +127,7 @@ impl Check {
     }
 
     pub fn found_it_down(&self) -> bool {
-        self.0.try_iter().last() == Some(false)
+        self.0.try_iter().flatten().last() == Some(false)
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::fs;
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -14,7 +14,9 @@ use std::time::{Duration, Instant};
 use gpuacct_record::{Booking, Job, JobId, Run, Tally};
 use gpuacct_slurm::hostlist;
 use nix::poll::{PollFd, PollFlags};
-use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use nix::sys::socket::{
+    self, AddressFamily, SockFlag, SockType, UnixAddr, getsockopt, sockopt::PeerCredentials,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::message::MAX_BYTES;
@@ -79,7 +81,12 @@ pub fn jobs() -> Vec<JobId> {
 pub fn ask(job: JobId) -> Result<SoFar, Error> {
     let (path, mut json) = (socket(job), Vec::new());
     let mut read = || {
-        let watcher = UnixStream::connect(&path)?;
+        // A blocking connect would wait for good on a watcher whose queue is full.
+        let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+        let watcher =
+            UnixStream::from(socket::socket(AddressFamily::Unix, SockType::Stream, flags, None)?);
+        socket::connect(watcher.as_raw_fd(), &UnixAddr::new(&path)?)?;
+        watcher.set_nonblocking(false)?;
         watcher.set_read_timeout(Some(ANSWER_LIMIT))?;
         // A node list alone can be as long as a message.
         watcher.take(2 * u64::from(MAX_BYTES)).read_to_end(&mut json)

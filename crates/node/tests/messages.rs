@@ -25,6 +25,12 @@ fn nothing_is_read_past_a_header_that_is_refused() {
 }
 
 #[test]
+fn each_version_1_message_opens_whole() {
+    let messages = include_str!("../../../tests/fixtures/messages-v1.jsonl");
+    messages.lines().chain([PART]).for_each(gpuacct_lab::assert_opens_whole::<Message>);
+}
+
+#[test]
 fn a_part_of_another_attempt_is_told_apart() {
     let own = Sender {
         node_list: "n[1-2]".into(),

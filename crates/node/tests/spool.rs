@@ -16,6 +16,9 @@ fn pending(job: u32) -> Pending {
 fn a_version_1_entry_opens_whole() {
     let stored: serde_json::Value = serde_json::from_str(STORED).unwrap();
     assert_eq!(serde_json::to_value(pending(1)).unwrap(), stored);
+    gpuacct_lab::assert_opens_whole::<Pending>(include_str!(
+        "../../../tests/fixtures/spool-v1-js1.json"
+    ));
 }
 
 #[test]

@@ -12,6 +12,9 @@ use crate::{Gpu, Host, Method, Node, NodeUsage, Reason, Record, Run, Status, Tal
 /// More would not fit into the column.
 pub const MAX_NODES: u32 = 800;
 
+/// jobstats counts what the driver reserves. With more than this, a process was there.
+const IDLE_GPU_BYTES: u64 = 3 << 29;
+
 /// A job's figures as jobstats' readers want them. They crash on a null, so the unknown is absent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Js1 {
@@ -120,12 +123,13 @@ fn node(host: &str, figures: &Value, wall_ms: u64, had_gpus: bool) -> Node {
     minors.dedup();
     let gpu = |minor: &String| {
         let pct = number(&figures["gpu_utilization"][minor]).filter(|&pct| pct <= 100.0);
+        let peak_bytes = scaled(&figures["gpu_used_memory"][minor], 1.0);
         Gpu {
             index: minor.split('.').next().and_then(|it| it.parse().ok()).unwrap_or_default(),
-            used: pct.map(|pct| pct > 0.0),
+            used: pct.map(|pct| pct > 0.0 || peak_bytes > Some(IDLE_GPU_BYTES)),
             method: pct.map(|_| Method::Sampling),
             busy_ms: pct.map(|pct| (pct / 100.0 * wall_ms as f64).round() as u64),
-            peak_bytes: scaled(&figures["gpu_used_memory"][minor], 1.0),
+            peak_bytes,
             total_bytes: scaled(&figures["gpu_total_memory"][minor], 1.0),
             ..Gpu::default()
         }

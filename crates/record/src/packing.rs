@@ -1,6 +1,7 @@
 //! jobstats' wrapping of JSON: `JS1:`, then the base64 of its gzip.
 
-use std::io::{Read, Write};
+use std::cell::RefCell;
+use std::io::{Cursor, Read, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -9,6 +10,11 @@ use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 pub const JS1_PREFIX: &str = "JS1:";
 /// A JS1 record that fills the column unpacks to about 1 MiB.
 const MAX_UNPACKED_BYTES: u64 = 8 << 20;
+
+thread_local! {
+    /// Making one costs as much as a small record does.
+    static UNPACKER: RefCell<GzDecoder<Cursor<Vec<u8>>>> = GzDecoder::new(Cursor::default()).into();
+}
 
 pub fn pack(json: &str) -> String {
     let mut packer = GzEncoder::new(Vec::new(), Compression::best());
@@ -19,7 +25,9 @@ pub fn pack(json: &str) -> String {
 pub fn unpack(packed: &str) -> Option<String> {
     let gzip = STANDARD.decode(packed.trim()).ok()?;
     let mut json = String::with_capacity(gzip.len() * 5);
-    let mut unpacker = GzDecoder::new(gzip.as_slice()).take(MAX_UNPACKED_BYTES);
-    unpacker.read_to_string(&mut json).ok()?;
+    UNPACKER.with_borrow_mut(|unpacker| {
+        unpacker.reset(Cursor::new(gzip));
+        unpacker.take(MAX_UNPACKED_BYTES).read_to_string(&mut json).ok()
+    })?;
     Some(json)
 }

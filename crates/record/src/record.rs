@@ -73,6 +73,8 @@ pub struct Details {
     pub coresecs: Option<u64>,
     /// The sum of the nodes' peaks of main memory, in bytes.
     pub hostmem: Option<u64>,
+    /// For more than one node: the largest of those peaks.
+    pub hostmem_max: Option<u64>,
     /// The sum of their limits, in bytes.
     pub hostmem_limit: Option<u64>,
     pub shape: Option<Shape>,

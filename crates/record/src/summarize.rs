@@ -79,6 +79,7 @@ impl Tally {
             cpusecs: self.secs(Sum::CpuMs),
             coresecs: self.secs(Sum::CoreMs),
             hostmem: self.sum(Sum::HostPeakBytes),
+            hostmem_max: self.max_host_peak_bytes.filter(|_| nodes > 1),
             hostmem_limit: self.sum(Sum::HostLimitBytes),
             shape: self.shape(),
             timeline: self.timeline.series().filter(|_| status == Status::Used),

@@ -62,6 +62,7 @@ pub struct Tally {
     pub(crate) sums: BTreeMap<Sum, u64>,
     pub(crate) max_busy_ms: Option<u64>,
     pub(crate) max_peak_bytes: Option<u64>,
+    pub(crate) max_host_peak_bytes: Option<u64>,
     pub(crate) span_ms: Option<(i64, i64)>,
     pub(crate) activity: Option<Activity>,
     pub(crate) least_busy: Option<GpuShare>,
@@ -108,6 +109,7 @@ impl Tally {
         }
         tally.max_busy_ms = tally.sum(Sum::BusyMs);
         tally.max_peak_bytes = tally.sum(Sum::PeakBytes);
+        tally.max_host_peak_bytes = tally.sum(Sum::HostPeakBytes);
         let idle = |gpu: &Gpu| gpu.used == Some(false);
         let all_idle = !node.per_gpu.is_empty() && node.per_gpu.iter().all(idle);
         node.busy_ms = tally.max_busy_ms.or(all_idle.then_some(0));
@@ -143,6 +145,11 @@ impl Tally {
     }
 
     fn merge(&mut self, other: Self) {
+        // An earlier version's part has a sum and no largest, which then stays unknown.
+        let is_untold =
+            |it: &Self| it.sum(Sum::HostPeakBytes).is_some() && it.max_host_peak_bytes.is_none();
+        let largest = self.max_host_peak_bytes.max(other.max_host_peak_bytes);
+        self.max_host_peak_bytes = largest.filter(|_| !is_untold(self) && !is_untold(&other));
         self.members = self.members.union(&other.members);
         for (sum, value) in other.sums {
             self.add(sum, Some(value));

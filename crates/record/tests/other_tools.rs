@@ -74,6 +74,13 @@ fn what_jobstats_did_not_measure_is_unknown_and_never_idle() {
 }
 
 #[test]
+fn a_gpu_that_jobstats_saw_idle_and_full_was_opened() {
+    let node = json!({"gpu_utilization": {"0": 0}, "gpu_used_memory": {"0": 60_u64 << 30}});
+    let record = run(&js1(node, json!(1)), 1).record;
+    assert_eq!((record.gpuacct.status, record.gpusecs), (Status::Used, Some(0)));
+}
+
+#[test]
 fn a_bare_cscs_record_is_measured_against_slurms_allocation() {
     let Run { source, record, .. } =
         run(r#"{"gpusecs":250,"maxgpusecs":250,"maxmem":7,"summem":7}"#, 1);

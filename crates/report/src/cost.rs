@@ -24,7 +24,11 @@ pub struct Cost {
 impl Cost {
     pub fn of(run: &Run, rates: &Rates) -> Self {
         let details = &run.record.gpuacct;
-        let kwh = details.energy.map(|energy| energy.joules as f64 / JOULES_PER_KWH);
+        // Each job on a shared GPU is told the whole GPU's energy.
+        let kwh = details
+            .energy
+            .filter(|energy| !energy.shared)
+            .map(|energy| energy.joules as f64 / JOULES_PER_KWH);
         let times = |figure: Option<f64>, rate: Option<f64>| Some(figure? * rate?);
         let electricity = times(kwh, rates.electricity_per_kwh);
         let allocated = GpuTime::of(run).allocated.filter(|_| run.may_have_gpus());
@@ -44,7 +48,7 @@ impl Cost {
         [self.electricity, self.cooling, self.hardware].into_iter().flatten().reduce(|a, b| a + b)
     }
 
-    /// Headings and cells for the rates that the site has set. Empty where it has set none.
+    /// Headings and cells for the rates that the site has set. Empty where none gives a figure.
     pub fn cells(&self, rates: &Rates) -> Vec<(&'static str, String)> {
         let money = |amount: Option<f64>| amount.map(|it| money(it, &rates.currency));
         let co2 = self.co2_grams.map(|grams| match grams {
@@ -58,9 +62,9 @@ impl Cost {
             ("Hardware", !rates.hardware_per_gpu_hour.0.is_empty(), money(self.hardware)),
             ("Cloud equivalent", !rates.cloud_per_gpu_hour.0.is_empty(), money(self.cloud)),
         ];
-        let any = priced.iter().any(|(_, is_set, _)| *is_set);
+        let any = priced.iter().any(|(.., cell)| cell.is_some());
         let energy = ("Energy used", any, self.kwh.map(|kwh| format!("{} kWh", amount(kwh))));
-        let cells = [energy].into_iter().chain(priced).filter(|(_, is_set, _)| *is_set);
+        let cells = [energy].into_iter().chain(priced).filter(|(_, is_set, _)| any && *is_set);
         cells.map(|(heading, _, cell)| (heading, or_unknown(cell))).collect()
     }
 }

@@ -1,7 +1,11 @@
 //! Where a job's GPU time went. Every view takes it from here, so that they all agree.
 
 use gpuacct_record::units::percent;
-use gpuacct_record::{Run, Status};
+use gpuacct_record::{Reason, Run, Status};
+
+/// With one of these, time that looks idle may not have been.
+const MISSED_WORK: [Reason; 4] =
+    [Reason::BufferOverflow, Reason::BufferCleared, Reason::ProcessMissed, Reason::ShortProcesses];
 
 /// In GPU-seconds. Time that wasn't measured is never counted as wasted.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -11,7 +15,7 @@ pub struct GpuTime {
     /// While a process had the GPU open.
     pub held: Option<u64>,
     pub busy: Option<u64>,
-    /// Unknown on a shared GPU, whose idle time other jobs may have used.
+    /// Unknown on a shared GPU, whose idle time other jobs may have used, and where work was missed.
     pub wasted: Option<u64>,
 }
 
@@ -26,12 +30,15 @@ impl GpuTime {
         let busy = record.gpusecs.map(|secs| secs.min(measured.unwrap_or(secs)));
         let maybe_busy = busy.map(|it| it.saturating_add(details.unattributedsecs.unwrap_or(0)));
         let wasted = measured.zip(maybe_busy).map(|(all, busy)| all.saturating_sub(busy));
+        let missed_work = MISSED_WORK.iter().any(|reason| details.reasons.contains_key(reason));
         Self {
             allocated: details.allocsecs.max(by_slurm),
             measured,
             held: details.heldsecs,
             busy,
-            wasted: wasted.filter(|_| details.status == Status::Unused || !shares_a_gpu(run)),
+            wasted: wasted.filter(|_| {
+                (details.status == Status::Unused || !shares_a_gpu(run)) && !missed_work
+            }),
         }
     }
 

@@ -19,7 +19,7 @@ use gpuacct_record::{Booking, Job, Record, Run};
 pub use jiff::tz::TimeZone;
 pub use text::notes::{describe_fault, fault_label};
 pub use text::{Bar, FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, bars};
-pub use verdict::Verdict;
+pub use verdict::{Verdict, is_ground_for_advice};
 
 /// The report with the default settings, and none of Slurm's accounting.
 pub fn render(job: &Job, record: &Record, quotas: &[Quota], zone: &TimeZone) -> String {

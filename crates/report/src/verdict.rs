@@ -78,6 +78,11 @@ fn hardware_failure(details: &Details) -> Option<&Fault> {
     details.faults.iter().filter(|it| it.is_hardware_failure()).min_by_key(|fault| fault.time)
 }
 
+/// Whether the figures are good enough to tell a user what to change.
+pub fn is_ground_for_advice(details: &Details, advice: &Advice) -> bool {
+    details.complete || (advice.trust_samples && is_whole_if_samples_count(details))
+}
+
 /// Samples can miss a short process, but they don't leave out a part of the job.
 pub fn is_whole_if_samples_count(details: &Details) -> bool {
     let mut gaps = details.reasons.keys().filter(|reason| reason.makes_incomplete()).peekable();

@@ -107,7 +107,7 @@ const CASES: &[Case] = &[
         50,
     ),
     ("throttled", "#SBATCH --exclude=n1", |it, n| it.hot_secs = n, 2000, 1900),
-    ("gpu_memory_full", "#SBATCH --gpus=2", |it, n| it.gpu_mib = 81_920 * n / 100, 95, 94),
+    ("gpu_memory_full", "#SBATCH --gres=gpu:2", |it, n| it.gpu_mib = 81_920 * n / 100, 95, 94),
     (
         "spread_thin",
         "#SBATCH --nodes=1 --gres=gpu:4",
@@ -165,6 +165,16 @@ const CASES: &[Case] = &[
         "#SBATCH --begin=now+1hour",
         |it, n| {
             it.gpus = vec![vec![Some(n)]];
+            with_script(it, "sleep 5");
+        },
+        94,
+        95,
+    ),
+    (
+        "sleep",
+        "#SBATCH --begin=now+1hour",
+        |it, n| {
+            (it.gpus, it.cpu_pct) = (vec![vec![]], n);
             with_script(it, "sleep 5");
         },
         94,
@@ -233,7 +243,7 @@ fn each_has_a_trigger_and_a_near_miss_and_can_be_turned_off() {
             .iter()
             .find(|it| it.name == name)
             .unwrap_or_else(|| panic!("no {name} in {found:?}"));
-        assert_eq!(finding.fix.as_deref(), Some(fix), "{name}");
+        assert_eq!(finding.fix.as_ref().unwrap().split("  # ").next(), Some(fix), "{name}");
         assert!(
             !names(&miss, &Advice::default()).contains(&name.into()),
             "{name} on its near miss"
@@ -277,7 +287,7 @@ fn short_incomplete_and_faulted_jobs_get_none_and_their_waste_still_counts() {
     assert_eq!(idle(|it| it.missing_nodes = 1), (false, Verdict::NotMeasurable, Some(38_000)));
     assert_eq!(
         idle(|it| it.reasons = vec![Reason::BufferOverflow]),
-        (false, Verdict::NotMeasurable, Some(76_000))
+        (false, Verdict::NotMeasurable, None)
     );
     assert_eq!(
         idle(|it| it.reasons = vec![Reason::AccountingOff]),
@@ -339,6 +349,27 @@ fn a_site_sets_thresholds_profiles_links_and_patterns() {
 }
 
 #[test]
+fn advice_on_cores_is_not_given_for_a_number_of_gpus_that_is_to_change() {
+    for gpus in [vec![Some(90), None], vec![Some(20); 2]] {
+        let story = Story::with(|it| (it.gpus, it.cores, it.cpu_pct) = (vec![gpus], 32, 40));
+        assert_eq!(names(&story, &Advice::default()).len(), 1);
+    }
+}
+
+#[test]
+fn memory_advice_is_for_the_fullest_node_even_one_that_the_record_dropped() {
+    let mut run =
+        Story::with(|it| (it.gpus, it.peak_mib) = (vec![vec![Some(90); 4]; 100], 1000)).run();
+    let fix =
+        |run: &gpuacct_record::Run| findings(run, &Advice::default()).pop().and_then(|it| it.fix);
+    assert!(fix(&run).unwrap().starts_with("#SBATCH --mem=1200M"));
+    run.record.gpuacct.hostmem_max = Some(50 << 30);
+    assert!(fix(&run).unwrap().starts_with("#SBATCH --mem=60G"));
+    run.record.gpuacct.hostmem_max = None;
+    assert_eq!(fix(&run), None);
+}
+
+#[test]
 fn a_gpu_without_mig_gets_no_profile() {
     let story = Story::with(|it| {
         (it.gpus, it.gpu_mib, it.model) = (vec![vec![Some(5)]], 100, "NVIDIA L40S")
@@ -362,7 +393,7 @@ fn costs_follow_the_sites_rates_and_there_are_none_without() {
     );
     assert_eq!(Cost::of(&run, &Default::default()).cells(&Default::default()), []);
 
-    run.record.gpuacct.energy = None;
+    run.record.gpuacct.energy.as_mut().unwrap().shared = true;
     run.record.gpuacct.per_node[0].per_gpu[0].model = Some("Tesla T4".into());
     assert_eq!(cells(&run), ["unknown", "unknown", "unknown", "unknown", "1.20 CAD", "2.00 CAD"]);
 }

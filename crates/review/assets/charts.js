@@ -164,7 +164,7 @@ function columnChart(title, columns, describe) {
     const y = (value) => bottom - (value / most) * (bottom - top);
     const pitch = (width - left) / columns.length;
     const barWidth = Math.min(pitch * 0.78, 72);
-    const labelEvery = Math.ceil((7.5 * Math.max(...columns.map((column) => column.label.length))) / pitch);
+    const labelEvery = Math.ceil((10 + 7 * Math.max(...columns.map((column) => column.label.length))) / pitch);
     const draw = (column, index) => {
       const middle = left + (index + 0.5) * pitch;
       let below = 0;

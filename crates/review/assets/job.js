@@ -21,7 +21,7 @@ function jobSections(job) {
     html("div", { class: "tiles" }, job.bars.map((bar) => tile(bar.name, percent(bar.pct), meter(bar.pct), html("p", { class: "soft" }, bar.of)))),
     job.notes.length > 0 && card("Notes", null, html("ul", {}, job.notes.map((note) => html("li", {}, note)))),
     hasGpus && job.start != null && job.end > job.start && timeCharts(job, gpus),
-    html("div", { class: "row" }, hasGpus && pipesCard(gpus), costCard(job)),
+    html("div", { class: "row" }, hasGpus && pipesCard(job, gpus), costCard(job)),
     nodes.length > 0 && card("Nodes", keptNote(job, nodes.length, job.nodeCount, "nodes"), nodeTable(nodes)),
     gpus.length > 0 && card("GPUs", keptNote(job, gpus.length, job.gpuCount, "GPUs"), gpuTable(gpus)),
   ];
@@ -68,18 +68,19 @@ function timeCharts(job, gpus) {
   ];
 }
 
-function pipesCard(gpus) {
+function pipesCard(job, gpus) {
   const row = ([key, name]) => {
     const values = gpus.map((gpu) => gpu.pipes?.[key]).filter((value) => value != null);
     const mean = values.length > 0 ? Math.round(values.reduce((a, b) => a + b) / values.length) : null;
     return [name, meter(mean), percent(mean)];
   };
-  return card("Pipes", "What the GPUs worked on, as means over the job. GPUs before Hopper don't tell.", ranking(PIPES.map(row)));
+  const which = gpus.length > 0 && gpus.length < job.gpuCount ? `the ${gpus.length} GPUs that the record has` : "the job";
+  return card("Pipes", `Means over ${which}. GPUs before Hopper don't tell.`, ranking(PIPES.map(row)));
 }
 
 function costCard(job) {
   const cells = job.cost.length > 0 ? job.cost : [["Energy used", energy(job.kwh && job.kwh * 3.6e6)]];
-  const hint = job.cost.length > 0 ? "At the site's rates" : "The site has set no rates";
+  const hint = job.cost.length > 0 ? "At the site's rates" : "None of the site's rates applies";
   return card("Cost", hint, table([["What", (it) => it[0]], ["Amount", (it) => it[1], true]], cells));
 }
 

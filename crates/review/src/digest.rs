@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gpuacct_config::Advice;
 use gpuacct_report::format::{self, ascii, count};
-use gpuacct_report::{Finding, Verdict, findings};
+use gpuacct_report::{Finding, Verdict, findings, is_ground_for_advice};
 
 use crate::Judged;
 use crate::table::{Cell, Field, Table};
@@ -45,7 +45,10 @@ impl Digest {
         }
         let user = self.0.entry(job.run.job.user.clone()).or_default();
         user.jobs += 1;
-        let Some(wasted_secs) = job.time.wasted.filter(|_| job.verdict == Verdict::Wasteful) else {
+        let Some(wasted_secs) = job.time.wasted.filter(|_| {
+            job.verdict == Verdict::Wasteful
+                && is_ground_for_advice(&job.run.record.gpuacct, advice)
+        }) else {
             return;
         };
         user.wasteful_jobs += 1;

@@ -99,9 +99,11 @@ impl Summary {
         let all = &self.all;
         let hours = |sum| all.get(sum).map(|secs| format::figure(secs / 3600.0));
         let mut lines = vec![format!(
-            "{} with GPUs{}, and {} without.",
+            "{} had GPUs{}, and {} had none.",
             count(all.jobs, "job"),
-            hours(Sum::Allocated).map(|it| format!(" held {it} GPU-hours")).unwrap_or_default(),
+            hours(Sum::Allocated)
+                .map(|it| format!(", for {it} GPU-hours in all"))
+                .unwrap_or_default(),
             self.jobs_without_gpus,
         )];
         let [used, unused, ..] = &self.by_status;

@@ -49,7 +49,8 @@ impl Totals {
             secs(time.allocated),
             secs(time.measured),
             secs(time.held),
-            secs(time.busy),
+            // Busy time with no allocation to set it against would inflate the share.
+            secs(time.measured.and(time.busy)),
             secs(time.wasted),
             secs(cpu.map(|(allocated, _)| allocated)),
             secs(cpu.map(|(_, used)| used)),
@@ -61,7 +62,7 @@ impl Totals {
             cost.total(),
             cost.cloud,
         ];
-        Self { name: String::new(), jobs: 1, measured_jobs: time.busy.is_some().into(), sums }
+        Self { name: String::new(), jobs: 1, measured_jobs: time.measured.is_some().into(), sums }
     }
 
     /// One job's share of its sums. It still counts as a job.

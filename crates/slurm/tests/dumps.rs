@@ -10,7 +10,8 @@ const RECORD: &str =
 
 fn sift(dump: &[u8], query: &Query) -> Result<Vec<Run>, String> {
     let (mut runs, now) = (Vec::new(), "2026-03-20T12:00:00+01:00[+01:00]".parse().unwrap());
-    read_dump(dump, query, &now, &mut |run| runs.push(run)).map_err(|error| error.to_string())?;
+    read_dump(dump, query, &now, &mut |row| runs.push(row.into_run()))
+        .map_err(|error| error.to_string())?;
     Ok(runs)
 }
 
@@ -71,6 +72,23 @@ fn after_windows_or_a_spreadsheet_it_reads_the_same() {
     ];
     for form in forms {
         assert_eq!(read(&form), read(clean()), "{}", String::from_utf8_lossy(&form));
+    }
+}
+
+#[test]
+fn a_name_that_goes_on_like_a_row_or_for_many_lines_loses_none() {
+    for name in ["a|b\n5".to_owned(), "a\n5|b".to_owned(), "a\n".repeat(500) + "b"] {
+        let dumps = [
+            format!("JobID|State|JobName|AdminComment\n1|FAILED|{name}|{RECORD}\n2|FAILED|b|\n"),
+            format!("JobID|State|AdminComment|JobName\n1|FAILED|{RECORD}|{name}\n2|FAILED||b\n"),
+        ];
+        for dump in dumps {
+            let runs = read(dump).unwrap();
+            assert_eq!(
+                (runs.len(), runs[0].job.name.as_ref(), runs[0].record.gpusecs),
+                (2, Some(&name), Some(5))
+            );
+        }
     }
 }
 

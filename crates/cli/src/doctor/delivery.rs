@@ -121,7 +121,8 @@ fn other_writers(host: &Host, ask_slurmdbd: bool, checks: &mut Checks) {
     }
     let query = Query { all_users: true, start: Some("now-1hours".to_owned()), ..Query::default() };
     let (mut jobs, mut theirs) = (0, 0);
-    let listed = listing::list(host.slurm.command("sacct"), &query, &mut |run| {
+    let listed = listing::list(host.slurm.command("sacct"), &query, &mut |row| {
+        let run = row.into_run();
         let is_ours = matches!(run.source, Source::Gpuacct | Source::None);
         jobs += 1;
         theirs += u64::from(!is_ours || run.record.gpuacct.prior_comment.is_some());

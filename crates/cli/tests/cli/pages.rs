@@ -77,7 +77,7 @@ fn a_jobs_page_has_verdict_findings_charts_tables_and_cost() {
         ["Application fault: Xid 31 on n2 GPU 0 at 2027-01-15T10:05:00"]
     );
     assert!(browser.texts("tr").contains(&"Cloud equivalent\t88.89 EUR".to_owned()));
-    assert_eq!(browser.texts(".ranking > div")[6..9], ["Tensor cores", "", "26 %"]);
+    assert_eq!(browser.texts(".ranking > div")[6..9], ["Tensor cores", "", "25 %"]);
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn the_review_has_every_chart_and_a_table_that_opens_each_job() {
     assert_eq!(ids(), "3");
     browser.click("#jobs a");
     until("the job to open", || {
-        browser.texts("#job code").contains(&"#SBATCH --gres=gpu:1g.10gb:1".to_owned())
+        browser.texts("#job code").concat().contains("--gres=gpu:1g.10gb:1")
     });
     browser.click("#job > a");
     until("the review to be back", || browser.eval("all('#review')[0].hidden") == false);

@@ -44,23 +44,26 @@ impl Health {
 }
 
 /// Changes the counts, writes the node's series anew, and clears away those of dead jobs.
-pub fn update(config: &Config, change: impl FnOnce(&mut Health)) {
-    let Some(folder) = &config.textfile_dir else { return };
-    super::sweep(folder);
-    if let Err(error) = update_in(folder, config, change) {
-        log::warn(format_args!("can't write metrics to {}: {error}", folder.display()));
-    }
+pub fn update(config: &Config, change: impl FnOnce(&mut Health) + Send + 'static) {
+    let Some(folder) = config.textfile_dir.clone() else { return };
+    let spool = Spool::of_node(config);
+    super::in_background(move || {
+        super::sweep(&folder);
+        if let Err(error) = update_in(&folder, &spool, change) {
+            log::warn(format_args!("can't write metrics to {}: {error}", folder.display()));
+        }
+    });
 }
 
 pub fn refresh(config: &Config) {
     update(config, |_| {});
 }
 
-fn update_in(folder: &Path, config: &Config, change: impl FnOnce(&mut Health)) -> io::Result<()> {
+fn update_in(folder: &Path, spool: &Spool, change: impl FnOnce(&mut Health)) -> io::Result<()> {
     files::edit(&files::in_run("health"), |stored| {
         let mut health: Health = serde_json::from_str(stored).unwrap_or_default();
         change(&mut health);
-        let metrics = health.metrics(Spool::of_node(config).waiting() as u64);
+        let metrics = health.metrics(spool.waiting() as u64);
         let published = super::publish(&folder.join("gpuacct.prom"), &metrics.text());
         (serde_json::to_string(&health).ok(), published)
     })?

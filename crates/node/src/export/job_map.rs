@@ -17,13 +17,15 @@ pub fn name(device: &Device) -> String {
 }
 
 /// Adds the job to the files of those `names`, and drops each job that no longer runs here.
-pub fn update(config: &Config, job: Option<JobId>, names: &[String]) {
-    let Some(folder) = &config.dcgm_job_map_dir else { return };
-    // Not the folder's own lock, which any user could take and keep.
-    let locked = files::edit(&files::in_run("job-map"), |_| (None, update_in(folder, job, names)));
-    if let Err(error) = locked.and_then(|updated| updated) {
-        log::warn(format_args!("can't keep the job map in {}: {error}", folder.display()));
-    }
+pub fn update(config: &Config, job: Option<JobId>, names: Vec<String>) {
+    let Some(folder) = config.dcgm_job_map_dir.clone() else { return };
+    super::in_background(move || {
+        // Not the folder's own lock, which any user could take and keep.
+        let update = |_: &str| (None, update_in(&folder, job, &names));
+        if let Err(error) = files::edit(&files::in_run("job-map"), update).and_then(|it| it) {
+            log::warn(format_args!("can't keep the job map in {}: {error}", folder.display()));
+        }
+    });
 }
 
 fn update_in(folder: &Path, job: Option<JobId>, names: &[String]) -> io::Result<()> {

@@ -1,14 +1,16 @@
 //! A running job's series for node_exporter.
 
 use std::collections::BTreeMap;
-use std::io;
-use std::path::Path;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use gpuacct_gpu::{Device, Latest, Pipe};
 use gpuacct_record::NodeUsage;
 use gpuacct_record::units::MIB;
 use gpuacct_report::metrics::{FAULT_LABELS, Labels, Metrics, count_by_labels};
 use gpuacct_slurm::HookEnv;
+
+use crate::log;
 
 const PIPES: [(&str, Pipe); 5] = [
     ("slurm_job_sm_occupancy_gpu", Pipe::Occupancy),
@@ -43,7 +45,7 @@ pub struct JobSeries<'a> {
 }
 
 impl JobSeries<'_> {
-    pub fn publish(&self, folder: &Path) -> io::Result<()> {
+    pub fn publish(&self, folder: PathBuf) {
         let mut metrics = Metrics::default();
         let job = self.labels([]);
         metrics.add("gpuacct_job_gpus", &job, self.usage.node.gpus);
@@ -54,8 +56,16 @@ impl JobSeries<'_> {
             let labels = self.labels(FAULT_LABELS.into_iter().zip(values));
             metrics.add("gpuacct_job_faults_total", &labels, Some(count));
         }
-        super::sweep(folder);
-        super::publish(&super::job_file(folder, self.env.job), &metrics.text())
+        let id = self.env.job;
+        super::in_background(move || {
+            static HAS_COMPLAINED: AtomicBool = AtomicBool::new(false);
+            super::sweep(&folder);
+            if let Err(error) = super::publish(&super::job_file(&folder, id), &metrics.text())
+                && !HAS_COMPLAINED.swap(true, Ordering::Relaxed)
+            {
+                log::job(id, format_args!("can't write metrics to {}: {error}", folder.display()));
+            }
+        });
     }
 
     fn labels(&self, more: impl IntoIterator<Item = (&'static str, String)>) -> Labels {

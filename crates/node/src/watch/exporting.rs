@@ -11,7 +11,6 @@ use gpuacct_report::metrics::{FaultKey, count_by_labels};
 use super::state::State;
 use crate::export::job_series::{Census, JobSeries};
 use crate::export::{self, health, job_map};
-use crate::log;
 
 /// The promise is a file and readings of at most 15 s. Checkpoints come a little sooner than this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(13);
@@ -25,7 +24,6 @@ pub struct Exporter {
     due: Instant,
     checkpoints_seen: u64,
     is_mapped: bool,
-    has_complained: bool,
 }
 
 impl Exporter {
@@ -38,7 +36,6 @@ impl Exporter {
             due: Instant::now(),
             checkpoints_seen: 0,
             is_mapped: false,
-            has_complained: false,
         }
     }
 
@@ -56,7 +53,7 @@ impl Exporter {
         let mut gpus: Vec<_> = now.meter.into_iter().flat_map(Meter::latest).collect();
         if !self.is_mapped && now.meter.is_some() {
             let names: Vec<_> = gpus.iter().map(|(device, _)| job_map::name(device)).collect();
-            job_map::update(config, Some(id), &names);
+            job_map::update(config, Some(id), names);
             self.is_mapped = true;
         }
         self.checkpoints_seen = now.checkpoints;
@@ -74,11 +71,7 @@ impl Exporter {
             census: now.census,
             now_secs: state.clock.now().secs(),
         };
-        if let Err(error) = series.publish(folder)
-            && !std::mem::replace(&mut self.has_complained, true)
-        {
-            log::job(id, format_args!("can't write metrics to {}: {error}", folder.display()));
-        }
+        series.publish(folder.clone());
     }
 }
 
@@ -91,9 +84,10 @@ pub struct Reading<'a> {
 
 /// Call it once the job's folder is gone.
 pub fn finish(config: &Config, state: &mut State, usage: &NodeUsage) {
-    job_map::update(config, None, &[]);
+    job_map::update(config, None, Vec::new());
     if let Some(folder) = &config.textfile_dir {
-        let _ = std::fs::remove_file(export::job_file(folder, state.job.id()));
+        let file = export::job_file(folder, state.job.id());
+        export::in_background(|| drop(std::fs::remove_file(file)));
         count_faults(config, state, usage);
         if usage.node.reasons.contains(&Reason::DriverHung) {
             health::update(config, |it| it.late_epilogs += 1);

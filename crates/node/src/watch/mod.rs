@@ -42,7 +42,7 @@ use crate::message::{Message, Progress};
 use crate::report::Stdout;
 use crate::site::Site;
 use crate::spool::{Entry, Pending, Spool};
-use crate::{Error, claims, files, log, script, sys};
+use crate::{Error, claims, export, files, log, script, sys};
 
 /// Of the epilog's deadline, what is kept for killing a hung sampler and saying so.
 const CLOSING_RESERVE: Duration = Duration::from_millis(700);
@@ -134,6 +134,7 @@ pub fn run(Launch { job, finishing }: Launch) -> Result<(), Error> {
         false => watcher.watch(),
     };
     collect::finish(watcher.close(ended));
+    export::settle();
     Ok(())
 }
 

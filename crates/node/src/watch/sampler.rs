@@ -17,6 +17,7 @@ use gpuacct_record::Reason;
 use gpuacct_slurm::child::poll_until;
 use gpuacct_slurm::{HookEnv, process};
 use nix::poll::{PollFd, PollFlags};
+use nix::unistd::getppid;
 use serde::{Deserialize, Serialize};
 
 use crate::claims::Claim;
@@ -91,11 +92,13 @@ impl Surroundings for ThisNode {
 
 pub fn run(order: Order) -> Result<(), Error> {
     let (job, expects_gpus) = (order.env.job, order.allocation.count().is_some());
+    let (series_file, watcher) = (order.series_file.clone(), getppid());
     let outcome = Library::open().and_then(|library| {
         let outcome = measure(order, &mut library.driver());
         library.close();
         outcome
     });
+    let _ = series_file.filter(|_| getppid() != watcher).map(std::fs::remove_file);
     let Err(error) = outcome else { return Ok(()) };
     let reason = match error {
         gpuacct_gpu::Error::NoDriver(_) => Reason::NoDriver,
@@ -132,7 +135,6 @@ fn measure(order: Order, driver: &mut dyn Driver) -> Result<(), gpuacct_gpu::Err
         let (pause, took) = (meter.pause(), read_at.elapsed());
         last = told_to_finish(read_at + pause.max(took + took.min(pause)));
         read_at = Instant::now();
-        let _ = order.series_file.as_ref().filter(|_| last).map(std::fs::remove_file);
         if meter.read_xids(driver, node.now()) {
             publish(&Checkpoint::Measuring(&meter));
         }

@@ -154,3 +154,17 @@ impl State {
         files::job_folder(self.job.id()).join(name)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use gpuacct_lab::assert_opens_whole;
+
+    use super::State;
+    use crate::watch::sampler::Checkpoint;
+
+    #[test]
+    fn version_1_checkpoints_open_whole() {
+        assert_opens_whole::<State>(include_str!("../../../../tests/fixtures/state-v1.json"));
+        assert_opens_whole::<Checkpoint>(include_str!("../../../../tests/fixtures/gpus-v1.json"));
+    }
+}

@@ -1,9 +1,9 @@
 //! Findings about the GPUs.
 
 use gpuacct_record::units::percent;
-use gpuacct_record::{Gpu, Node, Shape};
+use gpuacct_record::{Gpu, Node, Shape, Status};
 
-use super::{Case, Finding, Rule};
+use super::{Case, Finding, Rule, ask_for_cores};
 use crate::format::{self, count};
 use crate::mig;
 
@@ -22,7 +22,9 @@ pub const RULES: &[Rule] = &[
 
 impl Case<'_> {
     fn used_gpus(&self) -> u64 {
-        self.run.record.gpuacct.used_gpus.unwrap_or(self.gpus).min(self.gpus)
+        let details = &self.run.record.gpuacct;
+        let by_status = if details.status == Status::Unused { 0 } else { self.gpus };
+        details.used_gpus.unwrap_or(by_status).min(self.gpus)
     }
 
     /// The used GPUs' busy share, and their idle seconds. Unknown on a shared GPU.
@@ -53,9 +55,7 @@ impl Case<'_> {
 }
 
 fn unused(case: &Case) -> Option<Finding> {
-    let details = &case.run.record.gpuacct;
-    let is_idle = details.status == gpuacct_record::Status::Unused;
-    let (all, used) = (case.gpus, if is_idle { 0 } else { case.used_gpus() });
+    let (all, used) = (case.gpus, case.used_gpus());
     let (text, fix) = match used {
         _ if used == all => return None,
         0 => (
@@ -100,7 +100,8 @@ fn mig_fits(case: &Case) -> Option<Finding> {
     let (profile, memory) = (job.fits?, format::size(job.peak_bytes));
     let text = format!("At {} % busy and {memory}, a slice of a GPU would do", job.busy_pct);
     let cost = case.secs * 7_u64.saturating_sub(profile.slices) / 7;
-    Some(Finding::new("mig_fits", cost, text, format!("#SBATCH --gres=gpu:{profile}:1")))
+    let doubt = if case.advice.mig_profiles.is_empty() { "  # if the site offers it" } else { "" };
+    Some(Finding::new("mig_fits", cost, text, format!("#SBATCH --gres=gpu:{profile}:1{doubt}")))
 }
 
 /// `secs` in which no GPU was busy, if they are `limit_pct` of the job or more.
@@ -128,7 +129,10 @@ fn straggler(case: &Case) -> Option<Finding> {
     let it = case.shape()?.straggler.as_ref()?;
     let behind = it.others_pct.saturating_sub(it.busy_pct).min(100);
     let (cure, fix) = match case.nodes {
-        1 => ("Give each GPU a task, and each task as much work", "--ntasks-per-gpu=1".to_owned()),
+        1 => (
+            "Give each GPU a task, and each task as much work",
+            "--ntasks-per-gpu=1  # in place of --ntasks-per-node".to_owned(),
+        ),
         _ => ("If its share of the work is fair, avoid the node", format!("--exclude={}", it.node)),
     };
     let text = format!(
@@ -146,7 +150,8 @@ fn starved(case: &Case) -> Option<Finding> {
     let text = format!(
         "GPU use was {pct} % while the cores were {cpu_pct} % busy. More cores may feed it faster"
     );
-    let fix = format!("#SBATCH --cpus-per-gpu={}", (2 * case.cores()?).div_ceil(case.gpus));
+    let fix =
+        ask_for_cores((2 * case.cores()?).div_ceil(case.used_gpus())) + ", if the node has them";
     Some(Finding::new("starved_gpu", idle, text, fix).serious(pct < case.advice.very_low_gpu_pct))
 }
 
@@ -180,7 +185,7 @@ fn memory_full(case: &Case) -> Option<Finding> {
         "{} GPU {} had {pct} % of its memory in use. A larger problem will need more GPUs",
         node.name, gpu.index
     );
-    let fix = format!("#SBATCH --gpus={}", case.gpus * 2);
+    let fix = case.ask_for_gpus(case.gpus * 2) + "  # only then, and if the node has them";
     (pct >= case.advice.full_gpu_memory_pct).then(|| Finding::new("gpu_memory_full", 0, text, fix))
 }
 

@@ -22,7 +22,7 @@ fn finding(case: &Case, name: &str, lines: &[u32]) -> Option<Finding> {
     let all_gpu_time = case.gpus * case.secs;
     let no_gpu_worked = details.status == Status::Unused;
     let (cost, text, fix) = match name {
-        "sleep" if case.time.busy_pct() < Some(HARDLY_IDLE_PCT) => (
+        "sleep" if case.time.busy_pct().or(case.cpu_pct()) < Some(HARDLY_IDLE_PCT) => (
             0,
             "sleep holds the allocation idle. To start later instead",
             "#SBATCH --begin=now+1hour",

@@ -3,7 +3,7 @@
 use gpuacct_record::FaultKind;
 use gpuacct_record::units::{GIB, MIB, percent};
 
-use super::{Case, Finding, Rule};
+use super::{Case, Finding, Rule, ask_for_cores};
 use crate::format::{self, count};
 
 pub const RULES: &[Rule] = &[
@@ -74,7 +74,7 @@ fn many_cores(case: &Case) -> Option<Finding> {
     );
     let cost = case.cost_of_cores(cores - each * case.gpus);
     let keeps_them_busy = case.cpu_pct() >= Some(case.advice.full_cpu_pct);
-    let fix = format!("#SBATCH --cpus-per-gpu={each}");
+    let fix = ask_for_cores(each);
     (!keeps_them_busy).then(|| Finding::new("many_cores", cost, text, fix))
 }
 
@@ -88,7 +88,7 @@ fn idle_cpu(case: &Case) -> Option<Finding> {
         0 => format!(
             "#SBATCH --cpus-per-task={each}  # for one task a node; or --ntasks-per-node={each}"
         ),
-        _ => format!("#SBATCH --cpus-per-gpu={each}"),
+        _ => ask_for_cores(each),
     };
     Some(Finding::new("idle_cpu", case.cost_of_cores(spare), text, fix))
 }
@@ -98,8 +98,8 @@ fn memory_over_asked(case: &Case) -> Option<Finding> {
     let (peak, limit) = (details.hostmem?, case.memory_limit()?);
     let pct = percent(peak, limit).filter(|&pct| pct < case.advice.low_memory_pct)?;
     // --mem is for each node, so the fullest one counts.
-    let fullest = details.per_node.iter().filter_map(|node| node.host.as_ref()?.peak_bytes).max();
-    let enough = fullest.unwrap_or_default().max(peak / case.nodes).saturating_mul(6) / 5;
+    let fullest = if case.nodes == 1 { peak } else { details.hostmem_max? };
+    let enough = fullest.saturating_mul(6) / 5;
     let text = format!(
         "The job used {} of its {} of main memory ({pct} %). Ask for less",
         format::size(peak),
@@ -116,7 +116,8 @@ fn out_of_memory(case: &Case) -> Option<Finding> {
     if !killed && !case.run.is_in_state("OUT_OF_MEMORY") {
         return None;
     }
-    let text = "A process ran out of main memory, and was killed. Ask for more".to_owned();
+    let text = "A process ran out of main memory, and was killed. Ask for more, if the node has it"
+        .to_owned();
     let fix =
         case.memory_limit().map(|limit| ask_for_memory((limit / case.nodes / 2).saturating_mul(3)));
     let fix = fix.unwrap_or_else(|| "#SBATCH --mem=0  # all of the node's".to_owned());
@@ -124,10 +125,11 @@ fn out_of_memory(case: &Case) -> Option<Finding> {
 }
 
 fn ask_for_memory(bytes: u64) -> String {
-    match bytes.div_ceil(MIB) {
-        mib @ ..10_240 => format!("#SBATCH --mem={}M", mib.max(1).next_multiple_of(10)),
-        _ => format!("#SBATCH --mem={}G", bytes.div_ceil(GIB)),
-    }
+    let size = match bytes.div_ceil(MIB) {
+        mib @ ..10_240 => format!("{}M", mib.max(1).next_multiple_of(10)),
+        _ => format!("{}G", bytes.div_ceil(GIB)),
+    };
+    format!("#SBATCH --mem={size}  # for each node, in place of --mem-per-cpu")
 }
 
 fn time_over_asked(case: &Case) -> Option<Finding> {
@@ -144,7 +146,7 @@ fn time_over_asked(case: &Case) -> Option<Finding> {
 fn time_limit_reached(case: &Case) -> Option<Finding> {
     let limit = case.run.job.time_limit_secs().unwrap_or(case.secs);
     let text = "The job was ended at its time limit. Save checkpoints, or ask for more".to_owned();
-    let fix = ask_for_time((limit * 3 / 2).next_multiple_of(60));
+    let fix = ask_for_time((limit * 3 / 2).next_multiple_of(60)) + "  # if the partition allows it";
     let finding = Finding::new("time_limit_reached", case.cost_of_whole_job(), text, fix);
     case.run.is_in_state("TIMEOUT").then(|| finding.serious(true))
 }

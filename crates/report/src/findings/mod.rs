@@ -8,14 +8,14 @@ use gpuacct_config::Advice;
 use gpuacct_record::Run;
 use serde::Serialize;
 
-use crate::verdict::is_whole_if_samples_count;
-use crate::{GpuTime, Verdict};
+use crate::{GpuTime, Verdict, is_ground_for_advice};
 
 const MAX_FINDINGS: usize = 3;
 /// Each finding, and those that it explains or whose advice would contradict its own.
-const SUPERSEDES: [(&str, &[&str]); 5] = [
+const SUPERSEDES: [(&str, &[&str]); 6] = [
     ("starved_gpu", &["low_gpu_use", "mig_fits"]),
-    ("unused_gpu", &["spread_thin", "many_cores"]),
+    ("unused_gpu", &["spread_thin", "many_cores", "idle_cpu"]),
+    ("low_gpu_use", &["spread_thin", "many_cores", "idle_cpu"]),
     ("serial", &["many_cores", "idle_cpu"]),
     ("many_cores", &["idle_cpu"]),
     ("out_of_memory", &["memory_over_asked"]),
@@ -57,9 +57,10 @@ struct Case<'a> {
 /// The costliest first. A job that is short, incompletely measured or hit by a fault gets none.
 pub fn findings(run: &Run, advice: &Advice) -> Vec<Finding> {
     let details = &run.record.gpuacct;
-    let is_whole = details.complete || (advice.trust_samples && is_whole_if_samples_count(details));
     let secs = run.elapsed_secs().filter(|&secs| secs >= advice.min_secs.max(1));
-    let Some(secs) = secs.filter(|_| is_whole) else { return Vec::new() };
+    let Some(secs) = secs.filter(|_| is_ground_for_advice(details, advice)) else {
+        return Vec::new();
+    };
     if Verdict::of(run, advice) == Verdict::HardwareFault {
         return Vec::new();
     }
@@ -83,6 +84,11 @@ pub fn findings(run: &Run, advice: &Advice) -> Vec<Finding> {
         finding.link = advice.links.get(&finding.name).cloned();
     }
     found
+}
+
+/// sbatch refuses the two options together.
+fn ask_for_cores(each_gpu: u64) -> String {
+    format!("#SBATCH --cpus-per-gpu={each_gpu}  # in place of --cpus-per-task")
 }
 
 type Rule = fn(&Case) -> Option<Finding>;

@@ -1,7 +1,7 @@
 //! The report's tables: CSCS's blocks, each GPU, and the cost.
 
 use gpuacct_record::units::{percent, round_secs};
-use gpuacct_record::{Energy, EnergySource, Gpu, Job, Node, Record, Run, Status};
+use gpuacct_record::{Energy, EnergySource, Gpu, Job, Node, Record, Run, Source, Status};
 use jiff::tz::TimeZone;
 
 use super::table::Align::{Left, Right};
@@ -13,7 +13,7 @@ const HEADING_LINES: usize = 2;
 const MAX_QUOTA_ROWS: usize = 6;
 
 pub fn title(job: &Job) -> String {
-    let cluster = format::ascii(&job.cluster, 30);
+    let cluster = format::ascii(if job.cluster.is_empty() { "?" } else { &job.cluster }, 30);
     let with_name = |name: &str| {
         format!("Batch Job Summary Report for Job \"{name}\" ({}) on {cluster}", job.label())
     };
@@ -45,7 +45,7 @@ pub fn owner(job: &Job, record: &Record) -> Vec<String> {
         ("Energy", Left),
     ];
     let row = [
-        job.user.clone(),
+        or_unknown(Some(job.user.clone()).filter(|user| !user.is_empty())),
         job.account.clone().unwrap_or_else(|| "-".to_owned()),
         or_unknown(job.partition.clone()),
         or_unknown((record.gpuacct.nodes > 0).then(|| record.gpuacct.nodes.to_string())),
@@ -79,8 +79,8 @@ pub fn totals(record: &Record) -> Vec<String> {
 }
 
 /// Every node if they fit into `lines`, or else the least busy ones and the busiest.
-pub fn nodes(record: &Record, lines: usize) -> Vec<String> {
-    let details = &record.gpuacct;
+pub fn nodes(run: &Run, lines: usize) -> Vec<String> {
+    let details = &run.record.gpuacct;
     let mut shown: Vec<&Node> = details.per_node.iter().collect();
     if details.status == Status::NoGpu || shown.is_empty() {
         return Vec::new();
@@ -95,7 +95,8 @@ pub fn nodes(record: &Record, lines: usize) -> Vec<String> {
     }
     let columns =
         [("Node name", Left), ("Usage", Right), ("Max mem", Right), ("Execution time", Right)];
-    let mut block = table(&columns, &shown.iter().copied().map(node_row).collect::<Vec<_>>());
+    let mut block =
+        table(&columns, &shown.iter().map(|node| node_row(node, run)).collect::<Vec<_>>());
     if !all_shown {
         let (shown, all) = (shown.len(), details.reported);
         block.push(format!(
@@ -105,14 +106,17 @@ pub fn nodes(record: &Record, lines: usize) -> Vec<String> {
     block
 }
 
-fn node_row(node: &Node) -> [String; 4] {
+fn node_row(node: &Node, run: &Run) -> [String; 4] {
+    // jobstats doesn't know for how long a GPU was open, so its usage is over the whole job.
+    let over_job = || percent(node.busy_ms?, run.watched_ms()?.checked_mul(node.gpus?)?);
+    let usage = node.usage_pct().or_else(|| over_job().filter(|_| run.source == Source::Jobstats));
     let cell = |text: Option<String>| match node.gpus {
         Some(0) => "no GPU".to_owned(),
         _ => or_unknown(text),
     };
     [
         node.name.clone(),
-        cell(node.usage_pct().map(|pct| format!("{pct} %"))),
+        cell(usage.map(|pct| format!("{pct} %"))),
         cell(node.peak_bytes.map(format::mebibytes)),
         cell(node.held_ms.map(|ms| format::duration(round_secs(ms)))),
     ]

@@ -55,11 +55,11 @@ impl Report<'_> {
             let blocks = head.iter().chain(tail).filter(|block| !block.is_empty());
             MAX_LINES.saturating_sub(blocks.map(|block| block.len() + 1).sum())
         };
-        let fewest = blocks::nodes(&self.run.record, FEWEST_NODE_LINES).len();
+        let fewest = blocks::nodes(self.run, FEWEST_NODE_LINES).len();
         let mut tails = [(true, 3), (true, 1), (false, 1)].into_iter().map(tail);
         let tail = tails.find(|it| room(it) > fewest).unwrap_or_else(|| tail((false, 0)));
         let nodes = match room(&tail) {
-            room if room >= fewest => blocks::nodes(&self.run.record, room),
+            room if room >= fewest => blocks::nodes(self.run, room),
             _ => Vec::new(),
         };
         join(head.iter().chain([&nodes]).chain(&tail))
@@ -68,7 +68,7 @@ impl Report<'_> {
     /// With every node, GPU and fault that the record has, however long that gets.
     pub fn full_text(&self) -> String {
         let rest = [
-            blocks::nodes(&self.run.record, usize::MAX),
+            blocks::nodes(self.run, usize::MAX),
             blocks::gpus(self.run),
             pictures::lines(self.run),
             notes::notes(self.run, self.zone, usize::MAX),

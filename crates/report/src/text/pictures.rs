@@ -31,7 +31,7 @@ pub fn bars(run: &Run) -> Vec<Bar> {
         Bar {
             name,
             pct: share(peak, all),
-            of: of.map(|it| it + " at the peak").unwrap_or_default(),
+            of: of.map(|it| format!("peak {it}")).unwrap_or_default(),
         }
     };
     let of = |number: Option<u64>, thing| number.map(|it| format!("of {}", count(it, thing)));

@@ -1,9 +1,9 @@
-//! From the fields of one row, in any order and selection, to a run.
+//! From the fields of one row, in any order and selection, to a job.
 
-use gpuacct_record::{ArrayTask, Booking, Job, JobId, Run, parse_duration};
+use gpuacct_record::{ArrayTask, Booking, Job, JobId, parse_duration};
 use jiff::tz::TimeZone;
 
-use super::time;
+use super::{Listed, time};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Column {
@@ -125,7 +125,7 @@ impl Columns {
     }
 
     /// `None` for a step, and for a resized job's earlier rows: its last one has the whole record.
-    pub fn run(&self, fields: &[impl AsRef<str>]) -> Result<Option<Run>, String> {
+    pub fn row(&self, fields: &[impl AsRef<str>]) -> Result<Option<Listed>, String> {
         let whole = |column| Some(fields.get(self.place(column)?)?.as_ref());
         let field = |column| whole(column).map(str::trim).filter(|text| !text.is_empty());
         let text = |column| field(column).map(str::to_owned);
@@ -181,7 +181,7 @@ impl Columns {
             )?),
             ..by_tres
         };
-        Ok(Some(Run::from_comment(job, booking, field(AdminComment).unwrap_or_default())))
+        Ok(Some(Listed { job, booking, comment: text(AdminComment).unwrap_or_default() }))
     }
 }
 

@@ -2,21 +2,21 @@
 //! column can hold. A spreadsheet's quotes and delimiters are taken too.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use gpuacct_record::Run;
 use jiff::Zoned;
 
 use super::columns::{Column, Columns, leading_id};
-use super::{BUFFER_BYTES, Query, Sink, lossy};
+use super::{BUFFER_BYTES, Listed, Query, Sink, lossy};
 use crate::Error;
 
 /// For titles above the header.
 const MAX_LINES_BEFORE_HEADER: usize = 20;
 /// These bound the search for a row's shape.
-const MAX_LINES_OF_A_ROW: usize = 200;
+const MAX_LINES_OF_A_ROW: usize = 2000;
 const MAX_LINE_BYTES: u64 = 4 << 20;
 const MAX_STRAY_DELIMITERS: usize = 2048;
 
@@ -47,13 +47,13 @@ pub fn read_dump(input: impl Read, query: &Query, now: &Zoned, each: Sink) -> Re
     }
     let sieve = query.sieve(&layout.columns, now).map_err(Error::Dump)?;
     let mut pass_on = |row: Option<Row>| {
-        row.and_then(|row| row.run).into_iter().filter(|run| sieve.keeps(run)).for_each(&mut *each);
+        row.and_then(|row| row.job).into_iter().filter(|job| sieve.keeps(job)).for_each(&mut *each);
     };
     let mut rows = Rows { layout: &layout, last: None, loose: Vec::new() };
     while let Some(line) = next_line()? {
         pass_on(rows.take(line)?);
     }
-    rows.end_last_row()?;
+    rows.end_last_row(true)?;
     pass_on(rows.last);
     Ok(())
 }
@@ -66,13 +66,19 @@ struct Line {
 struct Row {
     text: String,
     /// `None` for a step.
-    run: Option<Run>,
+    job: Option<Listed>,
 }
 
 impl Row {
     fn has_record(&self) -> bool {
-        self.run.as_ref().is_some_and(Run::has_record)
+        self.job.as_ref().is_some_and(|job| is_like_a_record(&job.comment))
     }
+}
+
+fn is_like_a_record(comment: &str) -> bool {
+    let is_whole =
+        (comment.starts_with('{') && comment.ends_with('}')) || comment.starts_with("JS1:");
+    is_whole && !comment.contains('\n')
 }
 
 struct Rows<'a> {
@@ -89,12 +95,15 @@ impl Rows<'_> {
         if self.loose.is_empty() && self.layout.is_filler(&line.text) {
             return Ok(None);
         }
+        // Without a delimiter, the line adds no field to those that were too few before.
+        let candidates =
+            if line.text.contains(&self.layout.delimiter) { self.loose.len() + 1 } else { 0 };
         self.loose.push(line);
         let row_from = |first| Some((first, self.layout.read(join(&self.loose[first..]))?));
-        let rows = (0..self.loose.len()).filter_map(row_from);
+        let rows = (0..candidates).filter_map(row_from);
         if let Some((first, row)) = rows.min_by_key(|(_, row)| !row.has_record()) {
             self.loose.truncate(first);
-            self.end_last_row()?;
+            self.end_last_row(false)?;
             return Ok(self.last.replace(row));
         }
         match self.loose.len() {
@@ -104,16 +113,27 @@ impl Rows<'_> {
     }
 
     /// Loose lines are the rest of the last row's last field, or else an error.
-    fn end_last_row(&mut self) -> Result<(), Error> {
+    fn end_last_row(&mut self, is_the_end: bool) -> Result<(), Error> {
         self.loose.retain(|line| !self.layout.is_filler(&line.text));
         let Some(first) = self.loose.first() else { return Ok(()) };
         let broken_row = self.loose.iter().find(|line| self.layout.starts_like_a_row(&line.text));
-        let longer = self.last.as_ref().filter(|_| broken_row.is_none()).and_then(|last| {
-            let (rest, delimiter) = (join(&self.loose), &self.layout.delimiter);
-            // An empty last field is more likely whole than the start of a text.
-            let may_go_on = !last.text.ends_with(delimiter) || rest.contains(delimiter);
-            let row = self.layout.read(format!("{}\n{rest}", last.text))?;
-            (may_go_on && row.has_record() >= last.has_record()).then_some(row)
+        let longer = self.last.as_ref().and_then(|last| {
+            let (rest, layout) = (join(&self.loose), self.layout);
+            let row = layout.read(format!("{}\n{rest}", last.text))?;
+            let ends_in_comment = layout.columns.kinds.last() == Some(&Column::AdminComment);
+            // An empty comment is more likely whole than the start of a text.
+            let is_whole = ends_in_comment && last.text.ends_with(&layout.delimiter);
+            let may_go_on = !is_whole || rest.contains(&layout.delimiter);
+            // A line that starts like a row is a broken one, unless it can only be part of a name.
+            let is_in_a_name = |line: &Line| {
+                let is_short = split(&line.text, &layout.delimiter).len() < layout.columns.len();
+                is_short && !is_the_end && !ends_in_comment
+            };
+            let goes_on = match row.has_record().cmp(&last.has_record()) {
+                Ordering::Equal => may_go_on && broken_row.is_none_or(is_in_a_name),
+                other => other.is_gt(),
+            };
+            goes_on.then_some(row)
         });
         self.last = Some(longer.ok_or_else(|| self.layout.complaint(broken_row.unwrap_or(first)))?);
         self.loose.clear();
@@ -165,14 +185,14 @@ impl Layout {
 
     /// `None` if the text is no row.
     fn read(&self, text: String) -> Option<Row> {
-        Some(Row { run: self.run(&text)?, text })
+        Some(Row { job: self.job(&text)?, text })
     }
 
-    fn run(&self, text: &str) -> Option<Option<Run>> {
+    fn job(&self, text: &str) -> Option<Option<Listed>> {
         let pieces = split(text, &self.delimiter);
         let stray = pieces.len().checked_sub(self.columns.len())?;
         if stray == 0 && !text.contains('\n') {
-            return self.columns.run(&pieces).ok();
+            return self.columns.row(&pieces).ok();
         }
         let tries = [Comment::LikeARecord, Comment::OnePiece, Comment::Any].into_iter();
         let fields = tries.filter(|_| stray <= MAX_STRAY_DELIMITERS).find_map(|comment| {
@@ -180,13 +200,13 @@ impl Layout {
                 Search { layout: self, pieces: &pieces, comment, dead_ends: HashSet::new() };
             search.fields_from(0, 0)
         })?;
-        self.columns.run(&fields.into_iter().rev().collect::<Vec<_>>()).ok()
+        self.columns.row(&fields.into_iter().rev().collect::<Vec<_>>()).ok()
     }
 
     fn complaint(&self, line: &Line) -> Error {
         let pieces = split(&line.text, &self.delimiter);
         let (found, wanted) = (pieces.len(), self.columns.len());
-        let cause = self.columns.run(&pieces).err().filter(|_| found == wanted);
+        let cause = self.columns.row(&pieces).err().filter(|_| found == wanted);
         let cause =
             cause.unwrap_or_else(|| format!("it has {found} fields, and the header {wanted}"));
         let cure = "mend or remove the line, or save sacct's output anew";
@@ -211,8 +231,7 @@ impl Search<'_> {
         };
         let first = self.pieces.get(piece).filter(|text| columns.accepts(column, text))?;
         let is_comment = kind == Column::AdminComment;
-        let is_like_a_record = first.starts_with('{') || first.starts_with("JS1:");
-        if (is_comment && self.comment == Comment::LikeARecord && !is_like_a_record)
+        if (is_comment && self.comment == Comment::LikeARecord && !is_like_a_record(first))
             || !self.dead_ends.insert((column, piece))
         {
             return None;

@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::thread;
 
 pub use dump::read_dump;
-use gpuacct_record::Run;
+use gpuacct_record::{Booking, Job, Run};
 pub use query::Query;
 
 use self::columns::Columns;
@@ -21,7 +21,21 @@ pub const FIELDS: &str = "JobID,JobIDRaw,Cluster,User,Account,Partition,State,Su
     Start,End,ElapsedRaw,Timelimit,NNodes,NodeList,AllocCPUS,AllocTRES,JobName,AdminComment";
 const BUFFER_BYTES: usize = 256 << 10;
 
-pub type Sink<'a> = &'a mut dyn FnMut(Run);
+/// A row whose comment is not read yet. That is most of the work, and can be shared out.
+#[derive(Debug)]
+pub struct Listed {
+    job: Job,
+    booking: Booking,
+    comment: String,
+}
+
+impl Listed {
+    pub fn into_run(self) -> Run {
+        Run::from_comment(self.job, self.booking, &self.comment)
+    }
+}
+
+pub type Sink<'a> = &'a mut dyn FnMut(Listed);
 
 /// Runs `sacct` as the caller, who sees what Slurm lets them see.
 pub fn list(mut sacct: Command, query: &Query, each: Sink) -> Result<(), Error> {
@@ -69,7 +83,7 @@ fn read_rows(mut input: impl BufRead, delimiter: &str, each: Sink) -> Result<(),
         let text = lossy(&bytes);
         let fields: Vec<_> = text.split(delimiter).collect();
         if fields.len() > columns.len() {
-            columns.run(&fields).map_err(unexpected)?.into_iter().for_each(&mut *each);
+            columns.row(&fields).map_err(unexpected)?.into_iter().for_each(&mut *each);
             bytes.clear();
         }
     }

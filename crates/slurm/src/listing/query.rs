@@ -1,10 +1,9 @@
 //! Which jobs to list. sacct gets the words as they were typed, and a dump is sifted the same way.
 
-use gpuacct_record::Run;
 use jiff::Zoned;
 
 use super::columns::{Column, Columns};
-use super::time;
+use super::{Listed, time};
 
 const STATES: [(&str, &str); 14] = [
     ("BF", "BOOT_FAIL"),
@@ -107,14 +106,14 @@ impl Query {
 }
 
 impl Sieve {
-    pub fn keeps(&self, run: &Run) -> bool {
-        let (query, job) = (&self.query, &run.job);
+    pub fn keeps(&self, Listed { job, booking, .. }: &Listed) -> bool {
+        let query = &self.query;
         let is_in = |list: &[String], value: Option<&String>| {
             list.is_empty() || value.is_some_and(|value| list.contains(value))
         };
         // An array's or a heterogeneous job's id names all its parts.
         let names_it = |wanted: &String| {
-            let id = run.id();
+            let id = booking.id.as_deref().unwrap_or_default();
             *wanted == id
                 || *wanted == job.id.to_string()
                 || id.split(['_', '+']).next() == Some(wanted)
@@ -124,7 +123,7 @@ impl Sieve {
             && is_in(&query.users, Some(&job.user))
             && is_in(&query.accounts, job.account.as_ref())
             && is_in(&query.partitions, job.partition.as_ref())
-            && is_in(&query.states, run.booking.state.as_ref())
+            && is_in(&query.states, booking.state.as_ref())
             && is_in(&query.clusters, Some(&job.cluster))
             && from.zip(job.end).is_none_or(|(from, end)| from <= end)
             && to.zip(job.start.or(job.submit)).is_none_or(|(to, start)| start <= to)
