@@ -40,7 +40,7 @@ enum Command {
     /// Print a job's report, for each of its attempts
     Show(show::Options),
     /// List jobs, your own unless you say otherwise
-    Jobs(tables::JobsOptions),
+    Jobs(tables::Options),
     /// Rank users, accounts, nodes and more by the GPU-hours that they wasted
     Top(tables::TopOptions),
     /// Say whether the jobs used their GPUs, and how well

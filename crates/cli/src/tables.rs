@@ -41,7 +41,7 @@ impl Order {
 }
 
 #[derive(Args)]
-pub struct JobsOptions {
+pub struct Options {
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -50,8 +50,8 @@ pub struct JobsOptions {
     format: Format,
 }
 
-pub fn jobs(options: &JobsOptions, site: &Site, out: &mut impl Write) -> Result<(), Error> {
-    let JobsOptions { selection, order, format } = options;
+pub fn jobs(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), Error> {
+    let Options { selection, order, format } = options;
     // A wrong column is better known before a long query.
     order.apply(Jobs::default().table())?;
     let mut jobs = Jobs::default();
@@ -65,11 +65,7 @@ pub struct TopOptions {
     #[arg(long, default_value = "user", value_parser = groupings())]
     by: By,
     #[command(flatten)]
-    selection: Selection,
-    #[command(flatten)]
-    order: Order,
-    #[command(flatten)]
-    format: Format,
+    table: Options,
 }
 
 fn groupings() -> impl TypedValueParser<Value = By> {
@@ -79,7 +75,7 @@ fn groupings() -> impl TypedValueParser<Value = By> {
 }
 
 pub fn top(options: &TopOptions, site: &Site, out: &mut impl Write) -> Result<(), Error> {
-    let TopOptions { by, selection, order, format } = options;
+    let TopOptions { by, table: Options { selection, order, format } } = options;
     let (mut top, advice) = (Top::new(*by), &site.config.advice);
     order.apply(top.table(advice))?;
     selection.each(site, Whose::Everyones, |job| top.add(&job))?;
@@ -93,15 +89,11 @@ pub struct FaultsOptions {
     #[arg(long)]
     all: bool,
     #[command(flatten)]
-    selection: Selection,
-    #[command(flatten)]
-    order: Order,
-    #[command(flatten)]
-    format: Format,
+    table: Options,
 }
 
 pub fn faults(options: &FaultsOptions, site: &Site, out: &mut impl Write) -> Result<(), Error> {
-    let FaultsOptions { all, selection, order, format } = options;
+    let FaultsOptions { all, table: Options { selection, order, format } } = options;
     let mut faults = Faults::new(*all);
     order.apply(faults.table())?;
     selection.each(site, Whose::Everyones, |job| faults.add(&job))?;

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::units::is_false;
+use crate::units::{is_false, percent};
 use crate::{Fault, Gpu, Method, Node, Reason, ScriptLines, Series};
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -166,6 +166,10 @@ pub struct Straggler {
 }
 
 impl Details {
+    pub fn cpu_pct(&self) -> Option<u64> {
+        Some(percent(self.cpusecs?, self.coresecs?)?.min(100))
+    }
+
     /// The GPUs whose detail the record kept, each with its node.
     pub fn each_gpu(&self) -> impl Iterator<Item = (&Node, &Gpu)> {
         self.per_node.iter().flat_map(|node| node.per_gpu.iter().map(move |gpu| (node, gpu)))

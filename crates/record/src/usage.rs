@@ -108,6 +108,12 @@ impl Gpu {
         Some(percent(self.busy_ms?, self.measured_ms.or(job_ms)?.max(1))?.min(100))
     }
 
+    /// For how much of the job its longest cause of throttling lasted.
+    pub fn throttled_pct(&self, job_ms: Option<u64>) -> Option<u64> {
+        let by = self.throttle_ms.as_ref()?;
+        Some(percent(by.thermal.max(by.power).max(by.board_limit)?, job_ms?)?.min(100))
+    }
+
     pub fn is_mig(&self) -> bool {
         self.uuid.starts_with("MIG-")
     }

@@ -1,12 +1,10 @@
 //! A row for each job.
 
 use gpuacct_config::Advice;
-use gpuacct_record::units::percent;
 use gpuacct_report::findings;
 
 use crate::Judged;
 use crate::table::{self, Cell, Column, DATA_ONLY, Field, Table};
-use crate::top::hide_empty;
 
 const FIELDS: &[Field<Judged>] = &[
     ("job", "Job", 0, |it| Cell::Text(it.run.id())),
@@ -39,13 +37,7 @@ const FIELDS: &[Field<Judged>] = &[
     ("maxgpusecs", "maxgpusecs", DATA_ONLY, |it| Cell::of(Cell::Count, it.run.record.maxgpusecs)),
     ("maxmem", "GPU mem\nmax", 4, |it| Cell::of(Cell::Bytes, it.run.record.maxmem)),
     ("summem", "GPU mem\nsum", DATA_ONLY, |it| Cell::of(Cell::Bytes, it.run.record.summem)),
-    ("cpu_pct", "CPU", 6, |it| {
-        let details = &it.run.record.gpuacct;
-        Cell::of(
-            Cell::Percent,
-            details.cpusecs.zip(details.coresecs).and_then(|(a, b)| percent(a, b)),
-        )
-    }),
+    ("cpu_pct", "CPU", 6, |it| Cell::of(Cell::Percent, it.run.record.gpuacct.cpu_pct())),
     ("kwh", "kWh", DATA_ONLY, |it| Cell::of(Cell::Figure, it.cost.kwh)),
     ("cost", "Cost", 6, |it| Cell::of(Cell::Money, it.cost.total())),
     ("labels", "Labels", 7, |it| Cell::List(it.labels().collect())),
@@ -76,7 +68,7 @@ impl Jobs {
     }
 
     pub fn table(mut self) -> Table {
-        hide_empty(&mut self.0, &["account", "cost", "labels", "findings", "cpu_pct"]);
+        self.0.hide_if_empty(&["account", "cost", "labels", "findings", "cpu_pct"]);
         self.0
     }
 }

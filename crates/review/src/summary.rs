@@ -10,7 +10,6 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use crate::table::{Cell, Field, Table};
-use crate::top::hide_empty;
 use crate::totals::{COST_FIELDS, GPU_FIELDS, Sum, Totals};
 use crate::{Judged, STATUSES};
 
@@ -127,7 +126,7 @@ impl Summary {
         let section = |key, heading, rows: Vec<&Totals>| {
             let name: Field<Totals> = ("name", heading, 0, |it| Cell::Text(it.name.clone()));
             let mut table = Table::of(&[&[name], GPU_FIELDS, COST_FIELDS].concat(), rows);
-            hide_empty(&mut table, &["cost", "cloud_cost"]);
+            table.hide_if_empty(&["cost", "cloud_cost"]);
             Section { key, table }
         };
         let is_met = |it: &&Totals| it.jobs > 0;

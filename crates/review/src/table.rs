@@ -119,6 +119,18 @@ impl Table {
         }
     }
 
+    /// From the terminal, that is. JSON and CSV always have the same columns.
+    pub fn hide_if_empty(&mut self, keys: &[&str]) {
+        let nothing = [Cell::Unknown, Cell::List(Vec::new())];
+        for (place, column) in self.columns.iter_mut().enumerate() {
+            if keys.contains(&column.key)
+                && self.rows.iter().all(|row| nothing.contains(&row[place]))
+            {
+                column.rank = DATA_ONLY;
+            }
+        }
+    }
+
     pub fn keep_first(&mut self, limit: usize) {
         if self.rows.len() > limit {
             self.notes.push(format!("Shown: {limit} of {} rows.", self.rows.len()));

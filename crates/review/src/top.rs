@@ -7,7 +7,7 @@ use gpuacct_record::Node;
 
 use crate::Judged;
 use crate::judged::{NONE, UNKNOWN};
-use crate::table::{Cell, Column, DATA_ONLY, Field, Table};
+use crate::table::{Cell, Column, Field, Table};
 use crate::totals::{COST_FIELDS, GPU_FIELDS, HOST_FIELDS, Sum, Totals};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,24 +85,13 @@ impl Top {
         if self.by == By::User {
             table.columns.insert(1, Column { key: "accounts", heading: "Account", rank: 6 });
         }
-        hide_empty(&mut table, &["accounts", "cost", "cloud_cost"]);
+        table.hide_if_empty(&["accounts", "cost", "cloud_cost"]);
         table.sort("wasted_gpu_hours", false).expect("it is among the columns");
         let unmeasured = self.all.jobs - self.all.measured_jobs;
         table.notes.extend((unmeasured > 0).then(|| {
             format!("Not measured: {unmeasured} of {} jobs. Their time counts as allocated, never as wasted.", self.all.jobs)
         }));
         table
-    }
-}
-
-/// From the terminal, that is. JSON and CSV always have the same columns.
-pub(crate) fn hide_empty(table: &mut Table, keys: &[&str]) {
-    for (place, column) in table.columns.iter_mut().enumerate() {
-        let is_empty =
-            |row: &Vec<Cell>| row[place] == Cell::Unknown || row[place] == Cell::List(Vec::new());
-        if keys.contains(&column.key) && table.rows.iter().all(is_empty) {
-            column.rank = DATA_ONLY;
-        }
     }
 }
 

@@ -10,6 +10,8 @@ mod imex_watch;
 mod network;
 pub mod sampler;
 mod sampler_link;
+mod script_watch;
+mod so_far;
 mod state;
 mod stuck;
 
@@ -17,32 +19,32 @@ use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use gpuacct_config::RecordFormat;
-use gpuacct_gpu::{Meter, Now};
-use gpuacct_record::{MAX_JS1_NODES, NodeUsage, Tally};
+use gpuacct_gpu::Now;
+use gpuacct_record::{MAX_JS1_NODES, Tally};
+use gpuacct_slurm::cgroup;
 use gpuacct_slurm::child::poll_until;
-use gpuacct_slurm::{cgroup, cluster, conf};
 use nix::poll::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize};
 
 use self::description::Inquiry;
-use self::exporting::{Exporter, Reading};
+use self::exporting::Exporter;
 use self::host::HostWatch;
 use self::imex_watch::ImexWatch;
 use self::sampler_link::SamplerLink;
+use self::script_watch::ScriptWatch;
 use self::state::State;
 use crate::collect::{self, Ending};
 use crate::inbox::Inbox;
 use crate::job::{Gpus, LocalJob};
-use crate::live::{self, SoFar, Window};
+use crate::live::Window;
 use crate::message::{Message, Progress};
 use crate::report::Stdout;
 use crate::site::Site;
 use crate::spool::{Entry, Pending, Spool};
-use crate::{Error, claims, export, files, log, script, sys};
+use crate::{Error, claims, export, files, log, sys};
 
 /// Of the epilog's deadline, what is kept for killing a hung sampler and saying so.
 const CLOSING_RESERVE: Duration = Duration::from_millis(700);
@@ -95,7 +97,7 @@ struct Watcher {
     imex: ImexWatch,
     window: Window,
     placeholder: Option<Entry>,
-    script_path: Option<PathBuf>,
+    script: ScriptWatch,
     stdout: Option<OwnedFd>,
     /// The plugin's connection, until the descriptor of stdout has come through it.
     stdout_sender: Option<UnixStream>,
@@ -121,7 +123,7 @@ pub fn run(Launch { job, finishing }: Launch) -> Result<(), Error> {
         imex: ImexWatch::default(),
         window: Window::closed(state.job.id(), state.job.env.uid),
         placeholder: None,
-        script_path: None,
+        script: ScriptWatch::default(),
         site,
         state,
         inbox,
@@ -188,39 +190,6 @@ impl Watcher {
         let _ = poll_until(&mut fds, deadline);
     }
 
-    fn export(&mut self, exporter: &mut Exporter) {
-        let meter = self.sampler.meter();
-        let reading = Reading {
-            checkpoints: self.sampler.checkpoints(),
-            usage: &self.usage_so_far(meter.as_ref()),
-            meter: meter.as_ref(),
-            census: self.host.census(),
-        };
-        exporter.export(&self.site.config, &mut self.state, reading);
-    }
-
-    fn answer_callers(&mut self) {
-        let callers = self.window.callers();
-        if callers.is_empty() {
-            return;
-        }
-        self.sample_host(false);
-        let State { job, description, .. } = &self.state;
-        let so_far = SoFar {
-            job: description.as_ref().map_or_else(|| job.env.to_job(), |it| it.job.clone()),
-            node: job.env.node.clone(),
-            node_list: job.env.node_list.clone(),
-            tally: self.state.tally(self.usage_so_far(self.sampler.meter().as_ref())),
-        };
-        live::answer(callers, &so_far);
-    }
-
-    fn usage_so_far(&self, meter: Option<&Meter>) -> NodeUsage {
-        let mut usage = self.sampler.so_far(meter, &self.state);
-        self.state.complete(&mut usage, self.state.clock.now());
-        usage
-    }
-
     /// A crash of the node takes /run with it. This record, which says that no node reported, stays.
     fn spool_placeholder(&self) -> Option<Entry> {
         let State { job, gpus, began, .. } = &self.state;
@@ -279,24 +248,9 @@ impl Watcher {
         state.description = state.description.take().or_else(|| self.inquiry.answer_if_in());
         if self.host.has_step() {
             self.imex.on_step(&self.site.config, state);
-            self.read_script();
+            self.script.on_step(&self.site.config, state);
         }
         self.state.save();
-    }
-
-    /// Slurm removes the script before the epilog. A job too short for findings isn't troubled.
-    fn read_script(&mut self) {
-        let (state, job) = (&self.state, &self.state.job);
-        let old_enough = Duration::from_secs(self.site.config.advice.min_secs / 2);
-        if state.script.is_some() || state.age() < Some(old_enough) {
-            return;
-        }
-        let find = || cluster::script_path(&conf::of_job(&job.env), &job.env);
-        let path = self.script_path.get_or_insert_with(find);
-        if path.exists() {
-            let found = log::or_log(job.id(), "read the job's script", script::look_at(path, job));
-            self.state.script = Some(found.unwrap_or_default());
-        }
     }
 
     /// Takes the last reading and leaves the GPUs free.

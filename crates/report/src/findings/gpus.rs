@@ -156,13 +156,11 @@ fn starved(case: &Case) -> Option<Finding> {
 }
 
 fn throttled(case: &Case) -> Option<Finding> {
-    let longest_ms = |gpu: &Gpu| {
-        let by = gpu.throttle_ms.as_ref().filter(|_| gpu.used == Some(true))?;
-        by.thermal.max(by.power).max(by.board_limit)
-    };
-    let (ms, node, gpu) = case.extreme(longest_ms)?;
-    let pct = percent(ms, case.secs * 1000)?.min(100);
-    let (cause, cure, fix) = match gpu.throttle_ms.as_ref()?.thermal == Some(ms) {
+    let share =
+        |gpu: &Gpu| gpu.throttled_pct(Some(case.secs * 1000)).filter(|_| gpu.used == Some(true));
+    let (pct, node, gpu) = case.extreme(share)?;
+    let by = gpu.throttle_ms.as_ref()?;
+    let (cause, cure, fix) = match by.thermal >= by.power.max(by.board_limit) {
         true => (
             "heat",
             "Tell the site, and avoid the node",

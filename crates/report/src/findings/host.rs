@@ -30,8 +30,7 @@ impl Case<'_> {
     }
 
     pub fn cpu_pct(&self) -> Option<u64> {
-        let details = &self.run.record.gpuacct;
-        Some(percent(details.cpusecs?, details.coresecs?)?.min(100))
+        self.run.record.gpuacct.cpu_pct()
     }
 
     /// With a fifth to spare.

@@ -127,7 +127,6 @@ pub fn gpus(run: &Run) -> Vec<String> {
     let job_ms = run.watched_ms();
     let row = |(node, gpu): (&Node, &Gpu)| {
         let pct = |pct: Option<u64>| or_unknown(pct.map(|pct| format!("{pct} %")));
-        let throttled_ms = gpu.throttle_ms.as_ref().and_then(|by| by.power.max(by.thermal));
         [
             node.name.clone(),
             gpu.index.to_string(),
@@ -135,7 +134,7 @@ pub fn gpus(run: &Run) -> Vec<String> {
             pct(gpu.busy_pct(job_ms)),
             or_unknown(gpu.peak_bytes.map(format::mebibytes)),
             pct(gpu.pipes.as_ref().and_then(|pipes| pipes.tensor_pct)),
-            pct(throttled_ms.zip(job_ms).and_then(|(ms, all)| percent(ms, all))),
+            pct(gpu.throttled_pct(job_ms)),
             or_unknown(gpu.joules.map(format::energy)),
         ]
     };

@@ -52,7 +52,7 @@ pub fn bars(run: &Run) -> Vec<Bar> {
     let host_bars = [
         Bar {
             name: "CPU busy",
-            pct: share(details.cpusecs, details.coresecs),
+            pct: details.cpu_pct(),
             of: of(run.booking.cpus, "core").unwrap_or_default(),
         },
         memory("Main memory", details.hostmem, run.booking.mem_bytes.or(details.hostmem_limit)),

@@ -15,7 +15,6 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
     let report = Report { run, config, zone };
     let job_ms = run.watched_ms();
     let gpu = |gpu: &Gpu| {
-        let throttled_ms = gpu.throttle_ms.as_ref().and_then(|by| by.power.max(by.thermal));
         json!({
             "index": gpu.index,
             "model": gpu.model,
@@ -23,7 +22,7 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
             "peak": gpu.peak_bytes,
             "total": gpu.total_bytes,
             "joules": gpu.joules,
-            "throttled": throttled_ms.zip(job_ms).and_then(|(ms, all)| percent(ms, all)),
+            "throttled": gpu.throttled_pct(job_ms),
             "pipes": gpu.pipes,
             "timeline": gpu.timeline,
         })

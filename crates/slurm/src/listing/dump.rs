@@ -1,24 +1,20 @@
-//! sacct's saved output. It escapes nothing, so a row's end and its fields are found by what each
-//! column can hold. A spreadsheet's quotes and delimiters are taken too.
+//! sacct's saved output, line by line. A row may take up several lines.
 
-use std::borrow::Cow;
 use std::cmp::Ordering;
-use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use jiff::Zoned;
 
-use super::columns::{Column, Columns, leading_id};
+use super::columns::Column;
+use super::layout::{Layout, is_like_a_record};
 use super::{BUFFER_BYTES, Listed, Query, Sink, lossy};
 use crate::Error;
 
 /// For titles above the header.
 const MAX_LINES_BEFORE_HEADER: usize = 20;
-/// These bound the search for a row's shape.
 const MAX_LINES_OF_A_ROW: usize = 2000;
 const MAX_LINE_BYTES: u64 = 4 << 20;
-const MAX_STRAY_DELIMITERS: usize = 2048;
 
 /// Times that name no zone are taken to be in that of `now`.
 pub fn read_dump(input: impl Read, query: &Query, now: &Zoned, each: Sink) -> Result<(), Error> {
@@ -70,15 +66,13 @@ struct Row {
 }
 
 impl Row {
+    fn read(layout: &Layout, text: String) -> Option<Self> {
+        Some(Self { job: layout.job(&text)?, text })
+    }
+
     fn has_record(&self) -> bool {
         self.job.as_ref().is_some_and(|job| is_like_a_record(&job.comment))
     }
-}
-
-fn is_like_a_record(comment: &str) -> bool {
-    let is_whole =
-        (comment.starts_with('{') && comment.ends_with('}')) || comment.starts_with("JS1:");
-    is_whole && !comment.contains('\n')
 }
 
 struct Rows<'a> {
@@ -99,7 +93,7 @@ impl Rows<'_> {
         let candidates =
             if line.text.contains(&self.layout.delimiter) { self.loose.len() + 1 } else { 0 };
         self.loose.push(line);
-        let row_from = |first| Some((first, self.layout.read(join(&self.loose[first..]))?));
+        let row_from = |first| Some((first, Row::read(self.layout, join(&self.loose[first..]))?));
         let rows = (0..candidates).filter_map(row_from);
         if let Some((first, row)) = rows.min_by_key(|(_, row)| !row.has_record()) {
             self.loose.truncate(first);
@@ -108,8 +102,12 @@ impl Rows<'_> {
         }
         match self.loose.len() {
             ..MAX_LINES_OF_A_ROW => Ok(None),
-            _ => Err(self.layout.complaint(&self.loose[0])),
+            _ => Err(self.complaint(&self.loose[0])),
         }
+    }
+
+    fn complaint(&self, line: &Line) -> Error {
+        self.layout.complaint(line.number, &line.text)
     }
 
     /// Loose lines are the rest of the last row's last field, or else an error.
@@ -119,14 +117,14 @@ impl Rows<'_> {
         let broken_row = self.loose.iter().find(|line| self.layout.starts_like_a_row(&line.text));
         let longer = self.last.as_ref().and_then(|last| {
             let (rest, layout) = (join(&self.loose), self.layout);
-            let row = layout.read(format!("{}\n{rest}", last.text))?;
+            let row = Row::read(layout, format!("{}\n{rest}", last.text))?;
             let ends_in_comment = layout.columns.kinds.last() == Some(&Column::AdminComment);
             // An empty comment is more likely whole than the start of a text.
             let is_whole = ends_in_comment && last.text.ends_with(&layout.delimiter);
             let may_go_on = !is_whole || rest.contains(&layout.delimiter);
             // A line that starts like a row is a broken one, unless it can only be part of a name.
             let is_in_a_name = |line: &Line| {
-                let is_short = split(&line.text, &layout.delimiter).len() < layout.columns.len();
+                let is_short = layout.has_too_few_fields(&line.text);
                 is_short && !is_the_end && !ends_in_comment
             };
             let goes_on = match row.has_record().cmp(&last.has_record()) {
@@ -135,7 +133,7 @@ impl Rows<'_> {
             };
             goes_on.then_some(row)
         });
-        self.last = Some(longer.ok_or_else(|| self.layout.complaint(broken_row.unwrap_or(first)))?);
+        self.last = Some(longer.ok_or_else(|| self.complaint(broken_row.unwrap_or(first)))?);
         self.loose.clear();
         Ok(())
     }
@@ -143,137 +141,4 @@ impl Rows<'_> {
 
 fn join(lines: &[Line]) -> String {
     lines.iter().map(|line| line.text.as_str()).collect::<Vec<_>>().join("\n")
-}
-
-struct Layout {
-    header: String,
-    delimiter: String,
-    columns: Columns,
-}
-
-/// How freely AdminComment is matched. Ours has no delimiter, so the first try is the likeliest.
-#[derive(Clone, Copy, PartialEq)]
-enum Comment {
-    LikeARecord,
-    OnePiece,
-    Any,
-}
-
-impl Layout {
-    /// The delimiter is whatever stands between the first two names.
-    fn from_header(header: String, now: &Zoned) -> Option<Self> {
-        let is_in_name = |c: char| c.is_alphanumeric() || " _\"".contains(c);
-        let rest = &header[header.find(char::is_alphabetic)?..].trim_start_matches(is_in_name);
-        let delimiter = &rest[..rest.find(is_in_name).unwrap_or(rest.len())];
-        let names = (!delimiter.is_empty()).then(|| split(&header, delimiter))?;
-        let columns = Columns::new(names.iter().map(AsRef::as_ref), now.time_zone().clone());
-        columns.id_place()?;
-        Some(Self { delimiter: delimiter.to_owned(), header: header.clone(), columns })
-    }
-
-    /// An empty row, or the header of another dump that was appended.
-    fn is_filler(&self, line: &str) -> bool {
-        line == self.header
-            || line.chars().all(|c| " \"\u{1a}".contains(c) || self.delimiter.contains(c))
-    }
-
-    fn starts_like_a_row(&self, line: &str) -> bool {
-        let pieces = split(line, &self.delimiter);
-        let id = self.columns.id_place().and_then(|place| pieces.get(place));
-        pieces.len() > 1 && id.is_some_and(|id| leading_id(id.trim()).is_some())
-    }
-
-    /// `None` if the text is no row.
-    fn read(&self, text: String) -> Option<Row> {
-        Some(Row { job: self.job(&text)?, text })
-    }
-
-    fn job(&self, text: &str) -> Option<Option<Listed>> {
-        let pieces = split(text, &self.delimiter);
-        let stray = pieces.len().checked_sub(self.columns.len())?;
-        if stray == 0 && !text.contains('\n') {
-            return self.columns.row(&pieces).ok();
-        }
-        let tries = [Comment::LikeARecord, Comment::OnePiece, Comment::Any].into_iter();
-        let fields = tries.filter(|_| stray <= MAX_STRAY_DELIMITERS).find_map(|comment| {
-            let mut search =
-                Search { layout: self, pieces: &pieces, comment, dead_ends: HashSet::new() };
-            search.fields_from(0, 0)
-        })?;
-        self.columns.row(&fields.into_iter().rev().collect::<Vec<_>>()).ok()
-    }
-
-    fn complaint(&self, line: &Line) -> Error {
-        let pieces = split(&line.text, &self.delimiter);
-        let (found, wanted) = (pieces.len(), self.columns.len());
-        let cause = self.columns.row(&pieces).err().filter(|_| found == wanted);
-        let cause =
-            cause.unwrap_or_else(|| format!("it has {found} fields, and the header {wanted}"));
-        let cure = "mend or remove the line, or save sacct's output anew";
-        Error::Dump(format!("line {}: {cause}; {cure}", line.number))
-    }
-}
-
-/// Shares a row's pieces out among the columns, so that each gets what it can hold.
-struct Search<'a> {
-    layout: &'a Layout,
-    pieces: &'a [Cow<'a, str>],
-    comment: Comment,
-    dead_ends: HashSet<(usize, usize)>,
-}
-
-impl Search<'_> {
-    /// The fields from that column and piece on, the last first.
-    fn fields_from(&mut self, column: usize, piece: usize) -> Option<Vec<String>> {
-        let columns = &self.layout.columns;
-        let Some(&kind) = columns.kinds.get(column) else {
-            return (piece == self.pieces.len()).then(Vec::new);
-        };
-        let first = self.pieces.get(piece).filter(|text| columns.accepts(column, text))?;
-        let is_comment = kind == Column::AdminComment;
-        if (is_comment && self.comment == Comment::LikeARecord && !is_like_a_record(first))
-            || !self.dead_ends.insert((column, piece))
-        {
-            return None;
-        }
-        let may_grow = kind.is_free_text() && (!is_comment || self.comment == Comment::Any);
-        let last_end = self.pieces.len() - (columns.len() - column - 1);
-        (piece + 1..=if may_grow { last_end } else { piece + 1 }).find_map(|end| {
-            let mut fields = self.fields_from(column + 1, end)?;
-            fields.push(self.pieces[piece..end].join(&self.layout.delimiter));
-            Some(fields)
-        })
-    }
-}
-
-/// A quote that isn't closed as a spreadsheet would close it is the user's own text.
-fn split<'a>(text: &'a str, delimiter: &str) -> Vec<Cow<'a, str>> {
-    let mut pieces = Vec::with_capacity(24);
-    let mut rest = Some(text);
-    while let Some(text) = rest {
-        let (piece, after) = quoted(text, delimiter).unwrap_or_else(|| {
-            let (piece, after) = text.split_at(find(text, delimiter).unwrap_or(text.len()));
-            (piece.into(), after)
-        });
-        pieces.push(piece);
-        rest = after.strip_prefix(delimiter);
-    }
-    pieces
-}
-
-/// Looking for one character is the faster search.
-fn find(text: &str, delimiter: &str) -> Option<usize> {
-    let places = text.match_indices(delimiter.chars().next()?);
-    places.map(|(at, _)| at).find(|&at| text[at..].starts_with(delimiter))
-}
-
-fn quoted<'a>(text: &'a str, delimiter: &str) -> Option<(Cow<'a, str>, &'a str)> {
-    let inner = text.trim_start_matches(' ').strip_prefix('"')?;
-    let mut end = inner.find('"')?;
-    while inner[end + 1..].starts_with('"') {
-        end += 2 + inner[end + 2..].find('"')?;
-    }
-    let after = inner[end + 1..].trim_start_matches(' ');
-    let is_closed = after.is_empty() || after.starts_with(delimiter);
-    is_closed.then(|| (inner[..end].replace("\"\"", "\"").into(), after))
 }

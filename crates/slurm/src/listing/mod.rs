@@ -2,6 +2,7 @@
 
 mod columns;
 mod dump;
+mod layout;
 mod query;
 mod time;
 
