@@ -54,7 +54,7 @@ pub fn run(options: Options, site: &Site, out: &mut impl Write) -> Result<(), Er
             }
         }
     };
-    match output.filter(|path| path != "-") {
+    match output.filter(|path| path.as_os_str() != "-") {
         Some(path) => std::fs::write(&path, page).map_err(at(&path)),
         None => Ok(out.write_all(page.as_bytes())?),
     }

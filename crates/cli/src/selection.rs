@@ -183,7 +183,7 @@ impl Origin {
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read>, Error> {
-    match path == "-" {
+    match path == Path::new("-") {
         true => Ok(Box::new(io::stdin())),
         false => Ok(Box::new(File::open(path).map_err(at(path))?)),
     }

@@ -53,7 +53,7 @@ pub struct Options {
 
 pub fn run(Options { slurm, prefix, destdir }: &Options) -> Result<()> {
     ensure!(prefix.is_absolute(), "--prefix must be an absolute path, such as /opt/gpuacct");
-    if destdir.is_none() && prefix == "/usr" {
+    if destdir.is_none() && prefix == Path::new("/usr") {
         shell::need_root("install", "to write to /usr (or give --destdir)")?;
     }
     let release = slurm.clone().map_or_else(installed_release, Ok)?;
@@ -63,7 +63,7 @@ pub fn run(Options { slurm, prefix, destdir }: &Options) -> Result<()> {
         .iter()
         .chain([&PLUGIN])
         .for_each(|(_, path)| println!("{}", tree.path(path).display()));
-    let libexec = (prefix != "/usr")
+    let libexec = (prefix != Path::new("/usr"))
         .then(|| format!(" libexec={}", prefix.join("libexec/gpuacct").display()));
     announce("Nothing is enabled yet. This line in plugstack.conf does that:");
     println!("optional {}{}", prefix.join(PLUGIN.1).display(), libexec.unwrap_or_default());
@@ -130,7 +130,7 @@ impl<'a> Tree<'a> {
         }
         let mut content = fs::read(source)?;
         if source.extension().is_some_and(|it| it == "conf" || it == "service")
-            && self.prefix != "/usr"
+            && self.prefix != Path::new("/usr")
         {
             let libexec = self.prefix.join("libexec/gpuacct");
             let text = String::from_utf8(content)?

@@ -63,7 +63,7 @@ fn compile(toolchain: &Toolchain, arch: &str, release: &str) -> Result<PathBuf> 
     PROGRAMS
         .iter()
         .chain([&PLUGIN])
-        .try_for_each(|(name, _)| toolchain::check_glibc(&built.join(name)))?;
+        .try_for_each(|(name, _)| toolchain::check_portable(&built.join(name)))?;
     Ok(built)
 }
 

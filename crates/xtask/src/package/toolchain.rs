@@ -50,6 +50,12 @@ impl Toolchain {
                 "conda-forge",
             ]);
             shell::run(fetch.arg("--prefix").arg(&folder).args(&wanted))?;
+            // conda-forge's specs only add its own lib/ to each program's search path.
+            shell::run(
+                Command::new("find")
+                    .arg(folder.join("lib/gcc"))
+                    .args(["-name", "specs", "-delete"]),
+            )?;
             fs::write(stamp, wanted.join("\n"))?;
         }
         Ok(Self(folder))
@@ -72,8 +78,8 @@ impl Toolchain {
     }
 }
 
-/// Also refuses a search path, which would have root load libraries from the builder's folder.
-pub fn check_glibc(program: &Path) -> Result<()> {
+/// Refuses a newer glibc, and a search path, which would have root load libraries from the builder's folder.
+pub fn check_portable(program: &Path) -> Result<()> {
     let mut readelf = Command::new("readelf");
     let listing = String::from_utf8(shell::output(
         readelf.args(["--wide", "--dynamic", "--version-info"]).arg(program),
