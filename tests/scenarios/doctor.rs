@@ -221,3 +221,11 @@ fn it_sees_the_drivers_modes_an_outage_waiting_records_and_another_writer() {
         has(&found, start);
     }
 }
+
+#[test]
+fn a_line_that_slurmd_has_not_read_yet_is_an_error() {
+    let lab = sound(Install::None);
+    lab.root("cp /usr/share/gpuacct/slurm-conf-examples/plugstack.conf /etc/slurm");
+    let found = complaints(&lab, "n1", "root", "");
+    assert!(found[0].starts_with("error plugin: slurmd started before"), "{found:?}");
+}

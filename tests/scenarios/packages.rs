@@ -20,7 +20,12 @@ fn with_packages(setup: Setup) -> Lab {
 
 fn as_written(lab: &Lab, file: &str, heading: &str) -> String {
     let lines = manual::blocks(file, heading, "sh").remove(0).replace("24.11", &lab.release);
-    let printed = lab.on("n1", &format!("cd /srv; export DEBIAN_FRONTEND=noninteractive\n{lines}"));
+    // As the manual says to, on a release whose slurmd doesn't start anew by itself.
+    let restart = "for n in n1 n2; do lab-node enter $n pkill -x slurmd; done";
+    let (lines, rest) = lines.split_once("scontrol reconfigure").unwrap();
+    lab.on("n1", &format!("cd /srv; export DEBIAN_FRONTEND=noninteractive\n{lines}"));
+    lab.root(if lab.release == "22.05" { restart } else { "scontrol reconfigure" });
+    let printed = lab.on("n1", &format!("true{rest}"));
     // slurmd may still be starting itself anew.
     until("a step to run", || lab.try_run("head", "alice", "srun -N2 true").status.success());
     printed
@@ -73,8 +78,8 @@ fn installing_enables_nothing_and_removing_leaves_nothing() {
         assert_eq!(lab.alice(completed), "doctor 1");
         assert!(lab.alice("gpuacct doctor --config /usr/share/gpuacct/slurm-conf-examples/gpuacct.toml || true").contains("every setting is valid"));
         lab.on("n1", "grep -q OnUnitInactiveSec /usr/lib/systemd/system/gpuacct-flush.timer; $(sed -n s/^ExecStart=//p /usr/lib/systemd/system/gpuacct-flush.service)");
-        lab.root(remove);
-        assert_eq!(lab.root("find /usr /etc -name '*gpuacct*'"), "");
+        let said = lab.root(&format!("{remove} 2>&1"));
+        assert_eq!(lab.root("find /usr /etc -path '*gpuacct*'"), "", "{said}");
     }
 }
 

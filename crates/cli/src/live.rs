@@ -26,9 +26,9 @@ pub fn of_job(site: &Site, origin: &Origin, id: &str) -> Result<Vec<Judged>, Err
     let mut runs: Vec<_> = origin.one_job(site, id)?.into_iter().map(|job| job.run).collect();
     runs.retain(|run| run.is_in_state("RUNNING"));
     match runs.as_slice() {
-        [] => {
-            Err(Error::Failed(format!("job {id} is not running; leave out --live for its report")))
-        }
+        [] => Err(Error::Failed(format!(
+            "job {id} is not running, as far as sacct has heard; leave out --live for its report"
+        ))),
         [first, _, ..] if first.job.array_task.is_some() => {
             Err(Error::Failed(format!("name one task of the array, such as {}", first.id())))
         }

@@ -93,6 +93,12 @@ fn a_name_that_goes_on_like_a_row_or_for_many_lines_loses_none() {
 }
 
 #[test]
+fn a_spreadsheets_numbers_turn_no_job_into_a_step_and_no_step_into_a_job() {
+    let runs = read("JobID,User,AdminComment\n7.0,alice,\n7.0,,\n7,,\n8,bob,\n").unwrap();
+    assert_eq!(runs.iter().map(Run::id).collect::<Vec<_>>(), ["7", "8"]);
+}
+
+#[test]
 fn invalid_utf8_costs_only_its_own_letter() {
     let latin1: Vec<u8> = clean().chars().map(|letter| letter as u8).collect();
     let runs = read(latin1).unwrap();
@@ -116,6 +122,7 @@ fn what_cannot_be_read_stops_with_its_line_and_its_cure() {
         (clean().split_once('\n').unwrap().1.to_owned(), "found no header"),
         ("JobID    AdminComment\n------ ------\n".to_owned(), "sacct -P"),
         (String::new(), "found no header"),
+        (clean().replace('\n', "\r"), "its lines end in CR alone"),
     ];
     for (dump, cause) in cases {
         let error = read(dump).unwrap_err();

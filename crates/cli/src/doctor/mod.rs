@@ -154,9 +154,14 @@ pub fn run(options: &Options, config: Option<&Path>, out: &mut impl Write) -> Re
     }
 }
 
+/// This host's own, not a container's.
+fn slurmd() -> Option<Process> {
+    process::all().find(|it| it.is_daemon("slurmd") && !it.is_nested())
+}
+
 /// Finds Slurm as the hooks would. They have slurmd's prefix and slurm.conf, and no PATH.
 fn find_slurm(config: Config, options: &Options, checks: &mut Checks) -> Option<Host> {
-    let slurmd = process::all().find(|it| it.is_daemon("slurmd") && !it.is_nested());
+    let slurmd = slurmd();
     let on_path = std::env::var_os("PATH").and_then(|path| {
         let sacct =
             std::env::split_paths(&path).find_map(|it| it.join("sacct").canonicalize().ok())?;

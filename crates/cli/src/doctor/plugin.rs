@@ -2,12 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use object::{Object, ObjectSection, ObjectSymbol};
 
 use super::{Checks, Host, Level};
 
 const TOPIC: &str = "plugin";
+const RESTART_LOOKS: u32 = 40;
 const MAX_INCLUDE_DEPTH: usize = 8;
 
 pub struct Plugin {
@@ -42,11 +44,34 @@ pub fn check(host: &Host, has_scripts: bool, checks: &mut Checks) -> Option<Plug
     if let Some(text) = &fault {
         checks.add(level, TOPIC, text, format!("install the package gpuacct-slurm-{release}"));
     }
+    if fault.is_none() && host.slurmd.is_some() && !slurmd_has_it() {
+        let fix = "run `scontrol reconfigure`; before Slurm 23.11, restart slurmd";
+        checks.add(
+            level,
+            TOPIC,
+            "slurmd started before the plugin was enabled, and doesn't run it",
+            fix,
+        );
+    }
     checks.pass(TOPIC, format!("{name} is for Slurm {release}"));
     let libexec = words.iter().find_map(|word| word.strip_prefix("libexec="));
     let libexec = PathBuf::from(libexec.unwrap_or("/usr/libexec/gpuacct"));
     let runs_hooks = !words.iter().any(|word| word == "job_hooks=off");
     Some(Plugin { libexec: runs_hooks.then_some(libexec), loads: fault.is_none() })
+}
+
+/// Also true where that can't be seen. After `scontrol reconfigure`, slurmd takes a moment.
+fn slurmd_has_it() -> bool {
+    let has_it = || {
+        let maps = super::slurmd().map(|it| fs::read_to_string(format!("/proc/{}/maps", it.pid)));
+        maps.is_some_and(|maps| maps.map_or(true, |it| it.contains("gpuacct")))
+    };
+    (0..RESTART_LOOKS).any(|_| {
+        has_it() || {
+            std::thread::sleep(Duration::from_millis(250));
+            false
+        }
+    })
 }
 
 fn find_line(plugstack: &Path, depth: usize) -> Option<Vec<String>> {

@@ -29,8 +29,9 @@ pub enum Column {
     AdminComment,
     /// Users' text that we don't use.
     Text,
-    /// These two only help to find a row's shape.
+    /// These three only help to find a row's shape.
     Number,
+    Clock,
     ExitCode,
     Other,
 }
@@ -64,6 +65,7 @@ impl Column {
             | "container" | "stdin" | "stdout" | "stderr" | "wckey" | "licenses" => Text,
             "uid" | "gid" | "associd" | "dbindex" | "priority" | "qosraw" | "cputimeraw"
             | "wckeyid" => Number,
+            "suspended" | "cputime" | "systemcpu" | "totalcpu" | "usercpu" => Clock,
             "exitcode" | "derivedexitcode" => ExitCode,
             _ => Other,
         }
@@ -119,6 +121,7 @@ impl Columns {
             State => text.starts_with(|c: char| c.is_ascii_alphabetic()),
             Tres => text.is_empty() || text.contains('='),
             Number => text.bytes().all(|byte| byte.is_ascii_digit()),
+            Clock => text.is_empty() || elapsed(text).is_some(),
             ExitCode => text.is_empty() || text.contains(':'),
             _ => true,
         }
@@ -138,9 +141,10 @@ impl Columns {
         let id = field(id_column).unwrap_or_default();
         let first_id = leading_id(id).ok_or_else(|| bad(id_column, "a job's id"))?;
         let state = field(State).and_then(|it| it.split(' ').next()).map(str::to_uppercase);
-        // A spreadsheet turns step 7.0 into 7, but only a job has a user and a partition.
-        let is_unowned =
-            [User, Partition].iter().all(|&it| whole(it).is_some() && field(it).is_none());
+        // A spreadsheet may write step 7.0 as 7, and job 7 as 7.0. Only a job has an owner.
+        let is_owned = field(User).or(field(AdminComment)).is_some();
+        let id = id.strip_suffix(".0").filter(|_| is_owned).unwrap_or(id);
+        let is_unowned = !is_owned && whole(User).is_some() && field(Partition).is_none();
         if id.contains('.') || is_unowned || state.as_deref() == Some("RESIZING") {
             return Ok(None);
         }

@@ -32,6 +32,11 @@ pub fn read_dump(input: impl Read, query: &Query, now: &Zoned, each: Sink) -> Re
         let line = next_line()?.filter(|line| line.number <= MAX_LINES_BEFORE_HEADER);
         let no_header = "found no header with JobID; save it with `sacct -P`, and without -n";
         let line = line.ok_or_else(|| Error::Dump(no_header.to_owned()))?;
+        if line.text.contains('\r') {
+            return Err(Error::Dump(
+                "its lines end in CR alone; save it as plain CSV or text".to_owned(),
+            ));
+        }
         if let Some(layout) = Layout::from_header(line.text, now) {
             break layout;
         }

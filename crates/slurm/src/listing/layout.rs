@@ -110,7 +110,9 @@ impl Search<'_> {
         {
             return None;
         }
-        let may_grow = kind.is_free_text() && (!is_comment || self.comment == Comment::Any);
+        // Most columns are empty, and are the least likely to hold the stray delimiter.
+        let is_unlikely = is_comment || first.is_empty();
+        let may_grow = kind.is_free_text() && (!is_unlikely || self.comment == Comment::Any);
         let last_end = self.pieces.len() - (columns.len() - column - 1);
         (piece + 1..=if may_grow { last_end } else { piece + 1 }).find_map(|end| {
             let mut fields = self.fields_from(column + 1, end)?;
