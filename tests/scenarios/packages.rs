@@ -63,7 +63,7 @@ const WAYS: [[&str; 3]; 2] = [
 ];
 
 #[test]
-fn installing_enables_nothing_and_removing_leaves_nothing() {
+fn installing_enables_nothing_and_removing_takes_the_files_away() {
     let lab = with_packages(Lab::of(1).release(layout::USUAL_RELEASE));
     for [install, _, remove] in WAYS {
         lab.root(&format!("cd /srv; {install}"));
@@ -79,7 +79,11 @@ fn installing_enables_nothing_and_removing_leaves_nothing() {
         assert!(lab.alice("gpuacct doctor --config /usr/share/gpuacct/slurm-conf-examples/gpuacct.toml || true").contains("every setting is valid"));
         lab.on("n1", "grep -q OnUnitInactiveSec /usr/lib/systemd/system/gpuacct-flush.timer; $(sed -n s/^ExecStart=//p /usr/lib/systemd/system/gpuacct-flush.service)");
         let said = lab.root(&format!("{remove} 2>&1"));
-        assert_eq!(lab.root("find /usr /etc -path '*gpuacct*'"), "", "{said}");
+        // This rpm gives its scripts no network, so they can't ask Slurm, and take the safe side.
+        let stand_ins = if remove.starts_with("rpm") { "gpuacct epilog prolog" } else { "" };
+        let left =
+            lab.root("find /usr /etc -path '*gpuacct*' | sort | xargs -rn1 basename | xargs");
+        assert_eq!(left, stand_ins, "{said}");
     }
 }
 
