@@ -1,6 +1,6 @@
 //! Installing from a clone, outside this checkout. These build what is committed.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use gpuacct_lab::{Lab, layout, manual};
@@ -9,16 +9,35 @@ use crate::{LOAD_BY_NODE, TITLE};
 
 /// Moves Slurm to where none of the usual places leads. The links stand in for the users' PATH.
 const SLURM_UNDER_OPT: &str = "prefix=/opt/site/slurm-current; mkdir -p $prefix/{bin,sbin,lib}
-    mv /usr/bin/{sacct,scontrol,squeue} $prefix/bin; mv /usr/sbin/{slurmd,slurmstepd} $prefix/sbin
-    mv /usr/lib/*/libslurm.so* $prefix/lib; ln -s $prefix/bin/* $prefix/sbin/* /usr/sbin";
+    mv /usr/bin/{sacct,scontrol,squeue} $prefix/bin; cp -L /usr/sbin/{slurmd,slurmstepd} $prefix/sbin
+    mv /usr/lib/*/libslurm.so* $prefix/lib; ln -sf $prefix/bin/* $prefix/sbin/* /usr/sbin";
 
-/// Runs the manual's lines with a local git URL. Only the dependencies' builds are shared with us.
+/// A copy of our release build spares compiling the dependencies again. In the very same folder,
+/// the clone's crates would pass for ours.
+fn build_folder() -> PathBuf {
+    let folder = layout::target().join("from-source");
+    if !folder.exists() {
+        std::fs::create_dir(&folder).unwrap();
+        let mut copy = Command::new("cp");
+        assert!(
+            copy.arg("-a")
+                .arg(layout::target().join("release"))
+                .arg(&folder)
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+    folder
+}
+
+/// Runs the manual's lines with a local git URL.
 fn as_written(heading: &str, folder: &Path, more: &str) -> String {
     let lines = manual::blocks("docs/install.md", heading, "sh").remove(0);
     let mut shell = Command::new("bash");
     shell.args(["-ec", &format!("{}{more}", lines.trim_end())]).current_dir(folder);
     shell.env("URL", format!("file://{}", layout::workspace().display()));
-    shell.env("CARGO_TARGET_DIR", layout::target()).env("CARGO_INSTALL_ROOT", folder);
+    shell.env("CARGO_TARGET_DIR", build_folder()).env("CARGO_INSTALL_ROOT", folder);
     let output = shell.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
