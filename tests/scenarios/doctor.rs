@@ -1,6 +1,6 @@
 //! `gpuacct doctor`, on nodes that are broken in one way at a time.
 
-use gpuacct_lab::{Install, Lab, layout};
+use gpuacct_lab::{Install, Lab, layout, until};
 use gpusim::spec::Accounting;
 use serde_json::Value;
 
@@ -225,6 +225,9 @@ fn it_sees_the_drivers_modes_an_outage_waiting_records_and_another_writer() {
 #[test]
 fn a_line_that_slurmd_has_not_read_yet_is_an_error() {
     let lab = sound(Install::None);
+    lab.root("scontrol reconfigure");
+    until("slurmd to take its file's name", || lab.on("n1", "ps -eo comm").contains("slurmd-wlm"));
+    until("a step to run", || lab.try_run("head", "alice", "srun -w n1 true").status.success());
     lab.root("cp /usr/share/gpuacct/slurm-conf-examples/plugstack.conf /etc/slurm");
     let found = complaints(&lab, "n1", "root", "");
     assert!(found[0].starts_with("error plugin: slurmd started before"), "{found:?}");

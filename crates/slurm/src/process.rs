@@ -38,10 +38,15 @@ impl Process {
         })
     }
 
+    /// Debian's `slurmd` is a link to `slurmd-wlm`, and takes that name when it is reconfigured.
+    pub fn is_named(&self, program: &str) -> bool {
+        matches!(self.name.strip_prefix(program), Some("" | "-wlm"))
+    }
+
     /// Any user can give a process a daemon's name, but not root's real uid.
     pub fn is_daemon(&self, name: &str) -> bool {
         let is_roots = |status: String| status.lines().any(|line| line.starts_with("Uid:\t0\t"));
-        self.name == name && read_lossy(self.pid, "status").is_some_and(is_roots)
+        self.is_named(name) && read_lossy(self.pid, "status").is_some_and(is_roots)
     }
 
     /// Whether it is in a PID namespace below the reader's, as a container's processes are.

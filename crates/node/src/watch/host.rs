@@ -123,7 +123,7 @@ impl HostWatch {
         let [memory_bytes, rss_bytes] = cgroup.memory_now(root);
         let mut census = Census { memory_bytes, rss_bytes, ..Census::default() };
         let processes = cgroup.read(root)?.pids.into_iter().filter_map(Process::read);
-        for process in processes.filter(|it| it.name != "slurmstepd") {
+        for process in processes.filter(|it| !it.is_named("slurmstepd")) {
             census.processes += 1;
             for letter in process::thread_states(process.pid) {
                 let state = match letter {
@@ -157,7 +157,7 @@ impl HostTotals {
 
         let processes = reading.pids.into_iter().filter_map(Process::read);
         let processes: BTreeMap<_, _> = processes.map(|it| (it.pid, it)).collect();
-        let users = processes.values().filter(|it| it.name != "slurmstepd");
+        let users = processes.values().filter(|it| !it.is_named("slurmstepd"));
         self.threads = self.threads.max(users.map(|it| it.threads).reduce(u64::saturating_add));
         // A process's bytes pass to its parent when it ends, so only whole trees are counters.
         let mut trees = BTreeMap::<u64, [u64; 2]>::new();
