@@ -17,7 +17,6 @@ use gpuacct_record::Reason;
 use gpuacct_slurm::child::poll_until;
 use gpuacct_slurm::{HookEnv, process};
 use nix::poll::{PollFd, PollFlags};
-use nix::unistd::getppid;
 use serde::{Deserialize, Serialize};
 
 use crate::claims::Claim;
@@ -92,13 +91,15 @@ impl Surroundings for ThisNode {
 
 pub fn run(order: Order) -> Result<(), Error> {
     let (job, expects_gpus) = (order.env.job, order.allocation.count().is_some());
-    let (series_file, watcher) = (order.series_file.clone(), getppid());
+    let series_file = order.series_file.clone();
     let outcome = Library::open().and_then(|library| {
         let outcome = measure(order, &mut library.driver());
         library.close();
         outcome
     });
-    let _ = series_file.filter(|_| getppid() != watcher).map(std::fs::remove_file);
+    // The job or the watcher has ended. A killed watcher's pipe closes before our parent changes.
+    let is_over = || told_to_finish(Instant::now() + Duration::from_millis(1));
+    let _ = series_file.filter(|_| is_over()).map(std::fs::remove_file);
     let Err(error) = outcome else { return Ok(()) };
     let reason = match error {
         gpuacct_gpu::Error::NoDriver(_) => Reason::NoDriver,
