@@ -233,4 +233,9 @@ fn an_export_that_hangs_costs_no_record_and_holds_up_no_hook() {
     job.report();
     lab.assert_unharmed();
     assert_eq!((lab.syslog(), lab.on("n1", "ls /tmp/textfile")), (vec![], String::new()));
+
+    // The epilog waits for the sampler, which must leave the folder to the writer that hangs.
+    lab.on("n1", "touch /tmp/textfile/gpuacct-job-2.prom");
+    lab.submit("--gres=gpu:1", "gpuload").completed();
+    assert_eq!(lab.on("n1", "ls /tmp/textfile"), "gpuacct-job-2.prom");
 }

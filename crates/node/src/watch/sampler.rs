@@ -4,7 +4,7 @@
 //! takes a last reading, writes once more and closes the driver.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -23,6 +23,7 @@ use crate::claims::Claim;
 use crate::{Error, log};
 
 pub const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+pub const FAREWELL: &[u8] = b"\n";
 /// Where the readings go on to Prometheus.
 const LONGEST_EXPORTED_SILENCE: Duration = Duration::from_secs(10);
 /// Few enough that the driver still has them all, should the last checkpoint be read again.
@@ -97,9 +98,8 @@ pub fn run(order: Order) -> Result<(), Error> {
         library.close();
         outcome
     });
-    // The job or the watcher has ended. A killed watcher's pipe closes before our parent changes.
-    let is_over = || told_to_finish(Instant::now() + Duration::from_millis(1));
-    let _ = series_file.filter(|_| is_over()).map(std::fs::remove_file);
+    // A live watcher waits for this process, so it must not touch a folder that could hang.
+    let _ = series_file.filter(|_| watcher_is_gone()).map(std::fs::remove_file);
     let Err(error) = outcome else { return Ok(()) };
     let reason = match error {
         gpuacct_gpu::Error::NoDriver(_) => Reason::NoDriver,
@@ -156,6 +156,11 @@ fn told_to_finish(deadline: Instant) -> bool {
     let stdin = io::stdin();
     let mut fds = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
     poll_until(&mut fds, deadline).is_err() || fds[0].any() == Some(true)
+}
+
+/// A live watcher sends [`FAREWELL`] before it hangs up. Our parent's id changes too late to tell.
+fn watcher_is_gone() -> bool {
+    told_to_finish(Instant::now()) && matches!(io::stdin().read(&mut [0]), Ok(0))
 }
 
 /// If the watcher is gone, so is standard input, and the sampler ends anyway.

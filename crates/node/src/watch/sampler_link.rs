@@ -118,7 +118,7 @@ impl SamplerLink {
     pub fn finish(&mut self, state: &State, mut deadline: Instant) -> NodeUsage {
         self.attend(state);
         while let Some(process) = &mut self.process {
-            process.child.stdin = None;
+            let _ = process.child.stdin.take().map(|mut input| input.write_all(sampler::FAREWELL));
             if process.stuck_mark.is_some() {
                 deadline = deadline.min(Instant::now() + HUNG_GRACE);
             }
