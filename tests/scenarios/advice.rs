@@ -26,7 +26,7 @@ fn the_report_has_verdict_findings_and_cost_and_show_prints_the_same() {
         verdict(unlucky.report()).starts_with("Hit by a hardware fault: Xid 48 on n1 GPU 3 at 20")
     );
     let pasted: Vec<_> =
-        wasteful.report().lines().filter(|it| it.starts_with('#')).map(str::to_owned).collect();
+        wasteful.report().lines().filter(|line| line.starts_with('#')).map(str::to_owned).collect();
     assert_eq!(pasted, ["#SBATCH --gres=gpu:1", "#SBATCH --time=00:01:00"]);
     let pasted = pasted.join("\n");
     lab.alice(&format!("sbatch --test-only <<'END'\n#!/bin/sh\n{pasted}\n#SBATCH --cpus-per-gpu=2  # in place of --cpus-per-task\ntrue\nEND"));

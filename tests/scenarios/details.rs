@@ -94,8 +94,11 @@ fn faults_have_their_node_gpu_time_and_blame() {
         &format!("gpusim xid 1 94; gpusim xid 0 31; gpusim xid 0 31; gpusim xid 3 79; {counts}"),
     );
     let details = job.resume().completed().record.gpuacct;
-    let faults: Vec<_> =
-        details.faults.iter().map(|it| (it.blame, it.kind, it.gpu, it.xid, it.count)).collect();
+    let faults: Vec<_> = details
+        .faults
+        .iter()
+        .map(|fault| (fault.blame, fault.kind, fault.gpu, fault.xid, fault.count))
+        .collect();
     assert_eq!(
         faults,
         [
@@ -130,6 +133,8 @@ fn the_hosts_side_with_cgroups() {
     assert_near(host.written_bytes, 100 << 20, 2 << 20, &outcome);
     assert_eq!(outcome.node("n1").programs, ["gpuload".to_owned()].into());
     assert!(!outcome.comment.contains("--secs"));
+    let shown = lab.alice("gpuacct show 1 --all | tr -s ' '");
+    assert!(shown.contains("\nThreads 7 1 node\n") && shown.contains("\nData read 10"), "{shown}");
 }
 
 #[test]
@@ -154,7 +159,8 @@ fn an_out_of_memory_kill_is_a_fault_with_cgroups() {
     let lab = Lab::of(1).start();
     let job = lab.submit("--mem=50", "srun perl -e '$x = q(x); $x x= 200 << 20'");
     let faults = job.outcome().record.gpuacct.faults;
-    let faults: Vec<_> = faults.iter().map(|it| (it.kind, it.blame, it.count)).collect();
+    let faults: Vec<_> =
+        faults.iter().map(|fault| (fault.kind, fault.blame, fault.count)).collect();
     assert_eq!(faults, [(FaultKind::OomKill, Blame::Application, 1)]);
     assert!(job.report().contains("1 out-of-memory kill on n1"));
 }
@@ -165,7 +171,11 @@ fn network_traffic_counts_only_for_a_job_that_had_the_node_to_itself_with_cgroup
         ip addr add 192.0.2.1/24 dev eth0; ip neigh add 192.0.2.2 lladdr 02:00:00:00:00:02 dev eth0";
     let lab = Lab::of(1).on_head(cable).start();
     let send = "for i in {1..1000}; do printf %01000d 0 >/dev/udp/192.0.2.2/9; done";
-    let alone = lab.submit("", send).completed();
+    let alone = lab.submit("", &format!("{send}; pause"));
+    alone.await_pause();
+    let so_far = lab.on("n1", "gpuacct show --live --json | jq .[0].net_tx_bytes");
+    assert!(so_far.parse::<u64>().unwrap() >= 1_042_000, "{so_far}");
+    let alone = alone.resume().completed();
     let host = alone.node("n1").host.as_ref().unwrap();
     assert_near(host.net_tx_bytes, 1_042_000, 20_000, &alone);
     assert_near(host.net_rx_bytes, 1_042_000, 20_000, &alone);

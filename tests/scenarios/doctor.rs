@@ -19,8 +19,9 @@ fn complaints(lab: &Lab, host: &str, user: &str, before: &str) -> Vec<String> {
     let output = lab.try_run(host, user, &script);
     let checks: Vec<Value> =
         serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
-    assert_eq!(output.status.success(), checks.iter().all(|it| it["level"] != "error"));
-    let bad = checks.iter().filter(|it| it["level"] == "error" || it["level"] == "warning");
+    assert_eq!(output.status.success(), checks.iter().all(|check| check["level"] != "error"));
+    let bad =
+        checks.iter().filter(|check| check["level"] == "error" || check["level"] == "warning");
     let line = |check: &Value| {
         let [level, topic, text, fix] =
             ["level", "check", "text", "fix"].map(|key| check[key].as_str().unwrap());
@@ -177,7 +178,7 @@ fn each_fault_is_named_with_its_cure() {
     }
     let on_login_node = complaints(&lab, "head", "root", "rm /usr/lib/gpuacct/*");
     assert!(
-        matches!(&on_login_node[..], [it] if it.starts_with("warning plugin: ") && it.contains("every sbatch")),
+        matches!(&on_login_node[..], [line] if line.starts_with("warning plugin: ") && line.contains("every sbatch")),
         "{on_login_node:?}"
     );
 }
@@ -192,7 +193,7 @@ fn it_sees_the_drivers_modes_an_outage_waiting_records_and_another_writer() {
         .config(crate::IMPATIENT)
         .start();
     let has = |found: &[String], start: &str| {
-        assert!(found.iter().any(|it| it.starts_with(start)), "no `{start}` in {found:#?}")
+        assert!(found.iter().any(|line| line.starts_with(start)), "no `{start}` in {found:#?}")
     };
     let noted = lab.submit("", "pause");
     lab.root(&format!("scontrol update JobId={} AdminComment=mine", noted.await_pause().id));

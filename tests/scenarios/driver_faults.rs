@@ -152,7 +152,10 @@ fn break_each_function(sabotage: impl Fn(&Lab, &str, &str)) {
             assert!(!outcome.gives(Reason::DriverCrashed), "{context}");
             let numbers = outcome.comment.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
             let mut numbers = numbers.filter_map(|word| word.parse::<u64>().ok());
-            assert!(numbers.all(|it| it < 1 << 40 && it != u64::from(u32::MAX)), "{context}");
+            assert!(
+                numbers.all(|number| number < 1 << 40 && number != u64::from(u32::MAX)),
+                "{context}"
+            );
         }
     }
     lab.assert_unharmed();
@@ -177,7 +180,7 @@ fn any_symbol_missing() {
     break_each_function(|lab, node, function| {
         let mut library = fs::read(lab.path("/usr/lib/libnvidia-ml.so.1")).unwrap();
         let name = format!("\0{function}\0");
-        let at = library.windows(name.len()).position(|it| it == name.as_bytes()).unwrap();
+        let at = library.windows(name.len()).position(|window| window == name.as_bytes()).unwrap();
         library[at + 1] = b'X';
         fs::write(lab.path(&format!("/srv/{node}.so")), library).unwrap();
     });

@@ -66,7 +66,7 @@ fn output_to_a_pipe_or_a_device_gets_no_report_and_holds_nothing_up() {
         let lab = Lab::of(1).install(install).start();
         lab.alice("mkfifo pipe unread");
         let jobs = ["-o pipe", "-o /dev/null", "--comment=gpuacct:report=unread"]
-            .map(|it| lab.submit(it, "echo ran"));
+            .map(|options| lab.submit(options, "echo ran"));
         assert_eq!(lab.alice("cat pipe"), "ran");
         jobs.iter().for_each(|job| _ = job.completed());
         lab.assert_unharmed();

@@ -60,7 +60,7 @@ fn on_a_node_root_sees_every_job_and_a_user_only_their_own() {
         jobs.as_array()
             .unwrap()
             .iter()
-            .map(|it| format!("{} {}", it["user"], it["maxmem"]))
+            .map(|job| format!("{} {}", job["user"], job["maxmem"]))
             .collect::<Vec<_>>()
     };
     let both = [r#""alice" 209715200"#, r#""bob" 209715200"#];

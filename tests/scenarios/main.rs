@@ -25,10 +25,13 @@ mod nvlink;
 mod packages;
 mod peers;
 mod prometheus;
+mod real_sampling;
 mod releases;
 mod report;
 mod selftest;
 mod sharing;
+mod versions;
+mod watcher;
 
 use gpuacct_lab::{Lab, Outcome};
 

@@ -51,6 +51,6 @@ fn the_commands_for_users_and_staff() {
         weekly.replace("--min-hours 10", "--min-hours 0")
     ));
     until("bob's note", || {
-        lab.read("/tmp/sent").is_some_and(|it| it.contains("To: bob@example.org\n"))
+        lab.read("/tmp/sent").is_some_and(|mail| mail.contains("To: bob@example.org\n"))
     });
 }

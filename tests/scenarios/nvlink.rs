@@ -26,8 +26,13 @@ fn rack(config: &str) -> Setup {
 }
 
 fn faults(outcome: &Outcome) -> Vec<(FaultKind, &str)> {
-    let mut faults: Vec<_> =
-        outcome.record.gpuacct.faults.iter().map(|it| (it.kind, it.node.as_str())).collect();
+    let mut faults: Vec<_> = outcome
+        .record
+        .gpuacct
+        .faults
+        .iter()
+        .map(|fault| (fault.kind, fault.node.as_str()))
+        .collect();
     faults.sort();
     faults
 }

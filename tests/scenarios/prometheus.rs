@@ -29,7 +29,7 @@ fn query(lab: &Lab, expression: &str) -> Vec<f64> {
     let series =
         answer["data"]["result"].as_array().unwrap_or_else(|| panic!("{expression}: {answer}"));
     let mut values: Vec<f64> =
-        series.iter().map(|it| it["value"][1].as_str().unwrap().parse().unwrap()).collect();
+        series.iter().map(|sample| sample["value"][1].as_str().unwrap().parse().unwrap()).collect();
     values.sort_by(|a, b| b.total_cmp(a));
     values
 }
@@ -152,6 +152,8 @@ fn every_panel_and_rule_gives_the_right_values_with_cgroups() {
     let others = [
         format!(r#"slurm_job_pcie_gpu{{{gpu}, direction="RX"}}"#),
         format!(r#"slurm_job_threads_count{{{job}, state="sleeping"}}"#),
+        format!("gpuacct_job_read_bytes_total{{{job}}}"),
+        format!("gpuacct_job_peak_threads{{{job}}}"),
     ];
     for series in of_gpu.iter().chain(&of_job).chain(&others) {
         assert!(matches!(query(&lab, series)[..], [value] if value > 0.0), "{series}");

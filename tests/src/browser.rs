@@ -88,8 +88,10 @@ impl Browser {
 
     /// What can be read in each such element.
     pub fn texts(&self, selector: &str) -> Vec<String> {
-        let texts = self
-            .eval(&format!("all({}).map(it => it.innerText ?? it.textContent)", json!(selector)));
+        let texts = self.eval(&format!(
+            "all({}).map(element => element.innerText ?? element.textContent)",
+            json!(selector)
+        ));
         serde_json::from_value(texts).unwrap()
     }
 
@@ -115,7 +117,7 @@ impl Browser {
         serde_json::from_value(self.post("/se/log", json!({"type": "browser"}))).unwrap()
     }
 
-    /// Of the whole page, as a PNG.
+    /// Saves a picture of the whole page, as a PNG.
     pub fn screenshot(&self, path: &Path) {
         let size = self.eval(
             "({x: 0, y: 0, scale: 1, width: innerWidth, height: document.body.scrollHeight})",

@@ -23,12 +23,18 @@ pub struct Lab {
     syslog: Arc<Mutex<Vec<String>>>,
 }
 
+impl Setup {
+    pub fn start(self) -> Lab {
+        Lab::start(&self)
+    }
+}
+
 impl Lab {
     pub fn of(nodes: usize) -> Setup {
         Setup::new(nodes)
     }
 
-    pub(crate) fn start(setup: &Setup) -> Self {
+    fn start(setup: &Setup) -> Self {
         let dir = tempfile::Builder::new().prefix("gpuacct-lab-").tempdir().unwrap().keep();
         fs::create_dir(dir.join("log")).unwrap();
         fs::set_permissions(&dir, fs::Permissions::from_mode(0o755)).unwrap();
@@ -85,12 +91,12 @@ impl Lab {
         command.args(["bash", "-ec", script]).stdin(Stdio::null()).output().unwrap()
     }
 
-    /// As [`Self::try_run`], for a script that must succeed. Returns its output, trimmed.
+    /// Works like [`Self::try_run`], for a script that must succeed. Returns its output, trimmed.
     #[track_caller]
     pub fn run(&self, host: &str, user: &str, script: &str) -> String {
         let output = self.try_run(host, user, script);
         let [stdout, stderr] =
-            [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+            [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
         assert!(output.status.success(), "`{script}` failed on {host}: {stdout}{stderr}");
         stdout.trim().to_owned()
     }
@@ -128,13 +134,14 @@ impl Lab {
         serde_json::from_str(&self.on(node, "gpusim status")).unwrap()
     }
 
-    /// Requests for information since `sdiag -r`. Submitting and running a job makes none.
+    /// Counts the requests for information since `sdiag -r`. Submitting and running a job makes
+    /// none.
     pub fn slurmctld_questions(&self) -> u64 {
         let counts = "sdiag | grep -E 'REQUEST_(JOB|PARTITION|NODE|FED|BUILD)_INFO' | grep -oP 'count:\\K\\d+' || true";
         self.root(counts).lines().map(|count| count.parse::<u64>().unwrap()).sum()
     }
 
-    /// So far. slurmdbd opens a connection to MariaDB for each that it takes.
+    /// Counts slurmdbd's connections so far. It opens one to MariaDB for each that it takes.
     pub fn slurmdbd_connections(&self) -> u64 {
         let query =
             "select total_connections from information_schema.user_statistics where user = 'slurm'";
@@ -149,7 +156,9 @@ impl Lab {
 
     #[track_caller]
     pub fn await_log(&self, text: &str) {
-        until(&format!("`{text}` in the log"), || self.syslog().iter().any(|it| it.contains(text)));
+        until(&format!("`{text}` in the log"), || {
+            self.syslog().iter().any(|line| line.contains(text))
+        });
     }
 
     /// gpuacct's processes on a node, a line of PID and name each.
@@ -172,7 +181,7 @@ impl Lab {
             "find /run/gpuacct /run/gpuacct-live /var/lib/gpuacct -mindepth 1 2>/dev/null || true",
         );
         all.lines()
-            .filter(|path| !lasting.iter().any(|it| path.ends_with(&format!("gpuacct/{it}"))))
+            .filter(|path| !lasting.iter().any(|name| path.ends_with(&format!("gpuacct/{name}"))))
             .map(str::to_owned)
             .collect()
     }

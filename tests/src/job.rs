@@ -27,7 +27,7 @@ sampled() {
 pub struct Job<'a> {
     lab: &'a Lab,
     user: String,
-    /// As sacct takes it, such as `7` or `7_2`.
+    /// The id as sacct takes it, such as `7` or `7_2`.
     pub id: String,
 }
 
@@ -73,7 +73,7 @@ impl Job<'_> {
         self
     }
 
-    /// Until its epilogs have returned.
+    /// Waits until the job's epilogs have returned.
     #[track_caller]
     pub fn await_end(&self) -> &Self {
         let is_queued = || self.lab.root("squeue -h -r -o %i").lines().any(|id| id == self.id);
@@ -113,7 +113,7 @@ impl Job<'_> {
         self.await_end().outcomes(1).pop().unwrap()
     }
 
-    /// As [`Self::outcome`], for a job that must succeed.
+    /// Works like [`Self::outcome`], for a job that must succeed.
     #[track_caller]
     pub fn completed(&self) -> Outcome {
         let outcome = self.outcome();

@@ -7,6 +7,9 @@ pub const USUAL_RELEASE: &str = "24.11";
 /// Names the Slurm release for scenarios that don't ask for one.
 pub const RELEASE_VARIABLE: &str = "GPUACCT_LAB_SLURM";
 
+/// Where a lab that asks for the released gpuacct has it.
+pub const RELEASED_PREFIX: &str = "/opt/released";
+
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the lab is in the workspace")
 }
@@ -15,7 +18,7 @@ pub fn target() -> PathBuf {
     workspace().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
-/// Debian, with that Slurm.
+/// This folder holds Debian with that Slurm.
 pub fn tree(release: &str) -> PathBuf {
     target().join("lab").join(release)
 }
@@ -29,6 +32,11 @@ pub fn simulator() -> PathBuf {
     target().join("lab/simulator")
 }
 
+/// The released gpuacct, as a layer of the lab's root.
+pub fn released() -> PathBuf {
+    target().join("lab/released")
+}
+
 pub fn packages() -> PathBuf {
     target().join("packages")
 }
@@ -37,7 +45,7 @@ pub fn release() -> String {
     std::env::var(RELEASE_VARIABLE).unwrap_or(USUAL_RELEASE.to_owned())
 }
 
-/// Without it, the lab runs without Slurm's cgroup plugins.
+/// Without cgroup v1, the lab runs without Slurm's cgroup plugins.
 pub fn host_has_cgroup_v1() -> bool {
     let has =
         |controller: &str| Path::new("/sys/fs/cgroup").join(controller).join("tasks").exists();

@@ -14,35 +14,13 @@ pub mod manual;
 pub mod peers;
 mod setup;
 pub mod story;
-
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+mod waiting;
 
 pub use cluster::Lab;
-pub use frozen::assert_opens_whole;
+pub use frozen::{assert_kept, assert_opens_whole};
 pub use job::{Job, Outcome};
 pub use setup::{Install, Setup};
-
-/// Generous, since it is reached only when a test fails.
-const PATIENCE: Duration = Duration::from_secs(150);
-
-/// Asks until there is an answer.
-#[track_caller]
-pub fn eventually<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
-    let started = Instant::now();
-    loop {
-        if let Some(answer) = ask() {
-            return answer;
-        }
-        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
-        sleep((started.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(1)));
-    }
-}
-
-#[track_caller]
-pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    eventually(what, || holds().then_some(()));
-}
+pub use waiting::{eventually, until};
 
 /// A figure of this process's memory, such as `VmHWM`, in KiB.
 pub fn own_memory_kib(figure: &str) -> u64 {

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use gpusim::spec::GpuSpec;
 
-use crate::{Lab, layout};
+use crate::layout;
 
 /// Each way uses its file in slurm-conf-examples/ as it is.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,7 +28,8 @@ enum Cgroups {
 
 type ChangeGpus = Box<dyn Fn(usize, &mut Vec<GpuSpec>)>;
 
-/// By default: the plugin alone, and nodes of 8 CPUs and 4 GPUs, which are also 16 shards.
+/// By default a cluster has the plugin alone, and nodes of 8 CPUs and 4 GPUs, which are also 16
+/// shards.
 pub struct Setup {
     pub(crate) nodes: usize,
     pub(crate) release: String,
@@ -41,6 +42,7 @@ pub struct Setup {
     files: Vec<(String, String)>,
     /// What stands in for gpuacct as `cargo xtask install` lays it out.
     product: Option<PathBuf>,
+    more_layers: Vec<PathBuf>,
 }
 
 impl Setup {
@@ -56,11 +58,8 @@ impl Setup {
             slurm_conf: Vec::new(),
             files: Vec::new(),
             product: None,
+            more_layers: Vec::new(),
         }
-    }
-
-    pub fn start(self) -> Lab {
-        Lab::start(&self)
     }
 
     /// Boots one machine as both head and node, runs the script there, and returns its console.
@@ -85,7 +84,7 @@ impl Setup {
         let product = self.product.clone().unwrap_or(stage);
         let layers = [dir.join("files"), product, layout::simulator(), scripts.join("root"), tree];
         let mut command = Command::new(scripts.join(script));
-        command.arg(dir).arg(std::env::join_paths(layers).unwrap());
+        command.arg(dir).arg(std::env::join_paths(self.more_layers.iter().chain(&layers)).unwrap());
         command
     }
 
@@ -100,6 +99,12 @@ impl Setup {
     /// A cluster that has never had gpuacct, with that folder's files laid over its root.
     pub fn newcomer_with(self, folder: &Path) -> Self {
         Self { product: Some(folder.to_owned()), install: Install::None, ..self }
+    }
+
+    /// Adds the released gpuacct under [`layout::RELEASED_PREFIX`]. Its plugin fits one Slurm only.
+    pub fn with_released(mut self) -> Self {
+        self.more_layers.push(layout::released());
+        self.release(layout::USUAL_RELEASE)
     }
 
     pub fn gpus(self, gpus: u32) -> Self {
@@ -144,7 +149,7 @@ impl Setup {
         self.file("/etc/lab/on-head", script)
     }
 
-    /// One that starts with `#!` is executable.
+    /// Adds a file. One that starts with `#!` is executable.
     pub fn file(mut self, path: &str, content: &str) -> Self {
         self.files.push((path.to_owned(), content.to_owned()));
         self
@@ -207,11 +212,10 @@ impl Setup {
     }
 
     fn plugins(&self, gres: &str) -> String {
-        let tracking = match self.cgroups != Cgroups::None {
-            true => {
-                "ProctrackType=proctrack/cgroup\nTaskPlugin=task/cgroup\nJobAcctGatherType=jobacct_gather/cgroup\n"
-            }
-            false => "ProctrackType=proctrack/linuxproc\n",
+        let tracking = if self.cgroups != Cgroups::None {
+            "ProctrackType=proctrack/cgroup\nTaskPlugin=task/cgroup\nJobAcctGatherType=jobacct_gather/cgroup\n"
+        } else {
+            "ProctrackType=proctrack/linuxproc\n"
         };
         let gres_types = if gres.is_empty() {
             ""

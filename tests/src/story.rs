@@ -5,7 +5,7 @@ use gpuacct_record::*;
 
 pub const START: i64 = 1_800_000_000;
 
-/// Its record comes from the real merge.
+/// A made-up job, whose record comes from the real merge.
 #[derive(Clone)]
 pub struct Story {
     pub id: u32,
@@ -26,7 +26,7 @@ pub struct Story {
     pub idle_start_secs: u64,
     pub idle_tail_secs: u64,
     pub hot_secs: u64,
-    /// On each node, as are the next three.
+    /// This and the next three are for each node.
     pub cores: u64,
     pub cpu_pct: u64,
     pub memory_gib: u64,
@@ -235,7 +235,7 @@ impl Story {
         self.record().to_json()
     }
 
-    /// And as it is stored under `format = "js1"`.
+    /// The record as it is stored under `format = "js1"`.
     pub fn js1(&self) -> String {
         let record = self.record();
         comment::write_with("", &record, self.tally().js1(&record).as_ref()).unwrap().unwrap()

@@ -12,9 +12,11 @@ use gpuacct_review::pages::job_page;
 use gpuacct_review::table::{Cell, Field, Table};
 use gpuacct_slurm::{child, listing};
 
+use crate::error::{Error, at, say};
 use crate::output::Format;
 use crate::selection::{Origin, job_id};
-use crate::{Error, Site, at, say, show};
+use crate::show;
+use crate::site::Site;
 
 const SLURM_LIMIT: Duration = Duration::from_secs(60);
 const STEP_FIELDS: &str = "ExitCode,DerivedExitCode,ReqTRES,TotalCPU,MaxRSS";
@@ -43,9 +45,9 @@ struct Member {
 }
 
 const FIELDS: &[Field<Member>] = &[
-    ("file", "File", 0, |it| Cell::text(Some(it.name))),
-    ("holds", "Holds", 0, |it| Cell::text(Some(it.holds))),
-    ("bytes", "Bytes", 0, |it| Cell::Count(it.content.len() as u64)),
+    ("file", "File", 0, |member| Cell::text(Some(member.name))),
+    ("holds", "Holds", 0, |member| Cell::text(Some(member.holds))),
+    ("bytes", "Bytes", 0, |member| Cell::Count(member.content.len() as u64)),
 ];
 
 pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), Error> {
@@ -73,8 +75,10 @@ fn members(options: &Options, site: &Site) -> Result<Vec<Member>, Error> {
     };
     let (id, fields) = (options.job.as_str(), format!("{STEP_FIELDS},{}", listing::FIELDS));
     let script = options.with_script.then(|| {
-        let stored =
-            || ask("sacct", &["-j", id, "--batch-script"]).filter(|it| !it.ends_with(b"NONE\n"));
+        let stored = || {
+            ask("sacct", &["-j", id, "--batch-script"])
+                .filter(|script| !script.ends_with(b"NONE\n"))
+        };
         let script = ask("scontrol", &["write", "batch_script", id, "-"]).or_else(stored);
         script.or_else(|| {
             say("Slurm no longer has the job's script; attach it yourself");

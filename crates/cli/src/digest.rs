@@ -8,9 +8,10 @@ use clap::Args;
 use gpuacct_report::format::ascii;
 use gpuacct_review::digest::{self, Digest, Note};
 
+use crate::error::{Error, at, say};
 use crate::output::Format;
 use crate::selection::{Selection, Whose};
-use crate::{Error, Site, at, say};
+use crate::site::Site;
 
 #[derive(Args)]
 pub struct Options {
@@ -58,19 +59,20 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
         let path = folder.join(format!("{}.eml", note.user));
         fs::write(&path, message(note, options)).map_err(at(&path))?;
     }
-    // Only now, so that a closed pipe costs no note.
-    Ok(notes.iter().try_for_each(|it| writeln!(out, "{}/{}.eml", folder.display(), it.user))?)
+    // The list is printed only after the files are written, so that a closed pipe costs no note.
+    Ok(notes.iter().try_for_each(|note| writeln!(out, "{}/{}.eml", folder.display(), note.user))?)
 }
 
 /// A dump may hold anything in its User column.
 fn is_plain_name(user: &str) -> bool {
-    user.bytes().all(|it| it.is_ascii_alphanumeric() || b"._-@".contains(&it))
+    user.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-@".contains(&byte))
         && !user.starts_with(['.', '-'])
 }
 
 fn message(note: &Note, options: &Options) -> String {
     let domain = options.domain.as_ref().filter(|_| !note.user.contains('@'));
-    let domain = domain.map(|it| format!("@{}", it.trim_start_matches('@'))).unwrap_or_default();
+    let domain =
+        domain.map(|domain| format!("@{}", domain.trim_start_matches('@'))).unwrap_or_default();
     let headers = [
         options.sender.as_ref().map(|sender| format!("From: {sender}")),
         Some(format!("To: {}{domain}", note.user)),

@@ -43,20 +43,21 @@ pub struct Filter {
 
 impl Filter {
     pub fn keeps(&self, job: &Judged, advice: &Advice) -> bool {
-        let is_in =
-            |names: &[String], name: &str| names.is_empty() || names.iter().any(|it| it == name);
+        let is_in = |names: &[String], name: &str| {
+            names.is_empty() || names.iter().any(|listed| listed == name)
+        };
         let contains = |wanted: &Option<String>, text: &dyn Fn() -> Option<String>| {
             let holds = |wanted: &String| {
-                text().is_some_and(|it| it.to_lowercase().contains(&wanted.to_lowercase()))
+                text().is_some_and(|text| text.to_lowercase().contains(&wanted.to_lowercase()))
             };
             wanted.as_ref().is_none_or(holds)
         };
         let has_label = |wanted: &String| {
             job.run.record.gpuacct.labels.contains_key(wanted)
-                || job.labels().any(|it| it == *wanted)
+                || job.labels().any(|label| label == *wanted)
         };
         let has_finding =
-            |name: &String| findings(&job.run, advice).iter().any(|it| it.name == *name);
+            |name: &String| findings(&job.run, advice).iter().any(|finding| finding.name == *name);
         is_in(&self.verdict, job.verdict.name())
             && is_in(&self.status, job.status())
             && self.label.iter().all(has_label)
@@ -64,10 +65,10 @@ impl Filter {
             && contains(&self.program, &|| job.program())
             && contains(&self.model, &|| job.model())
             && self.node.as_ref().is_none_or(|node| job.nodes().contains(node))
-            && self
-                .min_wasted
-                .is_none_or(|hours| job.time.wasted.is_some_and(|it| it as f64 >= hours * 3600.0))
-            && self.max_busy.is_none_or(|pct| job.time.busy_pct().is_some_and(|it| it <= pct))
+            && self.min_wasted.is_none_or(|hours| {
+                job.time.wasted.is_some_and(|secs| secs as f64 >= hours * 3600.0)
+            })
+            && self.max_busy.is_none_or(|pct| job.time.busy_pct().is_some_and(|busy| busy <= pct))
             && self.finding.as_ref().is_none_or(has_finding)
     }
 }

@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use crate::Error;
+use crate::error::Error;
 
 pub fn run(out: &mut impl Write) -> Result<(), Error> {
     if !nix::unistd::geteuid().is_root() {
-        return Err(Error::Failed("only root can read the spool; use sudo".into()));
+        return Err(Error::SpoolNeedsRoot);
     }
     let mut delivered = 0;
     let left = gpuacct_node::delivery::flush(|path, outcome| {
@@ -22,6 +22,6 @@ pub fn run(out: &mut impl Write) -> Result<(), Error> {
     writeln!(out, "{delivered} delivered, {left} waiting")?;
     match left {
         0 => Ok(()),
-        _ => Err(Error::Failed("some records wait still; they are kept for the next try".into())),
+        _ => Err(Error::RecordsWait),
     }
 }

@@ -7,8 +7,10 @@ use clap::Args;
 use gpuacct_review::pages::{SitePage, job_page};
 use gpuacct_review::{Anonymizer, Judged};
 
+use crate::error::{Error, at};
 use crate::selection::{Selection, Whose, job_id};
-use crate::{Error, Site, at, show};
+use crate::show;
+use crate::site::Site;
 
 #[derive(Args)]
 pub struct Options {
@@ -28,7 +30,7 @@ pub struct Options {
 pub fn run(options: Options, site: &Site, out: &mut impl Write) -> Result<(), Error> {
     let Options { job, output, anonymize, selection } = options;
     if output.is_none() && std::io::stdout().is_terminal() {
-        return Err(Error::Failed("name the page's file with -o, as in -o job.html".to_owned()));
+        return Err(Error::PageOnTerminal);
     }
     let mut anonymizer = anonymize.then(Anonymizer::default);
     let mut public = |job: Judged| match &mut anonymizer {
@@ -48,9 +50,10 @@ pub fn run(options: Options, site: &Site, out: &mut impl Write) -> Result<(), Er
                 None => selection.each(site, Whose::Everyones, add)?,
             }
             let subjects = [selection.accounts, selection.users, Vec::from_iter(job)].concat();
-            match subjects.is_empty() || anonymize {
-                true => page.finish("GPU use"),
-                false => page.finish(&format!("GPU use of {}", subjects.join(", "))),
+            if subjects.is_empty() || anonymize {
+                page.finish("GPU use")
+            } else {
+                page.finish(&format!("GPU use of {}", subjects.join(", ")))
             }
         }
     };

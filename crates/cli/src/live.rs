@@ -12,8 +12,9 @@ use gpuacct_review::Judged;
 use gpuacct_slurm::child;
 use nix::unistd::{User, getuid};
 
+use crate::error::{Error, say};
 use crate::selection::Origin;
-use crate::{Error, Site};
+use crate::site::Site;
 
 /// srun keeps tasks' lines apart only up to 1 KiB.
 const PIECE_BYTES: usize = 600;
@@ -21,17 +22,13 @@ const STEP_LIMIT: Duration = Duration::from_secs(60);
 /// A step that fails would change the job's derived exit code.
 const STEP_SCRIPT: &str = r#""$0" live-part "$1" || /usr/bin/gpuacct live-part "$1"; exit 0"#;
 
-/// The running components or tasks of a job.
+/// Fetches the figures of the running components or tasks of a job.
 pub fn of_job(site: &Site, origin: &Origin, id: &str) -> Result<Vec<Judged>, Error> {
     let mut runs: Vec<_> = origin.one_job(site, id)?.into_iter().map(|job| job.run).collect();
     runs.retain(|run| run.is_in_state("RUNNING"));
     match runs.as_slice() {
-        [] => Err(Error::Failed(format!(
-            "job {id} is not running, as far as sacct has heard; leave out --live for its report"
-        ))),
-        [first, _, ..] if first.job.array_task.is_some() => {
-            Err(Error::Failed(format!("name one task of the array, such as {}", first.id())))
-        }
+        [] => Err(Error::NotRunning(id.to_owned())),
+        [first, _, ..] if first.job.array_task.is_some() => Err(Error::WholeArray(first.id())),
         _ => {
             runs.into_iter().map(|run| Ok(Judged::new(so_far(site, run)?, &site.config))).collect()
         }
@@ -41,22 +38,16 @@ pub fn of_job(site: &Site, origin: &Origin, id: &str) -> Result<Vec<Judged>, Err
 pub fn on_this_node(site: &Site) -> Result<Vec<Judged>, Error> {
     // Other users' watchers refuse, as they should.
     let missed = |job, error| {
-        getuid().is_root().then(|| crate::say(format_args!("job {job} gave no answer: {error}")))
+        getuid().is_root().then(|| say(format_args!("job {job} gave no answer: {error}")))
     };
     let parts = live::jobs()
         .into_iter()
-        .filter_map(|job| live::ask(job).map_err(|it| missed(job, it)).ok());
+        .filter_map(|job| live::ask(job).map_err(|error| missed(job, error)).ok());
     let jobs: Vec<_> = parts
         .filter_map(|part| part.alone(None))
         .map(|run| Judged::new(run, &site.config))
         .collect();
-    let whose = if getuid().is_root() { "" } else { " of yours" };
-    match jobs.is_empty() {
-        true => Err(Error::Failed(format!(
-            "no job{whose} is watched on this node; name one that runs elsewhere"
-        ))),
-        false => Ok(jobs),
-    }
+    if jobs.is_empty() { Err(Error::NoJobHere { own: !getuid().is_root() }) } else { Ok(jobs) }
 }
 
 fn so_far(site: &Site, run: Run) -> Result<Run, Error> {
@@ -67,19 +58,14 @@ fn so_far(site: &Site, run: Run) -> Result<Run, Error> {
         Ok(part) if part.node == part.node_list => SoFar::merge(vec![part], Some(run)),
         _ if is_owner => SoFar::merge(from_all_nodes(site, &run)?, Some(run)),
         Ok(part) => {
-            crate::say(format_args!("these are the figures of {} alone", part.node));
+            say(format_args!("these are the figures of {} alone", part.node));
             part.alone(Some(run))
         }
         Err(_) => {
-            let cure = "run this as its owner, or as root on one of its nodes";
-            return Err(Error::Failed(format!("job {id} is {}'s; {cure}", run.job.user)));
+            return Err(Error::NotYours { id, owner: run.job.user });
         }
     };
-    found.ok_or_else(|| {
-        Error::Failed(format!(
-            "no node watches job {id}; gpuacct may be off for it, or it has just ended"
-        ))
-    })
+    found.ok_or(Error::NotWatched(id))
 }
 
 fn from_all_nodes(site: &Site, run: &Run) -> Result<Vec<SoFar>, Error> {
@@ -96,8 +82,8 @@ fn from_all_nodes(site: &Site, run: &Run) -> Result<Vec<SoFar>, Error> {
     srun.args(["/bin/sh", "-c", STEP_SCRIPT])
         .arg(std::env::current_exe()?)
         .arg(run.job.id.to_string());
-    let output = child::run_with(srun.stdout(Stdio::piped()), &[], STEP_LIMIT)
-        .map_err(|error| Error::Failed(format!("can't reach the job's nodes: {error}")))?;
+    let output =
+        child::run_with(srun.stdout(Stdio::piped()), &[], STEP_LIMIT).map_err(Error::Srun)?;
     let mut texts = BTreeMap::<&[u8], Vec<u8>>::new();
     for line in output.split(|&byte| byte == b'\n') {
         let mut words = line.splitn(2, |&byte| byte == b' ');
@@ -112,14 +98,14 @@ fn from_all_nodes(site: &Site, run: &Run) -> Result<Vec<SoFar>, Error> {
 fn forget_other_jobs(srun: &mut Command) {
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let is_kept = |name: &str| name.starts_with("SLURM_CONF") || name == "SLURM_JWT";
-    for name in
-        names.filter(|it| (it.starts_with("SLURM_") || it.starts_with("SRUN_")) && !is_kept(it))
+    for name in names
+        .filter(|name| (name.starts_with("SLURM_") || name.starts_with("SRUN_")) && !is_kept(name))
     {
         srun.env_remove(name);
     }
 }
 
-/// What the step runs on each node.
+/// Prints this node's figures. The step runs this on each node.
 pub fn print_part(job: u32, out: &mut impl Write) -> Result<(), Error> {
     let part = live::ask(JobId(job))?;
     for piece in serde_json::to_vec(&part).map_err(std::io::Error::from)?.chunks(PIECE_BYTES) {

@@ -10,7 +10,7 @@ const MAX_WORKERS: usize = 4;
 
 struct Batch<T> {
     items: Vec<T>,
-    /// Hangs up when the batch before has been taken.
+    /// This channel hangs up when the batch before has been taken.
     turn: Receiver<()>,
     _next_turn: Sender<()>,
 }

@@ -1,7 +1,7 @@
 //! Which jobs a command looks at, and where they come from.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,10 +10,12 @@ use gpuacct_review::Judged;
 use gpuacct_slurm::listing::{self, Listed, Query};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use crate::error::{Error, at};
 use crate::filter::Filter;
-use crate::{Error, Site, at, parallel};
+use crate::parallel;
+use crate::site::Site;
 
-/// A quicker answer needs no sign of life.
+/// A command that answers sooner than this shows no progress.
 const PROGRESS_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
@@ -69,11 +71,12 @@ pub enum Whose {
 /// sacct would take a typing error for a step's name, or ignore it.
 pub fn job_id(text: &str) -> Result<String, String> {
     let mut numbers = text.splitn(2, ['_', '+']);
-    match numbers
-        .all(|number| number.bytes().all(|it| it.is_ascii_digit()) && number.parse::<u32>().is_ok())
-    {
-        true => Ok(text.to_owned()),
-        false => Err("a job's id is like 123, 123_4 or 123+1".to_owned()),
+    if numbers.all(|number| {
+        number.bytes().all(|byte| byte.is_ascii_digit()) && number.parse::<u32>().is_ok()
+    }) {
+        Ok(text.to_owned())
+    } else {
+        Err("a job's id is like 123, 123_4 or 123+1".to_owned())
     }
 }
 
@@ -102,7 +105,7 @@ impl Selection {
         })
     }
 
-    /// Such as "in the last 7 days".
+    /// Describes the period in words, such as "in the last 7 days".
     pub fn period(&self) -> String {
         match (&self.starttime, &self.endtime) {
             (Some(start), Some(end)) => format!("from {start} to {end}"),
@@ -123,7 +126,7 @@ impl Selection {
         }
     }
 
-    /// For when no job was found.
+    /// Says what to try when no job was found.
     pub fn hint(&self) -> String {
         match &self.origin.from {
             Some(path) => format!("No job in {} matches.", path.display()),
@@ -137,7 +140,7 @@ impl Selection {
 }
 
 impl Origin {
-    /// Every row of one job: its attempts, tasks and components.
+    /// Lists every row of one job: its attempts, tasks and components.
     pub fn one_job(&self, site: &Site, id: &str) -> Result<Vec<Judged>, Error> {
         let query = Query {
             jobs: vec![id.to_owned()],
@@ -150,10 +153,8 @@ impl Origin {
         jobs.retain(|job| !id.contains('+') || job.run.id() == id);
         match &self.from {
             _ if !jobs.is_empty() => Ok(jobs),
-            Some(path) => Err(at(path)(format!("it has no job {id}"))),
-            None => Err(Error::Failed(format!(
-                "sacct shows you no job {id}; check the id, or name its cluster with -M"
-            ))),
+            Some(path) => Err(Error::NotInDump { path: path.clone(), id: id.to_owned() }),
+            None => Err(Error::NoSuchJob(id.to_owned())),
         }
     }
 
@@ -170,7 +171,7 @@ impl Origin {
                 pass_on(row);
             };
             let Some(path) = &self.from else {
-                return listing::list(site.slurm("sacct"), query, each).map_err(with_cure);
+                return listing::list(site.slurm("sacct"), query, each).map_err(Error::Sacct);
             };
             let now = jiff::Timestamp::now().to_zoned(site.zone.clone());
             listing::read_dump(open(path)?, query, &now, each).map_err(at(path))
@@ -183,30 +184,14 @@ impl Origin {
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read>, Error> {
-    match path == Path::new("-") {
-        true => Ok(Box::new(io::stdin())),
-        false => Ok(Box::new(File::open(path).map_err(at(path))?)),
+    if path == Path::new("-") {
+        Ok(Box::new(io::stdin()))
+    } else {
+        Ok(Box::new(File::open(path).map_err(at(path))?))
     }
 }
 
-fn with_cure(error: gpuacct_slurm::Error) -> Error {
-    use gpuacct_slurm::Error::{Failed, Run};
-    let cure = match &error {
-        Run { source, .. } if source.kind() == ErrorKind::NotFound => {
-            "put Slurm's commands on your PATH, or read a saved dump with --from"
-        }
-        Failed { message, .. } if message.contains("time") && message.contains("nvalid") => {
-            "write a time as 2026-03-14, 2026-03-14T09:30 or now-7days"
-        }
-        Failed { message, .. } if message.contains("nvalid") || message.contains("nknown") => {
-            "check the names that you gave"
-        }
-        _ => "if plain `sacct` fails too, tell the site; `gpuacct doctor` may say more",
-    };
-    Error::Failed(format!("{error}; {cure}"))
-}
-
-/// It shows only on a terminal.
+/// Makes the progress indicator, which shows only on a terminal.
 fn progress() -> ProgressBar {
     let style = ProgressStyle::with_template("{spinner} Reading jobs: {human_pos} in {elapsed}");
     let style = style.expect("the template is valid").tick_chars("-\\|/ ");

@@ -14,15 +14,16 @@ use gpuacct_gpu::{
 use gpuacct_record::units::MIB;
 use gpuacct_record::{Gpu, Node, Reason};
 
-use crate::Error;
+use crate::error::Error;
 
-/// Short enough for a GPU that also drives a display.
+/// A kernel this short is safe on a GPU that also drives a display.
 const KERNEL_LENGTH: Duration = Duration::from_millis(250);
-/// Before and after the busy time, so that a meter that counts held time as busy fails.
+/// The load idles this long before and after its work, so a meter that counts held time as busy
+/// fails.
 const IDLE_TIME: Duration = Duration::from_secs(2);
 /// A CUDA context takes a few hundred MiB of its own.
 const MAX_CONTEXT_BYTES: u64 = 1024 * MIB;
-/// For starting CUDA and compiling the kernel.
+/// The load gets this much extra time to start CUDA and compile its kernel.
 const START_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Args)]
@@ -89,7 +90,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<(), Error> {
     let busy_ok = gpu.busy_ms.is_some_and(|ms| ms.abs_diff(expected_ms) <= busy_error_ms);
     let bytes = mib * MIB;
     let memory_ok =
-        (gpu.peak_bytes).is_some_and(|it| (bytes..=bytes + MAX_CONTEXT_BYTES).contains(&it));
+        (gpu.peak_bytes).is_some_and(|peak| (bytes..=bytes + MAX_CONTEXT_BYTES).contains(&peak));
     let secs = |ms: u64| format!("{:.1} s", ms as f64 / 1000.0);
     let mebibytes = |bytes: u64| format!("{} MiB", bytes / MIB);
     let busy_allowed = format!("within {}", secs(busy_error_ms));
@@ -104,27 +105,24 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<(), Error> {
         writeln!(out, "{name:<12}{expected:>10}{measured:>10}  {allowed:<22}{result}")?;
     }
     print_sources(&node, gpu, out)?;
-    match busy_ok && memory_ok {
-        true => Ok(()),
-        false => Err(Error::Failed(
-            "the measurement doesn't match the load; is the GPU in other use?".into(),
-        )),
-    }
+    if busy_ok && memory_ok { Ok(()) } else { Err(Error::Mismatch) }
 }
 
 fn choose(driver: &mut dyn Driver, wanted: &str) -> Result<Device, Error> {
     let Selection { devices, .. } = select(&Allocation::WholeNode, &driver.devices()?);
-    let is_wanted = |it: &&Device| it.uuid == wanted || it.index.to_string() == wanted;
-    let known: Vec<_> = devices.iter().map(|it| format!("{} ({})", it.index, it.uuid)).collect();
+    let is_wanted = |device: &&Device| device.uuid == wanted || device.index.to_string() == wanted;
+    let known: Vec<_> =
+        devices.iter().map(|device| format!("{} ({})", device.index, device.uuid)).collect();
     devices.iter().find(is_wanted).cloned().ok_or_else(|| {
-        Error::Failed(match known.as_slice() {
-            [] => "the driver finds no GPU that answers".to_owned(),
-            known => format!("there is no GPU {wanted}; choose from {}", known.join(", ")),
-        })
+        if known.is_empty() {
+            Error::NoGpu
+        } else {
+            Error::NoSuchGpu { wanted: wanted.to_owned(), known }
+        }
     })
 }
 
-/// The node's figures, and the busy time that the load itself counted, in ms.
+/// Returns the node's figures, and the busy time that the load itself counted, in ms.
 fn measure(
     options: &Options,
     device: Device,
@@ -158,17 +156,17 @@ fn measure(
         }
     };
     let mut output = String::new();
-    load.stdout.take().map(|mut it| it.read_to_string(&mut output)).transpose()?;
+    load.stdout.take().map(|mut pipe| pipe.read_to_string(&mut output)).transpose()?;
     let expected_ms = output.trim().parse().ok().filter(|_| status.success());
-    let expected_ms =
-        expected_ms.ok_or(Error::Failed(format!("the load did not run: {status}")))?;
+    let expected_ms = expected_ms.ok_or(Error::LoadFailed(status))?;
     Ok((meter.usage("", None).node, expected_ms))
 }
 
 fn print_sources(node: &Node, gpu: &Gpu, out: &mut impl Write) -> Result<(), Error> {
     let (pipes, errors) =
         (gpu.pipes.clone().unwrap_or_default(), gpu.errors.clone().unwrap_or_default());
-    let method = gpu.method.map_or("none".to_owned(), |it| format!("{it:?}").to_lowercase());
+    let method =
+        gpu.method.map_or("none".to_owned(), |method| format!("{method:?}").to_lowercase());
     writeln!(out, "\n{:<24}{method}", "Source of busy time")?;
     let memory = if gpu.peak_sampled { "sampling" } else { "accounting" };
     writeln!(out, "{:<24}{}", "Source of peak memory", gpu.peak_bytes.map_or("none", |_| memory))?;

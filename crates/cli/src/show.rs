@@ -12,9 +12,11 @@ use gpuacct_review::summary::Summary;
 use gpuacct_review::table::Table;
 use serde_json::{Value, json};
 
+use crate::error::Error;
 use crate::output::{self, Format, Terminal};
 use crate::selection::{Origin, job_id};
-use crate::{Error, Site, live, tables};
+use crate::site::Site;
+use crate::{live, tables};
 
 const WORST_TASKS: usize = 10;
 const COMMON_FINDINGS: usize = 3;
@@ -29,7 +31,7 @@ pub struct Options {
     /// The same, as sacct spells it
     #[arg(short, long, value_name = "JOB", value_parser = job_id, conflicts_with = "job")]
     jobs: Option<String>,
-    /// Every node, GPU and fault, and every task of an array
+    /// Every node, GPU, figure and fault, and every task of an array
     #[arg(long)]
     all: bool,
     /// A running job's figures so far, which uses up one step id. With no JOB, this node's jobs
@@ -81,7 +83,7 @@ fn report<'a>(job: &'a Judged, site: &'a Site) -> Report<'a> {
     Report { run: &job.run, config: &site.config, zone: &site.zone }
 }
 
-/// The columns of `jobs`, with the report's sentences and the whole record.
+/// Gives the columns of `jobs`, with the report's sentences and the whole record.
 pub fn to_json(jobs: &[Judged], site: &Site) -> Value {
     let table = list(jobs, site);
     let each = jobs.iter().zip(table.records()).map(|(job, columns)| {
@@ -108,7 +110,7 @@ pub fn reports(jobs: &[Judged], in_full: bool, site: &Site) -> String {
         rows.sort_by_key(|job| (job.run.job.start.is_none(), job.run.job.start));
         let is_retry = |a: &&Judged, b: &&Judged| {
             a.run.job.user == b.run.job.user
-                && STATES_BEFORE_A_RETRY.iter().any(|it| a.run.is_in_state(it))
+                && STATES_BEFORE_A_RETRY.iter().any(|state| a.run.is_in_state(state))
         };
         let same_jobs: Vec<_> = rows.chunk_by(is_retry).collect();
         for (nth_job, attempts) in same_jobs.iter().enumerate() {
@@ -140,7 +142,7 @@ fn array(
     let id = tasks
         .iter()
         .find_map(|task| task.run.job.array_task)
-        .map(|it| it.array)
+        .map(|task| task.array)
         .unwrap_or_default();
     writeln!(out, "Summary of array {id}, in which each attempt of each task is a job")?;
     let mut summary = Summary::new(site.zone.clone());
@@ -148,7 +150,7 @@ fn array(
     tables::print_summary(&summary, &["by_verdict"], options.format, site, out)?;
 
     let mut table = list(tasks, site);
-    table.sort("wasted_gpu_hours", false).map_err(Error::Failed)?;
+    table.sort("wasted_gpu_hours", false).map_err(Error::BadColumn)?;
     table.keep_first(if options.all { usize::MAX } else { WORST_TASKS });
     table
         .notes

@@ -10,9 +10,10 @@ use gpuacct_review::summary::Summary;
 use gpuacct_review::table::{Cell, Column, Table};
 use gpuacct_review::top::{By, GROUPINGS, Top};
 
+use crate::error::Error;
 use crate::output::{self, Format, Terminal};
 use crate::selection::{Selection, Whose};
-use crate::{Error, Site};
+use crate::site::Site;
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
@@ -31,7 +32,7 @@ struct Order {
 impl Order {
     fn apply(&self, mut table: Table) -> Result<Table, Error> {
         match &self.sort {
-            Some(key) => table.sort(key, self.reverse).map_err(Error::Failed)?,
+            Some(key) => table.sort(key, self.reverse).map_err(Error::BadColumn)?,
             None if self.reverse => table.rows.reverse(),
             None => {}
         }
@@ -52,7 +53,7 @@ pub struct Options {
 
 pub fn jobs(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), Error> {
     let Options { selection, order, format } = options;
-    // A wrong column is better known before a long query.
+    // This refuses a wrong column before the long query, not after it.
     order.apply(Jobs::default().table())?;
     let mut jobs = Jobs::default();
     selection.each(site, Whose::Own, |job| jobs.add(&job, &site.config.advice))?;
@@ -69,8 +70,9 @@ pub struct TopOptions {
 }
 
 fn groupings() -> impl TypedValueParser<Value = By> {
-    let by =
-        |name: String| GROUPINGS.iter().find(|it| it.0 == name).map(|it| it.2).ok_or("unknown");
+    let by = |name: String| {
+        GROUPINGS.iter().find(|(key, ..)| *key == name).map(|&(.., by)| by).ok_or("unknown")
+    };
     PossibleValuesParser::new(GROUPINGS.map(|(name, ..)| name)).try_map(by)
 }
 
@@ -132,7 +134,11 @@ pub fn print_summary(
     let sections = summary.sections();
     if format.json {
         let mut object = serde_json::Map::new();
-        object.extend(sections.iter().map(|it| (it.key.to_owned(), serde_json::json!(it.table))));
+        object.extend(
+            sections
+                .iter()
+                .map(|section| (section.key.to_owned(), serde_json::json!(section.table))),
+        );
         output::json(&object, out)?;
     } else if format.csv {
         let mut all = Table { columns: sections[0].table.columns.clone(), ..Table::default() };
@@ -148,8 +154,9 @@ pub fn print_summary(
             .headline()
             .iter()
             .try_for_each(|line| writeln!(out, "{}", terminal.wrap(line, 0)))?;
-        for section in
-            sections.iter().filter(|it| shown.contains(&it.key) && !it.table.rows.is_empty())
+        for section in sections
+            .iter()
+            .filter(|section| shown.contains(&section.key) && !section.table.rows.is_empty())
         {
             writeln!(out)?;
             terminal.print(&section.table, &site.zone, out)?;

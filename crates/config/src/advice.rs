@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use regex_lite::Regex;
 use serde::Deserialize;
 
+use crate::error::Cause;
+
 /// The built-in findings, by the names that `advice.off` and `advice.links` take.
 pub const FINDINGS: [&str; 21] = [
     "unused_gpu",
@@ -29,7 +31,7 @@ pub const FINDINGS: [&str; 21] = [
     "cpu_gromacs",
     "cpu_amber",
 ];
-/// So that the line numbers always fit into the record.
+/// With this limit, the line numbers always fit into the record.
 pub const MAX_PATTERNS: usize = 32;
 const MAX_NAME_BYTES: usize = 24;
 
@@ -52,7 +54,7 @@ pub struct Advice {
     pub low_memory_pct: u64,
     pub low_time_pct: u64,
     pub very_low_time_pct: u64,
-    /// Empty means those that the GPU's model has.
+    /// If this is empty, the profiles of the GPU's model are used.
     pub mig_profiles: Vec<MigProfile>,
     pub off: BTreeSet<String>,
     pub links: BTreeMap<String, String>,
@@ -87,7 +89,7 @@ impl Default for Advice {
     }
 }
 
-/// Such as `2g.20gb`.
+/// A size of MIG instance, such as `2g.20gb`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub struct MigProfile {
@@ -125,18 +127,20 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    pub(crate) fn check(&self, earlier: &[Self]) -> Result<(), String> {
+    pub(crate) fn check(&self, earlier: &[Self]) -> Result<(), Cause> {
         let name = &self.name;
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.bytes().all(is_plain) {
-            return Err(format!("the name must be 1 to {MAX_NAME_BYTES} letters, digits, _ or -"));
+            return Err(Cause::BadName(MAX_NAME_BYTES));
         }
-        if FINDINGS.contains(&name.as_str()) || earlier.iter().any(|it| it.name == *name) {
-            return Err(format!("there is a finding named `{name}` already"));
+        if FINDINGS.contains(&name.as_str()) || earlier.iter().any(|pattern| pattern.name == *name)
+        {
+            return Err(Cause::NameTaken(name.clone()));
         }
         if earlier.len() == MAX_PATTERNS {
-            return Err(format!("there is room for {MAX_PATTERNS} patterns"));
+            return Err(Cause::TooManyPatterns(MAX_PATTERNS));
         }
-        Regex::new(&self.regex).map(drop).map_err(|error| format!("bad regex: {error}"))
+        Regex::new(&self.regex)?;
+        Ok(())
     }
 }

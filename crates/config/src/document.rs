@@ -1,34 +1,56 @@
 //! Walks the TOML document key by key, so that each error has its own line.
 
+use std::path::Path;
+use std::{fs, io};
+
 use toml::de::{DeTable, DeValue};
 
+use crate::error::{Cause, Suggestion};
 use crate::keys::{self, KEYS, OPEN_TABLES, PATTERNS, Value};
 use crate::{BadKey, Config, Error, FINDINGS};
 
-/// Of Damerau and Levenshtein's likeness, from 0 to 1.
+/// A suggestion must be at least this similar, by Damerau and Levenshtein's measure from 0 to 1.
 const LEAST_LIKENESS: f64 = 0.55;
 
-pub fn parse(text: &str) -> Result<(Config, Vec<BadKey>), Error> {
+impl Config {
+    /// A missing file gives the defaults.
+    pub fn load(path: &Path) -> Result<(Self, Vec<BadKey>), Error> {
+        match fs::read(path) {
+            Ok(bytes) if bytes.contains(&0) => Err(Error::NotText),
+            // Invalid bytes are replaced, so that a Latin-1 name in a comment does no harm.
+            Ok(bytes) => Self::parse(&String::from_utf8_lossy(&bytes)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Default::default()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub fn parse(text: &str) -> Result<(Self, Vec<BadKey>), Error> {
+        parse(text)
+    }
+}
+
+fn parse(text: &str) -> Result<(Config, Vec<BadKey>), Error> {
     let line_at = |offset: usize| text.bytes().take(offset).filter(|&b| b == b'\n').count() + 1;
     let document = DeTable::parse(text).map_err(|error| Error::Syntax {
         line: line_at(error.span().unwrap_or_default().start),
         cause: error.message().to_owned(),
     })?;
     let mut entries = entries(document.get_ref());
-    // Other keys may name the site's patterns.
+    // The site's patterns are read first, because other keys may name them.
     entries.sort_by_key(|(key, ..)| key != PATTERNS);
     let mut config = Config::default();
     let mut bad_keys = Vec::new();
     for (key, offset, value) in entries {
         if let Err(cause) = set(&mut config, &key, value) {
-            bad_keys.push(BadKey { line: line_at(offset), key, cause });
+            bad_keys.push(BadKey { line: line_at(offset), key, cause: cause.to_string() });
         }
     }
     bad_keys.sort_by_key(|bad| bad.line);
     Ok((config, bad_keys))
 }
 
-/// Each dotted key with its place in the text and its value. Each pattern is an entry of its own.
+/// Lists each dotted key with its place in the text and its value. Each pattern is an entry of its
+/// own.
 fn entries<'a, 'text>(document: &'a DeTable<'text>) -> Vec<(String, usize, &'a Value<'text>)> {
     let mut entries = Vec::new();
     let mut tables = vec![(String::new(), document)];
@@ -37,7 +59,9 @@ fn entries<'a, 'text>(document: &'a DeTable<'text>) -> Vec<(String, usize, &'a V
             let key = format!("{prefix}{}", name.get_ref());
             match value.get_ref() {
                 DeValue::Array(patterns) if key == PATTERNS => {
-                    entries.extend(patterns.iter().map(|it| (key.clone(), it.span().start, it)));
+                    entries.extend(
+                        patterns.iter().map(|pattern| (key.clone(), pattern.span().start, pattern)),
+                    );
                 }
                 DeValue::Table(inner) if key != PATTERNS => tables.push((key + ".", inner)),
                 _ => entries.push((key, name.span().start, value)),
@@ -47,7 +71,7 @@ fn entries<'a, 'text>(document: &'a DeTable<'text>) -> Vec<(String, usize, &'a V
     entries
 }
 
-fn set(config: &mut Config, key: &str, value: &Value) -> Result<(), String> {
+fn set(config: &mut Config, key: &str, value: &Value) -> Result<(), Cause> {
     if key == PATTERNS {
         return keys::add_pattern(config, value);
     }
@@ -64,29 +88,30 @@ fn set(config: &mut Config, key: &str, value: &Value) -> Result<(), String> {
         }
         return set(config, name, value);
     }
-    Err(format!("there is no such key{}", suggestion(key, keys::keys())))
+    Err(Cause::NoSuchKey(suggestion(key, keys::keys())))
 }
 
-fn check_finding(config: &Config, name: &str) -> Result<(), String> {
+fn check_finding(config: &Config, name: &str) -> Result<(), Cause> {
     let patterns = config.advice.patterns.iter().map(|pattern| pattern.name.as_str());
     let known = FINDINGS.into_iter().chain(patterns);
-    match known.clone().any(|it| it == name) {
-        true => Ok(()),
-        false => Err(format!("there is no finding `{name}`{}", suggestion(name, known))),
+    if known.clone().any(|finding| finding == name) {
+        Ok(())
+    } else {
+        Err(Cause::NoSuchFinding(name.to_owned(), suggestion(name, known)))
     }
 }
 
 /// The last parts are compared too, since a right key often stands under the wrong heading.
-fn suggestion<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> String {
+fn suggestion<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> Suggestion {
     let wrong = wrong.to_lowercase();
     let last = |key: &str| key.rsplit('.').next().unwrap_or_default().to_owned();
     let likeness = |key: &str| {
         let whole = strsim::normalized_damerau_levenshtein(&wrong, key);
         let last = strsim::normalized_damerau_levenshtein(&last(&wrong), &last(key));
-        // A shared heading alone is no likeness.
+        // Two keys are not alike just because they stand under the same heading.
         if last < LEAST_LIKENESS / 2.0 { 0.0 } else { whole.max(last) + whole / 100.0 }
     };
     let nearest = known.map(|key| (likeness(key), key)).max_by(|a, b| a.0.total_cmp(&b.0));
     let nearest = nearest.filter(|(likeness, _)| *likeness >= LEAST_LIKENESS);
-    nearest.map(|(_, key)| format!("; did you mean `{key}`?")).unwrap_or_default()
+    Suggestion(nearest.map(|(_, key)| key.to_owned()))
 }

@@ -8,10 +8,11 @@ use serde::de::{DeserializeOwned, IntoDeserializer};
 use toml::Spanned;
 use toml::de::DeValue;
 
+use crate::error::Cause;
 use crate::{ByModel, Config, Pattern};
 
 pub type Value<'a> = Spanned<DeValue<'a>>;
-type Checked<T> = Result<T, String>;
+type Checked<T> = Result<T, Cause>;
 type Setter = fn(&mut Config, &Value) -> Checked<()>;
 
 pub const PATTERNS: &str = "advice.patterns";
@@ -27,72 +28,75 @@ macro_rules! keys {
     };
 }
 
-pub const KEYS: &[(&str, Setter)] = keys! { it:
-    "enabled" => enabled = typed(it)?,
-    "trial" => trial = typed(it)?,
-    "partitions" => partitions = typed(it)?,
-    "gpu_jobs_only" => gpu_jobs_only = typed(it)?,
-    "change_accounting_mode" => change_accounting_mode = typed(it)?,
-    "record.format" => record_format = typed(it)?,
-    "report.quota" => quota_file_systems = quota_file_systems(it)?,
-    "deadlines.prolog_secs" => deadlines.prolog = secs(it, 1..=60)?,
-    "deadlines.epilog_secs" => deadlines.epilog = secs(it, 1..=60)?,
-    "deadlines.delivery_secs" => deadlines.delivery = secs(it, 0..=30)?,
-    "deadlines.collect_secs" => deadlines.collect = Some(secs(it, 1..=DAY_SECS)?),
-    "deadlines.quota_secs" => deadlines.quota = secs(it, 1..=60)?,
-    "deadlines.retry_secs" => deadlines.retry = secs(it, 0..=DAY_SECS)?,
-    "deadlines.orphan_secs" => deadlines.orphan = secs(it, 1..=DAY_SECS)?,
-    "merge.fan_in" => fan_in = number(it, 2..=32)? as u32,
-    "spool.max_mib" => spool_max_bytes = number(it, 1..=1 << 20)? << 20,
-    "slurm.prefix" => slurm_prefix = Some(path(it)?),
-    "prometheus.textfile_dir" => textfile_dir = Some(path(it)?),
-    "prometheus.dcgm_job_map_dir" => dcgm_job_map_dir = Some(path(it)?),
-    "imex.manage" => imex.manage = typed(it)?,
-    "imex.nodes_file" => imex.nodes_file = path(it)?,
-    "imex.wait_secs" => imex.wait = secs(it, 1..=600)?,
-    "advice.min_secs" => advice.min_secs = number(it, 0..=DAY_SECS)?,
-    "advice.trust_samples" => advice.trust_samples = typed(it)?,
-    "advice.efficient_pct" => advice.efficient_pct = pct(it)?,
-    "advice.low_gpu_pct" => advice.low_gpu_pct = pct(it)?,
-    "advice.very_low_gpu_pct" => advice.very_low_gpu_pct = pct(it)?,
-    "advice.mig_pct" => advice.mig_pct = pct(it)?,
-    "advice.slow_start_pct" => advice.slow_start_pct = pct(it)?,
-    "advice.idle_tail_pct" => advice.idle_tail_pct = pct(it)?,
-    "advice.straggler_points" => advice.straggler_points = number(it, 10..=100)?,
-    "advice.full_cpu_pct" => advice.full_cpu_pct = pct(it)?,
-    "advice.throttled_pct" => advice.throttled_pct = pct(it)?,
-    "advice.full_gpu_memory_pct" => advice.full_gpu_memory_pct = pct(it)?,
-    "advice.cores_per_gpu" => advice.cores_per_gpu = number(it, 1..=4096)?,
-    "advice.idle_cpu_pct" => advice.idle_cpu_pct = pct(it)?,
-    "advice.low_memory_pct" => advice.low_memory_pct = pct(it)?,
-    "advice.low_time_pct" => advice.low_time_pct = pct(it)?,
-    "advice.very_low_time_pct" => advice.very_low_time_pct = pct(it)?,
-    "advice.mig_profiles" => advice.mig_profiles = typed(it)?,
-    "advice.off" => advice.off = typed(it)?,
-    "cost.currency" => rates.currency = typed(it)?,
-    "cost.electricity_per_kwh" => rates.electricity_per_kwh = Some(rate(it)?),
-    "cost.cooling_pct" => rates.cooling_pct = Some(rate(it)?),
-    "cost.co2_grams_per_kwh" => rates.co2_grams_per_kwh = Some(rate(it)?),
+pub const KEYS: &[(&str, Setter)] = keys! { value:
+    "enabled" => enabled = typed(value)?,
+    "trial" => trial = typed(value)?,
+    "partitions" => partitions = typed(value)?,
+    "gpu_jobs_only" => gpu_jobs_only = typed(value)?,
+    "change_accounting_mode" => change_accounting_mode = typed(value)?,
+    "record.format" => record_format = typed(value)?,
+    "report.quota" => quota_file_systems = quota_file_systems(value)?,
+    "deadlines.prolog_secs" => deadlines.prolog = secs(value, 1..=60)?,
+    "deadlines.epilog_secs" => deadlines.epilog = secs(value, 1..=60)?,
+    "deadlines.delivery_secs" => deadlines.delivery = secs(value, 0..=30)?,
+    "deadlines.collect_secs" => deadlines.collect = Some(secs(value, 1..=DAY_SECS)?),
+    "deadlines.quota_secs" => deadlines.quota = secs(value, 1..=60)?,
+    "deadlines.retry_secs" => deadlines.retry = secs(value, 0..=DAY_SECS)?,
+    "deadlines.orphan_secs" => deadlines.orphan = secs(value, 1..=DAY_SECS)?,
+    "merge.fan_in" => fan_in = number(value, 2..=32)? as u32,
+    "spool.max_mib" => spool_max_bytes = number(value, 1..=1 << 20)? << 20,
+    "slurm.prefix" => slurm_prefix = Some(path(value)?),
+    "prometheus.textfile_dir" => textfile_dir = Some(path(value)?),
+    "prometheus.dcgm_job_map_dir" => dcgm_job_map_dir = Some(path(value)?),
+    "imex.manage" => imex.manage = typed(value)?,
+    "imex.nodes_file" => imex.nodes_file = path(value)?,
+    "imex.wait_secs" => imex.wait = secs(value, 1..=600)?,
+    "advice.min_secs" => advice.min_secs = number(value, 0..=DAY_SECS)?,
+    "advice.trust_samples" => advice.trust_samples = typed(value)?,
+    "advice.efficient_pct" => advice.efficient_pct = pct(value)?,
+    "advice.low_gpu_pct" => advice.low_gpu_pct = pct(value)?,
+    "advice.very_low_gpu_pct" => advice.very_low_gpu_pct = pct(value)?,
+    "advice.mig_pct" => advice.mig_pct = pct(value)?,
+    "advice.slow_start_pct" => advice.slow_start_pct = pct(value)?,
+    "advice.idle_tail_pct" => advice.idle_tail_pct = pct(value)?,
+    "advice.straggler_points" => advice.straggler_points = number(value, 10..=100)?,
+    "advice.full_cpu_pct" => advice.full_cpu_pct = pct(value)?,
+    "advice.throttled_pct" => advice.throttled_pct = pct(value)?,
+    "advice.full_gpu_memory_pct" => advice.full_gpu_memory_pct = pct(value)?,
+    "advice.cores_per_gpu" => advice.cores_per_gpu = number(value, 1..=4096)?,
+    "advice.idle_cpu_pct" => advice.idle_cpu_pct = pct(value)?,
+    "advice.low_memory_pct" => advice.low_memory_pct = pct(value)?,
+    "advice.low_time_pct" => advice.low_time_pct = pct(value)?,
+    "advice.very_low_time_pct" => advice.very_low_time_pct = pct(value)?,
+    "advice.mig_profiles" => advice.mig_profiles = typed(value)?,
+    "advice.off" => advice.off = typed(value)?,
+    "cost.currency" => rates.currency = typed(value)?,
+    "cost.electricity_per_kwh" => rates.electricity_per_kwh = Some(rate(value)?),
+    "cost.cooling_pct" => rates.cooling_pct = Some(rate(value)?),
+    "cost.co2_grams_per_kwh" => rates.co2_grams_per_kwh = Some(rate(value)?),
 };
 
 /// Tables whose keys the site chooses. Each setter is given that key.
 type NamedSetter = fn(&mut Config, &str, &Value) -> Checked<()>;
 pub const OPEN_TABLES: &[(&str, NamedSetter)] = &[
-    ("advice.links", |config, finding, it| {
-        config.advice.links.insert(finding.to_owned(), link(it)?);
+    ("advice.links", |config, finding, value| {
+        config.advice.links.insert(finding.to_owned(), link(value)?);
         Ok(())
     }),
-    ("cost.hardware_per_gpu_hour", |config, model, it| {
-        set_rate(&mut config.rates.hardware_per_gpu_hour, model, it)
+    ("cost.hardware_per_gpu_hour", |config, model, value| {
+        set_rate(&mut config.rates.hardware_per_gpu_hour, model, value)
     }),
-    ("cost.cloud_per_gpu_hour", |config, model, it| {
-        set_rate(&mut config.rates.cloud_per_gpu_hour, model, it)
+    ("cost.cloud_per_gpu_hour", |config, model, value| {
+        set_rate(&mut config.rates.cloud_per_gpu_hour, model, value)
     }),
 ];
 
-/// Every key, dotted.
+/// Lists every key by its dotted name.
 pub fn keys() -> impl Iterator<Item = &'static str> {
-    KEYS.iter().map(|it| it.0).chain(OPEN_TABLES.iter().map(|it| it.0)).chain([PATTERNS])
+    KEYS.iter()
+        .map(|&(key, _)| key)
+        .chain(OPEN_TABLES.iter().map(|&(key, _)| key))
+        .chain([PATTERNS])
 }
 
 pub fn add_pattern(config: &mut Config, value: &Value) -> Checked<()> {
@@ -103,13 +107,13 @@ pub fn add_pattern(config: &mut Config, value: &Value) -> Checked<()> {
 }
 
 fn typed<T: DeserializeOwned>(value: &Value) -> Checked<T> {
-    T::deserialize(value.clone().into_deserializer()).map_err(|error| error.message().to_owned())
+    Ok(T::deserialize(value.clone().into_deserializer())?)
 }
 
 fn number(value: &Value, range: RangeInclusive<u64>) -> Checked<u64> {
-    let (min, max) = (range.start(), range.end());
+    let (min, max) = (*range.start(), *range.end());
     let number = typed(value).ok().filter(|number| range.contains(number));
-    number.ok_or_else(|| format!("expected a whole number from {min} to {max}"))
+    number.ok_or(Cause::OutOfRange { min, max })
 }
 
 fn secs(value: &Value, range: RangeInclusive<u64>) -> Checked<Duration> {
@@ -122,7 +126,7 @@ fn pct(value: &Value) -> Checked<u64> {
 
 fn rate(value: &Value) -> Checked<f64> {
     let rate = typed(value).ok().filter(|rate| (0.0..1e9).contains(rate));
-    rate.ok_or_else(|| "expected a number from 0 up, such as 0.25".to_owned())
+    rate.ok_or(Cause::BadRate)
 }
 
 fn set_rate(rates: &mut ByModel, model: &str, value: &Value) -> Checked<()> {
@@ -134,9 +138,10 @@ fn set_rate(rates: &mut ByModel, model: &str, value: &Value) -> Checked<()> {
 fn link(value: &Value) -> Checked<String> {
     let link: String = typed(value)?;
     let is_web = link.starts_with("https://") || link.starts_with("http://");
-    match is_web && link.len() <= 100 && link.bytes().all(|byte| byte.is_ascii_graphic()) {
-        true => Ok(link),
-        false => Err("expected an http or https address of up to 100 plain characters".to_owned()),
+    if is_web && link.len() <= 100 && link.bytes().all(|byte| byte.is_ascii_graphic()) {
+        Ok(link)
+    } else {
+        Err(Cause::BadLink)
     }
 }
 
@@ -145,13 +150,13 @@ fn path(value: &Value) -> Checked<PathBuf> {
 }
 
 fn absolute(path: PathBuf) -> Checked<PathBuf> {
-    if path.is_absolute() { Ok(path) } else { Err(format!("{path:?} is not an absolute path")) }
+    if path.is_absolute() { Ok(path) } else { Err(Cause::RelativePath(path)) }
 }
 
 fn quota_file_systems(value: &Value) -> Checked<Vec<PathBuf>> {
     let paths: Vec<PathBuf> = typed(value)?;
     if paths.len() > MAX_QUOTA_FILE_SYSTEMS {
-        return Err(format!("the report has room for {MAX_QUOTA_FILE_SYSTEMS} file systems"));
+        return Err(Cause::TooManyFileSystems(MAX_QUOTA_FILE_SYSTEMS));
     }
     paths.into_iter().map(absolute).collect()
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 pub struct Rates {
     pub currency: String,
     pub electricity_per_kwh: Option<f64>,
-    /// Of the electricity's cost.
+    /// The cost of cooling, as a percentage of the electricity's cost.
     pub cooling_pct: Option<f64>,
     pub co2_grams_per_kwh: Option<f64>,
     pub hardware_per_gpu_hour: ByModel,

@@ -96,8 +96,11 @@ fn a_bad_pattern_costs_only_itself() {
     let text =
         [pattern("a", "("), pattern("b", "b"), pattern("sleep", "s"), pattern("c d", "c")].concat();
     let (config, bad) = Config::parse(&text).unwrap();
-    assert_eq!(config.advice.patterns.iter().map(|it| &it.name).collect::<Vec<_>>(), ["b"]);
-    assert_eq!(bad.iter().map(|it| it.line).collect::<Vec<_>>(), [1, 9, 13]);
+    assert_eq!(
+        config.advice.patterns.iter().map(|pattern| &pattern.name).collect::<Vec<_>>(),
+        ["b"]
+    );
+    assert_eq!(bad.iter().map(|key| key.line).collect::<Vec<_>>(), [1, 9, 13]);
     assert!(bad[0].cause.starts_with("bad regex"), "{}", bad[0]);
 }
 
@@ -105,7 +108,7 @@ fn a_bad_pattern_costs_only_itself() {
 fn the_manuals_examples_are_valid() {
     let manual = include_str!("../../../docs/configuration.md");
     let examples: Vec<_> =
-        manual.split("```toml").skip(1).map(|it| it.split("```").next().unwrap()).collect();
+        manual.split("```toml").skip(1).map(|block| block.split("```").next().unwrap()).collect();
     assert_eq!(examples.len(), 5);
     for example in examples {
         let (config, bad) = Config::parse(example).unwrap();

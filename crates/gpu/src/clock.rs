@@ -3,8 +3,8 @@
 use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-/// The wall clock as it was when this was made, run on from there. It holds across processes,
-/// until the node reboots.
+/// A clock that starts at the wall clock's time and then runs steadily. It is valid across
+/// processes, until the node reboots.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Clock {
     boot_us: i64,

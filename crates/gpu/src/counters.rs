@@ -3,17 +3,25 @@
 use std::collections::BTreeMap;
 
 use gpuacct_record::{Errors, FaultKind, Throttle};
-use serde::{Deserialize, Serialize};
 
 use crate::Counter;
+use crate::checkpoint::{by_key, by_name, stored_as};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Counters {
     /// The first and the last reading of each counter that has never fallen.
     readings: BTreeMap<Counter, (u64, u64)>,
-    /// Those that the last reading had. The rise of any other would be too low.
+    /// The counters that the last reading had. The rise of any other would be too low.
     current: Vec<Counter>,
     pub fell: bool,
+}
+
+stored_as! {
+    Counters for Counters { fell }
+    and readings: by_name, by_key;
+    and current:
+        |counters: Vec<Counter>| counters.iter().map(Counter::to_string).collect(),
+        |names: Vec<String>| names.iter().filter_map(|name| name.parse().ok()).collect();
 }
 
 impl Counters {

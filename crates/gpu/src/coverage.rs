@@ -1,17 +1,20 @@
 //! The union of time spans, in constant space.
 
 use gpuacct_record::Activity;
-use serde::{Deserialize, Serialize};
 
-/// From and to, in microseconds on the steady clock.
+use crate::checkpoint::stored_as;
+
+/// A start and an end, in microseconds on the steady clock.
 pub type Span = (i64, i64);
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Coverage {
     bounds: Option<Span>,
     covered_us: u64,
     longest_gap_us: u64,
 }
+
+stored_as!(Coverage for Coverage { bounds, covered_us, longest_gap_us });
 
 impl Coverage {
     /// Takes the spans of one interval. Intervals come in order.
@@ -43,7 +46,8 @@ pub fn length_us((from, to): Span) -> u64 {
     to.saturating_sub(from).max(0) as u64
 }
 
-/// The largest total of amounts whose spans overlap. Spans that only touch ran in turn.
+/// Finds the largest total of amounts whose spans overlap. Spans that only touch count as one after
+/// the other.
 pub fn peak_together(amounts: impl IntoIterator<Item = (Span, u64)>) -> u64 {
     let edges = |((from, to), amount): (Span, u64)| {
         [(from, i128::from(amount)), (to.max(from + 1), -i128::from(amount))]

@@ -54,7 +54,7 @@ impl Load {
         // SAFETY: this is NVIDIA's library, found by the system's loader.
         let library = unsafe { Library::new("libcuda.so.1") };
         let library = library.map_err(|error| Error::NoDriver(error.to_string()))?;
-        // Unloading it under its own threads would crash them.
+        // The library is never unloaded, because that would crash its own threads.
         let library = &*Box::leak(Box::new(library));
         let (mut device, mut context, mut module, mut spin) =
             (0, null_mut(), null_mut(), null_mut());
@@ -98,7 +98,8 @@ fn check(
     // SAFETY: the signature is cuda.h's, and the text is static or stays null.
     let cause = unsafe {
         type Describe = unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int;
-        let _ = library.get::<Describe>(b"cuGetErrorString").map(|it| it(code, &mut text));
+        let _ =
+            library.get::<Describe>(b"cuGetErrorString").map(|describe| describe(code, &mut text));
         (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy())
     };
     let cause = cause.unwrap_or_default();

@@ -17,11 +17,11 @@ pub trait Driver {
     /// Fails only for a lost GPU.
     fn sample(&mut self, uuid: &str) -> Result<Sample, Error>;
     fn counters(&mut self, uuid: &str) -> BTreeMap<Counter, u64>;
-    /// Means since the last call. The first call only starts the count.
+    /// Gives the means since the last call. The first call only starts the count.
     fn pipes(&mut self, uuid: &str) -> Option<PipeSample>;
     fn fabric(&mut self, uuid: &str) -> Option<Fabric>;
     fn listen_for_xids(&mut self, uuid: &str) -> Result<(), Error>;
-    /// Those since the last call.
+    /// Gives the Xid errors since the last call.
     fn xids(&mut self) -> Result<Vec<Xid>, Error>;
 }
 
@@ -58,10 +58,10 @@ pub struct Buffer {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ProcessRecord {
     pub pid: u32,
-    /// By the wall clock.
+    /// When it started, by the wall clock.
     pub start_us: u64,
     pub running: bool,
-    /// 0 while it runs.
+    /// This is 0 while the process runs.
     pub lifetime_ms: u64,
     pub util_pct: Option<u64>,
     pub peak_bytes: Option<u64>,
@@ -86,7 +86,19 @@ pub struct Running {
 }
 
 /// Totals since the driver was loaded, for a whole GPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+)]
 pub enum Counter {
     EnergyMj,
     PowerThrottleNs,
@@ -102,7 +114,19 @@ pub enum Counter {
 }
 
 /// GPM's figures: per cent, or MiB a second for traffic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+)]
 pub enum Pipe {
     Busy,
     Sm,
@@ -116,7 +140,7 @@ pub enum Pipe {
     PcieRx,
     NvlinkTx,
     NvlinkRx,
-    /// From [`Sample::mem_busy_pct`], not from GPM.
+    /// This one comes from [`Sample::mem_busy_pct`], not from GPM.
     MemBusy,
 }
 

@@ -6,19 +6,20 @@ use gpuacct_record::units::{MIB, add_known};
 use gpuacct_record::{Fabric, FaultKind, Gpu, Method, Point, Reason, Timeline};
 use serde::{Deserialize, Serialize};
 
+use crate::checkpoint::{Owner, by_key, by_name, stored_as};
 use crate::counters::Counters;
 use crate::coverage::{Coverage, Span, length_us};
 use crate::ledger::{Context, Ledger};
 use crate::pipes::PipeMeans;
-use crate::presence::{Owner, Presence};
+use crate::presence::Presence;
 use crate::{Buffer, Counter, Device, Driver, Error, Now, Pipe, Sample, Start, Surroundings};
 
-/// A sample says nothing of a longer interval than this.
+/// One sample can stand for an interval of this length at most.
 pub const MAX_SAMPLE_SPAN_US: i64 = 5_000_000;
 /// How long accounting may disagree with the samples. Samples lag by up to a second.
 const MAX_DISAGREEMENT_US: u64 = 2_500_000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct GpuMeter {
     pub device: Device,
     pub shared_now: bool,
@@ -45,13 +46,11 @@ pub struct GpuMeter {
     reasons: BTreeSet<Reason>,
     /// Since when the busy time is known. An earlier version's checkpoint doesn't say.
     known_from_us: Option<i64>,
-    #[serde(default)]
     timeline: Timeline,
-    #[serde(default)]
     pub latest: Latest,
 }
 
-/// The last reading, for those who watch a running job. A shared GPU's is not the job's.
+/// The last reading, for those who watch a running job. A shared GPU's figures are left out.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Latest {
     pub util_pct: Option<u64>,
@@ -62,12 +61,28 @@ pub struct Latest {
     pub pipes: BTreeMap<Pipe, u64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Sampled {
     busy_us: Option<u64>,
     unattributed_us: Option<u64>,
     /// Time in which the job held the GPU and there was no utilisation.
     blind_us: u64,
+}
+
+stored_as! {
+    Gpu for GpuMeter {
+        device, shared_now, ever_shared, lost, read_us, sampling, disagreement_us, watched,
+        has_hole, was_busy, baseline_bytes, held, sampled, peak_bytes, peak_sampled, counters,
+        fabric, reasons, known_from_us, timeline, latest,
+    }
+    and ledger: |ledger: Option<_>| ledger.map(Ledger::into), |stored: Option<_>| stored.map(Ledger::from);
+    and presence: Presence::store, Presence::restore;
+    and pipes: PipeMeans::store, PipeMeans::restore;
+}
+stored_as!(Sampled for Sampled { busy_us, unattributed_us, blind_us });
+stored_as! {
+    Latest for Latest { util_pct, mem_busy_pct, used_bytes, power_mw }
+    and pipes: by_name, by_key;
 }
 
 /// What one reading adds to the node's figures.
@@ -148,7 +163,7 @@ impl GpuMeter {
         interval.span = (self.read_us.max(now.us - MAX_SAMPLE_SPAN_US), now.us);
         self.has_hole |= interval.span.0 > self.read_us;
         self.read_us = now.us;
-        // Asked after the readings, so that it covers every process in them.
+        // This is asked after the readings, so that the answer covers every process in them.
         self.shared_now = surroundings.was_shared(&uuid);
         self.ever_shared |= self.shared_now;
         if thorough {
@@ -197,7 +212,7 @@ impl GpuMeter {
         }
     }
 
-    /// False if accounting doesn't cover this interval.
+    /// Counts the interval by accounting. Returns false if accounting doesn't cover it.
     fn account(
         &mut self,
         buffer: Result<Buffer, Error>,
@@ -221,15 +236,17 @@ impl GpuMeter {
             && !ledger.has_live()
             && drained.exits == 0
             && self.presence.is_empty();
-        self.disagreement_us = match untracked || unexplained {
-            true => self.disagreement_us + length_us(interval.span),
-            false => 0,
+        self.disagreement_us = if untracked || unexplained {
+            self.disagreement_us + length_us(interval.span)
+        } else {
+            0
         };
         // An MPS client is never tracked, so there is nothing to wait for.
-        let hidden = (untracked && ours().any(|(_, it)| it.mps_client))
+        let hidden = (untracked && ours().any(|(_, present)| present.mps_client))
             || self.disagreement_us > MAX_DISAGREEMENT_US;
         if behind_old_record {
-            // Its record comes only at its end. It began between two readings, or before both.
+            // This process's record appears only when it ends. It began between the last two
+            // readings, or before both.
             let seen_before = ours().any(|(pid, _)| before.get(pid).is_some());
             let from_us =
                 if seen_before { interval.span.0 } else { interval.span.0.midpoint(now.us) };
@@ -265,12 +282,14 @@ impl GpuMeter {
         let shared = self.shared_now;
         let either = || [&self.presence, before].into_iter();
         let ours_now = self.presence.ours(shared).next().is_some();
-        let ours = either().any(|it| it.ours(shared).next().is_some());
-        let others = shared || either().any(|it| it.any(|it| it.owner == Owner::OtherJob));
+        let ours = either().any(|presence| presence.ours(shared).next().is_some());
+        let others = shared
+            || either().any(|presence| presence.any(|present| present.owner == Owner::OtherJob));
         let nobody = either().all(Presence::is_empty);
         let span_us = length_us(interval.span);
         let busy_us = sample.util_pct.map(|pct| span_us * pct / 100);
-        // Short processes come and go between samples, but so does the last job's lagging figure.
+        // Work with no process in sight may be short processes between samples, or the last job's
+        // lagging figure. So it counts only when two samples in a row are busy.
         let unseen = nobody && busy_us > Some(0) && self.was_busy;
         // A GPU that scrubs its memory is busy with no process, so that alone is not the job's use.
         let others = others || (unseen && self.held.covered_ms().is_none());
@@ -364,12 +383,10 @@ impl GpuMeter {
             pipes: self.pipes.summary(self.counters.rise(Counter::NvlinkKib)),
             errors: self.counters.errors(),
             fabric: self.fabric.clone(),
-            timeline: self.timeline.series().filter(|it| !it.util_pct.is_empty()),
+            timeline: self.timeline.series().filter(|series| !series.util_pct.is_empty()),
         };
-        let no_utilization = match self.device.is_mig() {
-            true => Reason::MigWithoutGpm,
-            false => Reason::NoUtilization,
-        };
+        let no_utilization =
+            if self.device.is_mig() { Reason::MigWithoutGpm } else { Reason::NoUtilization };
         let blind = self.sampled.blind_us > MAX_DISAGREEMENT_US
             || (opened && busy_us.is_none() && unattributed_us.is_none());
         let still_running = self.presence.ours(self.shared_now).next().is_some();
@@ -399,7 +416,8 @@ impl GpuMeter {
     }
 }
 
-/// The buffer, and whether the mode was on already. Or why there is no accounting.
+/// Returns the buffer and whether the mode was on already, or else the reason why there is no
+/// accounting.
 fn start_accounting(
     device: &Device,
     start: &Start,

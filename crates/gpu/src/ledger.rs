@@ -7,29 +7,29 @@ use std::collections::BTreeSet;
 
 use gpuacct_record::Reason;
 use gpuacct_record::units::add_known;
-use serde::{Deserialize, Serialize};
 
+use crate::checkpoint::{Owner, each, stored_as};
 use crate::coverage::{Span, length_us, peak_together};
-use crate::presence::{Owner, Presence};
+use crate::presence::Presence;
 use crate::{Buffer, Now, ProcessRecord, Surroundings};
 
 /// The driver keeps this many finished processes for each GPU, and silently drops the oldest.
 pub const FINISHED_KEPT: usize = 128;
 /// The driver samples about once a second, and a process loses what came after its last sample.
 const DRIVER_PERIOD_US: u64 = 1_000_000;
-/// Allows for the time that a reading takes.
+/// This allows for the time that a reading takes.
 const SLACK_US: i64 = 200_000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Ledger {
     read_at: Now,
-    /// By PID and start time, since PIDs are reused.
+    /// Finished processes are known by PID and start time, since PIDs are reused.
     finished: BTreeSet<(u32, u64)>,
     live: Vec<Process>,
     totals: Totals,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
     pub busy_us: Option<u64>,
     pub unattributed_us: Option<u64>,
@@ -38,7 +38,7 @@ pub struct Totals {
     pub unsampled_us: u64,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 struct Process {
     key: (u32, u64),
     start_us: i64,
@@ -49,6 +49,12 @@ struct Process {
     util_pct: Option<u64>,
     peak_bytes: Option<u64>,
 }
+
+stored_as!(Ledger for Ledger { read_at, finished, totals } and live: each, each;);
+stored_as!(Totals for Totals { busy_us, unattributed_us, margin_us, unsampled_us });
+stored_as!(Process for Process {
+    key, start_us, skew_at_start_us, owner, doubtful_from_us, util_pct, peak_bytes,
+});
 
 /// What the ledger needs to know of one reading besides the buffer.
 pub struct Context<'a> {
@@ -62,7 +68,7 @@ pub struct Context<'a> {
 #[derive(Debug, Default)]
 pub struct Drained {
     pub held: Vec<Span>,
-    /// Of busy processes that began and ended between two readings.
+    /// The spans of busy processes that began and ended between two readings.
     pub bursts: Vec<Span>,
     pub peak_bytes: u64,
     /// Some process had no peak of its own.
@@ -73,7 +79,8 @@ pub struct Drained {
 }
 
 impl Ledger {
-    /// Leaves out all that is in the buffer and, where `began` is given, started before it.
+    /// Starts a ledger that ignores the processes now in the buffer. If `began` is given, it
+    /// ignores only those that started before then.
     pub fn baseline(buffer: &Buffer, now: Now, began: Option<Now>) -> Self {
         let mut ledger = Self { read_at: began.unwrap_or(now), ..Self::default() };
         let earlier = |record: &&ProcessRecord| {
@@ -104,16 +111,13 @@ impl Ledger {
             if self.finished.contains(&key(record)) {
                 continue;
             }
-            let known = vanished.iter().position(|it| it.key == key(record));
+            let known = vanished.iter().position(|process| process.key == key(record));
             let mut process = match known {
                 Some(at) => vanished.swap_remove(at),
                 None => self.identify(record, context, surroundings),
             };
             process.update(record, context, from_us);
-            let end_us = match record.running {
-                true => now.us,
-                false => process.end_us(record, from_us, now),
-            };
+            let end_us = if record.running { now.us } else { process.end_us(record, from_us, now) };
             if process.is_charged() {
                 let span = (process.start_us, end_us);
                 peaks.push((span, process.peak_bytes.unwrap_or_default()));
@@ -138,7 +142,7 @@ impl Ledger {
         drained
     }
 
-    /// With live processes counted up to the last reading.
+    /// Gives the totals, with live processes counted up to the last reading.
     pub fn totals(&self) -> Totals {
         let mut totals = self.totals;
         for process in &self.live {
@@ -152,7 +156,7 @@ impl Ledger {
     }
 
     pub fn has_live_of_job(&self) -> bool {
-        (self.live.iter()).any(|it| matches!(it.owner, Owner::ThisJob | Owner::Unknown))
+        (self.live.iter()).any(|process| matches!(process.owner, Owner::ThisJob | Owner::Unknown))
     }
 
     /// Whether records may have gone unread since the last reading, and why.
@@ -166,7 +170,7 @@ impl Ledger {
             |set: &BTreeSet<(u32, u64)>, pid| set.range((pid, 0)..=(pid, u64::MAX)).count() > 0;
         let full = finished.len() + buffer.evicted.len() >= FINISHED_KEPT;
         let unread = |&pid: &u32| !has_pid(&self.finished, pid);
-        let lost_ours = (vanished.iter()).any(|it| it.is_charged());
+        let lost_ours = (vanished.iter()).any(|process| process.is_charged());
         if full && self.finished.is_disjoint(finished) || buffer.evicted.iter().any(unread) {
             Some(Reason::BufferOverflow)
         } else if !full && (self.finished.iter()).any(|&(pid, _)| !has_pid(finished, pid)) {
@@ -188,7 +192,7 @@ impl Ledger {
         let mut process = self.newcomer(record, context.now, Owner::Unknown);
         // A sighting before the process began was of an earlier one with its PID.
         let sighting = context.before.get(record.pid);
-        process.owner = match sighting.filter(|it| it.seen_us >= process.start_us) {
+        process.owner = match sighting.filter(|sighting| sighting.seen_us >= process.start_us) {
             Some(sighting) => sighting.owner,
             None if record.running => Owner::of(record.pid, surroundings),
             None => Owner::Unknown,
@@ -228,12 +232,12 @@ impl Process {
     fn update(&mut self, record: &ProcessRecord, context: &Context, last_reading_us: i64) {
         // It may be the MPS server that runs the other job's work.
         let serves_others =
-            (context.present).any(|it| it.mps_client && it.owner == Owner::OtherJob);
+            (context.present).any(|present| present.mps_client && present.owner == Owner::OtherJob);
         if self.is_charged() && (serves_others || !self.owner.counts(context.shared)) {
             self.doubtful_from_us = Some(self.busy_us(last_reading_us).unwrap_or_default());
         }
         let sighting = (context.present.get(record.pid)).or(context.before.get(record.pid));
-        let sampled_peak = sighting.and_then(|it| it.peak_bytes);
+        let sampled_peak = sighting.and_then(|sighting| sighting.peak_bytes);
         self.util_pct = record.util_pct;
         self.peak_bytes = record.peak_bytes.or(self.peak_bytes.max(sampled_peak));
     }
@@ -256,7 +260,8 @@ impl Process {
             _ => self.start_us.max(last_reading_us - SLACK_US),
         };
         let mut candidates = [end_us.saturating_sub(step_us), end_us].into_iter();
-        let plausible = candidates.find(|it| (earliest_us..=now.us + SLACK_US).contains(it));
+        let plausible =
+            candidates.find(|time_us| (earliest_us..=now.us + SLACK_US).contains(time_us));
         plausible.unwrap_or(self.start_us.max(last_reading_us).midpoint(now.us))
     }
 }

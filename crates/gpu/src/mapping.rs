@@ -21,14 +21,15 @@ pub enum Allocation {
 /// How Slurm's list was made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Numbering {
-    /// From gres.conf: the minor number at each position.
+    /// The list came from gres.conf. This has the minor number at each position.
     Files(Vec<Option<u32>>),
-    /// By AutoDetect, in NVML's order. Slurm may use only some minors, or only so many GPUs.
+    /// AutoDetect made the list, in NVML's order. Slurm may use only some minors, or only so many
+    /// GPUs.
     Nvml {
         minors: Vec<u32>,
         count: Option<u64>,
     },
-    /// By AutoDetect without NVML, in the order of the minors.
+    /// AutoDetect made the list without NVML, in the order of the minors.
     Minors {
         minors: Vec<u32>,
     },
@@ -39,10 +40,10 @@ pub enum Numbering {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Selection {
-    /// How many the job has, found or not.
+    /// How many GPUs the job has, whether or not they were found.
     pub count: u64,
     pub devices: Vec<Device>,
-    /// Why some were not found.
+    /// Why some of them were not found.
     pub shortfall: Option<Reason>,
 }
 
@@ -57,7 +58,7 @@ impl Allocation {
 
 pub fn select(allocation: &Allocation, inventory: &[Result<Device, Error>]) -> Selection {
     let units: Vec<&Device> = inventory.iter().flatten().flat_map(units).collect();
-    let errors: Vec<&Error> = inventory.iter().filter_map(|it| it.as_ref().err()).collect();
+    let errors: Vec<&Error> = inventory.iter().filter_map(|slot| slot.as_ref().err()).collect();
     let all = (units.len() + errors.len()) as u64;
     let count = allocation.count().unwrap_or(all);
     let mut found: Vec<&Device> = match allocation {
@@ -103,8 +104,8 @@ fn by_position<'a>(
     let pick = |order: &Vec<Place<'a>>| {
         let places = positions.iter().map(|&at| order.get(at as usize).copied());
         let places: Vec<_> = places.collect::<Option<_>>()?;
-        let on_mig = places.iter().flatten().filter(|it| it.is_mig()).count();
-        let whole = places.into_iter().flatten().filter(|it| !it.is_mig());
+        let on_mig = places.iter().flatten().filter(|device| device.is_mig()).count();
+        let whole = places.into_iter().flatten().filter(|device| !device.is_mig());
         (on_mig == mig_instances).then(|| whole.collect::<Vec<_>>())
     };
     let mut picks: Vec<_> = orders(numbering, inventory).iter().filter_map(pick).collect();
@@ -124,16 +125,17 @@ fn orders<'a>(
 ) -> Vec<Vec<Place<'a>>> {
     let gpus = || inventory.iter().flatten();
     let whole_gpu =
-        |minor: u32| gpus().find(|it| it.minor == Some(minor) && it.instances.is_empty());
+        |minor: u32| gpus().find(|gpu| gpu.minor == Some(minor) && gpu.instances.is_empty());
     let all_minors = || {
-        let minors = inventory.iter().map(|it| it.as_ref().ok()?.minor);
+        let minors = inventory.iter().map(|slot| slot.as_ref().ok()?.minor);
         let mut minors: Vec<u32> = minors.collect::<Option<_>>()?;
         minors.sort_unstable();
         Some(minors)
     };
     let in_nvml_order = |minors: &[u32]| -> Vec<Place<'a>> {
-        let listed =
-            |gpu: &Device| minors.is_empty() || gpu.minor.is_some_and(|it| minors.contains(&it));
+        let listed = |gpu: &Device| {
+            minors.is_empty() || gpu.minor.is_some_and(|minor| minors.contains(&minor))
+        };
         let places = |slot: &'a Result<Device, Error>| match slot {
             Ok(gpu) if listed(gpu) => units(gpu).iter().map(Some).collect(),
             Ok(_) => vec![],
@@ -142,7 +144,7 @@ fn orders<'a>(
         inventory.iter().flat_map(places).collect()
     };
     match numbering {
-        Numbering::Files(minors) => vec![minors.iter().map(|&it| whole_gpu(it?)).collect()],
+        Numbering::Files(minors) => vec![minors.iter().map(|&minor| whole_gpu(minor?)).collect()],
         Numbering::Minors { minors } => {
             let mut minors = match minors.as_slice() {
                 [] => all_minors().unwrap_or_default(),
@@ -153,7 +155,7 @@ fn orders<'a>(
         }
         Numbering::Nvml { minors, count } => {
             let order = in_nvml_order(minors);
-            let has_mig = order.iter().flatten().any(|it| it.is_mig());
+            let has_mig = order.iter().flatten().any(|device| device.is_mig());
             let expected = (!minors.is_empty() && !has_mig).then_some(minors.len() as u64);
             match expected.or(*count).map(|count| count as usize) {
                 // Slurm's releases differ on whether MIG instances stand in place or at the end.
@@ -163,7 +165,7 @@ fn orders<'a>(
                     vec![order, whole_first]
                 }
                 count if count.is_none_or(|count| count == order.len()) => vec![order],
-                // Told to use fewer GPUs than it finds, Slurm takes the lowest minors.
+                // When Slurm is told to use fewer GPUs than it finds, it takes the lowest minors.
                 Some(count) if count < order.len() && minors.is_empty() && !has_mig => {
                     let lowest = all_minors().map(|all| in_nvml_order(&all[..count]));
                     lowest.into_iter().collect()

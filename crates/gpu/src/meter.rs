@@ -1,4 +1,4 @@
-//! All of a job's GPUs on one node. A meter is plain data, and so is its own checkpoint.
+//! All of a job's GPUs on one node.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -6,12 +6,13 @@ use std::time::Duration;
 use gpuacct_record::{Blame, Fault, FaultKind, Node, NodeUsage, Reason, Timeline};
 use serde::{Deserialize, Serialize};
 
+use crate::checkpoint::{self, each, stored_as};
 use crate::coverage::{Coverage, length_us};
 use crate::gpu_meter::{GpuMeter, MAX_SAMPLE_SPAN_US};
 use crate::ledger::FINISHED_KEPT;
-use crate::{Device, Driver, Latest, Now, Selection};
+use crate::{Device, Driver, Latest, Now, Selection, Start, Surroundings};
 
-/// Under one wake-up a second, and short enough for a sudden 100 exits a second.
+/// This pause keeps wake-ups under one a second, and still catches a sudden 100 exits a second.
 pub const LONGEST_PAUSE: Duration = Duration::from_millis(1100);
 /// A process on a shared GPU must be seen alive to be tied to its job.
 const SHARED_PAUSE: Duration = Duration::from_millis(250);
@@ -22,25 +23,8 @@ const CLOCK_STEP_US: u64 = 50_000;
 const MAX_PROGRAMS: usize = 4;
 const MAX_FAULTS: usize = 64;
 
-/// What a meter needs to know of the node besides its GPUs.
-pub trait Surroundings {
-    fn now(&mut self) -> Now;
-    /// Whether a live process is this job's or another's. `None` when it is in no job, or gone.
-    fn belongs_to_job(&mut self, pid: u32) -> Option<bool>;
-    fn program(&mut self, pid: u32) -> Option<String>;
-    /// Whether another job held the device at any time since this was last asked.
-    fn was_shared(&mut self, uuid: &str) -> bool;
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Start {
-    pub began: Now,
-    /// From this time on the prolog no longer holds the job back.
-    pub job_starts_us: i64,
-    pub may_change_mode: bool,
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "checkpoint::Meter", into = "checkpoint::Meter")]
 pub struct Meter {
     count: u64,
     gpus: Vec<GpuMeter>,
@@ -53,6 +37,13 @@ pub struct Meter {
     programs: BTreeSet<String>,
     faults: Vec<Fault>,
     reasons: BTreeSet<Reason>,
+}
+
+stored_as! {
+    Meter for Meter {
+        count, began_us, read_at, exits_per_sec, held, busy, timeline, programs, faults, reasons,
+    }
+    and gpus: each, each;
 }
 
 impl Meter {
@@ -101,14 +92,15 @@ impl Meter {
         self.gpus.iter().map(|gpu| (&gpu.device, &gpu.latest))
     }
 
-    /// True if there were any. Save them before the next reading: a broken GPU may hang it.
+    /// Reads new Xid errors, and returns whether there were any. Save them before the next reading,
+    /// because a broken GPU may hang it.
     pub fn read_xids(&mut self, driver: &mut dyn Driver, now: Now) -> bool {
         let xids = driver.xids().unwrap_or_else(|_| {
             self.reasons.insert(Reason::NoXidListener);
             Vec::new()
         });
         for xid in &xids {
-            if let Some(gpu) = self.gpus.iter().position(|it| it.device.uuid == xid.uuid) {
+            if let Some(gpu) = self.gpus.iter().position(|gpu| gpu.device.uuid == xid.uuid) {
                 self.add_fault(gpu, FaultKind::Xid, Some(xid.code), 1, now);
             }
         }
@@ -156,25 +148,24 @@ impl Meter {
         exits
     }
 
-    /// How long to wait for the next reading: short while the job is young, and so short that the
-    /// driver's buffer fills to a quarter at most.
+    /// Says how long to wait for the next reading. The pause is short while the job is young, and
+    /// always so short that the driver's buffer fills to a quarter at most.
     pub fn pause(&self) -> Duration {
         let young = self.age() / 20;
         let quarter_full = (Duration::from_secs(FINISHED_KEPT as u64 / 4))
             .checked_div(self.exits_per_sec.try_into().unwrap_or(u32::MAX));
-        let longest = match self.gpus.iter().any(|gpu| gpu.shared_now) {
-            true => SHARED_PAUSE,
-            false => LONGEST_PAUSE,
-        };
+        let longest =
+            if self.gpus.iter().any(|gpu| gpu.shared_now) { SHARED_PAUSE } else { LONGEST_PAUSE };
         (young.min(quarter_full.unwrap_or(longest))).clamp(SHORTEST_PAUSE, longest)
     }
 
-    /// From the job's start to the last reading.
+    /// The time from the job's start to the last reading.
     pub fn age(&self) -> Duration {
         Duration::from_micros(length_us((self.began_us, self.read_at.us)))
     }
 
-    /// The GPUs' side of the node's usage. `cut_short` is why the readings ended before the job.
+    /// Gives the GPUs' side of the node's usage. `cut_short` says why the readings ended before the
+    /// job did.
     pub fn usage(&self, node_name: &str, cut_short: Option<Reason>) -> NodeUsage {
         let mut node = Node {
             name: node_name.to_owned(),

@@ -3,19 +3,9 @@
 use std::collections::BTreeMap;
 
 use gpuacct_record::units::sum_known;
-use serde::{Deserialize, Serialize};
 
+use crate::checkpoint::{self, Owner, stored_as};
 use crate::{Running, Surroundings};
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Owner {
-    ThisJob,
-    OtherJob,
-    /// It was there before the job.
-    Inherited,
-    /// It is in no job, or ended before it could be looked up.
-    Unknown,
-}
 
 impl Owner {
     pub fn of(pid: u32, surroundings: &mut dyn Surroundings) -> Self {
@@ -32,7 +22,7 @@ impl Owner {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Present {
     pub owner: Owner,
     pub seen_us: i64,
@@ -41,11 +31,22 @@ pub struct Present {
     pub mps_client: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Presence(BTreeMap<u32, Present>);
 
+stored_as!(Present for Present { owner, seen_us, bytes, peak_bytes, mps_client });
+
 impl Presence {
-    /// Those present now. Newcomers of the `baseline` are inherited, unless they are some job's.
+    pub fn store(self) -> BTreeMap<u32, checkpoint::Present> {
+        self.0.into_iter().map(|(pid, present)| (pid, present.into())).collect()
+    }
+
+    pub fn restore(stored: BTreeMap<u32, checkpoint::Present>) -> Self {
+        Self(stored.into_iter().map(|(pid, present)| (pid, present.into())).collect())
+    }
+
+    /// Works out who is present now. In the `baseline` reading, a process that is in no job counts
+    /// as inherited.
     pub fn next(
         &self,
         running: &[Running],
@@ -60,10 +61,10 @@ impl Presence {
                 owner => owner,
             };
             let present = Present {
-                owner: known.map(|it| it.owner).unwrap_or_else(look_up),
+                owner: known.map(|present| present.owner).unwrap_or_else(look_up),
                 seen_us: now_us,
                 bytes: process.bytes,
-                peak_bytes: known.and_then(|it| it.peak_bytes).max(process.bytes),
+                peak_bytes: known.and_then(|present| present.peak_bytes).max(process.bytes),
                 mps_client: process.mps_client,
             };
             (process.pid, present)
@@ -71,10 +72,11 @@ impl Presence {
         Self(running.iter().map(present).collect())
     }
 
-    /// For a reading without a list. Forgotten, these would pass for the job's own next time.
+    /// Keeps only the inherited processes, for a reading that gave no list. If they were forgotten,
+    /// they would pass for the job's own next time.
     pub fn inherited(&self) -> Self {
         let mut inherited = self.clone();
-        inherited.0.retain(|_, it| it.owner == Owner::Inherited);
+        inherited.0.retain(|_, present| present.owner == Owner::Inherited);
         inherited
     }
 
@@ -91,7 +93,7 @@ impl Presence {
     }
 
     pub fn ours(&self, shared: bool) -> impl Iterator<Item = (u32, &Present)> {
-        let counted = self.0.iter().filter(move |(_, it)| it.owner.counts(shared));
+        let counted = self.0.iter().filter(move |(_, present)| present.owner.counts(shared));
         counted.map(|(pid, present)| (*pid, present))
     }
 

@@ -85,7 +85,7 @@ proptest! {
         let history = History { clock_step_ms: Some((at_ms, by_ms)), ..all_ours(processes) };
         let record = record(&history);
         prop_assert!(within_stated_error(&record, &history), "{record:?}");
-        let stepped_in_job = history.processes.iter().any(|it| it.end_ms() > at_ms);
+        let stepped_in_job = history.processes.iter().any(|process| process.end_ms() > at_ms);
         prop_assert!(!stepped_in_job || record.gpuacct.reasons.contains_key(&Reason::ClockStep));
     }
 

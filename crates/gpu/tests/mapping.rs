@@ -15,10 +15,10 @@ fn found(
     positions: &[u32],
     uuids: &[&str],
 ) -> Result<String, Reason> {
-    let uuids = uuids.iter().map(|it| it.to_string()).collect();
+    let uuids = uuids.iter().map(|uuid| uuid.to_string()).collect();
     let selection =
         select(&Allocation::Listed { positions: positions.to_vec(), uuids, numbering }, inventory);
-    let names: Vec<_> = selection.devices.iter().map(|it| it.uuid.as_str()).collect();
+    let names: Vec<_> = selection.devices.iter().map(|device| device.uuid.as_str()).collect();
     selection.shortfall.map_or(Ok(names.join(" ")), Err)
 }
 

@@ -4,26 +4,26 @@
 use std::io;
 
 use gpuacct_gpu::Clock;
+use gpuacct_os::files;
+use gpuacct_protocol::paths;
 use gpuacct_record::JobId;
-
-use crate::files;
 
 const REMEMBERED_SECS: i64 = 600;
 const REMEMBERED_JOBS: usize = 1000;
 
-/// False if the job was marked already.
+/// Notes that the job's epilog has run. Returns false if that was noted already.
 pub fn mark(job: JobId) -> io::Result<bool> {
     update(job, true).map(|was_marked| !was_marked)
 }
 
-/// A new attempt begins.
+/// Forgets the job's mark, because a new attempt begins.
 pub fn unmark(job: JobId) -> io::Result<()> {
     update(job, false).map(drop)
 }
 
 /// The file has a line of id and time for each job, newest first.
 fn update(job: JobId, marked: bool) -> io::Result<bool> {
-    files::edit(&files::in_run("finished"), |text| {
+    files::edit(&paths::in_run("finished"), |text| {
         let now = Clock::start().now().secs();
         let recent = text.lines().filter_map(|line| {
             let (id, time) = line.split_once(' ')?;

@@ -13,23 +13,26 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use gpuacct_config::Deadlines;
+use gpuacct_delivery::spool::Spool;
+use gpuacct_export::health;
 use gpuacct_gpu::Clock;
+use gpuacct_host::claims::{self, Claim};
+use gpuacct_os::child::{non_blocking, poll_until};
+use gpuacct_os::log;
+use gpuacct_protocol::message::{Message, Progress};
+use gpuacct_protocol::{Error, paths};
 use gpuacct_record::{Reason, Tally};
-use gpuacct_slurm::child::{non_blocking, poll_until};
 use gpuacct_slurm::{HookEnv, Installation};
 use nix::poll::{PollFd, PollFlags};
 
-use crate::claims::{self, Claim};
-use crate::export::{self, health};
-use crate::helper::{Helper, Task};
+use crate::finished;
 use crate::job::{Gpus, LocalJob};
-use crate::message::{Message, Progress};
 use crate::site::Site;
-use crate::spool::{Pending, Spool};
-use crate::watch::{self, Launch};
-use crate::{Error, at, files, finished, log};
+use crate::state::State;
+use crate::tasks::{Helper, Task};
+use crate::watch::Launch;
 
-/// Holds until the config file has been read, which may itself hang.
+/// This limit holds until the config file has been read, since that read may hang too.
 const FIRST_LIMIT: Duration = Duration::from_secs(8);
 const GRACE: Duration = Duration::from_millis(500);
 
@@ -73,7 +76,7 @@ fn guard(
         if let Err(error) = work(&|limit| _ = new_limits.send(limit)) {
             log::warn(error);
         }
-        export::settle();
+        gpuacct_export::settle();
     });
     if let Err(error) = worker {
         return log::warn(format_args!("can't start a thread: {error}"));
@@ -98,7 +101,8 @@ fn is_left_alone(site: &Site, job: &LocalJob) -> bool {
     let partitions = &site.config.partitions;
     let mut own = job.env.partition.iter().flat_map(|list| list.split(','));
     !site.config.enabled
-        || !(partitions.is_empty() || own.any(|name| partitions.iter().any(|it| it == name)))
+        || !(partitions.is_empty()
+            || own.any(|name| partitions.iter().any(|listed| listed == name)))
         || (site.config.gpu_jobs_only && job.node_count == 1 && job.gpus() == Gpus::None)
 }
 
@@ -110,19 +114,19 @@ fn start_watching(site: &Site) -> Result<(), Error> {
     let job = local_job(site)?;
     let id = job.id();
     log::or_log(id, "note the job's start", finished::unmark(id));
-    if watch::is_left_over(&job) {
+    if State::is_left_over(&job) {
         log::job(id, "an earlier attempt had no epilog here; ending it now");
         close_watcher(&job, true, deadline);
     }
     Claim::make(claims::NODE, id);
-    let watched = files::job_folder(id).exists() && files::socket(id).exists();
+    let watched = paths::job_folder(id).exists() && paths::socket(id).exists();
     if watched || is_left_alone(site, &job) {
         return Ok(());
     }
     let mut watcher = launch(&job, false)?;
     if !wait_for(&mut watcher, Some(Progress::Watching), deadline) {
         log::job(id, "the watcher is not ready; the job starts without waiting for it");
-        health::update(&site.config, |it| it.late_prologs += 1);
+        health::update(&site.config, |health| health.late_prologs += 1);
     }
     Ok(())
 }
@@ -130,13 +134,13 @@ fn start_watching(site: &Site) -> Result<(), Error> {
 fn finish_watching(site: &Site, job: &LocalJob) -> Result<(), Error> {
     let (id, deadlines) = (job.id(), site.config.deadlines);
     let deadline = Instant::now() + deadlines.epilog;
-    let was_watched = files::job_folder(id).exists();
+    let was_watched = paths::job_folder(id).exists();
     if !was_watched && is_left_alone(site, job) {
         return Ok(());
     }
     // On a full disk there is no mark, but a watcher that is still collecting must keep its socket.
     let is_first = log::or_log(id, "note the job's end", finished::mark(id));
-    if !is_first.unwrap_or(was_watched || !files::socket(id).exists()) {
+    if !is_first.unwrap_or(was_watched || !paths::socket(id).exists()) {
         return Ok(());
     }
     match close_watcher(job, was_watched, deadline) {
@@ -144,7 +148,7 @@ fn finish_watching(site: &Site, job: &LocalJob) -> Result<(), Error> {
         None if Instant::now() < deadline => return spool_unwatched(site, job),
         None => {
             log::job(id, "the watcher is late; the node is released without it");
-            health::update(&site.config, |it| it.late_epilogs += 1);
+            health::update(&site.config, |health| health.late_epilogs += 1);
         }
     }
     Ok(())
@@ -164,7 +168,7 @@ fn close_watcher(job: &LocalJob, was_watched: bool, deadline: Instant) -> Option
 }
 
 fn tell_to_finish(job: &LocalJob) -> std::io::Result<File> {
-    let mut watcher = UnixStream::connect(files::socket(job.id()))?;
+    let mut watcher = UnixStream::connect(paths::socket(job.id()))?;
     watcher.write_all(&Message::Finish.to_frame())?;
     non_blocking(watcher)
 }
@@ -173,7 +177,7 @@ fn tell_to_finish(job: &LocalJob) -> std::io::Result<File> {
 fn launch(job: &LocalJob, finishing: bool) -> Result<File, Error> {
     let mut command = Helper::beside_this_program()?.command(Task::Watch);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut watcher = command.spawn().map_err(at(command.get_program().as_ref()))?;
+    let mut watcher = command.spawn().map_err(Error::at(command.get_program().as_ref()))?;
     let launch = Launch { job: job.clone(), finishing };
     let pipes = watcher.stdin.take().zip(watcher.stdout.take());
     let (mut input, output) = pipes.expect("both were piped");
@@ -181,13 +185,14 @@ fn launch(job: &LocalJob, finishing: bool) -> Result<File, Error> {
     Ok(non_blocking(OwnedFd::from(output))?)
 }
 
-/// Waits for that progress, or with `None` for the hang-up. False if it doesn't come.
+/// Waits for that progress, or for the hang-up if it is `None`. Returns false if that doesn't come
+/// in time.
 fn wait_for(watcher: &mut File, progress: Option<Progress>, deadline: Instant) -> bool {
     while Instant::now() < deadline {
         let _ = poll_until(&mut [PollFd::new(watcher.as_fd(), PollFlags::POLLIN)], deadline);
         let mut byte = [0];
         match watcher.read(&mut byte) {
-            Ok(1) if progress.is_some_and(|it| it as u8 == byte[0]) => return true,
+            Ok(1) if progress.is_some_and(|wanted| wanted as u8 == byte[0]) => return true,
             Ok(1) => {}
             Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
             _ => return progress.is_none(),
@@ -196,13 +201,14 @@ fn wait_for(watcher: &mut File, progress: Option<Progress>, deadline: Instant) -
     false
 }
 
-/// With no watcher to be had, the job still gets a record once gpuacct is mended.
+/// If no watcher can be started, this spools a record, so that the job gets one once gpuacct is
+/// mended.
 fn spool_unwatched(site: &Site, job: &LocalJob) -> Result<(), Error> {
-    let _ = std::fs::remove_dir_all(files::job_folder(job.id()));
-    let _ = std::fs::remove_file(files::socket(job.id()));
+    let _ = std::fs::remove_dir_all(paths::job_folder(job.id()));
+    let _ = std::fs::remove_file(paths::socket(job.id()));
     let usage = job.unmeasured(&job.gpus(), Reason::NotWatched);
     let attempt = job.attempt(None, Clock::start().now().secs());
-    let pending = Pending::new(job, attempt, &Tally::of_node(job.position, usage));
+    let pending = job.pending(attempt, &Tally::of_node(job.position, usage));
     if !site.config.trial {
         Spool::of_node(&site.config).put(&pending)?;
         health::refresh(&site.config);

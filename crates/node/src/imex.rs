@@ -9,13 +9,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use gpuacct_config::Config;
-use gpuacct_slurm::{HookEnv, child, cluster, conf, hostlist};
+use gpuacct_host::claims::{self, Claim};
+use gpuacct_os::child;
+use gpuacct_protocol::Error;
+use gpuacct_slurm::{HookEnv, cluster, conf, hostlist};
 use serde::{Deserialize, Serialize};
 
-use crate::claims::{self, Claim};
-use crate::helper::{self, Helper, Task};
 use crate::job::{Gpus, LocalJob};
-use crate::{Error, at};
+use crate::tasks::{self, Helper, Task};
 
 const SERVICE: &str = "nvidia-imex";
 const STATUS_PROGRAM: &str = "nvidia-imex-ctl";
@@ -31,7 +32,8 @@ pub struct Order {
     limit: Duration,
 }
 
-/// Only with all of the node's CPUs can the job be sure that no other will come.
+/// gpuacct starts the service only for a job that has all of the node's CPUs, so that no other job
+/// can come.
 pub fn is_ours_to_start(config: &Config, job: &LocalJob, gpus: &Gpus) -> bool {
     let has_all_cpus = || {
         let all = cluster::node_cpus(&conf::of_job(&job.env), &job.env.node);
@@ -49,26 +51,27 @@ pub fn is_installed() -> bool {
     PATH.split(':').any(|folder| Path::new(folder).join(STATUS_PROGRAM).exists())
 }
 
-/// In a child, since looking names up may hang.
+/// Starts the service for that job, or stops it. A child does the work, because looking names up
+/// may hang.
 pub fn set(config: &Config, start_for: Option<&HookEnv>, limit: Duration) -> Result<(), Error> {
     let order = Order {
         start_for: start_for.cloned(),
         nodes_file: config.imex.nodes_file.clone(),
         limit: limit * 3 / 4,
     };
-    helper::ask(Helper::this_program().command(Task::Imex).stdout(Stdio::null()), &order, limit)
+    tasks::ask(Helper::this_program().command(Task::Imex).stdout(Stdio::null()), &order, limit)
 }
 
 pub fn run(Order { start_for, nodes_file, limit }: Order) -> Result<(), Error> {
     let systemctl = |verb| child::run(system("systemctl").args([verb, SERVICE]), &[], limit);
     match start_for {
         Some(env) => {
-            fs::write(&nodes_file, addresses(&env)?).map_err(at(&nodes_file))?;
+            fs::write(&nodes_file, addresses(&env)?).map_err(Error::at(&nodes_file))?;
             systemctl("restart")?;
         }
         None => {
             let stopped = systemctl("stop");
-            fs::write(&nodes_file, "").map_err(at(&nodes_file))?;
+            fs::write(&nodes_file, "").map_err(Error::at(&nodes_file))?;
             stopped?;
         }
     }
@@ -83,13 +86,9 @@ fn addresses(env: &HookEnv) -> Result<String, Error> {
         let found = (name.as_str(), 0).to_socket_addrs().into_iter().flatten();
         // Debian's /etc/hosts gives a host's own name a loopback address.
         let is_literal = name.parse::<IpAddr>().is_ok();
-        let address = found.map(|it| it.ip()).filter(|ip| is_literal || !ip.is_loopback()).min();
-        Ok(format!(
-            "{}\n",
-            address.ok_or_else(|| Error::Task(format!(
-                "{name} has no address but loopback here; give it one in NodeAddr"
-            )))?
-        ))
+        let address =
+            found.map(|socket| socket.ip()).filter(|ip| is_literal || !ip.is_loopback()).min();
+        Ok(format!("{}\n", address.ok_or(Error::NoAddress(name))?))
     };
     hostlist::expand(&env.node_list)?.iter().map(line).collect()
 }
@@ -112,8 +111,8 @@ impl Check {
                 let status = child::run(system(STATUS_PROGRAM).arg("-N"), &[], STATUS_LIMIT);
                 let is_up = match status {
                     Ok(status) => Some(domain_is_up(&String::from_utf8_lossy(&status))),
-                    // As it does when the service isn't running.
-                    Err(gpuacct_slurm::Error::Failed { .. }) => Some(false),
+                    // The program fails when the service isn't running.
+                    Err(gpuacct_os::Error::Failed { .. }) => Some(false),
                     Err(_) => None,
                 };
                 if answers.send(is_up).is_err() || is_up == Some(true) || Instant::now() >= deadline
@@ -138,7 +137,8 @@ fn domain_is_up(status: &str) -> bool {
     match lines().find_map(|line| line.strip_prefix("Domain State:")) {
         Some(state) => state.trim() == "UP",
         None => {
-            nodes.peek().is_some() && nodes.all(|it| it.split([' ', '-']).any(|it| it == "READY"))
+            nodes.peek().is_some()
+                && nodes.all(|node| node.split([' ', '-']).any(|word| word == "READY"))
         }
     }
 }

@@ -1,13 +1,17 @@
 //! A job as this node sees it: its place among the nodes, and its GPUs.
 
 use gpuacct_gpu::{Allocation, Numbering};
-use gpuacct_record::{JobId, Node, NodeUsage, Reason};
+use gpuacct_os::as_user::User;
+use gpuacct_os::log;
+use gpuacct_protocol::versioned::FORMAT_VERSION;
+use gpuacct_protocol::{Error, Pending};
+use gpuacct_record::{JobId, MAX_RECORD_BYTES, Node, NodeUsage, Reason, Tally};
 use gpuacct_slurm::gres::NodeGres;
 use gpuacct_slurm::sacct::Attempt;
 use gpuacct_slurm::{HookEnv, Installation, cgroup, hostlist};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, log};
+use crate::options;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LocalJob {
@@ -21,7 +25,7 @@ pub struct LocalJob {
 /// What Slurm gave the job on this node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Gpus {
-    /// The node has some, and the job has none.
+    /// The node has GPUs, and the job has none of them.
     None,
     Allocated(Allocation),
     /// Slurm counts this node's GPUs without saying whose they are.
@@ -43,7 +47,7 @@ impl LocalJob {
         self.env.job
     }
 
-    /// Made anew when needed, so that a large job's watchers don't each hold it.
+    /// The list is made anew each time, so that a large job's watchers don't each hold it.
     pub fn node_names(&self) -> Vec<String> {
         hostlist::expand(&self.env.node_list).unwrap_or_default()
     }
@@ -58,6 +62,19 @@ impl LocalJob {
             prolog,
             epilog,
         }
+    }
+
+    /// The spool entry that holds the record of `tally`.
+    pub(crate) fn pending(&self, attempt: Attempt, tally: &Tally) -> Pending {
+        let mut record = tally.whole_record(&self.node_names());
+        record.gpuacct.labels = options::labels(&self.env.comment);
+        record.shrink_to(MAX_RECORD_BYTES);
+        let (slurm_conf, js1) = (self.env.slurm_conf.clone(), tally.js1(&record));
+        Pending { v: FORMAT_VERSION, attempt, slurm_conf, record, js1 }
+    }
+
+    pub(crate) fn owner(&self) -> User {
+        User { uid: self.env.uid, gid: self.env.gid, name: self.env.user.clone() }
     }
 
     pub fn gpus(&self) -> Gpus {
@@ -78,7 +95,7 @@ impl LocalJob {
         })
     }
 
-    /// The node's usage when its GPUs were not measured, for `reason`.
+    /// Gives the node's usage when its GPUs were not measured, with `reason` as the cause.
     pub fn unmeasured(&self, gpus: &Gpus, reason: Reason) -> NodeUsage {
         let (count, has_gpus, reason) = match gpus {
             Gpus::None => (Some(0), Some(true), None),

@@ -1,62 +1,40 @@
-//! All that runs on a compute node. `docs/architecture.md` shows how the processes fit together.
+//! The programs that run on a compute node, wired together from the other crates.
+//!
+//! The [`hooks`] start a watcher. It follows the job in `watch`, and ends it in `finish`.
+//! `docs/architecture.md` shows how the processes fit together.
+#![forbid(unsafe_code)]
 
-mod as_user;
-mod claims;
-pub mod collect;
 pub mod delivery;
-mod export;
-pub mod files;
+mod finish;
 mod finished;
 pub mod helper;
 pub mod hooks;
 pub mod imex;
-mod inbox;
 pub mod job;
-pub mod live;
-mod log;
-pub mod message;
 mod options;
 mod report;
+mod sampler;
 mod script;
 mod site;
-pub mod spool;
-mod sys;
+mod state;
+mod tasks;
 mod watch;
 
-use std::io;
-use std::path::{Path, PathBuf};
+// The rest has moved to other crates. Programs that use it from here keep working.
+pub use gpuacct_protocol::{Error, live, message};
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{path}: {source}")]
-    File { path: PathBuf, source: io::Error },
-    #[error("{0}")]
-    Io(#[from] io::Error),
-    #[error("{0}")]
-    Json(#[from] serde_json::Error),
-    #[error("{0}")]
-    Slurm(#[from] gpuacct_slurm::Error),
-    #[error("{0}")]
-    Record(#[from] gpuacct_record::Error),
-    /// What a helper process said when it failed.
-    #[error("{0}")]
-    Task(String),
-    #[error("refused a message: {0}")]
-    Message(String),
-    #[error("this node, {node}, is not in the job's list, {list}")]
-    NotInJob { node: String, list: String },
-    #[error("slurmdbd has no row for this attempt")]
-    NoRow,
-    #[error("slurmdbd doesn't show this attempt as ended yet")]
-    NotEnded,
-    #[error("the spool has reached spool.max_mib")]
-    SpoolFull,
-    #[error("gpuacct is switched off or on trial, or {} can't be read", gpuacct_config::PATH)]
-    Held,
+pub mod collect {
+    pub mod tree {
+        pub use gpuacct_merge::Tree;
+    }
 }
 
-/// For `map_err`: names the file that an error is about.
-fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    let path = path.to_owned();
-    move |source| Error::File { path, source }
+pub mod files {
+    pub use gpuacct_os::files::{edit, list, make_folder, make_public_folder, replace};
+    pub use gpuacct_protocol::paths::{RUN, SPOOL, in_run, job_folder, report_socket, socket};
+}
+
+pub mod spool {
+    pub use gpuacct_delivery::spool::{Entry, Spool};
+    pub use gpuacct_protocol::Pending;
 }

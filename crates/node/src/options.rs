@@ -9,11 +9,11 @@ const MAX_LABEL_BYTES: usize = 48;
 pub enum Destination<'a> {
     Stdout,
     Nowhere,
-    /// A pattern, as for `sbatch -o`.
+    /// The name is a pattern like those of `sbatch -o`.
     File(&'a [u8]),
 }
 
-/// The last word about the report counts.
+/// If the comment has several words about the report, the last one counts.
 pub fn destination(comment: &[u8]) -> Destination<'_> {
     let mut words = comment.rsplit(u8::is_ascii_whitespace);
     match words.find_map(|word| word.strip_prefix(b"gpuacct:report=")) {
@@ -23,12 +23,14 @@ pub fn destination(comment: &[u8]) -> Destination<'_> {
     }
 }
 
-/// From each `gpuacct:labels=exp=a,run=2`. A name alone has an empty value.
+/// Reads the labels from each word like `gpuacct:labels=exp=a,run=2`. A name alone has an empty
+/// value.
 pub fn labels(comment: &[u8]) -> BTreeMap<String, String> {
     let comment = String::from_utf8_lossy(comment);
-    let lists = comment.split_whitespace().filter_map(|it| it.strip_prefix("gpuacct:labels="));
-    let pairs =
-        lists.flat_map(|list| list.split(',')).map(|it| it.split_once('=').unwrap_or((it, "")));
+    let lists = comment.split_whitespace().filter_map(|word| word.strip_prefix("gpuacct:labels="));
+    let pairs = lists
+        .flat_map(|list| list.split(','))
+        .map(|pair| pair.split_once('=').unwrap_or((pair, "")));
     let clean = |text: &str| {
         let fits = text.char_indices().take_while(|(at, c)| at + c.len_utf8() <= MAX_LABEL_BYTES);
         fits.map(|(_, c)| if c.is_control() { '?' } else { c }).collect::<String>()

@@ -6,18 +6,18 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use gpuacct_os::as_user::{self, User};
+use gpuacct_protocol::Error;
 use gpuacct_record::ScriptLines;
 use gpuacct_report::script::{MAX_SCRIPT_BYTES, scan};
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
-use crate::as_user::{self, User};
-use crate::helper::{self, Helper, Task};
 use crate::job::LocalJob;
 use crate::site::Site;
+use crate::tasks::{self, Helper, Task};
 
-/// The watcher waits for it, and an epilog may come meanwhile.
-const LIMIT: Duration = Duration::from_secs(2);
+/// A job that ends meanwhile waits for the answer before its figures are merged.
+pub const LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 pub struct Request {
@@ -28,21 +28,21 @@ pub struct Request {
 
 pub fn look_at(path: &Path, job: &LocalJob) -> Result<ScriptLines, Error> {
     let path = path.to_owned().into_os_string().into_vec();
-    let request = Request { user: User::of(&job.env), path, nodes: job.node_count };
+    let request = Request { user: job.owner(), path, nodes: job.node_count };
     let mut command = Helper::this_program().command(Task::Script);
-    let answer = helper::answer(command.stdout(Stdio::piped()), &request, LIMIT)?;
+    let answer = tasks::answer(command.stdout(Stdio::piped()), &request, LIMIT)?;
     Ok(serde_json::from_slice(&answer)?)
 }
 
 pub fn run(request: Request) -> Result<(), Error> {
     let patterns = Site::load().config.advice.patterns;
     let mut script = Vec::new();
-    // It is gone if the job has just ended.
+    // The script is gone if the job has just ended.
     let Some(file) = request.user.assume()?.read(&as_user::path(&request.path))? else {
         return Ok(serde_json::to_writer(std::io::stdout(), &ScriptLines::new())?);
     };
     file.take(MAX_SCRIPT_BYTES + 1).read_to_end(&mut script)?;
-    // What is missing from a cut script may come later in it.
+    // A script that was cut off may call srun further down, so it is not checked for that.
     let nodes = if script.len() as u64 > MAX_SCRIPT_BYTES { 1 } else { request.nodes };
     let found = scan(&String::from_utf8_lossy(&script), &patterns, nodes);
     Ok(serde_json::to_writer(std::io::stdout(), &found)?)

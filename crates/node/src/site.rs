@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use gpuacct_config::{Config, PATH};
-
-use crate::log;
+use gpuacct_os::log;
 
 pub struct Site {
     pub config: Config,

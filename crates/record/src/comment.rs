@@ -1,28 +1,26 @@
-//! AdminComment has one field for all writers. This puts a record there and loses nothing of theirs,
-//! and reads ours and those of the tools that a site may have had before.
+//! AdminComment has one field for all writers. This puts a record there and loses nothing of theirs.
 
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::packing::{JS1_PREFIX, pack, unpack};
 use crate::record::one_line;
-use crate::{Details, Error, Js1, MAX_RECORD_BYTES, Record, Run, Source, Status, js1};
+use crate::{Error, Js1, MAX_RECORD_BYTES, Record};
 
 /// Slurm cuts a longer value silently.
 pub const MAX_COMMENT_BYTES: usize = 65_535;
 const OUR_KEY: &str = "gpuacct";
-const FIGURE_KEYS: [&str; 4] = ["gpusecs", "maxgpusecs", "maxmem", "summem"];
+pub(crate) const FIGURE_KEYS: [&str; 4] = ["gpusecs", "maxgpusecs", "maxmem", "summem"];
 const JS1_KEYS: [&str; 3] = ["nodes", "total_time", "gpus"];
-/// Marks the JS1 keys as ours to replace. jobstats' own are left as they are.
+/// This key marks the JS1 keys as ours to replace. jobstats' own are left as they are.
 const OUR_JS1_KEY: &str = "js1_by_gpuacct";
 
 /// Values stay as they were written, so that no number or escape of another writer changes.
 type Object = IndexMap<String, Box<RawValue>>;
 
-/// Our record in a comment, if it holds one.
+/// Reads our record in a comment, if it holds one.
 pub fn read(comment: &str) -> Result<Option<Record>, Error> {
     check_length(comment)?;
     let Some((object, _)) = parse_object(comment) else {
@@ -33,46 +31,14 @@ pub fn read(comment: &str) -> Result<Option<Record>, Error> {
         .map_err(|error| Error::Unreadable(error.to_string()))
 }
 
-/// `run` has Slurm's facts, which other tools' records leave out, and a record without figures.
-pub(crate) fn read_any(comment: &str, run: &Run) -> (Source, Option<Record>) {
-    if comment.trim().is_empty() {
-        return (Source::None, None);
-    }
-    let Some(json) = unwrap(comment) else { return (Source::Foreign, None) };
-    if let Ok(record) = serde_json::from_str(&json) {
-        return (Source::Gpuacct, Some(record));
-    }
-    let object: Value = serde_json::from_str(&json).unwrap_or_default();
-    let found = match comment.starts_with(JS1_PREFIX) {
-        _ if json.contains("\"gpuacct\"") => return (Source::Unreadable, None),
-        true => js1::to_record(&object, run).map(|record| (Source::Jobstats, record)),
-        false => bare_figures(&object, run).map(|record| (Source::Cscs, record)),
-    };
-    found.map_or((Source::Foreign, None), |(source, record)| (source, Some(record)))
-}
-
-/// CSCS's record says nothing of what was allocated, so its zeros count only beside Slurm's GPUs.
-fn bare_figures(object: &Value, run: &Run) -> Option<Record> {
-    let [gpusecs, maxgpusecs, maxmem, summem] = FIGURE_KEYS.map(|key| object[key].as_u64());
-    let allocated = &run.record.gpuacct;
-    let status = match gpusecs?.max(maxmem.unwrap_or_default()) {
-        1.. => Status::Used,
-        0 if allocated.gpus.is_some() => Status::Unused,
-        0 => return Some(run.record.clone()),
-    };
-    let peak = |bytes: Option<u64>| bytes.filter(|&bytes| bytes > 0 || status == Status::Unused);
-    let gpuacct =
-        Details { status, complete: true, reported: allocated.nodes, ..allocated.clone() };
-    Some(Record { gpusecs, maxgpusecs, maxmem: peak(maxmem), summem: peak(summem), gpuacct })
-}
-
-/// The comment with `record` in it, or `None` if it already holds one that covers as much.
+/// Gives the comment with `record` in it, or `None` if it already holds a record that covers as
+/// much.
 pub fn write(comment: &str, record: &Record) -> Result<Option<String>, Error> {
     write_with(comment, record, None)
 }
 
-/// As [`write`]. With `js1` the comment becomes a JS1 record, which has those figures unless it
-/// has jobstats' own.
+/// Works like [`write`]. If `js1` is given, the comment becomes a JS1 record with those figures,
+/// unless it has jobstats' own.
 pub fn write_with(
     comment: &str,
     record: &Record,
@@ -119,14 +85,14 @@ fn check_length(comment: &str) -> Result<(), Error> {
     }
 }
 
-fn unwrap(comment: &str) -> Option<Cow<'_, str>> {
+pub(crate) fn unwrap(comment: &str) -> Option<Cow<'_, str>> {
     match comment.strip_prefix(JS1_PREFIX) {
         Some(packed) => unpack(packed).map(Cow::Owned),
         None => Some(Cow::Borrowed(comment)),
     }
 }
 
-/// The JSON object in a comment, and whether it was packed as jobstats' JS1.
+/// Returns the JSON object in a comment, and whether it was packed as jobstats' JS1.
 fn parse_object(comment: &str) -> Option<(Object, bool)> {
     Some((serde_json::from_str(&unwrap(comment)?).ok()?, comment.starts_with(JS1_PREFIX)))
 }

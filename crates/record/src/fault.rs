@@ -1,15 +1,14 @@
 //! Things that went wrong during a job, and whose fault they were.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::record::name_in_json;
 use crate::units::is_false;
 
 /// The derived order puts the faults that matter most first.
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Fault {
     pub blame: Blame,
     pub kind: FaultKind,
@@ -25,22 +24,23 @@ pub struct Fault {
     pub shared: bool,
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Blame {
     Hardware,
     Application,
-    /// The driver's, a consequence of another fault, or not in NVIDIA's catalogue.
+    /// It is the driver's, or follows from another fault, or is not in NVIDIA's catalogue.
     #[serde(other)]
     Unclear,
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
 )]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum FaultKind {
     GpuLost,
     Xid,
@@ -66,7 +66,7 @@ impl Fault {
             && !matches!(self.kind, FaultKind::EccCorrected | FaultKind::PcieReplays)
     }
 
-    /// As in the record, but that corrected errors are `corrected`.
+    /// Names the blame as the record does, except that corrected errors are `corrected`.
     pub fn blame_name(&self) -> &'static str {
         match self.blame {
             Blame::Hardware if self.is_hardware_failure() => "hardware",
@@ -78,9 +78,9 @@ impl Fault {
 }
 
 impl FaultKind {
-    /// As in the record.
+    /// Names the kind as the record does.
     pub fn name(self) -> String {
-        name_in_json(&self)
+        self.to_string()
     }
 }
 

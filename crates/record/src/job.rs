@@ -1,5 +1,6 @@
 //! What Slurm says about a job. It heads the report and is not part of the record.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -41,11 +42,11 @@ pub struct Job {
     pub eligible: Option<i64>,
     pub start: Option<i64>,
     pub end: Option<i64>,
-    /// As Slurm prints it, such as `1-00:00:00` or `UNLIMITED`.
+    /// The limit as Slurm prints it, such as `1-00:00:00` or `UNLIMITED`.
     pub time_limit: Option<String>,
 }
 
-/// Slurm's `[DAYS-][HH:]MM:SS[.fraction]`, in seconds.
+/// Turns Slurm's `[DAYS-][HH:]MM:SS[.fraction]` into seconds.
 pub fn parse_duration(text: &str) -> Option<u64> {
     let (days, clock) = text.split_once('-').unwrap_or(("0", text));
     let number = |text: &str| text.parse::<u32>().ok().map(u64::from);
@@ -62,7 +63,7 @@ impl Job {
         parse_duration(self.time_limit.as_deref()?)
     }
 
-    /// The id that names this job alone: an array's raw id would also match its other tasks.
+    /// Gives the id that names this job alone. An array's raw id would also match its other tasks.
     pub fn label(&self) -> String {
         match self.array_task {
             Some(task) => task.to_string(),
@@ -70,3 +71,6 @@ impl Job {
         }
     }
 }
+
+/// The names of patterns that a job's script matches, each with its first line numbers.
+pub type ScriptLines = BTreeMap<String, Vec<u32>>;

@@ -1,19 +1,15 @@
-//! The JSON inside jobstats' `JS1:` records, both ways.
+//! A job's figures in the form that jobstats' `JS1:` records have.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use crate::units::{percent, sum_known};
-use crate::{Gpu, Host, Method, Node, NodeUsage, Reason, Record, Run, Status, Tally};
+use crate::units::percent;
+use crate::{Node, Record};
 
-/// More would not fit into the column.
+/// The figures of more nodes would not fit into Slurm's column.
 pub const MAX_NODES: u32 = 800;
-
-/// jobstats counts what the driver reserves. With more than this, a process was there.
-const IDLE_GPU_BYTES: u64 = 3 << 29;
 
 /// A job's figures as jobstats' readers want them. They crash on a null, so the unknown is absent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,7 +36,7 @@ pub struct Js1Node {
 }
 
 impl Js1 {
-    /// For a job whose nodes' figures are not at hand.
+    /// Makes the figures of a job whose nodes' own are not at hand.
     pub fn without_nodes(record: &Record) -> Self {
         let details = &record.gpuacct;
         Self {
@@ -77,89 +73,4 @@ impl Js1Node {
         }
         this
     }
-}
-
-/// jobstats' own figures as a record. In the wild any key may be missing, null or of another type.
-pub(crate) fn to_record(js1: &Value, run: &Run) -> Option<Record> {
-    let nodes = js1["nodes"].as_object().filter(|nodes| !nodes.is_empty())?;
-    let wall_ms = (scaled(&js1["total_time"], 1000.0))
-        .or(run.elapsed_secs().map(|secs| secs.saturating_mul(1000)))?;
-    let had_gpus = js1["gpus"] == true || scaled(&js1["gpus"], 1.0).max(run.booking.gpus) > Some(0);
-    let nodes: Vec<_> =
-        nodes.iter().map(|(host, figures)| node(host, figures, wall_ms, had_gpus)).collect();
-    let names: Vec<_> = nodes.iter().map(|node| node.name.clone()).collect();
-    let peak = |node: &Node| sum_known(node.per_gpu.iter().map(|gpu| gpu.peak_bytes));
-    let peaks: Vec<_> = nodes.iter().map(peak).collect();
-    let span_ms = Some((0, i64::try_from(wall_ms).ok()?));
-    let tally = |(position, node)| {
-        Tally::of_node(position, NodeUsage { node, span_ms, ..NodeUsage::default() })
-    };
-    let mut record = Tally::merge_all((0..).zip(nodes).map(tally)).whole_record(&names);
-    // jobstats knows of no processes, so an idle GPU may still have held memory.
-    if matches!(record.gpuacct.status, Status::Used | Status::Unused) {
-        (record.maxmem, record.summem) = (peaks.iter().copied().max()?, sum_known(peaks));
-    }
-    record.expect_nodes(run.booking.nodes.unwrap_or_default());
-    let details = &mut record.gpuacct;
-    (details.start, details.end) = (run.job.start, run.job.end);
-    if let Some(gpus) = run.booking.gpus.filter(|&gpus| gpus > details.gpus.unwrap_or_default()) {
-        details.measuredsecs = details.measuredsecs.or(details.allocsecs);
-        (details.gpus, details.allocsecs) = (Some(gpus), Some(gpus.saturating_mul(wall_ms) / 1000));
-        details.reasons.entry(Reason::NoUtilization).or_insert(1);
-        details.complete = false;
-    }
-    if !details.complete && details.status == Status::Unused {
-        (details.status, details.used_gpus) = (Status::Unknown, None);
-        record = Record { gpuacct: record.gpuacct, ..Record::default() };
-    }
-    Some(record)
-}
-
-fn node(host: &str, figures: &Value, wall_ms: u64, had_gpus: bool) -> Node {
-    let lists = ["gpu_utilization", "gpu_used_memory", "gpu_total_memory"];
-    let lists = lists.iter().filter_map(|list| figures[list].as_object());
-    let mut minors: Vec<&String> = lists.flat_map(|list| list.keys()).collect();
-    minors.sort();
-    minors.dedup();
-    let gpu = |minor: &String| {
-        let pct = number(&figures["gpu_utilization"][minor]).filter(|&pct| pct <= 100.0);
-        let peak_bytes = scaled(&figures["gpu_used_memory"][minor], 1.0);
-        Gpu {
-            index: minor.split('.').next().and_then(|it| it.parse().ok()).unwrap_or_default(),
-            used: pct.map(|pct| pct > 0.0 || peak_bytes > Some(IDLE_GPU_BYTES)),
-            method: pct.map(|_| Method::Sampling),
-            busy_ms: pct.map(|pct| (pct / 100.0 * wall_ms as f64).round() as u64),
-            peak_bytes,
-            total_bytes: scaled(&figures["gpu_total_memory"][minor], 1.0),
-            ..Gpu::default()
-        }
-    };
-    let per_gpu: Vec<_> = minors.into_iter().map(gpu).collect();
-    let is_untold = per_gpu.is_empty() && had_gpus;
-    let is_blind = is_untold || per_gpu.iter().any(|gpu| gpu.used.is_none());
-    let is_address = host.parse::<std::net::IpAddr>().is_ok();
-    Node {
-        name: host.split('.').next().filter(|_| !is_address).unwrap_or(host).to_owned(),
-        gpus: (!is_untold).then_some(per_gpu.len() as u64),
-        reasons: is_blind.then_some(Reason::NoUtilization).into_iter().collect(),
-        host: Some(Host {
-            cpu_ms: scaled(&figures["total_time"], 1000.0),
-            cores: scaled(&figures["cpus"], 1.0),
-            peak_bytes: scaled(&figures["used_memory"], 1.0),
-            limit_bytes: scaled(&figures["total_memory"], 1.0),
-            ..Host::default()
-        }),
-        per_gpu,
-        ..Node::default()
-    }
-}
-
-/// Sentinels are far over the bound.
-fn number(value: &Value) -> Option<f64> {
-    let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
-    (0.0..1e15).contains(&number).then_some(number)
-}
-
-fn scaled(value: &Value, factor: f64) -> Option<u64> {
-    Some((number(value)? * factor).round() as u64)
 }

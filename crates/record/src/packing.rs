@@ -12,7 +12,7 @@ pub const JS1_PREFIX: &str = "JS1:";
 const MAX_UNPACKED_BYTES: u64 = 8 << 20;
 
 thread_local! {
-    /// Making one costs as much as a small record does.
+    /// The decoder is reused, because making one costs as much as unpacking a small record.
     static UNPACKER: RefCell<GzDecoder<Cursor<Vec<u8>>>> = GzDecoder::new(Cursor::default()).into();
 }
 

@@ -1,11 +1,9 @@
 //! Why a figure is absent, short, or less exact than usual.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     NodeMissing,
@@ -55,7 +53,7 @@ impl Reason {
         )
     }
 
-    /// Whether it says only that samples stood in for accounting.
+    /// Whether this reason says only that samples stood in for accounting.
     pub fn is_about_sampling(self) -> bool {
         matches!(
             self,

@@ -2,19 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::units::{is_false, percent};
 use crate::{Fault, Gpu, Method, Node, Reason, ScriptLines, Series};
 
+/// New fields leave this as it is. It rises only when an earlier release would misread a record.
 pub const FORMAT_VERSION: u32 = 1;
 pub const MAX_RECORD_BYTES: usize = 16 * 1024;
 
 /// One attempt of one job. An absent figure is unknown.
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Record {
     /// Seconds for which the job's GPUs were busy, summed over GPUs and nodes.
     pub gpusecs: Option<u64>,
@@ -28,12 +29,13 @@ pub struct Record {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Details {
-    /// The format's version.
+    /// The format's version. New fields don't raise it, and the four main figures never change.
     pub v: u32,
     pub status: Status,
-    /// False when a node, a GPU or a process may be missing from the four main figures.
+    /// This is false when a node, a GPU or a process may be missing from the four main figures.
     pub complete: bool,
     pub nodes: u64,
     /// The nodes whose figures arrived.
@@ -42,11 +44,13 @@ pub struct Details {
     pub gpus: Option<u64>,
     /// GPUs allocated × seconds held.
     pub allocsecs: Option<u64>,
-    /// The part of `allocsecs` whose busy time is known. Given where that is not all of it.
+    /// The part of `allocsecs` whose busy time is known. It is given only where that is not all of
+    /// it.
     pub measuredsecs: Option<u64>,
     /// Seconds for which a process held a GPU, summed over GPUs.
     pub heldsecs: Option<u64>,
-    /// How much the driver may have left out of `gpusecs`. Given where that is over 1 s + 1 %.
+    /// How much the driver may have left out of `gpusecs`. It is given only where that is over 1 s
+    /// + 1 %.
     pub marginsecs: Option<u64>,
     /// Busy seconds, mostly on shared GPUs, that may be this job's or another's.
     pub unattributedsecs: Option<u64>,
@@ -77,28 +81,35 @@ pub struct Details {
     pub hostmem_max: Option<u64>,
     /// The sum of their limits, in bytes.
     pub hostmem_limit: Option<u64>,
+    /// For more than one node: each figure of the nodes and GPUs, merged over the whole job.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub totals: BTreeMap<String, u64>,
+    /// For a total that some of the reporting nodes or their GPUs lacked: how many are in it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub totals_from: BTreeMap<String, u64>,
     pub shape: Option<Shape>,
     pub timeline: Option<Series>,
     /// For more than one GPU: how many were busy for 0-9 %, 10-19 %, ... 90-100 % of the job.
     pub spread: Option<[u64; 10]>,
     /// For more than one node: how many GPUs the node with the fewest has, the job's or not.
     pub node_gpus: Option<u64>,
-    /// How many NVLink cliques the GPUs were in, up to 64. Given where that is more than one.
+    /// How many NVLink cliques the GPUs were in, up to 64. It is given only where that is more than
+    /// one.
     pub cliques: Option<u64>,
-    /// The same for the blocks of topology.conf.
+    /// How many blocks of topology.conf the nodes were in, by the same rule.
     pub blocks: Option<u64>,
-    /// From `gpuacct:labels=` in the job's comment. They are the user's text.
+    /// The labels from `gpuacct:labels=` in the job's comment. They are the user's text.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     /// The patterns that the job's script matches, each with its first line numbers.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub script: ScriptLines,
-    /// The gravest first.
+    /// The gravest faults come first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<Fault>,
     /// How many more faults there were.
     pub faults_dropped: Option<u64>,
-    /// The least busy node first.
+    /// The least busy node comes first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub per_node: Vec<Node>,
     /// Some nodes' or GPUs' detail was dropped to keep the record small. The totals cover them.
@@ -108,14 +119,15 @@ pub struct Details {
     pub prior_comment: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// A process of the job opened a GPU.
     Used,
     /// GPUs were allocated and watched, and no process opened one.
     Unused,
-    /// None was allocated.
+    /// No GPU was allocated.
     NoGpu,
     /// No use was seen, and some or all of the GPUs could not be measured.
     #[default]
@@ -123,7 +135,8 @@ pub enum Status {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Energy {
     pub joules: u64,
     pub source: EnergySource,
@@ -135,29 +148,37 @@ pub struct Energy {
     pub partial: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+// Version 1 can't read a record with any other value here. So a new source keeps the nearer of
+// these two, and says what it is in a new field of `Energy`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum EnergySource {
     /// Slurm's ConsumedEnergy.
     Slurm,
     /// The GPUs' own counters.
     Gpus,
+    /// A source that only a later version knows.
+    #[serde(other)]
+    Other,
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Shape {
-    /// From the job's start until any GPU was busy.
+    /// The time from the job's start until any GPU was busy.
     pub first_use_secs: u64,
     /// The longest pause between two busy times, on the node that had the longest.
     pub longest_gap_secs: u64,
-    /// From the last busy time to the job's end.
+    /// The time from the last busy moment to the job's end.
     pub idle_tail_secs: u64,
     pub straggler: Option<Straggler>,
 }
 
 /// The least busy of the used GPUs, where it is 10 points or more below the others' mean.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Straggler {
     pub node: String,
     pub gpu: u32,
@@ -166,18 +187,23 @@ pub struct Straggler {
 }
 
 impl Details {
+    /// Whether a later version wrote it, in a format that this one may misread.
+    pub fn is_of_later_format(&self) -> bool {
+        self.v > FORMAT_VERSION
+    }
+
     pub fn cpu_pct(&self) -> Option<u64> {
         Some(percent(self.cpusecs?, self.coresecs?)?.min(100))
     }
 
-    /// The GPUs whose detail the record kept, each with its node.
+    /// Lists the GPUs whose detail the record kept, each with its node.
     pub fn each_gpu(&self) -> impl Iterator<Item = (&Node, &Gpu)> {
         self.per_node.iter().flat_map(|node| node.per_gpu.iter().map(move |gpu| (node, gpu)))
     }
 }
 
 impl Record {
-    /// One line with no raw `|`, so that `sacct -P` stays splittable.
+    /// Writes the record as one line with no raw `|`, so that `sacct -P` stays splittable.
     pub fn to_json(&self) -> String {
         one_line(self)
     }
@@ -203,7 +229,7 @@ impl Record {
 
     /// Drops detail until the record fits or none is left. The outliers go last.
     pub fn shrink_to(&mut self, max_bytes: usize) {
-        while self.to_json().len() > max_bytes && drop_some_detail(&mut self.gpuacct.per_node) {
+        while self.to_json().len() > max_bytes && drop_some_detail(&mut self.gpuacct) {
             self.gpuacct.truncated = true;
         }
     }
@@ -216,7 +242,26 @@ impl Record {
     }
 }
 
-fn drop_some_detail(nodes: &mut Vec<Node>) -> bool {
+/// Returns false when there is nothing left to drop.
+fn drop_some_detail(details: &mut Details) -> bool {
+    // Further series go first, so that they never push out a GPU's row.
+    let gpus = details.per_node.iter_mut().flat_map(|node| &mut node.per_gpu);
+    drop_further_series(gpus.flat_map(|gpu| &mut gpu.timeline))
+        || drop_a_row(&mut details.per_node)
+        || drop_further_series(details.timeline.iter_mut())
+        || drop_totals(details)
+}
+
+fn drop_further_series<'a>(timelines: impl Iterator<Item = &'a mut Series>) -> bool {
+    timelines.map(|timeline| std::mem::take(&mut timeline.more).len()).sum::<usize>() > 0
+}
+
+fn drop_totals(details: &mut Details) -> bool {
+    details.totals_from.clear();
+    !std::mem::take(&mut details.totals).is_empty()
+}
+
+fn drop_a_row(nodes: &mut Vec<Node>) -> bool {
     match nodes.iter().rposition(|node| !node.per_gpu.is_empty()) {
         Some(last) if last > 0 || nodes.len() <= 2 => nodes[last].per_gpu.clear(),
         _ if nodes.is_empty() => return false,
@@ -224,11 +269,6 @@ fn drop_some_detail(nodes: &mut Vec<Node>) -> bool {
         _ => drop(nodes.remove(nodes.len().saturating_sub(2))),
     }
     true
-}
-
-/// For a variant without fields.
-pub(crate) fn name_in_json(variant: &impl Serialize) -> String {
-    one_line(variant).trim_matches('"').to_owned()
 }
 
 /// Valid JSON has `|` only inside strings, and line breaks only outside them.

@@ -2,20 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::name_in_json;
-use crate::{Details, FORMAT_VERSION, Job, Record, Status, comment};
+use crate::{Job, Record, Status};
 
 /// What Slurm's accounting adds to a [`Job`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Booking {
-    /// As sacct prints it, such as `123_4` or `123+1`.
+    /// The id as sacct prints it, such as `123_4` or `123+1`.
     pub id: Option<String>,
-    /// Its first word, such as `CANCELLED`.
+    /// The first word of the job's state, such as `CANCELLED`.
     pub state: Option<String>,
     pub nodes: Option<u64>,
     pub node_list: Option<String>,
-    /// 0 also where Slurm's accounting doesn't count GPUs.
+    /// This is also 0 where Slurm's accounting doesn't count GPUs.
     pub gpus: Option<u64>,
     pub gpu_type: Option<String>,
     pub cpus: Option<u64>,
@@ -29,23 +28,24 @@ impl Booking {
 }
 
 /// Whose record the AdminComment holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Source {
     Gpuacct,
     Jobstats,
-    /// CSCS's four figures alone.
+    /// The comment has CSCS's four figures and nothing else.
     Cscs,
     #[default]
     None,
-    /// Another tool's, or jobstats' mark for "no data".
+    /// The comment is another tool's, or is jobstats' mark for "no data".
     Foreign,
     Unreadable,
 }
 
 impl Source {
     pub fn name(self) -> String {
-        name_in_json(&self)
+        self.to_string()
     }
 }
 
@@ -59,13 +59,6 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn from_comment(job: Job, booking: Booking, admin_comment: &str) -> Self {
-        let mut run = Self { job, booking, ..Self::default() };
-        run.record = run.unmeasured();
-        let (source, record) = comment::read_any(admin_comment, &run);
-        Self { source, record: record.unwrap_or(run.record), ..run }
-    }
-
     pub fn of_record(job: Job, booking: Booking, record: Record) -> Self {
         Self { job, booking, source: Source::Gpuacct, record }
     }
@@ -91,7 +84,8 @@ impl Run {
             .or(between(details.start, details.end))
     }
 
-    /// The time that a GPU's figures are shares of: from prolog to epilog, where that is known.
+    /// Gives the time that a GPU's figures are shares of. It runs from prolog to epilog, where
+    /// those are known.
     pub fn watched_ms(&self) -> Option<u64> {
         let details = &self.record.gpuacct;
         let allocated_ms = details.allocsecs.map(|secs| secs.saturating_mul(1000));
@@ -99,29 +93,19 @@ impl Run {
         each_ms.or(self.elapsed_secs().map(|secs| secs.saturating_mul(1000)))
     }
 
-    /// False for a job that is waiting, or was cancelled while it did.
+    /// This is false for a job that is waiting, or was cancelled while it waited.
     pub fn has_started(&self) -> bool {
         let no_nodes = self.booking.node_list.as_deref() == Some(Booking::NO_NODES);
         self.has_record() || !(no_nodes || self.is_in_state("PENDING"))
     }
 
-    /// False only where the record, or else Slurm's count, says that it had none.
+    /// This is false only if the record says that the job had no GPU, or, without a record, if
+    /// Slurm does.
     pub fn may_have_gpus(&self) -> bool {
-        match self.has_record() {
-            true => self.record.gpuacct.status != Status::NoGpu,
-            false => self.has_started() && self.booking.gpus != Some(0),
+        if self.has_record() {
+            self.record.gpuacct.status != Status::NoGpu
+        } else {
+            self.has_started() && self.booking.gpus != Some(0)
         }
-    }
-
-    fn unmeasured(&self) -> Record {
-        let gpus = self.booking.gpus.filter(|&gpus| gpus > 0);
-        let gpuacct = Details {
-            v: FORMAT_VERSION,
-            nodes: self.booking.nodes.unwrap_or_default(),
-            gpus,
-            allocsecs: gpus.zip(self.elapsed_secs()).map(|(gpus, secs)| gpus.saturating_mul(secs)),
-            ..Details::default()
-        };
-        Record { gpuacct, ..Record::default() }
     }
 }

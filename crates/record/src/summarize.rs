@@ -3,8 +3,8 @@
 use crate::tally::Sum;
 use crate::units::round_secs;
 use crate::{
-    Details, Energy, EnergySource, FORMAT_VERSION, MAX_RECORD_BYTES, Reason, Record, Shape, Status,
-    Straggler, Tally,
+    Details, Energy, EnergySource, FORMAT_VERSION, Js1, MAX_RECORD_BYTES, Reason, Record, Shape,
+    Status, Straggler, Tally,
 };
 
 const MISSING_NODES_NAMED: usize = 16;
@@ -18,7 +18,7 @@ impl Tally {
         record
     }
 
-    /// With all the detail that the tally has, for a record that won't be stored.
+    /// Gives the record with all the detail that the tally has, even if that is too large to store.
     pub fn whole_record(&self, node_names: &[String]) -> Record {
         let status = self.status(node_names.len() as u64);
         let figure = |of_used_gpus: Option<u64>| match status {
@@ -33,12 +33,23 @@ impl Tally {
             summem: figure(self.sum(Sum::PeakBytes)),
             gpuacct: self.details(status, node_names),
         };
-        // The job's own timeline says the same.
+        // One node's totals would only repeat its entry in `per_node`.
+        if let Some(totals) = self.totals.as_ref().filter(|_| node_names.len() > 1) {
+            totals.store_in(&mut record.gpuacct);
+        }
+        // With one GPU, the job's own timeline already shows that GPU.
         if record.gpuacct.gpus == Some(1) {
             let gpus = record.gpuacct.per_node.iter_mut().flat_map(|node| &mut node.per_gpu);
             gpus.for_each(|gpu| gpu.timeline = None);
         }
         record
+    }
+
+    /// Gives the JS1 figures for `record`, which is this tally's. There are none unless a node has
+    /// called [`Self::add_js1`].
+    pub fn js1(&self, record: &Record) -> Option<Js1> {
+        let nodes = self.placement.js1.clone();
+        (!nodes.is_empty()).then(|| Js1 { nodes, ..Js1::without_nodes(record) })
     }
 
     fn details(&self, status: Status, node_names: &[String]) -> Details {
@@ -81,6 +92,8 @@ impl Tally {
             hostmem: self.sum(Sum::HostPeakBytes),
             hostmem_max: self.max_host_peak_bytes.filter(|_| nodes > 1),
             hostmem_limit: self.sum(Sum::HostLimitBytes),
+            totals: Default::default(),
+            totals_from: Default::default(),
             shape: self.shape(),
             timeline: self.timeline.series().filter(|_| status == Status::Used),
             spread: (self.count(Sum::Gpus) > 1 && self.spread != [0; 10]).then_some(self.spread),

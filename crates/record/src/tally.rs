@@ -6,17 +6,24 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::js1::Js1Node;
 use crate::placement::Placement;
+use crate::totals::Subtotals;
 use crate::units::{add_known, combine, sum_known};
-use crate::{Activity, Fault, Gpu, Method, Node, NodeSet, NodeUsage, Reason, Timeline};
+use crate::{
+    Activity, Fault, Gpu, Method, Node, NodeSet, NodeUsage, Reason, ScriptLines, Timeline,
+};
 
 const LEAST_BUSY_NODES_KEPT: usize = 56;
 const BUSIEST_NODES_KEPT: usize = 8;
-/// More than fit into a record.
+/// The detail of this many GPUs is already more than a record can hold.
 const GPUS_KEPT: u64 = 64;
 const FAULTS_KEPT: usize = 16;
 
-/// What is added up over nodes. A sum is absent until some node knows it.
+/// The sums that decide a job's status and main figures. Each is absent until some node knows it.
+///
+/// Every version sends these. Don't add one: nodes of earlier versions would leave it out
+/// unnoticed. Declare a figure in `figures.rs` instead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Sum {
@@ -27,7 +34,8 @@ pub(crate) enum Sum {
     MeasuredMs,
     WatchedGpus,
     UsedGpus,
-    /// Over used GPUs only, so that idle ones can't turn an unknown figure into 0.
+    /// This and the next are summed over used GPUs only, so that idle ones can't turn an unknown
+    /// figure into 0.
     BusyMs,
     PeakBytes,
     /// The used GPUs that are in `BusyMs`, and their busy shares added up.
@@ -60,6 +68,8 @@ pub(crate) struct GpuShare {
 pub struct Tally {
     pub(crate) members: NodeSet,
     pub(crate) sums: BTreeMap<Sum, u64>,
+    /// A version 1 node sends none, and drops those of the nodes under it.
+    pub(crate) totals: Option<Subtotals>,
     pub(crate) max_busy_ms: Option<u64>,
     pub(crate) max_peak_bytes: Option<u64>,
     pub(crate) max_host_peak_bytes: Option<u64>,
@@ -116,6 +126,7 @@ impl Tally {
         node.peak_bytes = tally.max_peak_bytes.or(all_idle.then_some(0));
         node.held_ms = node.held_ms.or(all_idle.then_some(0));
         tally.nodes.push(node);
+        tally.totals = Some(Subtotals::of(&tally.nodes));
         tally.trim();
         tally
     }
@@ -124,7 +135,7 @@ impl Tally {
         &self.members
     }
 
-    /// From the first prolog to the last epilog, in epoch milliseconds.
+    /// Gives the times of the first prolog and the last epilog, in epoch milliseconds.
     pub fn span_ms(&self) -> Option<(i64, i64)> {
         self.span_ms
     }
@@ -144,10 +155,14 @@ impl Tally {
         total
     }
 
-    fn merge(&mut self, other: Self) {
+    fn merge(&mut self, mut other: Self) {
+        let mut totals = self.take_totals();
+        totals.merge(other.take_totals());
+        self.totals = Some(totals);
         // An earlier version's part has a sum and no largest, which then stays unknown.
-        let is_untold =
-            |it: &Self| it.sum(Sum::HostPeakBytes).is_some() && it.max_host_peak_bytes.is_none();
+        let is_untold = |tally: &Self| {
+            tally.sum(Sum::HostPeakBytes).is_some() && tally.max_host_peak_bytes.is_none()
+        };
         let largest = self.max_host_peak_bytes.max(other.max_host_peak_bytes);
         self.max_host_peak_bytes = largest.filter(|_| !is_untold(self) && !is_untold(&other));
         self.members = self.members.union(&other.members);
@@ -179,6 +194,11 @@ impl Tally {
         self.trim();
     }
 
+    /// Where a part has no totals, the nodes that it has kept give as much of them as is left.
+    fn take_totals(&mut self) -> Subtotals {
+        self.totals.take().unwrap_or_else(|| Subtotals::of(&self.nodes))
+    }
+
     pub(crate) fn sum(&self, sum: Sum) -> Option<u64> {
         self.sums.get(&sum).copied()
     }
@@ -193,7 +213,8 @@ impl Tally {
         let wall_ms = wall_ms.map(|ms| gpu.measured_ms.unwrap_or(ms).min(ms));
         let busy_pct = gpu.busy_pct(wall_ms);
         self.methods.extend(gpu.method);
-        let clique = gpu.fabric.as_ref().and_then(|it| Some((it.cluster.clone()?, it.clique?)));
+        let clique =
+            gpu.fabric.as_ref().and_then(|fabric| Some((fabric.cluster.clone()?, fabric.clique?)));
         self.placement.cliques.extend(clique);
         self.add(Sum::WatchedGpus, gpu.used.map(|_| 1));
         self.add(Sum::UsedGpus, gpu.used.map(u64::from));
@@ -225,7 +246,8 @@ impl Tally {
         self.add(Sum::GpusWithSharedEnergy, Some(shared.count() as u64));
     }
 
-    /// Keeps the ends of a total order. What a part drops, the whole would drop too.
+    /// Keeps only the least busy and the busiest nodes. The order is total, so whatever a part
+    /// drops here would also be dropped from the whole.
     fn trim(&mut self) {
         self.faults.sort();
         self.faults.truncate(FAULTS_KEPT);
@@ -243,6 +265,27 @@ impl Tally {
                 node.per_gpu = Vec::new();
                 self.truncated = true;
             }
+        }
+    }
+}
+
+/// The `add_` methods are for one node's tally, before any merge.
+impl Tally {
+    /// Notes how many GPUs the node has, and its topology block.
+    pub fn add_position(&mut self, node_gpus: Option<u64>, block: Option<String>) {
+        self.placement.node_gpus = node_gpus;
+        self.placement.blocks.extend(block);
+    }
+
+    pub fn add_script(&mut self, lines: ScriptLines) {
+        self.placement.script = lines;
+    }
+
+    pub fn add_js1(&mut self) {
+        let Some((from_ms, to_ms)) = self.span_ms else { return };
+        for node in &self.nodes {
+            let figures = Js1Node::new(node, to_ms.abs_diff(from_ms));
+            self.placement.js1.insert(node.name.clone(), figures);
         }
     }
 }

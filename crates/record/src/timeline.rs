@@ -1,16 +1,18 @@
-//! A job's course over time, in constant space.
+//! A job's course over time, as a set of named series in constant space.
 //!
-//! Slots are aligned to the epoch and a power of two seconds wide, and hold sums. Two timelines
+//! Slots are aligned to the epoch, are a power of two seconds wide, and hold sums. Two timelines
 //! therefore merge exactly, whatever their widths.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MAX_SLOTS: i64 = 24;
-/// Wide enough for any pair of times, so that coarsening ends.
+/// Slots this wide cover any pair of times, so coarsening always ends.
 const MAX_DOUBLINGS: u32 = 62;
+/// Version 1 has these series alone, and stores them in this order.
+const FIRST_SERIES: [&str; 3] = ["util_pct", "mem_mib", "power_w"];
 
 /// One GPU's state over an interval.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,8 +22,9 @@ pub struct Point {
     pub power_w: Option<u64>,
 }
 
-/// Means for one GPU, a value a step. A null is a step with no reading.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// Means for one GPU, with one value for each step. A null is a step with no reading.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Series {
     /// The first step's start, in epoch seconds. It may lie before the job's.
     pub start: i64,
@@ -32,10 +35,13 @@ pub struct Series {
     pub mem_mib: Vec<Option<u64>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub power_w: Vec<Option<u64>>,
+    /// Any further series, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub more: BTreeMap<String, Vec<Option<u64>>>,
 }
 
 impl Series {
-    /// The step that holds that epoch second.
+    /// The utilisation in the step that holds that epoch second.
     pub fn util_pct_at(&self, time: i64) -> Option<u64> {
         let step =
             u64::try_from(time.checked_sub(self.start)?).ok()?.checked_div(self.step_secs)?;
@@ -43,76 +49,80 @@ impl Series {
     }
 }
 
-/// For utilisation, memory and power: the sum of value × ms, and the sum of ms.
-type Slot = [(u64, u64); 3];
+type Name = Cow<'static, str>;
+/// For each slot, the sum of value × milliseconds and the sum of those milliseconds.
+type Sums = BTreeMap<i64, (u64, u64)>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
 pub struct Timeline {
     doublings: u32,
-    slots: BTreeMap<i64, Slot>,
+    /// The slots that were watched, even if no series has a value in them.
+    slots: BTreeSet<i64>,
+    series: BTreeMap<Name, Sums>,
 }
 
 impl Timeline {
     /// Times are epoch milliseconds.
-    pub fn add(&mut self, mut from_ms: i64, to_ms: i64, point: Point) {
+    pub fn add(&mut self, from_ms: i64, to_ms: i64, point: Point) {
+        let [util, mem, power] = FIRST_SERIES;
+        let values = [(util, point.util_pct), (mem, point.mem_mib), (power, point.power_w)];
+        self.add_named(from_ms, to_ms, &values);
+    }
+
+    /// Gives each named series its value for that interval. Any name starts a series.
+    pub fn add_named(
+        &mut self,
+        mut from_ms: i64,
+        to_ms: i64,
+        values: &[(&'static str, Option<u64>)],
+    ) {
         while from_ms < to_ms {
-            let index = from_ms.div_euclid(1000) >> self.shift();
-            let slot_end_ms = ((index + 1) << self.shift()).saturating_mul(1000);
+            let slot = from_ms.div_euclid(1000) >> self.doublings;
+            let slot_end_ms = ((slot + 1) << self.doublings).saturating_mul(1000);
             let ms = (slot_end_ms.min(to_ms) - from_ms).max(1);
-            let weigh = |value: Option<u64>| {
-                value.map_or((0, 0), |v| (v.saturating_mul(ms as u64), ms as u64))
-            };
-            self.add_slot(index, [point.util_pct, point.mem_mib, point.power_w].map(weigh));
+            self.slots.insert(slot);
+            for &(name, value) in values {
+                let Some(value) = value else { continue };
+                let sums = self.series.entry(name.into()).or_default();
+                add_to(sums, slot, (value.saturating_mul(ms as u64), ms as u64));
+            }
             self.fit();
             from_ms += ms;
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
-        while self.shift() < other.shift() {
+        while self.doublings < other.doublings {
             self.coarsen();
         }
-        for (index, slot) in &other.slots {
-            self.add_slot(index >> (self.shift() - other.shift()), *slot);
+        let shift = self.doublings - other.doublings;
+        self.slots.extend(other.slots.iter().map(|slot| slot >> shift));
+        for (name, theirs) in &other.series {
+            let ours = self.series.entry(name.clone()).or_default();
+            theirs.iter().for_each(|(slot, &more)| add_to(ours, slot >> shift, more));
         }
         self.fit();
     }
 
     pub fn series(&self) -> Option<Series> {
         let (first, last) = self.span()?;
-        let means = |figure: usize| {
-            let mean = |index| {
-                let (sum, ms) = self.slots.get(&index)?[figure];
+        let means = |(name, sums): (&Name, &Sums)| {
+            let mean = |slot| {
+                let (sum, ms) = *sums.get(&slot)?;
                 sum.saturating_add(ms / 2).checked_div(ms)
             };
-            let steps = (first..=last).take(MAX_SLOTS as usize);
-            let values: Vec<_> = steps.map(mean).collect();
-            let any_known = values.iter().any(Option::is_some);
-            if any_known { values } else { Vec::new() }
+            (name.to_string(), (first..=last).map(mean).collect())
         };
-        Some(Series {
-            start: first << self.shift(),
-            step_secs: 1 << self.shift(),
-            util_pct: means(0),
-            mem_mib: means(1),
-            power_w: means(2),
-        })
-    }
-
-    fn shift(&self) -> u32 {
-        self.doublings.min(MAX_DOUBLINGS)
+        let mut more: BTreeMap<_, _> = self.series.iter().map(means).collect();
+        let [util_pct, mem_mib, power_w] =
+            FIRST_SERIES.map(|name| more.remove(name).unwrap_or_default());
+        let (start, step_secs) = (first << self.doublings, 1 << self.doublings);
+        Some(Series { start, step_secs, util_pct, mem_mib, power_w, more })
     }
 
     fn span(&self) -> Option<(i64, i64)> {
-        let mut indices = self.slots.keys().copied();
-        let first = indices.next()?;
-        Some((first, indices.next_back().unwrap_or(first)))
-    }
-
-    fn add_slot(&mut self, index: i64, slot: Slot) {
-        for (kept, (sum, ms)) in self.slots.entry(index).or_default().iter_mut().zip(slot) {
-            *kept = (kept.0.saturating_add(sum), kept.1.saturating_add(ms));
-        }
+        self.slots.first().copied().zip(self.slots.last().copied())
     }
 
     fn fit(&mut self) {
@@ -123,9 +133,54 @@ impl Timeline {
     }
 
     fn coarsen(&mut self) {
-        self.doublings = self.shift() + 1;
-        for (index, slot) in std::mem::take(&mut self.slots) {
-            self.add_slot(index >> 1, slot);
+        self.doublings = (self.doublings + 1).min(MAX_DOUBLINGS);
+        self.slots = self.slots.iter().map(|slot| slot >> 1).collect();
+        for sums in self.series.values_mut() {
+            for (slot, more) in std::mem::take(sums) {
+                add_to(sums, slot >> 1, more);
+            }
         }
+    }
+}
+
+fn add_to(sums: &mut Sums, slot: i64, (sum, ms): (u64, u64)) {
+    let kept = sums.entry(slot).or_default();
+    *kept = (kept.0.saturating_add(sum), kept.1.saturating_add(ms));
+}
+
+/// A timeline in messages and checkpoints.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    doublings: u32,
+    /// Version 1 refuses a slot with more or fewer than its three series.
+    slots: BTreeMap<i64, [(u64, u64); 3]>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    more: BTreeMap<Name, Sums>,
+}
+
+impl From<Timeline> for Stored {
+    fn from(Timeline { doublings, slots, series: mut more }: Timeline) -> Self {
+        let first = FIRST_SERIES.map(|name| more.remove(name).unwrap_or_default());
+        let values =
+            |slot| first.each_ref().map(|sums| sums.get(&slot).copied().unwrap_or_default());
+        Self {
+            doublings,
+            slots: slots.into_iter().map(|slot| (slot, values(slot))).collect(),
+            more,
+        }
+    }
+}
+
+impl From<Stored> for Timeline {
+    fn from(Stored { doublings, slots, more: mut series }: Stored) -> Self {
+        for (place, name) in FIRST_SERIES.into_iter().enumerate() {
+            let sums = slots.iter().map(|(&slot, values)| (slot, values[place]));
+            series.insert(name.into(), sums.filter(|(_, (_, ms))| *ms > 0).collect());
+        }
+        series.retain(|_, sums| !sums.is_empty());
+        let (doublings, slots) = (doublings.min(MAX_DOUBLINGS), slots.into_keys().collect());
+        let mut timeline = Self { doublings, slots, series };
+        timeline.fit();
+        timeline
     }
 }

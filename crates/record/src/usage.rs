@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::units::{is_false, percent};
-use crate::{Fault, Reason, Series, Timeline};
+use crate::{Errors, Fault, Figure, Host, Pipes, Reason, Series, Throttle, Timeline};
 
 /// All that a node brings to the merge.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeUsage {
     pub node: Node,
-    /// From prolog to epilog, in epoch milliseconds. Unknown if the prolog wasn't seen.
+    /// The times of the prolog and the epilog, in epoch milliseconds. They are unknown if the
+    /// prolog wasn't seen.
     pub span_ms: Option<(i64, i64)>,
     /// Whether the node has any GPU, the job's or not.
     pub has_gpus: Option<bool>,
@@ -33,13 +33,14 @@ pub struct Activity {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Node {
     pub name: String,
     /// How many GPUs the job had here.
     pub gpus: Option<u64>,
-    /// The sum over those GPUs.
+    /// The busy time of those GPUs, added up.
     pub busy_ms: Option<u64>,
     /// How long a process held at least one of them.
     pub held_ms: Option<u64>,
@@ -56,6 +57,11 @@ pub struct Node {
 }
 
 impl Node {
+    /// The node's own figures that are known, with their values.
+    pub fn figures(&self) -> impl Iterator<Item = (&'static Figure, u64)> {
+        self.host.iter().flat_map(Host::known)
+    }
+
     /// The mean utilisation of the job's GPUs here while a process held one.
     pub fn usage_pct(&self) -> Option<u64> {
         let gpu_ms = self.held_ms?.saturating_mul(self.gpus?);
@@ -66,7 +72,8 @@ impl Node {
 
 /// A whole GPU or a MIG instance.
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Gpu {
     /// NVML's index; a MIG instance has its parent's. Hooks inside the job's cgroup count from 0.
@@ -103,12 +110,19 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// Of the job's time, or of the part of it that was measured.
+    /// The GPU's figures that are known, with their values.
+    pub fn figures(&self) -> impl Iterator<Item = (&'static Figure, u64)> {
+        let pipes = self.pipes.iter().flat_map(Pipes::known);
+        let throttle = self.throttle_ms.iter().flat_map(Throttle::known);
+        pipes.chain(throttle).chain(self.errors.iter().flat_map(Errors::known))
+    }
+
+    /// Gives the busy share of the job's time, or of the part of it that was measured.
     pub fn busy_pct(&self, job_ms: Option<u64>) -> Option<u64> {
         Some(percent(self.busy_ms?, self.measured_ms.or(job_ms)?.max(1))?.min(100))
     }
 
-    /// For how much of the job its longest cause of throttling lasted.
+    /// Gives the share of the job for which its longest cause of throttling lasted.
     pub fn throttled_pct(&self, job_ms: Option<u64>) -> Option<u64> {
         let by = self.throttle_ms.as_ref()?;
         Some(percent(by.thermal.max(by.power).max(by.board_limit)?, job_ms?)?.min(100))
@@ -120,9 +134,8 @@ impl Gpu {
 }
 
 /// Where busy time came from.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Method {
     /// The driver's record of each process.
@@ -137,55 +150,18 @@ pub enum Method {
     Other,
 }
 
-/// Time at lowered clocks, by cause.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Throttle {
-    pub power: Option<u64>,
-    pub thermal: Option<u64>,
-    pub sync_boost: Option<u64>,
-    pub board_limit: Option<u64>,
-}
-
-/// Means over the job, and traffic in both directions together.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Pipes {
-    pub sm_pct: Option<u64>,
-    pub occupancy_pct: Option<u64>,
-    pub tensor_pct: Option<u64>,
-    pub fp64_pct: Option<u64>,
-    pub fp32_pct: Option<u64>,
-    pub fp16_pct: Option<u64>,
-    /// The share of the memory's peak bandwidth.
-    pub dram_pct: Option<u64>,
-    /// The share of time in which memory was read or written. Given where `dram_pct` is unknown.
-    pub mem_busy_pct: Option<u64>,
-    pub pcie_mib: Option<u64>,
-    pub nvlink_mib: Option<u64>,
-}
-
-/// Errors that were new during the job.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Errors {
-    pub ecc_corrected: Option<u64>,
-    pub ecc_uncorrected: Option<u64>,
-    pub remapped_rows: Option<u64>,
-    pub pcie_replays: Option<u64>,
-    pub nvlink: Option<u64>,
-}
-
 /// GPUs reach each other over NVLink when both cluster and clique agree.
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Fabric {
     pub state: FabricState,
     pub cluster: Option<String>,
     pub clique: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum FabricState {
     NotStarted,
@@ -194,25 +170,4 @@ pub enum FabricState {
     Failed,
     #[serde(other)]
     Other,
-}
-
-/// The job's use of the node itself, from its cgroup.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Host {
-    pub cpu_ms: Option<u64>,
-    pub cores: Option<u64>,
-    pub peak_bytes: Option<u64>,
-    pub limit_bytes: Option<u64>,
-    /// The most that were seen at once.
-    pub threads: Option<u64>,
-    pub read_bytes: Option<u64>,
-    pub written_bytes: Option<u64>,
-    /// Only where the job had the node to itself.
-    pub net_rx_bytes: Option<u64>,
-    pub net_tx_bytes: Option<u64>,
-    /// No plugin told of the steps' ends, so what came after the last sample is missing.
-    #[serde(skip_serializing_if = "is_false")]
-    pub sampled: bool,
 }

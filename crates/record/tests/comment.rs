@@ -89,7 +89,7 @@ proptest! {
     }
 
     #[test]
-    fn a_damaged_record_is_refused_or_read_and_can_be_written_over(at in any::<prop::sample::Index>(), byte in 32..127_u8) {
+    fn a_damaged_record_can_be_written_over(at in any::<prop::sample::Index>(), byte in 32..127_u8) {
         let mut damaged = written("", 1).into_bytes();
         let at = at.index(damaged.len());
         damaged[at] = byte;

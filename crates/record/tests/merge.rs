@@ -83,16 +83,6 @@ fn a_plain_one_gpu_job_stays_under_2_kib() {
     assert!(record.to_json().len() <= 2048, "{} bytes", record.to_json().len());
 }
 
-#[test]
-fn the_schema_in_the_docs_is_that_of_the_types() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/record.schema.json");
-    let schema = serde_json::to_string_pretty(&schemars::schema_for!(Record)).unwrap() + "\n";
-    if std::env::var_os("UPDATE_SCHEMA").is_some() {
-        std::fs::write(path, &schema).unwrap();
-    }
-    assert!(std::fs::read_to_string(path).unwrap() == schema, "run this test with UPDATE_SCHEMA=1");
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
@@ -114,7 +104,7 @@ proptest! {
         let json = record.to_json();
         prop_assert!(json.len() <= MAX_RECORD_BYTES && !json.contains(['|', '\n']));
         prop_assert_eq!(&serde_json::from_str::<Record>(&json).unwrap(), &record);
-        let kept: usize = record.gpuacct.per_node.iter().map(|it| 1 + it.per_gpu.len()).sum();
+        let kept: usize = record.gpuacct.per_node.iter().map(|node| 1 + node.per_gpu.len()).sum();
         let all: usize = nodes.iter().map(|(gpus, _)| 1 + *gpus as usize).sum();
         prop_assert_eq!(record.gpuacct.truncated, kept < all);
     }

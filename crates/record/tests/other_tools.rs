@@ -120,7 +120,7 @@ fn any_other_comment_has_no_figures() {
 #[test]
 fn our_js1_has_every_node_of_a_job_whose_record_has_not() {
     let story =
-        Story::with(|it| it.gpus = (0..800).map(|node| vec![Some(node % 100); 4]).collect());
+        Story::with(|story| story.gpus = (0..800).map(|node| vec![Some(node % 100); 4]).collect());
     let comment = story.js1();
     assert!(
         comment.len() <= MAX_COMMENT_BYTES && read(&comment).unwrap().unwrap().gpuacct.truncated
@@ -140,7 +140,7 @@ fn our_js1_has_every_node_of_a_job_whose_record_has_not() {
 #[test]
 fn writing_js1_keeps_jobstats_own_figures_and_other_writers_keys() {
     let stories = [1, 0].map(|missing| {
-        Story::with(|it| (it.gpus, it.missing_nodes) = (vec![vec![Some(50)]; 2], missing))
+        Story::with(|story| (story.gpus, story.missing_nodes) = (vec![vec![Some(50)]; 2], missing))
     });
     let write = |comment: &str, story: &Story| {
         let js1: Js1 = story.tally().js1(&story.record()).unwrap();

@@ -9,7 +9,7 @@ use crate::format::{amount, or_unknown};
 
 const JOULES_PER_KWH: f64 = 3.6e6;
 
-/// Each is absent without its rate or its figure.
+/// What a job cost. Each amount is absent if its rate or its figure is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Cost {
     pub kwh: Option<f64>,
@@ -43,14 +43,15 @@ impl Cost {
         }
     }
 
-    /// The site's own costs, as far as they are known.
+    /// Adds up the site's own costs, as far as they are known.
     pub fn total(&self) -> Option<f64> {
         [self.electricity, self.cooling, self.hardware].into_iter().flatten().reduce(|a, b| a + b)
     }
 
-    /// Headings and cells for the rates that the site has set. Empty where none gives a figure.
+    /// Gives headings and cells for the rates that the site has set. There are none if no rate
+    /// gives a figure.
     pub fn cells(&self, rates: &Rates) -> Vec<(&'static str, String)> {
-        let money = |amount: Option<f64>| amount.map(|it| money(it, &rates.currency));
+        let money = |amount: Option<f64>| amount.map(|amount| money(amount, &rates.currency));
         let co2 = self.co2_grams.map(|grams| match grams {
             ..1000.0 => format!("{} g", amount(grams)),
             _ => format!("{} kg", amount(grams / 1000.0)),

@@ -14,7 +14,7 @@ pub fn time(epoch_secs: i64, zone: &TimeZone) -> Option<String> {
     Some(time.strftime("%Y-%m-%dT%H:%M:%S").to_string())
 }
 
-/// As Slurm writes it.
+/// Writes a duration as Slurm does.
 pub fn duration(secs: u64) -> String {
     let clock = format!("{:02}:{:02}:{:02}", secs / 3600 % 24, secs / 60 % 60, secs % 60);
     match secs / 86_400 {
@@ -23,7 +23,7 @@ pub fn duration(secs: u64) -> String {
     }
 }
 
-/// Rounded up, so that a small peak doesn't read as none.
+/// The size is rounded up, so that a small peak doesn't read as none.
 pub fn mebibytes(bytes: u64) -> String {
     format!("{} MiB", bytes.div_ceil(MIB))
 }
@@ -40,7 +40,7 @@ pub fn hours(secs: u64) -> String {
     figure(secs as f64 / 3600.0)
 }
 
-/// With two digits that count at least, so that a small figure doesn't read as 0.
+/// Writes at least two significant digits, so that a small figure doesn't read as 0.
 pub fn figure(value: f64) -> String {
     let decimals = match value {
         0.0 | 100.0.. => 0,
@@ -50,7 +50,7 @@ pub fn figure(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
-/// With two decimals, as for money. A small amount must not read as none.
+/// Writes two decimals, as for money. A small amount must not read as none.
 pub fn amount(amount: f64) -> String {
     if amount > 0.0 && amount < 0.005 { "<0.01".to_owned() } else { format!("{amount:.2}") }
 }

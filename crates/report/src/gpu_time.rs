@@ -3,19 +3,20 @@
 use gpuacct_record::units::percent;
 use gpuacct_record::{Reason, Run, Status};
 
-/// With one of these, time that looks idle may not have been.
+/// With one of these reasons, time that looks idle may have been busy.
 const MISSED_WORK: [Reason; 4] =
     [Reason::BufferOverflow, Reason::BufferCleared, Reason::ProcessMissed, Reason::ShortProcesses];
 
-/// In GPU-seconds. Time that wasn't measured is never counted as wasted.
+/// A job's GPU time, in GPU-seconds. Time that wasn't measured is never counted as wasted.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct GpuTime {
     pub allocated: Option<u64>,
     pub measured: Option<u64>,
-    /// While a process had the GPU open.
+    /// The time in which a process had the GPU open.
     pub held: Option<u64>,
     pub busy: Option<u64>,
-    /// Unknown on a shared GPU, whose idle time other jobs may have used, and where work was missed.
+    /// This is unknown where work was missed, and on a shared GPU, whose idle time other jobs may
+    /// have used.
     pub wasted: Option<u64>,
 }
 
@@ -28,7 +29,8 @@ impl GpuTime {
         let by_slurm = by_slurm.zip(run.elapsed_secs()).map(|(n, secs)| n.saturating_mul(secs));
         let measured = record.gpusecs.and(details.measuredsecs.or(details.allocsecs));
         let busy = record.gpusecs.map(|secs| secs.min(measured.unwrap_or(secs)));
-        let maybe_busy = busy.map(|it| it.saturating_add(details.unattributedsecs.unwrap_or(0)));
+        let maybe_busy =
+            busy.map(|secs| secs.saturating_add(details.unattributedsecs.unwrap_or(0)));
         let wasted = measured.zip(maybe_busy).map(|(all, busy)| all.saturating_sub(busy));
         let missed_work = MISSED_WORK.iter().any(|reason| details.reasons.contains_key(reason));
         Self {
@@ -42,7 +44,7 @@ impl GpuTime {
         }
     }
 
-    /// Of the measured time.
+    /// Gives the busy share of the measured time.
     pub fn busy_pct(&self) -> Option<u64> {
         percent(self.busy?, self.measured?)
     }

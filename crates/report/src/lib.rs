@@ -1,7 +1,9 @@
 //! From one job's record to what people read: verdict, findings, cost, report and metrics. No I/O.
 #![forbid(unsafe_code)]
 
+pub mod columns;
 mod cost;
+mod faults;
 mod findings;
 pub mod format;
 mod gpu_time;
@@ -9,19 +11,21 @@ pub mod metrics;
 pub mod mig;
 pub mod script;
 mod text;
+mod totals;
 mod verdict;
 
 pub use cost::Cost;
+pub use faults::{describe_fault, fault_label};
 pub use findings::{Finding, findings};
 pub use gpu_time::GpuTime;
 use gpuacct_config::Config;
 use gpuacct_record::{Booking, Job, Record, Run};
 pub use jiff::tz::TimeZone;
-pub use text::notes::{describe_fault, fault_label};
 pub use text::{Bar, FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, bars};
+pub use totals::{WordedTotal, worded_totals};
 pub use verdict::{Verdict, is_ground_for_advice};
 
-/// The report with the default settings, and none of Slurm's accounting.
+/// Writes the report with the default settings, and without Slurm's accounting.
 pub fn render(job: &Job, record: &Record, quotas: &[Quota], zone: &TimeZone) -> String {
     let run = Run::of_record(job.clone(), Booking::default(), record.clone());
     Report { run: &run, config: &Config::default(), zone }.text(quotas)

@@ -1,13 +1,18 @@
 //! Prometheus' text format. An unknown figure gives no series.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
-use gpuacct_record::Fault;
+use gpuacct_record::{Fault, Figure, figures};
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
 
 pub type Labels = Vec<(&'static str, String)>;
 
-/// Each name and its help. Those that start with `slurm_job` are TrailblazingTurtle's.
+/// The name and help of each series that is not one of the record's figures. The names that start
+/// with `slurm_job` are TrailblazingTurtle's.
 pub const SERIES: &[(&str, &str)] = &[
     ("slurm_job_utilization_gpu", "Per cent of the time with a kernel running."),
     ("slurm_job_utilization_gpu_memory", "Per cent of the time with memory read or written."),
@@ -23,8 +28,6 @@ pub const SERIES: &[(&str, &str)] = &[
     ("slurm_job_nvlink_gpu", "Bytes a second."),
     ("slurm_job_core_usage_total", "Nanoseconds of CPU time, spread evenly over the job's cores."),
     ("slurm_job_memory_usage", "Bytes of main memory now."),
-    ("slurm_job_memory_max", "Bytes of main memory at the peak."),
-    ("slurm_job_memory_limit", "Bytes of main memory allowed."),
     ("slurm_job_memory_rss", "Bytes of anonymous memory now."),
     ("slurm_job_process_count", "Processes."),
     ("slurm_job_threads_count", "Threads, by state."),
@@ -39,26 +42,52 @@ pub const SERIES: &[(&str, &str)] = &[
 ];
 
 #[derive(Default)]
-pub struct Metrics(BTreeMap<&'static str, String>);
+pub struct Metrics(BTreeMap<&'static str, Vec<(Labels, u64)>>);
 
 impl Metrics {
-    /// `name` is one of [`SERIES`].
+    /// `name` is one of [`SERIES`], or a figure's series.
     pub fn add(&mut self, name: &'static str, labels: &Labels, value: Option<u64>) {
-        let Some(value) = value else { return };
-        let label = |(name, value): &(&str, String)| {
-            let value = value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-            format!("{name}=\"{value}\"")
-        };
-        let labels: Vec<_> = labels.iter().map(label).collect();
-        let _ = writeln!(self.0.entry(name).or_default(), "{name}{{{}}} {value}", labels.join(","));
+        if let Some(value) = value {
+            self.0.entry(name).or_default().push((labels.clone(), value));
+        }
+    }
+
+    /// Adds those of the figures whose declaration names a series.
+    pub fn add_figures(
+        &mut self,
+        labels: &Labels,
+        values: impl Iterator<Item = (&'static Figure, u64)>,
+    ) {
+        for (name, value) in values.filter_map(|(figure, value)| Some((figure.series?, value))) {
+            self.add(name, labels, Some(value));
+        }
     }
 
     pub fn text(&self) -> String {
-        let family = |&(name, help): &(&str, &str)| {
-            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-            Some(format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{}", self.0.get(name)?))
-        };
-        SERIES.iter().filter_map(family).collect()
+        let of_figure =
+            |figure: &Figure| Some((figure.series?, figure.meaning().split(". ").next()?));
+        let mut registry = Registry::default();
+        for (name, help) in SERIES.iter().copied().chain(figures().iter().filter_map(of_figure)) {
+            let Some(samples) = self.0.get(name) else { continue };
+            // The library adds the full stop, and a counter's `_total`.
+            let help = help.trim_end_matches('.');
+            if let Some(name) = name.strip_suffix("_total") {
+                let family = Family::<Labels, Counter>::default();
+                for (labels, value) in samples {
+                    family.get_or_create(labels).inc_by(*value);
+                }
+                registry.register(name, help, family);
+            } else {
+                let family = Family::<Labels, Gauge>::default();
+                for (labels, value) in samples {
+                    family.get_or_create(labels).set((*value).try_into().unwrap_or(i64::MAX));
+                }
+                registry.register(name, help, family);
+            }
+        }
+        let mut text = String::new();
+        prometheus_text::encode(&mut text, &registry).expect("writing to a string can't fail");
+        text
     }
 }
 
@@ -68,7 +97,7 @@ pub const FAULT_LABELS: [&str; 4] = ["gpu", "kind", "blame", "xid"];
 pub type FaultKey = [String; 4];
 
 pub fn count_by_labels(faults: &[Fault]) -> BTreeMap<FaultKey, u64> {
-    let text = |number: Option<u64>| number.map(|it| it.to_string()).unwrap_or_default();
+    let text = |number: Option<u64>| number.map(|number| number.to_string()).unwrap_or_default();
     let mut counts = BTreeMap::<_, u64>::new();
     for fault in faults {
         let gpu = text(fault.gpu.map(u64::from));

@@ -10,7 +10,8 @@ use crate::gpu_time::shares_a_gpu;
 /// A profile's name rounds its memory up, so only its decimal gigabytes are counted on.
 const GIGABYTE: u64 = 1_000_000_000;
 const MIG_MODELS: [&str; 5] = ["A100", "A800", "H100", "H200", "B200"];
-/// By the GPU's memory in GiB: the gigabytes of 1g, the larger 1g, 2g and 3g.
+/// For each size of GPU memory in GiB, these are the gigabytes of the profiles 1g, the larger 1g,
+/// 2g and 3g.
 const SIZES: [(std::ops::Range<u64>, [u64; 4]); 5] = [
     (39..41, [5, 10, 10, 20]),
     (78..81, [10, 20, 20, 40]),
@@ -23,7 +24,7 @@ const SIZES: [(std::ops::Range<u64>, [u64; 4]); 5] = [
 pub struct Candidate {
     pub busy_pct: u64,
     pub peak_bytes: u64,
-    /// `None` where it needs the whole GPU.
+    /// This is `None` if the job needs the whole GPU.
     pub fits: Option<MigProfile>,
 }
 
@@ -40,7 +41,11 @@ pub fn candidate(run: &Run, advice: &Advice) -> Option<Candidate> {
     };
     let fits = profiles(gpu, advice)?.into_iter().filter(holds);
     // A larger 1g takes as much of the GPU's memory as a 2g.
-    Some(Candidate { busy_pct, peak_bytes, fits: fits.min_by_key(|it| (it.gigabytes, it.slices)) })
+    Some(Candidate {
+        busy_pct,
+        peak_bytes,
+        fits: fits.min_by_key(|profile| (profile.gigabytes, profile.slices)),
+    })
 }
 
 fn profiles(gpu: &Gpu, advice: &Advice) -> Option<Vec<MigProfile>> {

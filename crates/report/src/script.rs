@@ -23,7 +23,9 @@ pub fn scan(script: &str, site_patterns: &[Pattern], nodes: u32) -> ScriptLines 
     // A site's pattern may be about an option.
     let with_options = || lines().filter(|(_, line)| line.starts_with("#SBATCH")).chain(commands());
     let habits = HABITS.map(|(name, regex)| (name, matches(regex, commands())));
-    let own = site_patterns.iter().map(|it| (it.name.as_str(), matches(&it.regex, with_options())));
+    let own = site_patterns
+        .iter()
+        .map(|pattern| (pattern.name.as_str(), matches(&pattern.regex, with_options())));
     let found = habits.into_iter().chain(own).filter(|(_, lines)| !lines.is_empty());
     let mut found: ScriptLines = found.map(|(name, lines)| (name.to_owned(), lines)).collect();
     if nodes > 1 && matches(LAUNCHER, commands()).is_empty() {

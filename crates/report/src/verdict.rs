@@ -8,7 +8,8 @@ use jiff::tz::TimeZone;
 use crate::gpu_time::shares_a_gpu;
 use crate::{GpuTime, describe_fault, format};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Verdict {
     Efficient,
     Wasteful,
@@ -41,18 +42,12 @@ impl Verdict {
         }
     }
 
-    /// As in JSON and on the command line.
+    /// Names the verdict as JSON and the command line do.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Efficient => "efficient",
-            Self::Wasteful => "wasteful",
-            Self::HardwareFault => "hardware_fault",
-            Self::NotMeasurable => "not_measurable",
-            Self::NoGpu => "no_gpu",
-        }
+        self.into()
     }
 
-    /// One line. `self` is the verdict on `run`.
+    /// Gives the verdict as one line. `self` must be the verdict on `run`.
     pub fn sentence(self, run: &Run, zone: &TimeZone) -> String {
         let time = GpuTime::of(run);
         let of_all = |part: Option<u64>| {
@@ -75,7 +70,7 @@ impl Verdict {
 }
 
 fn hardware_failure(details: &Details) -> Option<&Fault> {
-    details.faults.iter().filter(|it| it.is_hardware_failure()).min_by_key(|fault| fault.time)
+    details.faults.iter().filter(|fault| fault.is_hardware_failure()).min_by_key(|fault| fault.time)
 }
 
 /// Whether the figures are good enough to tell a user what to change.
@@ -91,13 +86,19 @@ pub fn is_whole_if_samples_count(details: &Details) -> bool {
 
 fn why_not_measurable(run: &Run) -> &'static str {
     let mut reasons = run.record.gpuacct.reasons.keys();
-    match (run.source, reasons.find(|it| it.makes_incomplete() && !it.is_about_sampling())) {
+    match (
+        run.source,
+        reasons.find(|reason| reason.makes_incomplete() && !reason.is_about_sampling()),
+    ) {
         (Source::None, _) if !run.has_started() => "the job has not run",
         (Source::None, _) if run.is_in_state("RUNNING") || run.is_in_state("SUSPENDED") => {
             "the job is still running, and its record comes at its end"
         }
         (Source::None, _) => "the job has no record",
         (Source::Foreign, _) => "the job's AdminComment holds no GPU figures",
+        (Source::Unreadable, _) if run.record.gpuacct.is_of_later_format() => {
+            "a later gpuacct wrote the job's record; upgrade to read it"
+        }
         (Source::Unreadable, _) => "the job's record is damaged or cut short",
         (_, Some(reason)) => reason.explanation(),
         _ if shares_a_gpu(run) => "its GPU was shared, so the idle time is not the job's own",

@@ -6,7 +6,7 @@ use gpuacct_record::Reason;
 use gpuacct_report::{Cost, GpuTime, MAX_COLUMNS, Verdict, findings, script};
 
 fn names(story: &Story, advice: &Advice) -> Vec<String> {
-    findings(&story.run(), advice).into_iter().map(|it| it.name).collect()
+    findings(&story.run(), advice).into_iter().map(|finding| finding.name).collect()
 }
 
 fn advice(toml: &str) -> Advice {
@@ -30,129 +30,143 @@ const CASES: &[Case] = &[
     (
         "unused_gpu",
         "#SBATCH --gres=gpu:1",
-        |it, n| it.gpus = vec![vec![Some(90), (n > 0).then_some(90)]],
+        |story, n| story.gpus = vec![vec![Some(90), (n > 0).then_some(90)]],
         0,
         1,
     ),
-    ("unused_gpu", "#SBATCH --gres=none", |it, n| it.gpus = vec![vec![(n > 0).then_some(n)]], 0, 1),
+    (
+        "unused_gpu",
+        "#SBATCH --gres=none",
+        |story, n| story.gpus = vec![vec![(n > 0).then_some(n)]],
+        0,
+        1,
+    ),
     (
         "unused_gpu",
         "#SBATCH --nodes=1 --gres=gpu:4",
-        |it, n| it.gpus = vec![vec![Some(90); 4], vec![(n > 0).then_some(90); 4]],
+        |story, n| story.gpus = vec![vec![Some(90); 4], vec![(n > 0).then_some(90); 4]],
         0,
         1,
     ),
     (
         "low_gpu_use",
         "srun nsys profile --stats=true PROGRAM",
-        |it, n| it.gpus = vec![vec![Some(n)]],
+        |story, n| story.gpus = vec![vec![Some(n)]],
         24,
         25,
     ),
-    ("low_gpu_use", "#SBATCH --gres=gpu:2", |it, n| it.gpus = vec![vec![Some(n); 4]], 24, 25),
+    ("low_gpu_use", "#SBATCH --gres=gpu:2", |story, n| story.gpus = vec![vec![Some(n); 4]], 24, 25),
     (
         "mig_fits",
         "#SBATCH --gres=gpu:1g.10gb:1",
-        |it, n| (it.gpus, it.gpu_mib) = (vec![vec![Some(n)]], 9536),
+        |story, n| (story.gpus, story.gpu_mib) = (vec![vec![Some(n)]], 9536),
         14,
         15,
     ),
     (
         "mig_fits",
         "#SBATCH --gres=gpu:1g.20gb:1",
-        |it, n| (it.gpus, it.gpu_mib) = (vec![vec![Some(14)]], n),
+        |story, n| (story.gpus, story.gpu_mib) = (vec![vec![Some(14)]], n),
         9537,
         38_147,
     ),
     (
         "mig_fits",
         "#SBATCH --gres=gpu:3g.40gb:1",
-        |it, n| (it.gpus, it.gpu_mib) = (vec![vec![Some(14)]], n),
+        |story, n| (story.gpus, story.gpu_mib) = (vec![vec![Some(14)]], n),
         38_146,
         38_147,
     ),
     (
         "slow_start",
         "sbatch --dependency=afterok:$(sbatch --parsable prepare.sh) job.sh",
-        |it, n| it.idle_start_secs = n,
+        |story, n| story.idle_start_secs = n,
         2000,
         1900,
     ),
     (
         "idle_tail",
         "sbatch --dependency=afterok:$SLURM_JOB_ID finish.sh",
-        |it, n| it.idle_tail_secs = n,
+        |story, n| story.idle_tail_secs = n,
         2000,
         1900,
     ),
     (
         "straggler",
         "#SBATCH --exclude=n2",
-        |it, n| it.gpus = vec![vec![Some(90); 4], vec![Some(90), Some(n), Some(90), Some(90)]],
+        |story, n| {
+            story.gpus = vec![vec![Some(90); 4], vec![Some(90), Some(n), Some(90), Some(90)]]
+        },
         65,
         66,
     ),
     (
         "starved_gpu",
         "#SBATCH --cpus-per-gpu=16",
-        |it, n| (it.gpus, it.cpu_pct) = (vec![vec![Some(30)]], n),
+        |story, n| (story.gpus, story.cpu_pct) = (vec![vec![Some(30)]], n),
         90,
         89,
     ),
     (
         "starved_gpu",
         "#SBATCH --cpus-per-gpu=16",
-        |it, n| (it.gpus, it.cpu_pct) = (vec![vec![Some(n)]], 99),
+        |story, n| (story.gpus, story.cpu_pct) = (vec![vec![Some(n)]], 99),
         49,
         50,
     ),
-    ("throttled", "#SBATCH --exclude=n1", |it, n| it.hot_secs = n, 2000, 1900),
-    ("gpu_memory_full", "#SBATCH --gres=gpu:2", |it, n| it.gpu_mib = 81_920 * n / 100, 95, 94),
+    ("throttled", "#SBATCH --exclude=n1", |story, n| story.hot_secs = n, 2000, 1900),
+    (
+        "gpu_memory_full",
+        "#SBATCH --gres=gpu:2",
+        |story, n| story.gpu_mib = 81_920 * n / 100,
+        95,
+        94,
+    ),
     (
         "spread_thin",
         "#SBATCH --nodes=1 --gres=gpu:4",
-        |it, n| (it.gpus, it.node_gpus) = (vec![vec![Some(90); 2]; 2], n),
+        |story, n| (story.gpus, story.node_gpus) = (vec![vec![Some(90); 2]; 2], n),
         4,
         3,
     ),
-    ("many_cores", "#SBATCH --cpus-per-gpu=11", |it, n| it.cores = n, 13, 12),
-    ("idle_cpu", "#SBATCH --cpus-per-gpu=5", |it, n| it.cpu_pct = n, 49, 50),
+    ("many_cores", "#SBATCH --cpus-per-gpu=11", |story, n| story.cores = n, 13, 12),
+    ("idle_cpu", "#SBATCH --cpus-per-gpu=5", |story, n| story.cpu_pct = n, 49, 50),
     (
         "serial",
         "#SBATCH --nodes=1 --ntasks=1 --cpus-per-task=1",
-        |it, n| (it.gpus, it.cores, it.cpu_pct) = (vec![vec![]], 10, n),
+        |story, n| (story.gpus, story.cores, story.cpu_pct) = (vec![vec![]], 10, n),
         11,
         12,
     ),
-    ("memory_over_asked", "#SBATCH --mem=11G", |it, n| it.peak_mib = n << 10, 9, 10),
+    ("memory_over_asked", "#SBATCH --mem=11G", |story, n| story.peak_mib = n << 10, 9, 10),
     (
         "out_of_memory",
         "#SBATCH --mem=150G",
-        |it, n| it.state = ["OUT_OF_MEMORY", "FAILED"][n as usize],
+        |story, n| story.state = ["OUT_OF_MEMORY", "FAILED"][n as usize],
         0,
         1,
     ),
-    ("time_over_asked", "#SBATCH --time=03:20:00", |it, n| it.limit_secs = n, 16_980, 16_680),
+    ("time_over_asked", "#SBATCH --time=03:20:00", |story, n| story.limit_secs = n, 16_980, 16_680),
     (
         "time_over_asked",
         "#SBATCH --time=03:20:00",
-        |it, n| (it.limit_secs, it.state) = (99_000, ["COMPLETED", "FAILED"][n as usize]),
+        |story, n| (story.limit_secs, story.state) = (99_000, ["COMPLETED", "FAILED"][n as usize]),
         0,
         1,
     ),
     (
         "time_limit_reached",
         "#SBATCH --time=05:00:00",
-        |it, n| it.state = ["TIMEOUT", "CANCELLED"][n as usize],
+        |story, n| story.state = ["TIMEOUT", "CANCELLED"][n as usize],
         0,
         1,
     ),
     (
         "sleep",
         "#SBATCH --begin=now+1hour",
-        |it, n| {
+        |story, n| {
             with_script(
-                it,
+                story,
                 ["make && sleep 600", "./train --sleep 6 # sleep 5\n# sleep 1\nsleep 0.1"]
                     [n as usize],
             )
@@ -163,9 +177,9 @@ const CASES: &[Case] = &[
     (
         "sleep",
         "#SBATCH --begin=now+1hour",
-        |it, n| {
-            it.gpus = vec![vec![Some(n)]];
-            with_script(it, "sleep 5");
+        |story, n| {
+            story.gpus = vec![vec![Some(n)]];
+            with_script(story, "sleep 5");
         },
         94,
         95,
@@ -173,9 +187,9 @@ const CASES: &[Case] = &[
     (
         "sleep",
         "#SBATCH --begin=now+1hour",
-        |it, n| {
-            (it.gpus, it.cpu_pct) = (vec![vec![]], n);
-            with_script(it, "sleep 5");
+        |story, n| {
+            (story.gpus, story.cpu_pct) = (vec![vec![]], n);
+            with_script(story, "sleep 5");
         },
         94,
         95,
@@ -183,9 +197,9 @@ const CASES: &[Case] = &[
     (
         "no_srun",
         "srun PROGRAM",
-        |it, n| {
-            (it.gpus, it.cpu_pct) = (vec![vec![Some(90); 4], vec![None; 4]], 1);
-            with_script(it, ["./train # srun", "srun ./train"][n as usize]);
+        |story, n| {
+            (story.gpus, story.cpu_pct) = (vec![vec![Some(90); 4], vec![None; 4]], 1);
+            with_script(story, ["./train # srun", "srun ./train"][n as usize]);
         },
         0,
         1,
@@ -193,9 +207,10 @@ const CASES: &[Case] = &[
     (
         "no_srun",
         "srun PROGRAM",
-        |it, n| {
-            (it.gpus, it.cpu_pct) = (vec![vec![Some(90); 4], vec![(n > 0).then_some(90); 4]], 1);
-            with_script(it, "./launch.sh");
+        |story, n| {
+            (story.gpus, story.cpu_pct) =
+                (vec![vec![Some(90); 4], vec![(n > 0).then_some(90); 4]], 1);
+            with_script(story, "./launch.sh");
         },
         0,
         1,
@@ -203,9 +218,9 @@ const CASES: &[Case] = &[
     (
         "cpu_gromacs",
         "gmx mdrun -nb gpu",
-        |it, n| {
-            it.gpus = vec![vec![(n > 0).then_some(90)]];
-            with_script(it, "srun gmx_mpi mdrun -s in.tpr");
+        |story, n| {
+            story.gpus = vec![vec![(n > 0).then_some(90)]];
+            with_script(story, "srun gmx_mpi mdrun -s in.tpr");
         },
         0,
         1,
@@ -213,10 +228,10 @@ const CASES: &[Case] = &[
     (
         "cpu_amber",
         "pmemd.cuda",
-        |it, n| {
-            it.gpus = vec![vec![None]];
+        |story, n| {
+            story.gpus = vec![vec![None]];
             with_script(
-                it,
+                story,
                 ["$AMBERHOME/bin/pmemd.MPI -O", "$AMBERHOME/bin/pmemd.cuda -O"][n as usize],
             );
         },
@@ -237,11 +252,12 @@ fn each_has_a_trigger_and_a_near_miss_and_can_be_turned_off() {
     }
     let mut printed = String::new();
     for &(name, fix, make, trigger, miss) in CASES {
-        let [trigger, miss] = [trigger, miss].map(|figure| Story::with(|it| make(it, figure)));
+        let [trigger, miss] =
+            [trigger, miss].map(|figure| Story::with(|story| make(story, figure)));
         let found = findings(&trigger.run(), &Advice::default());
         let finding = found
             .iter()
-            .find(|it| it.name == name)
+            .find(|finding| finding.name == name)
             .unwrap_or_else(|| panic!("no {name} in {found:?}"));
         assert_eq!(finding.fix.as_ref().unwrap().split("  # ").next(), Some(fix), "{name}");
         assert!(
@@ -263,9 +279,9 @@ fn each_has_a_trigger_and_a_near_miss_and_can_be_turned_off() {
 
 #[test]
 fn the_three_costliest_come_in_order() {
-    let story = Story::with(|it| {
-        it.gpus = vec![vec![Some(90), Some(90), None, None]];
-        (it.idle_start_secs, it.idle_tail_secs, it.peak_mib, it.limit_secs) =
+    let story = Story::with(|story| {
+        story.gpus = vec![vec![Some(90), Some(90), None, None]];
+        (story.idle_start_secs, story.idle_tail_secs, story.peak_mib, story.limit_secs) =
             (2000, 3000, 100, 99_000);
     });
     assert_eq!(names(&story, &Advice::default()), ["unused_gpu", "idle_tail", "slow_start"]);
@@ -276,35 +292,39 @@ fn the_three_costliest_come_in_order() {
 #[test]
 fn short_incomplete_and_faulted_jobs_get_none_and_their_waste_still_counts() {
     let idle = |change: fn(&mut Story)| {
-        let mut story = Story::with(|it| it.gpus = vec![vec![Some(5); 4]; 2]);
+        let mut story = Story::with(|story| story.gpus = vec![vec![Some(5); 4]; 2]);
         change(&mut story);
         let run = story.run();
         let advice = Advice::default();
         (!findings(&run, &advice).is_empty(), Verdict::of(&run, &advice), GpuTime::of(&run).wasted)
     };
-    assert_eq!(idle(|it| it.secs = 300), (true, Verdict::Wasteful, Some(2280)));
-    assert_eq!(idle(|it| it.secs = 299), (false, Verdict::Wasteful, Some(2272)));
-    assert_eq!(idle(|it| it.missing_nodes = 1), (false, Verdict::NotMeasurable, Some(38_000)));
+    assert_eq!(idle(|story| story.secs = 300), (true, Verdict::Wasteful, Some(2280)));
+    assert_eq!(idle(|story| story.secs = 299), (false, Verdict::Wasteful, Some(2272)));
     assert_eq!(
-        idle(|it| it.reasons = vec![Reason::BufferOverflow]),
+        idle(|story| story.missing_nodes = 1),
+        (false, Verdict::NotMeasurable, Some(38_000))
+    );
+    assert_eq!(
+        idle(|story| story.reasons = vec![Reason::BufferOverflow]),
         (false, Verdict::NotMeasurable, None)
     );
     assert_eq!(
-        idle(|it| it.reasons = vec![Reason::AccountingOff]),
+        idle(|story| story.reasons = vec![Reason::AccountingOff]),
         (false, Verdict::Wasteful, Some(76_000))
     );
-    assert_eq!(idle(|it| it.xids = vec![79]), (false, Verdict::HardwareFault, Some(76_000)));
-    assert_eq!(idle(|it| it.xids = vec![13]), (true, Verdict::Wasteful, Some(76_000)));
+    assert_eq!(idle(|story| story.xids = vec![79]), (false, Verdict::HardwareFault, Some(76_000)));
+    assert_eq!(idle(|story| story.xids = vec![13]), (true, Verdict::Wasteful, Some(76_000)));
 
-    let sampled =
-        Story::with(|it| (it.gpus, it.reasons) = (vec![vec![None]], vec![Reason::AccountingOff]));
+    let sampled = Story::with(|story| {
+        (story.gpus, story.reasons) = (vec![vec![None]], vec![Reason::AccountingOff])
+    });
     assert_eq!(names(&sampled, &advice("advice.trust_samples = true")), ["unused_gpu"]);
 }
 
 #[test]
 fn the_verdict_turns_at_the_sites_threshold_and_at_one_unused_gpu() {
     let verdict = |gpus: &[Option<u64>], toml| {
-        Verdict::of(&Story::with(|it| it.gpus = vec![gpus.to_vec()]).run(), &advice(toml))
+        Verdict::of(&Story::with(|story| story.gpus = vec![gpus.to_vec()]).run(), &advice(toml))
     };
     assert_eq!(verdict(&[Some(50)], ""), Verdict::Efficient);
     assert_eq!(verdict(&[Some(49)], ""), Verdict::Wasteful);
@@ -315,7 +335,8 @@ fn the_verdict_turns_at_the_sites_threshold_and_at_one_unused_gpu() {
 
 #[test]
 fn idle_time_on_a_shared_gpu_is_nobodys_waste() {
-    let mut run = Story::with(|it| (it.gpus, it.gpu_mib) = (vec![vec![Some(5)]], 100)).run();
+    let mut run =
+        Story::with(|story| (story.gpus, story.gpu_mib) = (vec![vec![Some(5)]], 100)).run();
     run.record.gpuacct.per_node[0].per_gpu[0].shared = true;
     assert_eq!(Verdict::of(&run, &Advice::default()), Verdict::NotMeasurable);
     assert_eq!((GpuTime::of(&run).wasted, findings(&run, &Advice::default())), (None, vec![]));
@@ -328,13 +349,13 @@ fn a_site_sets_thresholds_profiles_links_and_patterns() {
          links = { mig_fits = 'https://example.org/mig', home = 'https://example.org/io' }\n\
          [[advice.patterns]]\nname = 'home'\nregex = '/home/'\ntext = 'Home is slow.'\nfix = 'cd $SCRATCH'",
     );
-    let story = Story::with(|it| {
-        (it.gpus, it.gpu_mib) = (vec![vec![Some(20)]], 20_000);
+    let story = Story::with(|story| {
+        (story.gpus, story.gpu_mib) = (vec![vec![Some(20)]], 20_000);
         let text = "#!/bin/sh\n#SBATCH -o /home/a/out\n# not /home/ here\ncd /home/a\r\n";
-        it.script = script::scan(text, &advice.patterns, 1);
+        story.script = script::scan(text, &advice.patterns, 1);
     });
     let lines: Vec<_> =
-        findings(&story.run(), &advice).iter().flat_map(|it| it.lines("")).collect();
+        findings(&story.run(), &advice).iter().flat_map(|finding| finding.lines("")).collect();
     assert_eq!(
         lines,
         [
@@ -351,7 +372,8 @@ fn a_site_sets_thresholds_profiles_links_and_patterns() {
 #[test]
 fn advice_on_cores_is_not_given_for_a_number_of_gpus_that_is_to_change() {
     for gpus in [vec![Some(90), None], vec![Some(20); 2]] {
-        let story = Story::with(|it| (it.gpus, it.cores, it.cpu_pct) = (vec![gpus], 32, 40));
+        let story =
+            Story::with(|story| (story.gpus, story.cores, story.cpu_pct) = (vec![gpus], 32, 40));
         assert_eq!(names(&story, &Advice::default()).len(), 1);
     }
 }
@@ -359,9 +381,11 @@ fn advice_on_cores_is_not_given_for_a_number_of_gpus_that_is_to_change() {
 #[test]
 fn memory_advice_is_for_the_fullest_node_even_one_that_the_record_dropped() {
     let mut run =
-        Story::with(|it| (it.gpus, it.peak_mib) = (vec![vec![Some(90); 4]; 100], 1000)).run();
-    let fix =
-        |run: &gpuacct_record::Run| findings(run, &Advice::default()).pop().and_then(|it| it.fix);
+        Story::with(|story| (story.gpus, story.peak_mib) = (vec![vec![Some(90); 4]; 100], 1000))
+            .run();
+    let fix = |run: &gpuacct_record::Run| {
+        findings(run, &Advice::default()).pop().and_then(|finding| finding.fix)
+    };
     assert!(fix(&run).unwrap().starts_with("#SBATCH --mem=1200M"));
     run.record.gpuacct.hostmem_max = Some(50 << 30);
     assert!(fix(&run).unwrap().starts_with("#SBATCH --mem=60G"));
@@ -371,8 +395,8 @@ fn memory_advice_is_for_the_fullest_node_even_one_that_the_record_dropped() {
 
 #[test]
 fn a_gpu_without_mig_gets_no_profile() {
-    let story = Story::with(|it| {
-        (it.gpus, it.gpu_mib, it.model) = (vec![vec![Some(5)]], 100, "NVIDIA L40S")
+    let story = Story::with(|story| {
+        (story.gpus, story.gpu_mib, story.model) = (vec![vec![Some(5)]], 100, "NVIDIA L40S")
     });
     assert_eq!(names(&story, &Advice::default()), ["low_gpu_use"]);
 }
@@ -382,10 +406,10 @@ fn costs_follow_the_sites_rates_and_there_are_none_without() {
     let toml = "[cost]\ncurrency = 'CAD'\nelectricity_per_kwh = 0.04158\ncooling_pct = 25\nco2_grams_per_kwh = 0.5\n\
                 hardware_per_gpu_hour = 0.6\ncloud_per_gpu_hour = { h100 = 6, 'H100 80GB' = 9, other = 1 }";
     let rates = Config::parse(toml).unwrap().0.rates;
-    let mut run = Story::with(|it| it.secs = 7200).run();
+    let mut run = Story::with(|story| story.secs = 7200).run();
     run.record.prefer_slurm_energy(62_280_000);
     let cells = |run: &gpuacct_record::Run| {
-        Cost::of(run, &rates).cells(&rates).into_iter().map(|it| it.1).collect::<Vec<_>>()
+        Cost::of(run, &rates).cells(&rates).into_iter().map(|cell| cell.1).collect::<Vec<_>>()
     };
     assert_eq!(
         cells(&run),

@@ -67,45 +67,51 @@ fn told(story: &Story, toml: &str, text: fn(&Report) -> String) -> String {
 
 #[test]
 fn an_efficient_job() {
-    insta::assert_snapshot!(told(&Story::default(), RATES, |it| it.text(&[])));
+    insta::assert_snapshot!(told(&Story::default(), RATES, |report| report.text(&[])));
 }
 
 #[test]
 fn a_wasteful_job_in_full() {
-    let story = Story::with(|it| {
-        (it.gpus, it.idle_start_secs, it.peak_mib) = (vec![vec![Some(60), None]], 3000, 2000);
+    let story = Story::with(|story| {
+        (story.gpus, story.idle_start_secs, story.peak_mib) =
+            (vec![vec![Some(60), None]], 3000, 2000);
     });
-    insta::assert_snapshot!(told(&story, "", |it| it.full_text()));
+    insta::assert_snapshot!(told(&story, "", |report| report.full_text()));
 }
 
 #[test]
 fn a_job_hit_by_a_hardware_fault() {
-    let story = Story::with(|it| {
-        (it.gpus, it.xids, it.idle_tail_secs, it.state) =
+    let story = Story::with(|story| {
+        (story.gpus, story.xids, story.idle_tail_secs, story.state) =
             (vec![vec![Some(90); 4]; 2], vec![79], 2500, "FAILED");
     });
-    insta::assert_snapshot!(told(&story, "", |it| it.text(&[])));
+    insta::assert_snapshot!(told(&story, "", |report| report.text(&[])));
 }
 
 #[test]
 fn a_job_with_no_gpu() {
-    insta::assert_snapshot!(
-        told(&Story::with(|it| it.gpus = vec![vec![]]), RATES, |it| it.text(&[]))
-    );
+    insta::assert_snapshot!(told(
+        &Story::with(|story| story.gpus = vec![vec![]]),
+        RATES,
+        |report| report.text(&[])
+    ));
 }
 
 #[test]
 fn with_all_that_a_site_can_add_the_advice_and_the_worst_nodes_still_fit() {
-    let story = Story::with(|it| {
-        (it.gpus, it.idle_start_secs, it.idle_tail_secs) =
+    let story = Story::with(|story| {
+        (story.gpus, story.idle_start_secs, story.idle_tail_secs) =
             (vec![vec![Some(20); 4]; 100], 3000, 3000);
-        (it.xids, it.reasons) =
+        (story.xids, story.reasons) =
             (vec![13, 31, 43, 45], vec![Reason::ClockStep, Reason::Interrupted]);
     });
     let links = ["slow_start", "idle_tail", "low_gpu_use"]
-        .map(|it| format!("{it} = 'https://example.org'\n"));
-    let text = told(&story, &format!("{RATES}[advice.links]\n{}", links.concat()), |it| {
-        it.text(&vec![Quota { file_system: "/scratch".into(), usage: Err("no answer".into()) }; 6])
+        .map(|finding| format!("{finding} = 'https://example.org'\n"));
+    let text = told(&story, &format!("{RATES}[advice.links]\n{}", links.concat()), |report| {
+        report.text(&vec![
+            Quota { file_system: "/scratch".into(), usage: Err("no answer".into()) };
+            6
+        ])
     });
     assert!(text.lines().count() <= MAX_LINES, "{text}");
     assert!(

@@ -1,10 +1,5 @@
 // One job's page. `crates/review/src/pages/job.rs` makes its data.
 
-const PIPES = [
-  ["sm_pct", "SMs active"], ["occupancy_pct", "Occupancy"], ["tensor_pct", "Tensor cores"], ["fp64_pct", "FP64"],
-  ["fp32_pct", "FP32"], ["fp16_pct", "FP16"], ["dram_pct", "Memory bandwidth"],
-];
-
 function showJobs(jobs) {
   document.title = `Job ${jobs[0].id}`;
   document.body.append(hatchPattern(), html("main", {}, jobs.map(jobSections)));
@@ -21,9 +16,10 @@ function jobSections(job) {
     html("div", { class: "tiles" }, job.bars.map((bar) => tile(bar.name, percent(bar.pct), meter(bar.pct), html("p", { class: "soft" }, bar.of)))),
     job.notes.length > 0 && card("Notes", null, html("ul", {}, job.notes.map((note) => html("li", {}, note)))),
     hasGpus && job.start != null && job.end > job.start && timeCharts(job, gpus),
-    html("div", { class: "row" }, hasGpus && pipesCard(job, gpus), costCard(job)),
+    html("div", { class: "row" }, hasGpus && pipesCard(job.totals), costCard(job)),
     nodes.length > 0 && card("Nodes", keptNote(job, nodes.length, job.nodeCount, "nodes"), nodeTable(nodes)),
     gpus.length > 0 && card("GPUs", keptNote(job, gpus.length, job.gpuCount, "GPUs"), gpuTable(gpus)),
+    figuresCard(job.totals),
   ];
 }
 
@@ -68,40 +64,56 @@ function timeCharts(job, gpus) {
   ];
 }
 
-function pipesCard(job, gpus) {
-  const row = ([key, name]) => {
-    const values = gpus.map((gpu) => gpu.pipes?.[key]).filter((value) => value != null);
-    const mean = values.length > 0 ? Math.round(values.reduce((a, b) => a + b) / values.length) : null;
-    return [name, meter(mean), percent(mean)];
-  };
-  const which = gpus.length > 0 && gpus.length < job.gpuCount ? `the ${gpus.length} GPUs that the record has` : "the job";
-  return card("Pipes", `Means over ${which}. GPUs before Hopper don't tell.`, ranking(PIPES.map(row)));
+/**
+ * @typedef {{label: string, text: string, pct: ?number, basis: string}} Total
+ */
+
+/**
+ * @param {Total[]} totals
+ * @returns {HTMLElement}
+ */
+function pipesCard(totals) {
+  const pipes = totals.filter((total) => total.pct != null);
+  const bases = [...new Set(pipes.map((pipe) => pipe.basis))];
+  const rows = pipes.map((pipe) => [pipe.label, meter(pipe.pct), pipe.text]);
+  const from = bases.length > 0 ? `From: ${bases.join("; ")}. ` : "";
+  return card("Pipes", `${from}GPUs before Hopper tell little of this.`, rows.length > 0 ? ranking(rows) : html("p", {}, unknown()));
+}
+
+/**
+ * @param {Total[]} totals
+ * @returns {HTMLElement | false}
+ */
+function figuresCard(totals) {
+  const others = totals.filter((total) => total.pct == null);
+  const columns = [["Figure", (total) => total.label], ["For the job", (total) => total.text, true], ["From", (total) => total.basis]];
+  return others.length > 0 && card("More figures", "A figure that is unknown is left out.", table(columns, others));
 }
 
 function costCard(job) {
   const cells = job.cost.length > 0 ? job.cost : [["Energy used", energy(job.kwh && job.kwh * 3.6e6)]];
   const hint = job.cost.length > 0 ? "At the site's rates" : "None of the site's rates applies";
-  return card("Cost", hint, table([["What", (it) => it[0]], ["Amount", (it) => it[1], true]], cells));
+  return card("Cost", hint, table([["What", ([what]) => what], ["Amount", ([, amount]) => amount, true]], cells));
 }
 
 const nodeTable = (nodes) => table([
-  ["Node", (it) => it.name],
-  ["GPUs", (it) => figure(it.gpuCount), true],
-  ["Usage while open", (it) => (it.gpuCount === 0 ? "" : percent(it.usage)), true],
-  ["GPU memory", (it) => (it.gpuCount === 0 ? "" : size(it.peak)), true],
-  ["CPU", (it) => percent(it.cpu), true],
-  ["Main memory", (it) => size(it.memory), true],
-  ["Programs", (it) => it.programs.join(", ")],
+  ["Node", (node) => node.name],
+  ["GPUs", (node) => figure(node.gpuCount), true],
+  ["Usage while open", (node) => (node.gpuCount === 0 ? "" : percent(node.usage)), true],
+  ["GPU memory", (node) => (node.gpuCount === 0 ? "" : size(node.peak)), true],
+  ["CPU", (node) => percent(node.cpu), true],
+  ["Main memory", (node) => size(node.memory), true],
+  ["Programs", (node) => node.programs.join(", ")],
 ], nodes);
 
 const gpuTable = (gpus) => table([
-  ["Node", (it) => it.node],
-  ["GPU", (it) => String(it.index), true],
-  ["Model", (it) => it.model ?? unknown()],
-  ["Busy", (it) => percent(it.busy), true],
-  ["Peak memory", (it) => size(it.peak), true],
-  ["Of", (it) => size(it.total), true],
-  ["Tensor", (it) => percent(it.pipes?.tensor_pct), true],
-  ["Throttled", (it) => percent(it.throttled), true],
-  ["Energy", (it) => energy(it.joules), true],
+  ["Node", (gpu) => gpu.node],
+  ["GPU", (gpu) => String(gpu.index), true],
+  ["Model", (gpu) => gpu.model ?? unknown()],
+  ["Busy", (gpu) => percent(gpu.busy), true],
+  ["Peak memory", (gpu) => size(gpu.peak), true],
+  ["Of", (gpu) => size(gpu.total), true],
+  ["Tensor", (gpu) => percent(gpu.pipes?.tensor_pct), true],
+  ["Throttled", (gpu) => percent(gpu.throttled), true],
+  ["Energy", (gpu) => energy(gpu.joules), true],
 ], gpus);

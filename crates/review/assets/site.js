@@ -78,20 +78,20 @@ function dayChart(days) {
 }
 
 function migCard(rows) {
-  const columns = [["Would fit", (it) => it.name], ["Jobs", (it) => figure(it.jobs), true], ["GPU-hours", (it) => figure(it.allocated_gpu_hours), true]];
+  const columns = [["Would fit", (row) => row.name], ["Jobs", (row) => figure(row.jobs), true], ["GPU-hours", (row) => figure(row.allocated_gpu_hours), true]];
   return card("MIG candidates", "One-GPU jobs, by the smallest profile that would have held them",
     rows.length > 0 ? table(columns, rows) : html("p", {}, "No job had one whole GPU of a model with MIG."));
 }
 
 function faultsCard({ faults, faultNotes, zone }) {
   const columns = [
-    ["Node", (it) => it.node],
-    ["GPU", (it) => String(it.gpu ?? ""), true],
-    ["Fault", (it) => (it.xid == null ? spaced(it.kind) : `Xid ${it.xid}`)],
-    ["Harm", (it) => (it.blame === "hardware" ? html("span", { class: "badge hardware_fault" }, "failure") : it.blame)],
-    ["Count", (it) => figure(it.count), true],
-    ["Last", (it) => dateTime(it.last, zone)],
-    ["Jobs hit", (it) => it.jobs.join(", ")],
+    ["Node", (fault) => fault.node],
+    ["GPU", (fault) => String(fault.gpu ?? ""), true],
+    ["Fault", (fault) => (fault.xid == null ? spaced(fault.kind) : `Xid ${fault.xid}`)],
+    ["Harm", (fault) => (fault.blame === "hardware" ? html("span", { class: "badge hardware_fault" }, "failure") : fault.blame)],
+    ["Count", (fault) => figure(fault.count), true],
+    ["Last", (fault) => dateTime(fault.last, zone)],
+    ["Jobs hit", (fault) => fault.jobs.join(", ")],
   ];
   return card("Hardware faults by node", faultNotes.join(" ") || null, faults.length > 0 ? table(columns, faults) : html("p", {}, "None was recorded."));
 }
@@ -165,17 +165,17 @@ function canvasHatch(pen) {
 /** Each column is as for `table`, with the job's field to sort by. */
 function jobColumns(jobs, zone) {
   const columns = [
-    ["Job", (it) => html("a", { href: `#job-${it.number}` }, it.id), false, "number"],
-    ["Name", (it) => html("bdi", {}, it.name), false, "name"],
-    ["User", (it) => it.user, false, "user"],
-    ["Account", (it) => it.account, false, "account"],
-    ["Start", (it) => (it.start == null ? unknown() : dateTime(it.start, zone).slice(0, 16)), false, "start"],
-    ["Elapsed", (it) => duration(it.elapsed), true, "elapsed"],
-    ["GPUs", (it) => figure(it.gpus), true, "gpus"],
-    ["Busy", (it) => percent(it.busy), true, "busy"],
-    ["GPU-h wasted", (it) => figure(it.wasted && it.wasted / 3600), true, "wasted"],
-    ["Verdict", (it) => html("span", { class: `badge ${it.verdict}` }, spaced(it.verdict)), false, "verdict"],
-    ["Labels", (it) => html("bdi", {}, it.labels), false, "labels"],
+    ["Job", (job) => html("a", { href: `#job-${job.number}` }, job.id), false, "number"],
+    ["Name", (job) => html("bdi", {}, job.name), false, "name"],
+    ["User", (job) => job.user, false, "user"],
+    ["Account", (job) => job.account, false, "account"],
+    ["Start", (job) => (job.start == null ? unknown() : dateTime(job.start, zone).slice(0, 16)), false, "start"],
+    ["Elapsed", (job) => duration(job.elapsed), true, "elapsed"],
+    ["GPUs", (job) => figure(job.gpus), true, "gpus"],
+    ["Busy", (job) => percent(job.busy), true, "busy"],
+    ["GPU-h wasted", (job) => figure(job.wasted && job.wasted / 3600), true, "wasted"],
+    ["Verdict", (job) => html("span", { class: `badge ${job.verdict}` }, spaced(job.verdict)), false, "verdict"],
+    ["Labels", (job) => html("bdi", {}, job.labels), false, "labels"],
   ];
   return columns.filter(([, , , key]) => !["name", "account", "labels"].includes(key) || jobs.some((job) => job[key]));
 }
@@ -195,7 +195,7 @@ function jobsCard(jobs, site) {
 
   function sift() {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const text = (job) => (job.text ??= [job.id, job.name, job.user, job.account, job.labels, ...job.nodes.map((it) => site.nodes[it])].join(" ").toLowerCase());
+    const text = (job) => (job.text ??= [job.id, job.name, job.user, job.account, job.labels, ...job.nodes.map((place) => site.nodes[place])].join(" ").toLowerCase());
     view.found = jobs.filter((job) => (!verdict.value || job.verdict === verdict.value) && words.every((word) => text(job).includes(word)));
     const [key, sign] = [view.key, view.falling ? -1 : 1];
     // The unknown stays last, whichever way the rest runs.

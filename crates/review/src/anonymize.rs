@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use gpuacct_record::hostlist;
 use gpuacct_record::{Booking, Job, JobId, Run};
-use gpuacct_slurm::hostlist;
 
 /// Gives each name a number, in the order in which they come.
 #[derive(Default)]
@@ -28,22 +28,26 @@ impl Anonymizer {
             name: None,
             cluster: self.alias("cluster", &job.cluster),
             user: self.alias("user", &job.user),
-            account: job.account.map(|it| self.alias("account", &it)),
-            partition: job.partition.map(|it| self.alias("partition", &it)),
+            account: job.account.map(|name| self.alias("account", &name)),
+            partition: job.partition.map(|name| self.alias("partition", &name)),
             ..job
         };
         let nodes = booking.node_list.as_deref().and_then(|list| hostlist::expand(list).ok());
-        let nodes = nodes.map(|it| it.iter().map(|it| self.alias("node", it)).collect::<Vec<_>>());
+        let nodes = nodes
+            .map(|names| names.iter().map(|name| self.alias("node", name)).collect::<Vec<_>>());
         let unnamed = booking.node_list.clone().filter(|list| list == Booking::NO_NODES);
-        let booking =
-            Booking { id: None, node_list: nodes.map(|it| it.join(",")).or(unnamed), ..booking };
+        let booking = Booking {
+            id: None,
+            node_list: nodes.map(|names| names.join(",")).or(unnamed),
+            ..booking
+        };
 
         let details = &mut record.gpuacct;
         details.prior_comment = None;
         details.labels.clear();
         details.script.clear();
         for node in &mut details.per_node {
-            node.programs = node.programs.iter().map(|it| self.alias("program", it)).collect();
+            node.programs = node.programs.iter().map(|name| self.alias("program", name)).collect();
             for gpu in &mut node.per_gpu {
                 gpu.uuid = if gpu.is_mig() { "MIG-" } else { "" }.to_owned();
                 gpu.fabric = None;
@@ -52,7 +56,7 @@ impl Anonymizer {
         let straggler = details.shape.iter_mut().filter_map(|shape| shape.straggler.as_mut());
         let names = (details.per_node.iter_mut().map(|node| &mut node.name))
             .chain(details.faults.iter_mut().map(|fault| &mut fault.node))
-            .chain(straggler.map(|it| &mut it.node))
+            .chain(straggler.map(|straggler| &mut straggler.node))
             .chain(&mut details.missing);
         names.for_each(|name| *name = self.alias("node", name));
         Run { job, booking, source, record }

@@ -22,7 +22,7 @@ struct User {
     jobs: u64,
     wasteful_jobs: u64,
     wasted_secs: u64,
-    /// The worst first.
+    /// The worst job comes first.
     examples: Vec<(String, Example)>,
 }
 
@@ -34,7 +34,7 @@ pub struct Note {
     pub user: String,
     pub wasted_secs: u64,
     pub subject: String,
-    /// Plain ASCII.
+    /// The body is plain ASCII.
     pub body: String,
 }
 
@@ -53,9 +53,9 @@ impl Digest {
         };
         user.wasteful_jobs += 1;
         user.wasted_secs = user.wasted_secs.saturating_add(wasted_secs);
-        let rank = user.examples.partition_point(|(_, it)| it.wasted_secs >= wasted_secs);
+        let rank = user.examples.partition_point(|(_, example)| example.wasted_secs >= wasted_secs);
         if rank < JOBS_NAMED {
-            let name = job.run.job.name.as_ref().map(|it| format!(" \"{}\"", ascii(it, 30)));
+            let name = job.run.job.name.as_ref().map(|name| format!(" \"{}\"", ascii(name, 30)));
             let heading = format!(
                 "Job {}{} left {} GPU-hours unused.",
                 ascii(&job.run.id(), 24),
@@ -68,10 +68,13 @@ impl Digest {
         }
     }
 
-    /// `period` is as in "in the last 7 days". The most wasteful user comes first.
+    /// Gives the notes, the most wasteful user's first. `period` is a phrase such as "in the last 7
+    /// days".
     pub fn notes(&self, least_secs: u64, period: &str) -> Vec<Note> {
-        let users =
-            self.0.iter().filter(|(_, it)| it.wasteful_jobs > 0 && it.wasted_secs >= least_secs);
+        let users = self
+            .0
+            .iter()
+            .filter(|(_, user)| user.wasteful_jobs > 0 && user.wasted_secs >= least_secs);
         let mut notes: Vec<_> = users.map(|(name, user)| note(name, user, period)).collect();
         notes.sort_by_key(|note| std::cmp::Reverse(note.wasted_secs));
         notes
@@ -107,10 +110,10 @@ fn note(name: &str, user: &User, period: &str) -> Note {
 
 pub fn table(notes: &[Note]) -> Table {
     const FIELDS: &[Field<Note>] = &[
-        ("user", "User", 0, |it| Cell::Text(it.user.clone())),
-        ("wasted_gpu_hours", "GPU-h\nwasted", 0, |it| Cell::hours(Some(it.wasted_secs as f64))),
-        ("subject", "Subject", 0, |it| Cell::Text(it.subject.clone())),
-        ("body", "Body", 0, |it| Cell::Text(it.body.clone())),
+        ("user", "User", 0, |note| Cell::Text(note.user.clone())),
+        ("wasted_gpu_hours", "GPU-h\nwasted", 0, |note| Cell::hours(Some(note.wasted_secs as f64))),
+        ("subject", "Subject", 0, |note| Cell::Text(note.subject.clone())),
+        ("body", "Body", 0, |note| Cell::Text(note.body.clone())),
     ];
     Table::of(FIELDS, notes)
 }

@@ -8,7 +8,7 @@ use crate::Judged;
 use crate::table::{Cell, DATA_ONLY, Field, Table};
 
 struct Entry {
-    /// With the count of all, and the time of the first.
+    /// This has the count of all such faults, and the time of the first.
     fault: Fault,
     cluster: String,
     uuid: Option<String>,
@@ -17,21 +17,21 @@ struct Entry {
 }
 
 const FIELDS: &[Field<Entry>] = &[
-    ("cluster", "Cluster", DATA_ONLY, |it| Cell::text(Some(&it.cluster))),
-    ("node", "Node", 0, |it| Cell::Text(it.fault.node.clone())),
-    ("gpu", "GPU", 0, |it| Cell::of(Cell::Count, it.fault.gpu.map(u64::from))),
-    ("uuid", "UUID", 5, |it| Cell::text(it.uuid.as_ref())),
-    ("kind", "Fault", 0, |it| Cell::Text(it.fault.kind.name())),
-    ("xid", "Xid", 0, |it| Cell::of(Cell::Count, it.fault.xid)),
-    ("blame", "Blame", 2, |it| Cell::text(Some(it.fault.blame_name()))),
-    ("count", "Count", 1, |it| Cell::Count(it.fault.count)),
-    ("first", "First", 4, |it| Cell::Time(it.fault.time)),
-    ("last", "Last", 3, |it| Cell::Time(it.last)),
-    ("job_count", "Jobs", 1, |it| Cell::Count(it.jobs.len() as u64)),
-    ("jobs", "Jobs hit", 0, |it| Cell::List(it.jobs.clone())),
+    ("cluster", "Cluster", DATA_ONLY, |entry| Cell::text(Some(&entry.cluster))),
+    ("node", "Node", 0, |entry| Cell::Text(entry.fault.node.clone())),
+    ("gpu", "GPU", 0, |entry| Cell::of(Cell::Count, entry.fault.gpu.map(u64::from))),
+    ("uuid", "UUID", 5, |entry| Cell::text(entry.uuid.as_ref())),
+    ("kind", "Fault", 0, |entry| Cell::Text(entry.fault.kind.name())),
+    ("xid", "Xid", 0, |entry| Cell::of(Cell::Count, entry.fault.xid)),
+    ("blame", "Blame", 2, |entry| Cell::text(Some(entry.fault.blame_name()))),
+    ("count", "Count", 1, |entry| Cell::Count(entry.fault.count)),
+    ("first", "First", 4, |entry| Cell::Time(entry.fault.time)),
+    ("last", "Last", 3, |entry| Cell::Time(entry.last)),
+    ("job_count", "Jobs", 1, |entry| Cell::Count(entry.jobs.len() as u64)),
+    ("jobs", "Jobs hit", 0, |entry| Cell::List(entry.jobs.clone())),
 ];
 
-/// Cluster, node, GPU, kind and Xid.
+/// Faults are grouped by cluster, node, GPU, kind and Xid.
 type Key = (String, String, Option<u32>, FaultKind, Option<u64>);
 
 #[derive(Default)]
@@ -52,8 +52,10 @@ impl Faults {
         self.dropped = self.dropped.saturating_add(details.faults_dropped.unwrap_or_default());
         let is_ours = job.run.source == gpuacct_record::Source::Gpuacct;
         self.unwatched_jobs += u64::from(job.run.may_have_gpus() && !is_ours);
-        for fault in
-            details.faults.iter().filter(|it| self.of_any_blame || it.blame == Blame::Hardware)
+        for fault in details
+            .faults
+            .iter()
+            .filter(|fault| self.of_any_blame || fault.blame == Blame::Hardware)
         {
             let key = (cluster.clone(), fault.node.clone(), fault.gpu, fault.kind, fault.xid);
             let entry = self.entries.entry(key).or_insert_with(|| Entry {
@@ -76,11 +78,12 @@ impl Faults {
         }
     }
 
-    /// Failures before corrected errors, and those that hit the most jobs first.
+    /// Failures come before corrected errors, and those that hit the most jobs come first.
     pub fn table(&self) -> Table {
         let mut entries: Vec<_> = self.entries.values().collect();
-        entries
-            .sort_by_key(|it| std::cmp::Reverse((it.fault.is_hardware_failure(), it.jobs.len())));
+        entries.sort_by_key(|entry| {
+            std::cmp::Reverse((entry.fault.is_hardware_failure(), entry.jobs.len()))
+        });
         let mut table = Table::of(FIELDS, entries);
         let (dropped, unwatched) = (self.dropped, self.unwatched_jobs);
         table.notes.extend(

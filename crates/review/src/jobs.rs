@@ -1,53 +1,73 @@
 //! A row for each job.
 
 use gpuacct_config::Advice;
+use gpuacct_record::{Figure, Scope, Unit, figures};
 use gpuacct_report::findings;
 
 use crate::Judged;
 use crate::table::{self, Cell, Column, DATA_ONLY, Field, Table};
 
 const FIELDS: &[Field<Judged>] = &[
-    ("job", "Job", 0, |it| Cell::Text(it.run.id())),
-    ("cluster", "Cluster", DATA_ONLY, |it| Cell::text(Some(&it.run.job.cluster))),
-    ("name", "Name", 2, |it| Cell::text(it.run.job.name.as_ref())),
-    ("user", "User", 1, |it| Cell::text(Some(&it.run.job.user))),
-    ("account", "Account", 8, |it| Cell::text(it.run.job.account.as_ref())),
-    ("partition", "Partition", 9, |it| Cell::text(it.run.job.partition.as_ref())),
-    ("state", "State", 5, |it| Cell::text(it.run.booking.state.as_ref())),
-    ("start", "Start", 7, |it| Cell::of(Cell::Time, it.run.job.start)),
-    ("end", "End", DATA_ONLY, |it| Cell::of(Cell::Time, it.run.job.end)),
-    ("elapsed_secs", "Elapsed", 3, |it| Cell::of(Cell::Seconds, it.run.elapsed_secs())),
-    ("nodes", "Nodes", DATA_ONLY, |it| {
-        Cell::of(Cell::Count, Some(it.run.record.gpuacct.nodes).filter(|&n| n > 0))
+    ("job", "Job", 0, |job| Cell::Text(job.run.id())),
+    ("cluster", "Cluster", DATA_ONLY, |job| Cell::text(Some(&job.run.job.cluster))),
+    ("name", "Name", 2, |job| Cell::text(job.run.job.name.as_ref())),
+    ("user", "User", 1, |job| Cell::text(Some(&job.run.job.user))),
+    ("account", "Account", 8, |job| Cell::text(job.run.job.account.as_ref())),
+    ("partition", "Partition", 9, |job| Cell::text(job.run.job.partition.as_ref())),
+    ("state", "State", 5, |job| Cell::text(job.run.booking.state.as_ref())),
+    ("start", "Start", 7, |job| Cell::of(Cell::Time, job.run.job.start)),
+    ("end", "End", DATA_ONLY, |job| Cell::of(Cell::Time, job.run.job.end)),
+    ("elapsed_secs", "Elapsed", 3, |job| Cell::of(Cell::Seconds, job.run.elapsed_secs())),
+    ("nodes", "Nodes", DATA_ONLY, |job| {
+        Cell::of(Cell::Count, Some(job.run.record.gpuacct.nodes).filter(|&n| n > 0))
     }),
-    ("node_list", "Nodes", DATA_ONLY, |it| Cell::text(it.run.booking.node_list.as_ref())),
-    ("gpus", "GPUs", 1, |it| {
+    ("node_list", "Nodes", DATA_ONLY, |job| Cell::text(job.run.booking.node_list.as_ref())),
+    ("gpus", "GPUs", 1, |job| {
         Cell::of(
             Cell::Count,
-            it.run.record.gpuacct.gpus.max(it.run.booking.gpus.filter(|&n| n > 0)),
+            job.run.record.gpuacct.gpus.max(job.run.booking.gpus.filter(|&n| n > 0)),
         )
     }),
-    ("model", "Model", DATA_ONLY, |it| Cell::text(it.model())),
-    ("program", "Program", DATA_ONLY, |it| Cell::text(it.program())),
-    ("busy_pct", "Busy", 0, |it| Cell::of(Cell::Percent, it.time.busy_pct())),
-    ("wasted_gpu_hours", "GPU-h\nwasted", 0, |it| hours(it.time.wasted)),
-    ("allocated_gpu_hours", "GPU-h\nalloc", DATA_ONLY, |it| hours(it.time.allocated)),
-    ("measured_gpu_hours", "GPU-h\nmeasured", DATA_ONLY, |it| hours(it.time.measured)),
-    ("gpusecs", "gpusecs", DATA_ONLY, |it| Cell::of(Cell::Count, it.run.record.gpusecs)),
-    ("maxgpusecs", "maxgpusecs", DATA_ONLY, |it| Cell::of(Cell::Count, it.run.record.maxgpusecs)),
-    ("maxmem", "GPU mem\nmax", 4, |it| Cell::of(Cell::Bytes, it.run.record.maxmem)),
-    ("summem", "GPU mem\nsum", DATA_ONLY, |it| Cell::of(Cell::Bytes, it.run.record.summem)),
-    ("cpu_pct", "CPU", 6, |it| Cell::of(Cell::Percent, it.run.record.gpuacct.cpu_pct())),
-    ("kwh", "kWh", DATA_ONLY, |it| Cell::of(Cell::Figure, it.cost.kwh)),
-    ("cost", "Cost", 6, |it| Cell::of(Cell::Money, it.cost.total())),
-    ("labels", "Labels", 7, |it| Cell::List(it.labels().collect())),
-    ("source", "Source", DATA_ONLY, |it| Cell::Text(it.run.source.name())),
-    ("status", "Status", DATA_ONLY, |it| Cell::text(Some(it.status()))),
-    ("verdict", "Verdict", 0, |it| Cell::text(Some(it.verdict.name()))),
+    ("model", "Model", DATA_ONLY, |job| Cell::text(job.model())),
+    ("program", "Program", DATA_ONLY, |job| Cell::text(job.program())),
+    ("busy_pct", "Busy", 0, |job| Cell::of(Cell::Percent, job.time.busy_pct())),
+    ("wasted_gpu_hours", "GPU-h\nwasted", 0, |job| hours(job.time.wasted)),
+    ("allocated_gpu_hours", "GPU-h\nalloc", DATA_ONLY, |job| hours(job.time.allocated)),
+    ("measured_gpu_hours", "GPU-h\nmeasured", DATA_ONLY, |job| hours(job.time.measured)),
+    ("gpusecs", "gpusecs", DATA_ONLY, |job| Cell::of(Cell::Count, job.run.record.gpusecs)),
+    ("maxgpusecs", "maxgpusecs", DATA_ONLY, |job| Cell::of(Cell::Count, job.run.record.maxgpusecs)),
+    ("maxmem", "GPU mem\nmax", 4, |job| Cell::of(Cell::Bytes, job.run.record.maxmem)),
+    ("summem", "GPU mem\nsum", DATA_ONLY, |job| Cell::of(Cell::Bytes, job.run.record.summem)),
+    ("cpu_pct", "CPU", 6, |job| Cell::of(Cell::Percent, job.run.record.gpuacct.cpu_pct())),
+    ("kwh", "kWh", DATA_ONLY, |job| Cell::of(Cell::Figure, job.cost.kwh)),
+    ("cost", "Cost", 6, |job| Cell::of(Cell::Money, job.cost.total())),
+    ("labels", "Labels", 7, |job| Cell::List(job.labels().collect())),
+    ("source", "Source", DATA_ONLY, |job| Cell::Text(job.run.source.name())),
+    ("status", "Status", DATA_ONLY, |job| Cell::text(Some(job.status()))),
+    ("verdict", "Verdict", 0, |job| Cell::text(Some(job.verdict.name()))),
 ];
 
 fn hours(secs: Option<u64>) -> Cell {
     Cell::hours(secs.map(|secs| secs as f64))
+}
+
+/// This column names the figures that some of the job's nodes or GPUs are missing from.
+const INCOMPLETE: &str = "incomplete_figures";
+
+fn data_column(key: &'static str) -> Column {
+    Column { key, heading: key, rank: DATA_ONLY }
+}
+
+fn cell(figure: &Figure, values: &[(&Figure, u64)]) -> Cell {
+    let kind = match figure.unit {
+        Unit::Bytes => Cell::Bytes,
+        Unit::Percent => Cell::Percent,
+        Unit::Count | Unit::Mebibytes | Unit::Milliseconds => Cell::Count,
+    };
+    Cell::of(
+        kind,
+        values.iter().find(|(known, _)| known.name == figure.name).map(|&(_, value)| value),
+    )
 }
 
 pub struct Jobs(Table);
@@ -56,6 +76,8 @@ impl Default for Jobs {
     fn default() -> Self {
         let mut table = Table::new(FIELDS);
         table.columns.push(Column { key: "findings", heading: "Findings", rank: 5 });
+        let names = [INCOMPLETE].into_iter().chain(figures().iter().map(|figure| figure.name));
+        table.columns.extend(names.map(data_column));
         Self(table)
     }
 }
@@ -63,7 +85,14 @@ impl Default for Jobs {
 impl Jobs {
     pub fn add(&mut self, job: &Judged, advice: &Advice) {
         let mut row = table::row(FIELDS, job);
-        row.push(Cell::List(findings(&job.run, advice).into_iter().map(|it| it.name).collect()));
+        row.push(Cell::List(
+            findings(&job.run, advice).into_iter().map(|finding| finding.name).collect(),
+        ));
+        let totals = job.run.record.gpuacct.known_totals();
+        let incomplete = totals.iter().filter(|total| !total.is_whole);
+        row.push(Cell::List(incomplete.map(|total| total.figure.name.to_owned()).collect()));
+        let values: Vec<_> = totals.iter().map(|total| (total.figure, total.value)).collect();
+        row.extend(figures().iter().map(|figure| cell(figure, &values)));
         self.0.rows.push(row);
     }
 
@@ -75,7 +104,7 @@ impl Jobs {
 
 type OneGpu = (String, gpuacct_record::Node, gpuacct_record::Gpu, Option<u64>);
 
-/// A row for each GPU that those jobs' records have kept.
+/// A row for each GPU that those jobs' records have kept. Each repeats the figures of its node.
 pub fn gpus(jobs: &[Judged]) -> Table {
     const FIELDS: &[Field<OneGpu>] = &[
         ("job", "Job", 0, |(job, ..)| Cell::Text(job.clone())),
@@ -89,11 +118,15 @@ pub fn gpus(jobs: &[Judged]) -> Table {
         ("joules", "Joules", 0, |(.., gpu, _)| Cell::of(Cell::Count, gpu.joules)),
     ];
     let mut table = Table::new(FIELDS);
+    let key = |figure: &Figure| if figure.scope == Scope::Node { figure.path } else { figure.name };
+    table.columns.extend(figures().iter().map(key).map(data_column));
     for Judged { run, .. } in jobs {
         for (node, gpu) in run.record.gpuacct.each_gpu() {
-            table
-                .rows
-                .push(table::row(FIELDS, &(run.id(), node.clone(), gpu.clone(), run.watched_ms())));
+            let mut row =
+                table::row(FIELDS, &(run.id(), node.clone(), gpu.clone(), run.watched_ms()));
+            let values: Vec<_> = node.figures().chain(gpu.figures()).collect();
+            row.extend(figures().iter().map(|figure| cell(figure, &values)));
+            table.rows.push(row);
         }
     }
     table

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use gpuacct_config::Config;
-use gpuacct_record::{Run, Status};
+use gpuacct_record::{Run, Status, hostlist};
 use gpuacct_report::{Cost, GpuTime, Verdict};
-use gpuacct_slurm::hostlist;
 
-/// The record's, and one for jobs that have no record.
+/// These are the record's statuses, and one for jobs that have no record.
 pub const STATUSES: [&str; 5] = ["used", "unused", "unknown", "not_measured", "no_gpu"];
 pub const UNKNOWN: &str = "(unknown)";
 pub const NONE: &str = "(none)";
@@ -39,7 +38,7 @@ impl Judged {
         }
     }
 
-    /// Several are joined with `+`, so that no job counts twice.
+    /// Names the GPUs' model. Several models are joined with `+`, so that no job counts twice.
     pub fn model(&self) -> Option<String> {
         let gpus = self.run.record.gpuacct.each_gpu();
         joined(gpus.filter_map(|(_, gpu)| gpu.model.as_deref())).or(self
@@ -57,15 +56,15 @@ impl Judged {
     }
 
     pub fn labels(&self) -> impl Iterator<Item = String> {
-        self.run.record.gpuacct.labels.iter().map(|(name, value)| match value.is_empty() {
-            true => name.clone(),
-            false => format!("{name}={value}"),
+        self.run.record.gpuacct.labels.iter().map(|(name, value)| {
+            if value.is_empty() { name.clone() } else { format!("{name}={value}") }
         })
     }
 
     /// Slurm's list, and any others that the record names, as it does for a job that shrank.
     pub fn nodes(&self) -> BTreeSet<String> {
-        let listed = self.run.booking.node_list.as_deref().and_then(|it| hostlist::expand(it).ok());
+        let listed =
+            self.run.booking.node_list.as_deref().and_then(|list| hostlist::expand(list).ok());
         let reported = self.run.record.gpuacct.per_node.iter().map(|node| node.name.clone());
         listed.into_iter().flatten().chain(reported).collect()
     }

@@ -13,7 +13,7 @@ use crate::table::{Cell, Field, Table};
 use crate::totals::{COST_FIELDS, GPU_FIELDS, Sum, Totals};
 use crate::{Judged, STATUSES};
 
-/// A longer job has a broken time.
+/// A job that seems longer than this has a broken time.
 const MAX_DAYS_OF_A_JOB: usize = 400;
 
 pub struct Summary {
@@ -22,9 +22,9 @@ pub struct Summary {
     by_status: [Totals; STATUSES.len()],
     by_verdict: [Totals; Verdict::ALL.len()],
     by_day: BTreeMap<Date, Totals>,
-    /// `None` is the whole GPU.
+    /// The key `None` stands for the whole GPU.
     by_profile: BTreeMap<Option<MigProfile>, Totals>,
-    /// By the tenth of their GPU time that was busy.
+    /// The jobs, grouped by how many tenths of their GPU time were busy.
     by_use: [Totals; 10],
     jobs_without_gpus: u64,
 }
@@ -56,8 +56,8 @@ impl Summary {
         let totals = Totals::of(job);
         self.by_status
             .iter_mut()
-            .filter(|it| it.name == job.status())
-            .for_each(|it| it.add(&totals));
+            .filter(|row| row.name == job.status())
+            .for_each(|row| row.add(&totals));
         if !job.run.may_have_gpus() {
             self.jobs_without_gpus += 1;
             return;
@@ -68,7 +68,8 @@ impl Summary {
             self.by_use[(pct as usize / 10).min(9)].add(&totals);
         }
         if let Some(candidate) = mig::candidate(&job.run, advice) {
-            let name = || candidate.fits.map_or("whole GPU".to_owned(), |it| it.to_string());
+            let name =
+                || candidate.fits.map_or("whole GPU".to_owned(), |profile| profile.to_string());
             let sum =
                 self.by_profile.entry(candidate.fits).or_insert_with(|| Totals::named(&name()));
             sum.add(&totals);
@@ -79,7 +80,7 @@ impl Summary {
         }
     }
 
-    /// Each day on which the job ran, with its share of the job's time.
+    /// Lists each day on which the job ran, with its share of the job's time.
     fn days(&self, job: &Judged) -> Option<Vec<(Date, f64)>> {
         let start = job.run.job.start.or(job.run.record.gpuacct.start)?;
         let secs = i64::try_from(job.run.elapsed_secs()?).ok()?.max(1);
@@ -93,7 +94,7 @@ impl Summary {
         Some(days)
     }
 
-    /// The answer, in sentences.
+    /// Sums up the period in a few sentences.
     pub fn headline(&self) -> Vec<String> {
         let all = &self.all;
         let hours = |sum| all.get(sum).map(|secs| format::figure(secs / 3600.0));
@@ -101,7 +102,7 @@ impl Summary {
             "{} had GPUs{}, and {} had none.",
             count(all.jobs, "job"),
             hours(Sum::Allocated)
-                .map(|it| format!(", for {it} GPU-hours in all"))
+                .map(|hours| format!(", for {hours} GPU-hours in all"))
                 .unwrap_or_default(),
             self.jobs_without_gpus,
         )];
@@ -112,7 +113,8 @@ impl Summary {
             lines.push(format!("Of those with GPUs, {used} used them, {unused} never did, and {rest} could not be measured."));
         }
         if let Some(pct) = all.pct(Sum::Busy, Sum::Measured) {
-            let wasted = hours(Sum::Wasted).map(|it| format!(", and {it} GPU-hours were wasted"));
+            let wasted =
+                hours(Sum::Wasted).map(|hours| format!(", and {hours} GPU-hours were wasted"));
             lines.push(format!(
                 "In the {} % of the GPU time that was measured, the GPUs were {pct} % busy{}.",
                 format::or_unknown(all.measured_pct().map(|pct| pct.to_string())),
@@ -124,12 +126,13 @@ impl Summary {
 
     pub fn sections(&self) -> Vec<Section> {
         let section = |key, heading, rows: Vec<&Totals>| {
-            let name: Field<Totals> = ("name", heading, 0, |it| Cell::Text(it.name.clone()));
+            let name: Field<Totals> =
+                ("name", heading, 0, |totals| Cell::Text(totals.name.clone()));
             let mut table = Table::of(&[&[name], GPU_FIELDS, COST_FIELDS].concat(), rows);
             table.hide_if_empty(&["cost", "cloud_cost"]);
             Section { key, table }
         };
-        let is_met = |it: &&Totals| it.jobs > 0;
+        let is_met = |totals: &&Totals| totals.jobs > 0;
         let mut profiles: Vec<_> = self.by_profile.iter().collect();
         profiles.sort_by_key(|(profile, _)| profile.is_none());
         vec![
@@ -141,7 +144,7 @@ impl Summary {
             section(
                 "mig",
                 "One-GPU jobs\nthat would fit",
-                profiles.into_iter().map(|it| it.1).collect(),
+                profiles.into_iter().map(|(_, totals)| totals).collect(),
             ),
         ]
     }

@@ -2,13 +2,14 @@
 
 use std::cmp::Ordering;
 
+use gpuacct_record::figures;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 #[derive(Clone, Copy)]
 pub struct Column {
     /// Its name in JSON and CSV, and for `--sort`.
     pub key: &'static str,
-    /// One line, or two.
+    /// The heading has one line or two.
     pub heading: &'static str,
     /// A narrow terminal loses the highest ranks first. 0 always stays, and [`DATA_ONLY`] never shows.
     pub rank: u8,
@@ -29,7 +30,7 @@ pub enum Cell {
     Percent(u64),
     Money(f64),
     Bytes(u64),
-    /// In epoch seconds.
+    /// A time in epoch seconds.
     Time(i64),
     Seconds(u64),
 }
@@ -91,8 +92,8 @@ impl Table {
         }
     }
 
-    /// Figures fall, and text and times rise, unless `reversed`. The unknown stays last.
-    /// `key` may be the start of a column's name.
+    /// Sorts figures from largest to smallest, and text and times the other way, unless `reversed`.
+    /// Unknown cells stay last. `key` may be the start of a column's name.
     pub fn sort(&mut self, key: &str, reversed: bool) -> Result<(), String> {
         let place = self.place(key)?;
         self.rows.sort_by(|a, b| match (&a[place], &b[place]) {
@@ -111,15 +112,22 @@ impl Table {
 
     pub fn place(&self, key: &str) -> Result<usize, String> {
         let keys = || self.columns.iter().map(|column| column.key);
-        let fitting: Vec<_> = keys().enumerate().filter(|(_, it)| it.starts_with(key)).collect();
-        match (fitting.iter().find(|(_, it)| *it == key), fitting.as_slice()) {
+        let mut fitting: Vec<_> =
+            keys().enumerate().filter(|(_, name)| name.starts_with(key)).collect();
+        // A new figure must not make a short name ambiguous that scripts already use.
+        let is_figure =
+            |name: &str| name != key && figures().iter().any(|figure| figure.name == name);
+        if fitting.iter().any(|(_, name)| !is_figure(name)) {
+            fitting.retain(|(_, name)| !is_figure(name));
+        }
+        match (fitting.iter().find(|(_, name)| *name == key), fitting.as_slice()) {
             (Some(&(place, _)), _) | (None, &[(place, _)]) => Ok(place),
             (None, []) => Err(format!("there is no column `{key}`; choose from {}", list(keys()))),
-            _ => Err(format!("`{key}` could be {}", list(fitting.iter().map(|it| it.1)))),
+            _ => Err(format!("`{key}` could be {}", list(fitting.iter().map(|&(_, name)| name)))),
         }
     }
 
-    /// From the terminal, that is. JSON and CSV always have the same columns.
+    /// Hides empty columns from the terminal only. JSON and CSV always have the same columns.
     pub fn hide_if_empty(&mut self, keys: &[&str]) {
         let nothing = [Cell::Unknown, Cell::List(Vec::new())];
         for (place, column) in self.columns.iter_mut().enumerate() {

@@ -33,7 +33,7 @@ pub const GROUPINGS: [(&str, &str, By); 7] = [
 
 pub struct Top {
     by: By,
-    /// With the accounts that a user's jobs were charged to.
+    /// Each group has its totals, and the accounts that a user's jobs were charged to.
     groups: BTreeMap<String, (Totals, BTreeSet<String>)>,
     all: Totals,
 }
@@ -55,7 +55,7 @@ impl Top {
             let new = || (Totals::named(name), BTreeSet::new());
             let (sum, accounts) = self.groups.entry(name.to_owned()).or_insert_with(new);
             sum.add(totals);
-            accounts.extend(account.filter(|it| !accounts.contains(*it)).cloned());
+            accounts.extend(account.filter(|account| !accounts.contains(*account)).cloned());
         };
         match self.by {
             By::User => add(Some(&facts.user), &totals),
@@ -71,8 +71,8 @@ impl Top {
 
     pub fn table(&self, advice: &Advice) -> Table {
         let &(key, heading, _) =
-            GROUPINGS.iter().find(|it| it.2 == self.by).expect("all are listed");
-        let name: Field<Totals> = (key, heading, 0, |it| Cell::Text(it.name.clone()));
+            GROUPINGS.iter().find(|&&(.., by)| by == self.by).expect("all are listed");
+        let name: Field<Totals> = (key, heading, 0, |totals| Cell::Text(totals.name.clone()));
         let fields = [&[name], GPU_FIELDS, HOST_FIELDS, COST_FIELDS].concat();
         let mut table = Table::of(&fields, self.groups.values().map(|(totals, _)| totals));
         for (row, (totals, accounts)) in table.rows.iter_mut().zip(self.groups.values()) {
@@ -136,16 +136,15 @@ fn share_among_nodes(job: &Judged, totals: &Totals, mut add: impl FnMut(Option<&
     others.iter().for_each(|name| add(Some(name), &share));
 }
 
-/// Allocated, measured, held, busy and wasted.
+/// Gives the node's allocated, measured, held, busy and wasted time.
 fn gpu_time(node: &Node, secs_each: Option<f64>) -> [Option<f64>; 5] {
     let secs = |ms: u64| ms as f64 / 1000.0;
     let allocated = node.gpus.zip(secs_each).map(|(gpus, secs)| gpus as f64 * secs);
     let known = node.per_gpu.iter().filter(|gpu| gpu.busy_ms.is_some());
-    let measured = match node.per_gpu.is_empty() {
-        true => node.busy_ms.and(allocated),
-        false => {
-            known.filter_map(|gpu| gpu.measured_ms.map(secs).or(secs_each)).reduce(|a, b| a + b)
-        }
+    let measured = if node.per_gpu.is_empty() {
+        node.busy_ms.and(allocated)
+    } else {
+        known.filter_map(|gpu| gpu.measured_ms.map(secs).or(secs_each)).reduce(|a, b| a + b)
     };
     let held = node.per_gpu.iter().filter_map(|gpu| gpu.held_ms.map(secs)).reduce(|a, b| a + b);
     let held = held.or(node.held_ms.zip(node.gpus).map(|(ms, gpus)| secs(ms) * gpus as f64));

@@ -7,7 +7,7 @@ use crate::table::{Cell, DATA_ONLY, Field};
 
 #[derive(Clone, Copy)]
 pub enum Sum {
-    /// In GPU-seconds, as are the next four.
+    /// This and the next four are in GPU-seconds.
     Allocated,
     Measured,
     Held,
@@ -15,7 +15,7 @@ pub enum Sum {
     Wasted,
     CoreSecs,
     CpuSecs,
-    /// Bytes × seconds, and those seconds.
+    /// This and the next are in bytes × seconds, and `MemorySecs` has those seconds.
     MemoryAllocated,
     MemoryPeak,
     MemorySecs,
@@ -65,7 +65,7 @@ impl Totals {
         Self { name: String::new(), jobs: 1, measured_jobs: time.measured.is_some().into(), sums }
     }
 
-    /// One job's share of its sums. It still counts as a job.
+    /// Gives a share of one job's sums. The share still counts as one job.
     pub fn scaled(&self, share: f64) -> Self {
         Self { sums: self.sums.map(|sum| sum.map(|sum| sum * share)), ..self.clone() }
     }
@@ -91,7 +91,7 @@ impl Totals {
         Some((self.get(part)? / whole * 100.0).round() as u64)
     }
 
-    /// That nothing was measured is itself known.
+    /// If nothing was measured, the share is a known 0 and not unknown.
     pub fn measured_pct(&self) -> Option<u64> {
         self.pct(Measured, Allocated).or((self.get(Allocated) > Some(0.0)).then_some(0))
     }
@@ -103,27 +103,29 @@ impl Totals {
 }
 
 pub const GPU_FIELDS: &[Field<Totals>] = &[
-    ("jobs", "Jobs", 2, |it| Cell::Count(it.jobs)),
-    ("measured_jobs", "Jobs\nmeasured", DATA_ONLY, |it| Cell::Count(it.measured_jobs)),
-    ("wasted_gpu_hours", "GPU-h\nwasted", 0, |it| Cell::hours(it.get(Wasted))),
-    ("allocated_gpu_hours", "GPU-h\nalloc", 0, |it| Cell::hours(it.get(Allocated))),
-    ("measured_gpu_hours", "GPU-h\nmeasured", DATA_ONLY, |it| Cell::hours(it.get(Measured))),
-    ("opened_gpu_hours", "GPU-h\nopened", 5, |it| Cell::hours(it.get(Held))),
-    ("busy_gpu_hours", "GPU-h\nbusy", 3, |it| Cell::hours(it.get(Busy))),
-    ("busy_pct", "Busy", 1, |it| Cell::of(Cell::Percent, it.pct(Busy, Measured))),
-    ("measured_pct", "Measured", 1, |it| Cell::of(Cell::Percent, it.measured_pct())),
+    ("jobs", "Jobs", 2, |totals| Cell::Count(totals.jobs)),
+    ("measured_jobs", "Jobs\nmeasured", DATA_ONLY, |totals| Cell::Count(totals.measured_jobs)),
+    ("wasted_gpu_hours", "GPU-h\nwasted", 0, |totals| Cell::hours(totals.get(Wasted))),
+    ("allocated_gpu_hours", "GPU-h\nalloc", 0, |totals| Cell::hours(totals.get(Allocated))),
+    ("measured_gpu_hours", "GPU-h\nmeasured", DATA_ONLY, |totals| {
+        Cell::hours(totals.get(Measured))
+    }),
+    ("opened_gpu_hours", "GPU-h\nopened", 5, |totals| Cell::hours(totals.get(Held))),
+    ("busy_gpu_hours", "GPU-h\nbusy", 3, |totals| Cell::hours(totals.get(Busy))),
+    ("busy_pct", "Busy", 1, |totals| Cell::of(Cell::Percent, totals.pct(Busy, Measured))),
+    ("measured_pct", "Measured", 1, |totals| Cell::of(Cell::Percent, totals.measured_pct())),
 ];
 
 pub const HOST_FIELDS: &[Field<Totals>] = &[
-    ("allocated_core_hours", "Core-h\nalloc", 7, |it| Cell::hours(it.get(CoreSecs))),
-    ("used_core_hours", "Core-h\nused", 7, |it| Cell::hours(it.get(CpuSecs))),
-    ("allocated_memory_bytes", "Memory\nalloc", 8, |it| it.mean_bytes(MemoryAllocated)),
-    ("peak_memory_bytes", "Memory\npeak", 8, |it| it.mean_bytes(MemoryPeak)),
+    ("allocated_core_hours", "Core-h\nalloc", 7, |totals| Cell::hours(totals.get(CoreSecs))),
+    ("used_core_hours", "Core-h\nused", 7, |totals| Cell::hours(totals.get(CpuSecs))),
+    ("allocated_memory_bytes", "Memory\nalloc", 8, |totals| totals.mean_bytes(MemoryAllocated)),
+    ("peak_memory_bytes", "Memory\npeak", 8, |totals| totals.mean_bytes(MemoryPeak)),
 ];
 
 pub const COST_FIELDS: &[Field<Totals>] = &[
-    ("cost", "Cost", 3, |it| Cell::of(Cell::Money, it.get(Cost))),
-    ("cloud_cost", "Cloud\ncost", 9, |it| Cell::of(Cell::Money, it.get(CloudCost))),
-    ("kwh", "kWh", DATA_ONLY, |it| Cell::of(Cell::Figure, it.get(Kwh))),
-    ("co2_grams", "CO2 g", DATA_ONLY, |it| Cell::of(Cell::Figure, it.get(Co2Grams))),
+    ("cost", "Cost", 3, |totals| Cell::of(Cell::Money, totals.get(Cost))),
+    ("cloud_cost", "Cloud\ncost", 9, |totals| Cell::of(Cell::Money, totals.get(CloudCost))),
+    ("kwh", "kWh", DATA_ONLY, |totals| Cell::of(Cell::Figure, totals.get(Kwh))),
+    ("co2_grams", "CO2 g", DATA_ONLY, |totals| Cell::of(Cell::Figure, totals.get(Co2Grams))),
 ];

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::process::{self, JobName, field};
+use gpuacct_os::{log, read};
+
+use crate::job_name::JobName;
+use crate::process_table::{self, file_of};
 
 pub const ROOT: &str = "/sys/fs/cgroup";
 /// v1 shows "no limit" as a number just under 2^63.
@@ -16,7 +19,7 @@ const MAX_FOLDERS: usize = 4096;
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobCgroup {
     pub job: JobName,
-    /// From the hierarchy's root. On v1 it is the same under each controller.
+    /// The path from the hierarchy's root. On v1 it is the same under each controller.
     path: PathBuf,
     unified: bool,
 }
@@ -24,32 +27,39 @@ pub struct JobCgroup {
 /// The counters start again when Slurm makes the cgroup anew, as it does between lone steps.
 #[derive(Debug, Default, PartialEq)]
 pub struct Reading {
-    /// Tells one life of the cgroup from the next.
+    /// The inode tells one life of the cgroup from the next.
     pub inode: u64,
     pub cpu_ms: Option<u64>,
     pub peak_bytes: Option<u64>,
     pub limit_bytes: Option<u64>,
-    /// For each folder that has any, by inode. v1 counts a kill only where the victim was.
+    /// The inode and the count of each folder that has any kills. v1 counts a kill only where the
+    /// victim was.
     pub oom_kills: Vec<(u64, u64)>,
     pub pids: BTreeSet<u32>,
 }
 
 pub fn of_process(pid: u32) -> Option<JobCgroup> {
-    JobCgroup::parse(&process::read_lossy(pid, "cgroup")?)
+    JobCgroup::parse(&read::text(&file_of(pid, "cgroup"))?)
 }
 
 /// Under `PrologFlags=RunInJob` a hook starts in the job's cgroup, where it would be charged to
 /// the job, frozen with it and killed at its end. This moves the process to slurmd's.
 pub fn leave_job() {
     let own = std::process::id();
-    let slurmd = of_process(own).and_then(|_| process::all().find(|it| it.is_daemon("slurmd")));
-    let cgroups = slurmd.and_then(|slurmd| process::read_lossy(slurmd.pid, "cgroup"));
+    let slurmd = of_process(own)
+        .and_then(|_| process_table::all().find(|process| process.is_daemon("slurmd")));
+    let cgroups = slurmd.and_then(|slurmd| read::text(&file_of(slurmd.pid, "cgroup")));
     for (controllers, path) in cgroups.unwrap_or_default().lines().filter_map(split_line) {
         // v1 mounts `cpu,cpuacct` under each name too.
         let controller = controllers.split(',').next().unwrap_or_default();
         let file = format!("{ROOT}/{controller}{path}/cgroup.procs");
-        let opened = fs::File::options().write(true).open(file);
-        let _ = opened.and_then(|mut file| file.write_all(own.to_string().as_bytes()));
+        let opened = fs::File::options().write(true).open(&file);
+        // A hierarchy that isn't mounted here can't be one that Slurm uses.
+        if let Err(error) = opened.and_then(|mut file| file.write_all(own.to_string().as_bytes()))
+            && error.kind() != ErrorKind::NotFound
+        {
+            log::once("cgroup.procs", format_args!("can't leave the job through {file}: {error}"));
+        }
     }
 }
 
@@ -58,7 +68,7 @@ fn split_line(line: &str) -> Option<(&str, &str)> {
 }
 
 impl JobCgroup {
-    /// From the text of `/proc/PID/cgroup`.
+    /// Reads the text of `/proc/PID/cgroup`.
     pub fn parse(text: &str) -> Option<Self> {
         text.lines().find_map(|line| {
             let (controllers, path) = split_line(line)?;
@@ -79,21 +89,28 @@ impl JobCgroup {
         })
     }
 
-    /// The bytes of memory in use now, and those of them that are anonymous.
+    /// The folder with that controller's files. On cgroup v2 all controllers share one.
+    pub fn folder(&self, root: &Path, controller: &str) -> PathBuf {
+        if self.unified { root.join(&self.path) } else { root.join(controller).join(&self.path) }
+    }
+
+    /// Gives the bytes of memory in use now, and those of them that are anonymous.
     pub fn memory_now(&self, root: &Path) -> [Option<u64>; 2] {
-        let (folder, usage, anonymous) = match self.unified {
-            true => (root.join(&self.path), "memory.current", "anon"),
-            false => (root.join("memory").join(&self.path), "memory.usage_in_bytes", "total_rss"),
+        let folder = self.folder(root, "memory");
+        let (usage, anonymous) = if self.unified {
+            ("memory.current", "anon")
+        } else {
+            ("memory.usage_in_bytes", "total_rss")
         };
         [number(&folder, usage), keyed(&folder, "memory.stat", anonymous)]
     }
 
-    /// `None` when the cgroup is gone.
+    /// Gives `None` when the cgroup is gone.
     pub fn read(&self, root: &Path) -> Option<Reading> {
         if self.unified {
             read_v2(&root.join(&self.path))
         } else {
-            read_v1(|controller| root.join(controller).join(&self.path))
+            read_v1(|controller| self.folder(root, controller))
         }
     }
 }
@@ -135,8 +152,8 @@ fn subtree(top: &Path) -> Vec<PathBuf> {
     let mut next = 0;
     while next < folders.len().min(MAX_FOLDERS) {
         // A folder with two links has no folders in it, and listing one is slow.
-        if fs::metadata(&folders[next]).is_ok_and(|folder| folder.nlink() != 2) {
-            let entries = fs::read_dir(&folders[next]).into_iter().flatten().flatten();
+        if read::metadata(&folders[next]).is_some_and(|folder| folder.nlink() != 2) {
+            let entries = read::entries(&folders[next]);
             let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
             folders.extend(inner.map(|entry| entry.path()));
         }
@@ -146,19 +163,19 @@ fn subtree(top: &Path) -> Vec<PathBuf> {
 }
 
 fn pids(top: &Path) -> BTreeSet<u32> {
-    let list = |folder: PathBuf| fs::read_to_string(folder.join("cgroup.procs")).ok();
+    let list = |folder: PathBuf| read::text(&folder.join("cgroup.procs"));
     let lists: String = subtree(top).into_iter().filter_map(list).collect();
     lists.lines().filter_map(|pid| pid.parse().ok()).collect()
 }
 
 fn inode(folder: &Path) -> Option<u64> {
-    Some(fs::metadata(folder).ok()?.ino())
+    Some(read::metadata(folder)?.ino())
 }
 
 fn number(folder: &Path, file: &str) -> Option<u64> {
-    fs::read_to_string(folder.join(file)).ok()?.trim().parse().ok()
+    read::number(&folder.join(file))
 }
 
 fn keyed(folder: &Path, file: &str, key: &str) -> Option<u64> {
-    field(&fs::read_to_string(folder.join(file)).ok()?, key)
+    read::keyed(&folder.join(file), key)
 }

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use gpuacct_os::log;
+
 use crate::conf::{self, Line};
 use crate::{HookEnv, hostlist};
 
-/// A node's own setting, or else that of a `NodeName=DEFAULT` line before it.
+/// Gives a node's own setting, or else that of a `NodeName=DEFAULT` line before it.
 pub fn node_setting<'a>(slurm_conf: &'a [Line], node: &str, key: &str) -> Option<&'a str> {
     let own = slurm_conf.iter().position(|line| line.names_node(node))?;
     let is_default = |line: &&Line| {
@@ -15,7 +17,7 @@ pub fn node_setting<'a>(slurm_conf: &'a [Line], node: &str, key: &str) -> Option
     ([&slurm_conf[own]].into_iter().chain(defaults)).find_map(|line| line.get(key))
 }
 
-/// The CPUs that Slurm can give to jobs on the node.
+/// Counts the CPUs that Slurm can give to jobs on the node.
 pub fn node_cpus(slurm_conf: &[Line], node: &str) -> Option<u64> {
     let number = |key| node_setting(slurm_conf, node, key)?.parse::<u64>().ok();
     let or_one = |key| number(key).unwrap_or(1);
@@ -31,7 +33,7 @@ pub fn node_cpus(slurm_conf: &[Line], node: &str) -> Option<u64> {
     number("CPUs").or(number("Procs")).or_else(by_shape)?.checked_sub(reserved)
 }
 
-/// The name or address by which Slurm reaches the node.
+/// Gives the name or address by which Slurm reaches the node.
 pub fn node_address(slurm_conf: &[Line], node: &str) -> String {
     let listed = slurm_conf.iter().find_map(|line| {
         let names = hostlist::expand(line.get("NodeName")?).ok()?;
@@ -42,7 +44,7 @@ pub fn node_address(slurm_conf: &[Line], node: &str) -> String {
     listed.unwrap_or_else(|| node.to_owned())
 }
 
-/// The node that a host of that name is.
+/// Finds the Slurm node that runs on the host of that name.
 pub fn node_of_host(slurm_conf: &[Line], host: &str) -> Option<String> {
     slurm_conf.iter().find_map(|line| {
         let names = line.get("NodeName")?;
@@ -52,18 +54,20 @@ pub fn node_of_host(slurm_conf: &[Line], host: &str) -> Option<String> {
     })
 }
 
-/// Where slurmd keeps the job's script while its batch step runs.
+/// Says where slurmd keeps the job's script while its batch step runs.
 pub fn script_path(slurm_conf: &[Line], env: &HookEnv) -> PathBuf {
     let folder = conf::setting(slurm_conf, "SlurmdSpoolDir").unwrap_or("/var/spool/slurmd");
-    let host = node_setting(slurm_conf, &env.node, "NodeHostname").filter(|it| !it.contains('['));
+    let host =
+        node_setting(slurm_conf, &env.node, "NodeHostname").filter(|name| !name.contains('['));
     let folder = folder.replace("%n", &env.node).replace("%h", host.unwrap_or(&env.node));
     format!("{folder}/job{:05}/slurm_script", env.job.0).into()
 }
 
-/// The node's block, under `TopologyPlugin=topology/block`.
+/// Gives the node's block, if the site uses `TopologyPlugin=topology/block`.
 pub fn block(env: &HookEnv) -> Option<String> {
     let path = conf::slurm_conf_path(env).with_file_name("topology.conf");
-    conf::read(&path, &env.cluster).ok()?.iter().find_map(|line| {
+    let lines = path.exists().then(|| conf::read(&path, &env.cluster))?;
+    log::or_log(env.job, "read topology.conf", lines)?.iter().find_map(|line| {
         let (name, nodes) = line.get("BlockName").zip(line.get("Nodes"))?;
         hostlist::contains(nodes, &env.node).then(|| name.to_owned())
     })

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
+use gpuacct_os::log;
+
 use crate::{HookEnv, hostlist};
 
 const MAX_INCLUDE_DEPTH: usize = 8;
@@ -33,9 +35,13 @@ pub fn setting<'a>(slurm_conf: &'a [Line], key: &str) -> Option<&'a str> {
     slurm_conf.iter().rev().find_map(|line| line.get(key))
 }
 
-/// Empty where it can't be read.
+/// Reads the job's slurm.conf. If that fails, the failure is logged and the result is empty.
 pub fn of_job(env: &HookEnv) -> Vec<Line> {
-    read(&slurm_conf_path(env), &env.cluster).unwrap_or_default()
+    let path = slurm_conf_path(env);
+    read(&path, &env.cluster).unwrap_or_else(|error| {
+        log::once("slurm.conf", format_args!("can't read {}: {error}", path.display()));
+        Vec::new()
+    })
 }
 
 /// How long Slurm lets a job's processes live after it has told them to end.
@@ -44,14 +50,15 @@ pub fn kill_wait(slurm_conf: &[Line]) -> Duration {
     Duration::from_secs(secs.map_or(DEFAULT_KILL_WAIT_SECS, u64::from))
 }
 
-/// For a reader that isn't told the cluster's name, which the names of included files may hold.
+/// Reads slurm.conf when the cluster's name isn't known yet. The names of included files may hold
+/// it, so it is looked up first.
 pub fn read_slurm_conf(path: &Path) -> io::Result<Vec<Line>> {
     let mut first_lines = Vec::new();
     let _ = read_into(&mut first_lines, path, "", 0);
     read(path, &setting(&first_lines, "ClusterName").unwrap_or_default().to_lowercase())
 }
 
-/// A file's lines, with those of the files that it includes in their place.
+/// Reads a file's lines, with those of the files that it includes in their place.
 pub fn read(path: &Path, cluster: &str) -> io::Result<Vec<Line>> {
     let mut lines = Vec::new();
     read_into(&mut lines, path, cluster, 0)?;

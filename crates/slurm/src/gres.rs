@@ -48,7 +48,7 @@ impl NodeGres {
         // Slurm takes the types in slurm.conf's order, and within a type the lines as they stand.
         let type_rank = |line: &&Line| {
             let same =
-                |name: &str| line.get("Type").is_some_and(|it| it.eq_ignore_ascii_case(name));
+                |name: &str| line.get("Type").is_some_and(|kind| kind.eq_ignore_ascii_case(name));
             declared.iter().position(|(name, _)| same(name))
         };
         lines.sort_by_key(type_rank);
@@ -61,7 +61,7 @@ impl NodeGres {
     }
 }
 
-/// Each type and count in a `Gres=` such as `gpu:a100:4(S:0,1),shard:16`.
+/// Lists each type and count in a `Gres=` such as `gpu:a100:4(S:0,1),shard:16`.
 fn declared_gpus<'a>(slurm_conf: &'a [Line], node: &str) -> Vec<(&'a str, u64)> {
     let gres = cluster::node_setting(slurm_conf, node, "Gres");
     let gpu = |entry: &'a str| {
@@ -86,7 +86,7 @@ fn minors(line: &Line) -> Vec<Option<u32>> {
 }
 
 fn minor(file: &Path) -> Option<u32> {
-    let device = fs::metadata(file).ok().filter(|it| it.file_type().is_char_device());
+    let device = fs::metadata(file).ok().filter(|metadata| metadata.file_type().is_char_device());
     match device.map(|device| device.rdev()) {
         Some(number) if libc::major(number) == NVIDIA_MAJOR => Some(libc::minor(number)),
         _ => file.file_name()?.to_str()?.strip_prefix("nvidia")?.parse().ok(),

@@ -15,7 +15,7 @@ use crate::Error;
 #[serde(default)]
 pub struct HookEnv {
     pub job: JobId,
-    /// From Slurm 26.05, which names cgroups by it.
+    /// Slurm gives this from 26.05 on, and names cgroups by it.
     pub sluid: Option<String>,
     pub uid: u32,
     pub gid: u32,
@@ -23,13 +23,13 @@ pub struct HookEnv {
     pub cluster: String,
     pub node: String,
     pub node_list: String,
-    /// As in `72(x2),36`.
+    /// The CPUs of each node, in a form such as `72(x2),36`.
     pub cpus_per_node: Option<String>,
-    /// From Slurm 26.05: the job was given whole nodes.
+    /// The job was given whole nodes. Slurm tells this from 26.05 on.
     pub exclusive: bool,
     pub account: Option<String>,
     pub partition: Option<String>,
-    /// By slurmctld's clock. From Slurm 23.02.
+    /// The job's start by slurmctld's clock. Slurm tells this from 23.02 on.
     pub start: Option<i64>,
     /// It may differ between one attempt's prolog and epilog.
     pub restarts: Option<u32>,
@@ -38,7 +38,7 @@ pub struct HookEnv {
     pub gpu_positions: Vec<u32>,
     /// The same GPUs, where Slurm names them by UUID.
     pub gpu_uuids: Vec<String>,
-    /// The user's bytes, as are the next two.
+    /// This and the next two are the user's bytes, which need not be UTF-8.
     pub work_dir: Vec<u8>,
     pub stdout_pattern: Option<Vec<u8>>,
     pub comment: Vec<u8>,
@@ -58,7 +58,7 @@ impl HookEnv {
             node: required("SLURMD_NODENAME")?,
             node_list: required("SLURM_NODELIST")?,
             cpus_per_node: optional("SLURM_JOB_CPUS_PER_NODE"),
-            exclusive: env::var("SLURM_JOB_EXCLUSIVE").is_ok_and(|it| it == "NODE"),
+            exclusive: env::var("SLURM_JOB_EXCLUSIVE").is_ok_and(|value| value == "NODE"),
             account: optional("SLURM_JOB_ACCOUNT"),
             partition: optional("SLURM_JOB_PARTITION"),
             start: optional("SLURM_JOB_START_TIME").filter(|&start| start > 0),
@@ -73,7 +73,7 @@ impl HookEnv {
         })
     }
 
-    /// As much of the job's description as a hook is told.
+    /// Gives as much of the job's description as a hook is told.
     pub fn to_job(&self) -> Job {
         Job {
             id: self.job,
@@ -86,12 +86,12 @@ impl HookEnv {
         }
     }
 
-    /// The CPUs allocated on all nodes.
+    /// Counts the CPUs allocated on all nodes.
     pub fn cpus(&self, nodes: u32) -> Option<u64> {
         (0..nodes).map(|position| self.cpus_at(position)).sum()
     }
 
-    /// The CPUs allocated on the node at this position of the node list.
+    /// Counts the CPUs allocated on the node at this position of the node list.
     pub fn cpus_at(&self, mut position: u32) -> Option<u64> {
         for group in self.cpus_per_node.as_ref()?.split(',') {
             let group = group.trim_end_matches(')');

@@ -10,7 +10,7 @@ use crate::process;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Installation {
     pub prefix: PathBuf,
-    /// slurm.conf, where it isn't in Slurm's own default place.
+    /// The path of slurm.conf, if it isn't in Slurm's own default place.
     pub conf: Option<PathBuf>,
 }
 
@@ -28,7 +28,8 @@ impl Installation {
         Self { prefix, conf }
     }
 
-    /// One of Slurm's commands as a user would run it: from their PATH, with their environment.
+    /// Prepares one of Slurm's commands as a user would run it, from their PATH and with their
+    /// environment.
     pub fn users_command(configured_prefix: Option<&Path>, name: &str) -> Command {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let on_path = std::env::split_paths(&path).any(|folder| folder.join(name).is_file());
@@ -36,7 +37,7 @@ impl Installation {
         if on_path { Command::new(name) } else { Command::new(installed()) }
     }
 
-    /// One of Slurm's commands, set to print times as epoch seconds.
+    /// Prepares one of Slurm's commands, set to print times as epoch seconds.
     pub fn command(&self, name: &str) -> Command {
         let mut command = Command::new(self.prefix.join("bin").join(name));
         self.set_environment(&mut command);
@@ -53,5 +54,7 @@ impl Installation {
 
 fn daemon_prefix() -> Option<PathBuf> {
     let mut processes = process::ancestors(std::process::id()).chain(process::all());
-    processes.find(|it| it.is_daemon("slurmd") || it.is_daemon("slurmstepd"))?.prefix()
+    processes
+        .find(|process| process.is_daemon("slurmd") || process.is_daemon("slurmstepd"))?
+        .prefix()
 }

@@ -16,7 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Installation};
 
-/// Slurm 22.05 to 26.05. Add a release only after checking [`LAYOUT`] against its headers.
+/// These are Slurm 22.05 to 26.05. Add a release only after checking [`LAYOUT`] against its
+/// headers.
 pub const KNOWN_SONAMES: RangeInclusive<u32> = 38..=45;
 
 const DB_FLAG_NOT_SET: u32 = 1;
@@ -24,7 +25,7 @@ const FLAG_DUPLICATES: u32 = 1;
 const FLAG_NO_WHOLE_HETJOB: u32 = 1 << 5;
 const FLAG_NO_DEFAULT_USAGE: u32 = 1 << 7;
 const RUNNING: &str = "1";
-/// From JOB_COMPLETE to JOB_OOM, and JOB_REQUEUE.
+/// These are the states from JOB_COMPLETE to JOB_OOM, and JOB_REQUEUE.
 const ENDED: &str = "3,4,5,6,7,8,9,10,11,1024";
 
 /// C expressions over `slurm/slurmdb.h`, each with the value that this file relies on.
@@ -80,9 +81,9 @@ struct JobRecordStart {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CommentUpdate {
     pub cluster: String,
-    /// `123`, or `123_4` for an array task.
+    /// The id is like `123`, or like `123_4` for an array task.
     pub job: String,
-    /// It tells the row from the job's other rows.
+    /// The end time tells the row from the job's other rows.
     pub end: i64,
     pub comment: String,
 }
@@ -121,8 +122,11 @@ impl LibSlurm {
     /// Slurm's own commands exports: 24.11's do.
     pub fn open_to_send(slurm: &Installation) -> Result<Self, Error> {
         let public = Self::locate(slurm)?;
-        let folders = ["slurm", "slurm-wlm"].map(|it| public.with_file_name(it));
-        let full = folders.iter().map(|it| it.join("libslurmfull.so")).find(|it| it.exists());
+        let folders = ["slurm", "slurm-wlm"].map(|folder| public.with_file_name(folder));
+        let full = folders
+            .iter()
+            .map(|folder| folder.join("libslurmfull.so"))
+            .find(|library| library.exists());
         Self::load(full.unwrap_or(public))
     }
 
@@ -219,7 +223,7 @@ impl LibSlurm {
         }
     }
 
-    /// A new Slurm list, filled by one of Slurm's `addto` functions.
+    /// Makes a new Slurm list, filled by one of Slurm's `addto` functions.
     fn list(&self, add_function: &str, text: &str) -> Result<Pointer, Error> {
         // Slurm's parsers write to the text.
         let mut text = c_string(text)?.into_bytes_with_nul();

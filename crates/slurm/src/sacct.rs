@@ -10,7 +10,8 @@ use crate::{Error, Installation, child, hostlist};
 
 const FIELDS: &str =
     "JobIDRaw,JobID,UID,Start,End,State,NNodes,NodeList,ConsumedEnergyRaw,AdminComment";
-/// Allows for a node's clock, and is less than Slurm waits before it starts a requeued job again.
+/// This allows for a node's clock, and is less than Slurm waits before it starts a requeued job
+/// again.
 pub const CLOCK_SLACK_SECS: i64 = 3;
 
 /// Slurm keeps a row for each attempt, each size of a resized job, and each reuse of the id.
@@ -22,7 +23,7 @@ pub struct Row {
     pub start: Option<i64>,
     pub end: Option<i64>,
     pub resized: bool,
-    /// Its first word, such as `CANCELLED`.
+    /// The first word of the row's state, such as `CANCELLED`.
     pub state: String,
     pub nodes: u64,
     pub node_list: String,
@@ -37,9 +38,9 @@ pub struct Attempt {
     pub job: JobId,
     pub uid: u32,
     pub node: String,
-    /// By slurmctld's clock, where Slurm tells it.
+    /// The start by slurmctld's clock, if Slurm tells it.
     pub start: Option<i64>,
-    /// Unknown when the node saw only the epilog.
+    /// This is unknown when the node saw only the epilog.
     pub prolog: Option<i64>,
     pub epilog: i64,
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use gpuacct_record::{ArrayTask, Job, JobId};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, HookEnv, Installation, child};
+use crate::{Complaint, Error, HookEnv, Installation, child};
 
 const LIMIT: Duration = Duration::from_secs(20);
 
@@ -20,7 +20,7 @@ pub struct Description {
     pub batch_host: Option<String>,
 }
 
-/// `None` when slurmctld no longer knows the job.
+/// Gives `None` when slurmctld no longer knows the job.
 pub fn describe(slurm: &Installation, env: &HookEnv) -> Result<Option<Description>, Error> {
     let mut command = slurm.command("scontrol");
     command.args(["--local", "show", "job", &env.job.to_string()]);
@@ -30,7 +30,7 @@ pub fn describe(slurm: &Installation, env: &HookEnv) -> Result<Option<Descriptio
 fn ask(command: &mut Command) -> Result<Option<String>, Error> {
     match child::run(command, &[], LIMIT) {
         Ok(output) => Ok(Some(String::from_utf8_lossy(&output).into_owned())),
-        Err(Error::Failed { message, .. }) if message.contains("Invalid job id") => Ok(None),
+        Err(error) if error.complaint() == Some(Complaint::UnknownJob) => Ok(None),
         Err(error) => Err(error),
     }
 }
@@ -76,7 +76,8 @@ pub fn parse(output: &str, env: &HookEnv) -> Result<Description, Error> {
     })
 }
 
-/// When the job's attempt began, if it has its nodes now. Nothing of the user's is in this answer.
+/// Says when the job's attempt began, if it has its nodes now. No text of the user's is in squeue's
+/// answer.
 pub fn running_since(slurm: &Installation, job: JobId) -> Result<Option<i64>, Error> {
     let mut command = slurm.command("squeue");
     command.args([
@@ -88,7 +89,7 @@ pub fn running_since(slurm: &Installation, job: JobId) -> Result<Option<i64>, Er
     ]);
     let output = ask(command.arg(format!("--jobs={job}")))?.unwrap_or_default();
     let start =
-        |line: &str| line.strip_prefix(&format!("{job} ")).map(|it| it.parse().unwrap_or(0));
+        |line: &str| line.strip_prefix(&format!("{job} ")).map(|secs| secs.parse().unwrap_or(0));
     Ok(output.lines().find_map(start))
 }
 

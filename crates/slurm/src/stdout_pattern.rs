@@ -8,13 +8,13 @@ use gpuacct_record::Job;
 
 use crate::{Error, HookEnv};
 
-/// Linux's PATH_MAX. It bounds the pattern and the result.
-pub const MAX_BYTES: usize = 4096;
+/// This limit of Linux bounds both the pattern and the result.
+pub const MAX_BYTES: usize = libc::PATH_MAX as usize;
 const MAX_WIDTH: usize = 10;
 /// What Slurm prints for `%a` outside an array.
 const NO_TASK: u32 = 4_294_967_294;
 
-/// The batch job's own pattern, or Slurm's default.
+/// Gives the batch job's own pattern, or Slurm's default.
 pub fn of_job<'a>(env: &'a HookEnv, job: &Job) -> &'a [u8] {
     match (&env.stdout_pattern, job.array_task) {
         (Some(pattern), _) => pattern,
@@ -23,8 +23,8 @@ pub fn of_job<'a>(env: &'a HookEnv, job: &Job) -> &'a [u8] {
     }
 }
 
-/// What the pattern gives in each Slurm release, the newest first. `%b` came with 24.11, `%r` and
-/// `%S` with 25.11, and `%N` is the node's name or, earlier, the short host name.
+/// Expands the pattern as each Slurm release would, the newest first. `%b` came with 24.11, and
+/// `%r` and `%S` with 25.11. `%N` is the node's name, and in earlier releases the short host name.
 pub fn candidates(
     pattern: &[u8],
     env: &HookEnv,

@@ -46,11 +46,13 @@ fn jobs_are_read_and_steps_are_not() {
 #[test]
 fn after_windows_or_a_spreadsheet_it_reads_the_same() {
     let saved = |delimiter: &str, quote_all: bool| {
-        let quote =
-            |field: &str| match quote_all || field.contains(delimiter) || field.contains('"') {
-                true => format!("\"{}\"", field.replace('"', "\"\"")),
-                false => field.to_owned(),
-            };
+        let quote = |field: &str| {
+            if quote_all || field.contains(delimiter) || field.contains('"') {
+                format!("\"{}\"", field.replace('"', "\"\""))
+            } else {
+                field.to_owned()
+            }
+        };
         let line =
             |line: &str| line.split('|').map(quote).collect::<Vec<_>>().join(delimiter) + "\r\n";
         clean().lines().map(line).collect::<String>()
@@ -138,20 +140,24 @@ fn sacct_s_options_sift_it() {
         sift(clean().as_bytes(), &query)
             .map(|runs| runs.iter().map(Run::id).collect::<Vec<_>>().join(" "))
     };
-    assert_eq!(ids(|it| it.jobs = vec!["7".into(), "8+0".into()]).unwrap(), "7_1");
-    assert_eq!(ids(|it| it.users = vec!["bob".into()]).unwrap(), "8+1");
-    assert_eq!(ids(|it| it.states = vec!["ca".into()]).unwrap(), "7_1");
-    assert_eq!(ids(|it| it.start = Some("now-6days".into())).unwrap(), "8+1");
-    assert_eq!(ids(|it| it.start = Some("03/14-11:00".into())).unwrap(), "7_1 8+1");
-    assert_eq!(ids(|it| it.end = Some("2026-03-19".into())).unwrap(), "7_1");
+    assert_eq!(ids(|query| query.jobs = vec!["7".into(), "8+0".into()]).unwrap(), "7_1");
+    assert_eq!(ids(|query| query.users = vec!["bob".into()]).unwrap(), "8+1");
+    assert_eq!(ids(|query| query.states = vec!["ca".into()]).unwrap(), "7_1");
+    assert_eq!(ids(|query| query.start = Some("now-6days".into())).unwrap(), "8+1");
+    assert_eq!(ids(|query| query.start = Some("03/14-11:00".into())).unwrap(), "7_1 8+1");
+    assert_eq!(ids(|query| query.end = Some("2026-03-19".into())).unwrap(), "7_1");
     assert!(
-        ids(|it| it.accounts = vec!["x".into()])
+        ids(|query| query.accounts = vec!["x".into()])
             .unwrap_err()
             .contains("-A needs the column Account")
     );
-    assert!(ids(|it| it.start = Some("monday".into())).unwrap_err().contains("is not a time"));
     assert!(
-        ids(|it| it.states = vec!["DONE".into()]).unwrap_err().contains("is not a job's state")
+        ids(|query| query.start = Some("monday".into())).unwrap_err().contains("is not a time")
+    );
+    assert!(
+        ids(|query| query.states = vec!["DONE".into()])
+            .unwrap_err()
+            .contains("is not a job's state")
     );
 }
 

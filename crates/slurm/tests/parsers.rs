@@ -81,10 +81,24 @@ proptest! {
     }
 
     #[test]
-    fn any_host_list_stays_within_the_limits(list in "([n\\[\\],é-]|[0-9]{1,7}|\\[[0-9]-[0-9]{1,4}\\]){0,20}") {
-        let hosts = hostlist::expand(&list).unwrap_or_default();
-        prop_assert!(hosts.len() <= hostlist::MAX_HOSTS);
-        prop_assert!(hosts.iter().all(|it| (1..=hostlist::MAX_NAME_BYTES).contains(&it.len()) && !it.contains(['[', ']', ','])));
+    fn a_host_list_of_any_size_is_expanded_up_to_the_limit_and_refused_past_it(
+        patterns in prop::collection::vec(prop::collection::vec((0..500_usize, 1..400_usize), 1..4), 1..3),
+    ) {
+        let range = |&(first, count): &(usize, usize)| format!("x[{first}-{}]", first + count - 1);
+        let list: Vec<String> = patterns.iter().map(|ranges| ranges.iter().map(range).collect()).collect();
+        let size = |ranges: &Vec<(usize, usize)>| ranges.iter().map(|(_, count)| count).product::<usize>();
+        let hosts = Some(patterns.iter().map(size).sum()).filter(|&hosts| hosts <= hostlist::MAX_HOSTS);
+        prop_assert_eq!(hostlist::expand(&list.join(",")).ok().map(|names| names.len()), hosts);
+    }
+
+    #[test]
+    fn junk_between_two_hosts_is_refused_or_costs_neither(junk in "([n\\[\\],é-]|[0-9]{1,7}|\\[[0-9]-[0-9]{1,3}\\]){0,6}") {
+        let Ok(hosts) = hostlist::expand(&format!("first,{junk},last")) else {
+            prop_assert!(junk.contains(['[', ']', 'é']), "plain names were refused");
+            return Ok(());
+        };
+        prop_assert_eq!([&hosts[0], &hosts[hosts.len() - 1]], ["first", "last"]);
+        prop_assert!(hosts.iter().all(|host| (1..=hostlist::MAX_NAME_BYTES).contains(&host.len()) && !host.contains(['[', ']', ','])));
     }
 
     #[test]
@@ -94,12 +108,26 @@ proptest! {
     }
 
     #[test]
-    fn any_stdout_pattern_stays_within_the_limit(
-        pattern in prop::collection::vec(prop::sample::select(b"%%%xj9\\\xff/".to_vec()), 0..5000),
-        name in ".{0,300}",
+    fn a_stdout_pattern_is_expanded_up_to_the_limit_and_refused_past_it(
+        pieces in prop::collection::vec(prop::sample::select(vec![&b"%x"[..], b"%9j", b"%%", b"\xff", b"a/"]), 1..400),
+        name in "[a-zé]{0,120}",
     ) {
-        let length = stdout(&pattern, &name).map(|path| path.as_os_str().len());
-        prop_assert!(length <= Some("/home/a/".len() + stdout_pattern::MAX_BYTES));
-        prop_assert!(pattern.len() <= stdout_pattern::MAX_BYTES || length.is_none());
+        let size = |piece: &&[u8]| match *piece {
+            b"%x" => name.len(),
+            b"%9j" => 9,
+            b"%%" => 1,
+            text => text.len(),
+        };
+        let bytes = Some(pieces.iter().map(size).sum()).filter(|&bytes| bytes <= stdout_pattern::MAX_BYTES);
+        let found = stdout(&pieces.concat(), &name).map(|path| path.as_os_str().len() - "/home/a/".len());
+        prop_assert_eq!(found, bytes);
+    }
+
+    #[test]
+    fn any_short_stdout_pattern_names_a_file_and_any_long_one_is_refused(
+        pattern in prop::collection::vec(prop::sample::select(b"%%%xj9\\\xff/".to_vec()), 1..300),
+    ) {
+        prop_assert!(stdout(&pattern, "name").is_some());
+        prop_assert!(stdout(&pattern.repeat(stdout_pattern::MAX_BYTES / pattern.len() + 1), "").is_none());
     }
 }

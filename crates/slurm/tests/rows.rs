@@ -5,8 +5,8 @@ use gpuacct_slurm::sacct::{self, Attempt, Row};
 
 /// Each row is its start, end, state and nodes.
 fn rows(rows: &[&str]) -> Vec<Row> {
-    let row = |it: &&str| {
-        let [start, end, state, nodes] = it.split(' ').collect::<Vec<_>>()[..] else { panic!() };
+    let row = |line: &&str| {
+        let [start, end, state, nodes] = line.split(' ').collect::<Vec<_>>()[..] else { panic!() };
         format!("7@7@1000@{start}@{end}@{state}@2@{nodes}@@a|b\nc@\n")
     };
     sacct::parse(&rows.iter().map(row).collect::<String>(), "@").unwrap()

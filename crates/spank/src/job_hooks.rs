@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use slurm_spank::{SpankHandle, spank_log_error};
 
-use crate::Outcome;
+use crate::outcome::Outcome;
 
 const DEFAULT_FOLDER: &str = "/usr/libexec/gpuacct";
 
@@ -17,7 +17,7 @@ pub fn run(spank: &SpankHandle, hook: &str) -> Outcome {
     if arguments.contains(&"job_hooks=off") {
         return Ok(());
     }
-    let folder = arguments.iter().find_map(|it| it.strip_prefix("libexec="));
+    let folder = arguments.iter().find_map(|argument| argument.strip_prefix("libexec="));
     let program = Path::new(folder.unwrap_or(DEFAULT_FOLDER)).join(hook);
     match Command::new(&program).stdin(Stdio::null()).spawn() {
         Ok(mut child) => _ = child.wait(),

@@ -3,16 +3,16 @@
 #![allow(unsafe_code, reason = "slurm-spank's trait and exported symbols are unsafe")]
 
 mod job_hooks;
+mod outcome;
 mod step;
 
-use std::error::Error;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use slurm_spank::{Plugin, SPANK_PLUGIN, SpankHandle};
 
-SPANK_PLUGIN!(b"gpuacct", include!(concat!(env!("OUT_DIR"), "/slurm_version")), Gpuacct);
+use self::outcome::Outcome;
 
-type Outcome = Result<(), Box<dyn Error>>;
+SPANK_PLUGIN!(b"gpuacct", include!(concat!(env!("OUT_DIR"), "/slurm_version")), Gpuacct);
 
 #[derive(Default)]
 struct Gpuacct {

@@ -1,5 +1,5 @@
 //! Tells the job's watcher what only a step knows. The socket and the messages are those of
-//! `gpuacct_node::message`.
+//! `gpuacct_protocol::message`.
 
 use std::fs::File;
 use std::io::{self, IoSlice, Read};
@@ -13,10 +13,10 @@ use nix::sys::socket::{
 };
 use slurm_spank::SpankHandle;
 
-use crate::Outcome;
+use crate::outcome::Outcome;
 
 const BATCH_STEP: u32 = 0xffff_fffb;
-/// The most that a step's end is held up, so that the watcher can still read its cgroup.
+/// A step's end is held up for this long at most, so that the watcher can still read its cgroup.
 const READING_LIMIT: Duration = Duration::from_millis(500);
 
 #[derive(Default)]

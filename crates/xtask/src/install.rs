@@ -1,6 +1,7 @@
 //! `cargo xtask install`
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,7 +14,7 @@ use crate::shell::{self, announce};
 
 pub const RELEASES: [&str; 8] =
     ["22.05", "23.02", "23.11", "24.05", "24.11", "25.05", "25.11", "26.05"];
-const PACKAGES: [&str; 5] =
+pub const PACKAGES: [&str; 5] =
     ["gpuacct", "gpuacct-node", "gpuacct-prolog", "gpuacct-epilog", "gpuacct-spank"];
 /// What cargo builds, and where it goes under the prefix.
 pub const PROGRAMS: [(&str, &str); 4] = [
@@ -129,7 +130,7 @@ impl<'a> Tree<'a> {
             });
         }
         let mut content = fs::read(source)?;
-        if source.extension().is_some_and(|it| it == "conf" || it == "service")
+        if source.extension().is_some_and(|extension| extension == "conf" || extension == "service")
             && self.prefix != Path::new("/usr")
         {
             let libexec = self.prefix.join("libexec/gpuacct");
@@ -157,14 +158,16 @@ pub fn build(cargo: &mut Command, packages: &[&str]) -> Result<()> {
     shell::run(cargo.args(["build", "--release", "--locked"]).args(packages))
 }
 
-/// By a rename, so that running programs and loaded plugins keep their old file.
+/// Puts a file in place by a rename, so that running programs and loaded plugins keep their old
+/// one.
 pub fn place(content: &[u8], path: &Path, mode: u32) -> Result<()> {
-    let draft = path.with_extension("new");
+    let folder = path.parent().unwrap_or(path);
     let place = || {
-        fs::DirBuilder::new().recursive(true).mode(0o755).create(path.parent().unwrap_or(path))?;
-        fs::write(&draft, content)?;
-        fs::set_permissions(&draft, fs::Permissions::from_mode(mode))?;
-        fs::rename(&draft, path)
+        fs::DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(content)?;
+        draft.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+        draft.persist(path).map(drop).map_err(|failed| failed.error)
     };
     place().with_context(|| format!("can't install {}", path.display()))
 }

@@ -6,6 +6,7 @@ mod demo;
 mod install;
 mod package;
 mod prepare;
+mod released;
 mod shell;
 mod test;
 
@@ -18,13 +19,13 @@ use clap::Parser;
 enum Task {
     /// Run a few jobs on a private three-node Slurm with simulated GPUs (needs root)
     Demo,
-    /// Run every test (needs root)
+    /// Run the usual tests, or with --full every one (needs root)
     Test(test::Options),
     /// Measure what gpuacct costs a cluster (needs root)
     Bench(bench::Options),
     /// Build gpuacct and lay out its files
     Install(install::Options),
-    /// Build .deb and .rpm packages into target/packages (needs micromamba)
+    /// Build .deb and .rpm packages into target/packages
     Package(package::Options),
 }
 

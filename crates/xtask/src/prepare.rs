@@ -11,7 +11,9 @@ use crate::install::{self, Tree};
 use crate::shell::{self, announce};
 
 /// Each program or file, and the Debian package that has it.
-const LAB_TOOLS: [(&str, &str); 5] = [
+const LAB_TOOLS: [(&str, &str); 7] = [
+    ("cc", "gcc"),
+    ("git", "git"),
     ("/usr/share/keyrings/debian-archive-keyring.gpg", "debian-archive-keyring"),
     ("debootstrap", "debootstrap"),
     ("unshare", "util-linux"),

@@ -17,7 +17,7 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// Runs it quietly, and returns what it prints.
+/// Runs the command quietly, and returns what it prints.
 pub fn output(command: &mut Command) -> Result<Vec<u8>> {
     let output =
         command.output().with_context(|| format!("can't run {:?}", command.get_program()))?;

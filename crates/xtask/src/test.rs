@@ -5,10 +5,10 @@ use clap::Args;
 use gpuacct_lab::layout::{self, RELEASE_VARIABLE, RELEASES, USUAL_RELEASE};
 
 use crate::shell::{self, announce};
-use crate::{package, prepare};
+use crate::{package, prepare, released};
 
 /// Scenarios mostly wait, so more of them than cores can run at once.
-const SCENARIOS_AT_ONCE: &str = "6";
+const SCENARIOS_AT_ONCE: &str = "12";
 /// The modules whose scenarios lean on what differs between Slurm's releases.
 const RELEASE_DEPENDENT: [&str; 10] = [
     "live::",
@@ -26,24 +26,30 @@ const RELEASE_DEPENDENT: [&str; 10] = [
 const HEAVY: &str = "heavy::";
 /// These compile gpuacct, which would starve the others.
 const FROM_SOURCE: &str = "from_source::";
-/// A filter that starts so has the packages built first.
+/// These need the packages, which take minutes to build. A filter that starts so has them built.
 const PACKAGES: &str = "packages";
-/// Part of the name of each scenario that can't run without Slurm's cgroup plugins.
+/// This is in the name of each scenario that can't run without Slurm's cgroup plugins.
 const NEEDS_CGROUP_V1: &str = "with_cgroups";
 
 #[derive(Args)]
 pub struct Options {
     /// Run only the scenarios whose names contain one of these
     filters: Vec<String>,
+    /// Also run the other Slurm releases, the packages, the heavy scenarios and the source installs
+    #[arg(long, conflicts_with_all = ["filters", "slurm"])]
+    full: bool,
     /// Run the scenarios on this Slurm release alone
     #[arg(long, value_parser = RELEASES)]
     slurm: Option<String>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let tools = [("cc", "gcc"), ("qemu-system-x86_64", "qemu-system-x86"), ("mke2fs", "e2fsprogs")];
+    let tools = [("qemu-system-x86_64", "qemu-system-x86"), ("mke2fs", "e2fsprogs")];
     prepare::lab("test", &RELEASES, &[&tools[..], &prepare::BROWSER].concat())?;
-    if options.filters.is_empty() || options.filters.iter().any(|it| it.starts_with(PACKAGES)) {
+    released::build()?;
+    let all_of_one_release = options.filters.is_empty() && options.slurm.is_some();
+    let names_packages = options.filters.iter().any(|filter| filter.starts_with(PACKAGES));
+    if options.full || all_of_one_release || names_packages {
         package::build(&[package::X86_64])?;
     }
     if !options.filters.is_empty() || options.slurm.is_some() {
@@ -62,7 +68,12 @@ pub fn run(options: &Options) -> Result<()> {
         "--exclude",
         "gpuacct-lab",
     ]))?;
-    scenarios(USUAL_RELEASE, &["--skip", HEAVY, "--skip", FROM_SOURCE], SCENARIOS_AT_ONCE)?;
+    let mut skipped = vec!["--skip", HEAVY, "--skip", FROM_SOURCE];
+    if !options.full {
+        skipped.extend(["--skip", "packages::"]);
+        return scenarios(USUAL_RELEASE, &skipped, SCENARIOS_AT_ONCE);
+    }
+    scenarios(USUAL_RELEASE, &skipped, SCENARIOS_AT_ONCE)?;
     for release in RELEASES.into_iter().filter(|&release| release != USUAL_RELEASE) {
         scenarios(release, &RELEASE_DEPENDENT, SCENARIOS_AT_ONCE)?;
     }
@@ -73,7 +84,8 @@ fn scenarios(release: &str, filters: &[&str], at_once: &str) -> Result<()> {
     announce(&format!("Scenarios on Slurm {release}: {}", filters.join(" ")));
     let mut cargo = shell::cargo();
     cargo.env(RELEASE_VARIABLE, release);
-    cargo.args(["test", "--locked", "--package", "gpuacct-lab", "--test", "scenarios"]);
+    // With the whole workspace, the dependencies have the features that they were just built with.
+    cargo.args(["test", "--locked", "--workspace", "--test", "scenarios"]);
     cargo.args(["--", "--test-threads", at_once]).args(filters);
     if !layout::host_has_cgroup_v1() {
         announce(&format!(

@@ -12,7 +12,9 @@ use gpuacct_slurm::sacct;
 use nix::sys::statfs::{self, FsType};
 use nix::sys::statvfs::FsFlags;
 
-use super::{ANSWER_LIMIT, Checks, Host, hooks};
+use super::checks::Checks;
+use super::host::{ANSWER_LIMIT, Host};
+use super::paths::matching;
 
 /// Lustre's and GPFS's magic numbers, which nix doesn't name.
 const SHARED_FILE_SYSTEMS: [FsType; 3] =
@@ -37,7 +39,7 @@ pub fn check(host: &Host, checks: &mut Checks) {
 
 fn slurmdbd(host: &Host, checks: &mut Checks) -> bool {
     const TOPIC: &str = "slurmdbd";
-    if !host.setting("AccountingStorageType").is_some_and(|it| it.ends_with("slurmdbd")) {
+    if !host.setting("AccountingStorageType").is_some_and(|plugin| plugin.ends_with("slurmdbd")) {
         let fix = "set AccountingStorageType=accounting_storage/slurmdbd, and run slurmdbd";
         checks.fail(TOPIC, "Slurm keeps no accounting, so records have no place", fix);
         return false;
@@ -61,13 +63,14 @@ fn spool(host: &Host, checks: &mut Checks) {
         return checks.skip(TOPIC, "only root can look into it");
     }
     for folder in [SPOOL, RUN] {
-        // Either is made when it is first needed.
+        // gpuacct makes each folder when it first needs it, so the nearest existing one is checked.
         let existing =
-            Path::new(folder).ancestors().find(|it| it.exists()).unwrap_or(Path::new("/"));
-        let Ok(it) = statfs::statfs(existing) else { continue };
-        let free_bytes = it.blocks_free().saturating_mul(it.block_size().unsigned_abs());
+            Path::new(folder).ancestors().find(|above| above.exists()).unwrap_or(Path::new("/"));
+        let Ok(file_system) = statfs::statfs(existing) else { continue };
+        let free_bytes =
+            file_system.blocks_free().saturating_mul(file_system.block_size().unsigned_abs());
         if !existing.is_dir()
-            || it.flags().contains(FsFlags::ST_RDONLY)
+            || file_system.flags().contains(FsFlags::ST_RDONLY)
             || free_bytes < LEAST_FREE_BYTES
         {
             checks.fail(
@@ -75,13 +78,13 @@ fn spool(host: &Host, checks: &mut Checks) {
                 format!("{folder} can't be written"),
                 format!("make {} a writable folder with room", existing.display()),
             );
-        } else if SHARED_FILE_SYSTEMS.contains(&it.filesystem_type()) {
+        } else if SHARED_FILE_SYSTEMS.contains(&file_system.filesystem_type()) {
             checks.warn(
                 TOPIC,
                 format!("{folder} is on a network file system"),
                 "see that no other node has the same folder",
             );
-        } else if folder == SPOOL && it.filesystem_type() == statfs::TMPFS_MAGIC {
+        } else if folder == SPOOL && file_system.filesystem_type() == statfs::TMPFS_MAGIC {
             checks.warn(
                 TOPIC,
                 format!("{folder} is in memory, so a reboot loses undelivered records"),
@@ -110,7 +113,7 @@ fn other_writers(host: &Host, ask_slurmdbd: bool, checks: &mut Checks) {
     let patterns =
         host.slurm_conf.iter().flat_map(|line| keys.iter().filter_map(|key| line.get(key)));
     let patterns = patterns.map(PathBuf::from).chain([host.beside_slurm_conf("job_submit.lua")]);
-    for script in patterns.flat_map(|pattern| hooks::matching(&pattern)) {
+    for script in patterns.flat_map(|pattern| matching(&pattern)) {
         let text = std::fs::read_to_string(&script).unwrap_or_default().to_lowercase();
         if text.contains("admincomment") || text.contains("admin_comment") {
             checks.warn(TOPIC, format!("{} uses AdminComment", script.display()), fix);

@@ -12,8 +12,9 @@ use gpuacct_slurm::child;
 use gpuacct_slurm::gres::NodeGres;
 use serde::{Deserialize, Serialize};
 
-use super::{ANSWER_LIMIT, Checks, Host};
-use crate::Error;
+use super::checks::Checks;
+use super::host::{ANSWER_LIMIT, Host};
+use crate::error::Error;
 
 /// The kernel gives the first PID namespace this inode.
 const HOST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
@@ -31,8 +32,27 @@ struct Gpu {
     accounting: Option<bool>,
 }
 
+/// Why there is no probe.
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+enum Unprobed {
+    #[error("{0}")]
+    NoDriver(String),
+    #[error("the driver doesn't answer")]
+    NoAnswer,
+    #[error("{0}")]
+    Failed(String),
+}
+
 /// Runs in a process of its own, since the driver may hang.
 pub fn probe(out: &mut impl Write) -> Result<(), Error> {
+    let probed = ask_driver().map_err(|error| match error {
+        gpuacct_gpu::Error::NoDriver(_) => Unprobed::NoDriver(error.to_string()),
+        _ => Unprobed::Failed(error.to_string()),
+    });
+    Ok(crate::output::json(&probed, out)?)
+}
+
+fn ask_driver() -> Result<Probe, gpuacct_gpu::Error> {
     let library = Library::open()?;
     let mut driver = library.driver();
     let devices = driver.devices()?;
@@ -42,7 +62,7 @@ pub fn probe(out: &mut impl Write) -> Result<(), Error> {
         Ok(Gpu { persistence: library.persistence_is_on(device.index), accounting, device })
     };
     let gpus = devices.into_iter().map(gpu).collect();
-    Ok(crate::output::json(&Probe { version: library.driver_version(), gpus }, out)?)
+    Ok(Probe { version: library.driver_version(), gpus })
 }
 
 pub fn check(host: &Host, checks: &mut Checks) {
@@ -54,13 +74,9 @@ pub fn check(host: &Host, checks: &mut Checks) {
         );
     });
     let Ok(gres) = gres else { return };
-    let probed = std::env::current_exe().map_err(|error| error.to_string()).and_then(|program| {
-        let output = child::run(Command::new(program).arg("doctor-probe"), &[], ANSWER_LIMIT);
-        serde_json::from_slice::<Probe>(&output.map_err(plain)?).map_err(|error| error.to_string())
-    });
-    let probe = match (probed, gres.count()) {
+    let probe = match (run_probe(), gres.count()) {
         (Ok(probe), _) => probe,
-        (Err(cause), None) if cause.starts_with("no NVIDIA driver") => {
+        (Err(Unprobed::NoDriver(_)), None) => {
             return checks.pass("driver", "this node has neither a driver nor GPUs in Slurm");
         }
         (Err(cause), _) => {
@@ -84,13 +100,13 @@ pub fn check(host: &Host, checks: &mut Checks) {
     mapping(gres, &probe, checks);
 }
 
-fn plain(error: gpuacct_slurm::Error) -> String {
-    match error {
-        gpuacct_slurm::Error::Failed { message, .. } => {
-            message.trim_start_matches("gpuacct: ").to_owned()
-        }
-        gpuacct_slurm::Error::TimedOut { .. } => "the driver doesn't answer".to_owned(),
-        other => other.to_string(),
+fn run_probe() -> Result<Probe, Unprobed> {
+    let failed = |error: &dyn std::error::Error| Unprobed::Failed(error.to_string());
+    let program = std::env::current_exe().map_err(|error| failed(&error))?;
+    match child::run(Command::new(program).arg("doctor-probe"), &[], ANSWER_LIMIT) {
+        Ok(output) => serde_json::from_slice(&output).map_err(|error| failed(&error))?,
+        Err(gpuacct_slurm::Error::TimedOut { .. }) => Err(Unprobed::NoAnswer),
+        Err(error) => Err(failed(&error)),
     }
 }
 
@@ -136,8 +152,8 @@ fn modes(host: &Host, probe: &Probe, checks: &mut Checks) {
 
 fn pid_namespace(host: &Host, checks: &mut Checks) {
     const TOPIC: &str = "pid namespace";
-    let process = host.slurmd.as_ref().map_or("self".to_owned(), |it| it.pid.to_string());
-    match std::fs::metadata(format!("/proc/{process}/ns/pid")).map(|it| it.ino()) {
+    let process = host.slurmd.as_ref().map_or("self".to_owned(), |slurmd| slurmd.pid.to_string());
+    match std::fs::metadata(format!("/proc/{process}/ns/pid")).map(|namespace| namespace.ino()) {
         Ok(HOST_PID_NAMESPACE) => checks.pass(TOPIC, "slurmd is in the host's"),
         Ok(_) => checks.warn(
             TOPIC,
@@ -177,7 +193,7 @@ fn mapping(gres: NodeGres, probe: &Probe, checks: &mut Checks) {
     let listed = gres.count().unwrap_or(units.count) as u32;
     // Slurm names MIG instances to the prolog by UUID, which leaves nothing to get wrong.
     let has_uuids = gres.autodetect.as_deref() == Some("nvml");
-    let instances = units.devices.iter().filter(|it| has_uuids && it.is_mig()).count();
+    let instances = units.devices.iter().filter(|device| has_uuids && device.is_mig()).count();
     let numbering = numbering(gres);
     let found = |position| {
         let job = Allocation::Listed {
@@ -190,7 +206,7 @@ fn mapping(gres: NodeGres, probe: &Probe, checks: &mut Checks) {
     let found: Vec<_> = (0..listed).map(found).collect();
     let lost: Vec<_> = (0..)
         .zip(&found)
-        .filter(|(_, it)| it.is_none())
+        .filter(|(_, index)| index.is_none())
         .map(|(at, _): (u32, _)| at.to_string())
         .collect();
     if lost.len() > instances {
@@ -200,8 +216,10 @@ fn mapping(gres: NodeGres, probe: &Probe, checks: &mut Checks) {
             fix,
         );
     }
-    let indices: Vec<_> =
-        found.iter().map(|it| it.map_or("MIG".to_owned(), |it| it.to_string())).collect();
+    let indices: Vec<_> = found
+        .iter()
+        .map(|place| place.map_or("MIG".to_owned(), |index| index.to_string()))
+        .collect();
     checks.pass(
         TOPIC,
         format!("Slurm's GPUs, in its order, are the driver's {}", indices.join(", ")),

@@ -8,23 +8,22 @@ use std::time::Duration;
 use gpuacct_node::hooks::{epilog_limit, prolog_limit};
 use gpuacct_slurm::conf;
 
-use super::{Checks, Host, plugin};
+use super::checks::Checks;
+use super::host::Host;
+use super::paths::matching;
+use super::plugin;
 
 const TOPIC: &str = "hooks";
 const PLUGIN_LINE: &str = "optional /usr/lib/gpuacct/gpuacct.so";
 /// Each of these flags turns on Alloc too.
 const FLAGS_WITH_ALLOC: [&str; 5] = ["alloc", "contain", "x11", "runinjob", "forcerequeueonfail"];
 
-pub fn matching(pattern: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten()
-}
-
 pub fn check(host: &Host, checks: &mut Checks) {
     let [prolog, epilog] = ["prolog", "epilog"].map(|hook| script(host, hook));
     let has_scripts = prolog.is_some() && epilog.is_some();
     let plugin = plugin::check(host, has_scripts, checks);
     let flags = host.setting("PrologFlags").unwrap_or_default().to_lowercase();
-    let has_flag = |flag: &&str| flags.split(',').any(|it| it == *flag);
+    let has_flag = |flag: &&str| flags.split(',').any(|set| set == *flag);
     let libexec = plugin.as_ref().and_then(|plugin| plugin.libexec.as_ref());
     let add_scripts = "add the lines of slurm-conf-examples/scripts.conf to slurm.conf";
     match libexec {
@@ -58,12 +57,13 @@ pub fn check(host: &Host, checks: &mut Checks) {
             checks.fail(TOPIC, "Slurm doesn't run gpuacct, so no job gets a record", fix);
         }
     }
-    let by_plugin = libexec.into_iter().flat_map(|it| [it.join("prolog"), it.join("epilog")]);
+    let by_plugin =
+        libexec.into_iter().flat_map(|folder| [folder.join("prolog"), folder.join("epilog")]);
     let hooks: Vec<_> = by_plugin.chain(prolog).chain(epilog).filter(|_| host.runs_jobs).collect();
     let watchers = hooks.iter().map(|hook| hook.with_file_name("watcher"));
     let programs: std::collections::BTreeSet<_> = hooks.iter().cloned().chain(watchers).collect();
     for program in programs {
-        if !program.metadata().is_ok_and(|it| it.permissions().mode() & 0o100 != 0) {
+        if !program.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o100 != 0) {
             checks.fail(
                 TOPIC,
                 format!("{} is missing, or can't be run", program.display()),
@@ -72,7 +72,7 @@ pub fn check(host: &Host, checks: &mut Checks) {
         }
     }
     let by_plugin =
-        libexec.is_some() && plugin.as_ref().is_some_and(|it| it.loads || !host.runs_jobs);
+        libexec.is_some() && plugin.as_ref().is_some_and(|plugin| plugin.loads || !host.runs_jobs);
     match (by_plugin, has_scripts) {
         (true, true) => {
             checks.pass(TOPIC, "the plugin and the scripts run them, and each job counts once")
@@ -89,7 +89,8 @@ pub fn check(host: &Host, checks: &mut Checks) {
     time_outs(host, checks);
 }
 
-/// Our program that Slurm runs as that hook: by its own name, through a link, or from a script.
+/// Finds our program that Slurm runs as that hook, whether directly, through a link or from a
+/// script.
 fn script(host: &Host, hook: &str) -> Option<PathBuf> {
     let ending = format!("/gpuacct/{hook}");
     let patterns = host.slurm_conf.iter().filter_map(|line| line.get(hook)).map(Path::new);

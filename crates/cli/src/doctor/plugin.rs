@@ -6,19 +6,23 @@ use std::time::Duration;
 
 use object::{Object, ObjectSection, ObjectSymbol};
 
-use super::{Checks, Host, Level};
+use super::checks::{Checks, Level};
+use super::host::{Host, slurmd};
+use super::paths::matching;
 
 const TOPIC: &str = "plugin";
 const RESTART_LOOKS: u32 = 40;
 const MAX_INCLUDE_DEPTH: usize = 8;
 
 pub struct Plugin {
-    /// Where it finds the hooks, unless it is told to leave them to the scripts.
+    /// The folder in which the plugin finds the hooks, unless it is told to leave them to the
+    /// scripts.
     pub libexec: Option<PathBuf>,
     pub loads: bool,
 }
 
-/// `None` without a line for it. Where the scripts are in place, records don't depend on it.
+/// Gives `None` if plugstack.conf has no line for the plugin. Where the scripts are in place,
+/// records don't depend on it.
 pub fn check(host: &Host, has_scripts: bool, checks: &mut Checks) -> Option<Plugin> {
     let plugstack = host.setting("PlugStackConfig").map(PathBuf::from);
     let plugstack = plugstack.unwrap_or_else(|| host.beside_slurm_conf("plugstack.conf"));
@@ -30,7 +34,10 @@ pub fn check(host: &Host, has_scripts: bool, checks: &mut Checks) -> Option<Plug
         checks.warn(TOPIC, text, "make it `optional` in plugstack.conf");
     }
     let folders = host.setting("PluginDir").unwrap_or_default().split(':').map(Path::new);
-    let path = folders.map(|it| it.join(path)).find(|it| it.exists()).unwrap_or(path.to_owned());
+    let path = folders
+        .map(|folder| folder.join(path))
+        .find(|candidate| candidate.exists())
+        .unwrap_or(path.to_owned());
     let name = path.display();
     let fault = match fs::read(&path).map(|bytes| built_for(&bytes)) {
         Ok(Some(built)) if built == *release => None,
@@ -60,11 +67,12 @@ pub fn check(host: &Host, has_scripts: bool, checks: &mut Checks) -> Option<Plug
     Some(Plugin { libexec: runs_hooks.then_some(libexec), loads: fault.is_none() })
 }
 
-/// Also true where that can't be seen. After `scontrol reconfigure`, slurmd takes a moment.
+/// Says whether slurmd has loaded the plugin, and assumes so where that can't be seen. After
+/// `scontrol reconfigure`, slurmd takes a moment to load it.
 fn slurmd_has_it() -> bool {
     let has_it = || {
-        let maps = super::slurmd().map(|it| fs::read_to_string(format!("/proc/{}/maps", it.pid)));
-        maps.is_some_and(|maps| maps.map_or(true, |it| it.contains("gpuacct")))
+        let maps = slurmd().map(|slurmd| fs::read_to_string(format!("/proc/{}/maps", slurmd.pid)));
+        maps.is_some_and(|maps| maps.map_or(true, |text| text.contains("gpuacct")))
     };
     (0..RESTART_LOOKS).any(|_| {
         has_it() || {
@@ -80,7 +88,7 @@ fn find_line(plugstack: &Path, depth: usize) -> Option<Vec<String>> {
         let words: Vec<_> = line.split('#').next()?.split_whitespace().map(str::to_owned).collect();
         match words.as_slice() {
             [include, pattern, ..] if include == "include" => {
-                let mut files = super::hooks::matching(&plugstack.with_file_name("").join(pattern));
+                let mut files = matching(&plugstack.with_file_name("").join(pattern));
                 files.find_map(|file| find_line(&file, depth + 1))
             }
             [_, path, ..] if Path::new(path).file_name()?.to_str()?.contains("gpuacct") => {
@@ -91,10 +99,10 @@ fn find_line(plugstack: &Path, depth: usize) -> Option<Vec<String>> {
     })
 }
 
-/// The release in the symbol that Slurm checks. The file is read, not loaded.
+/// Reads the Slurm release from the symbol that Slurm checks, without loading the plugin.
 fn built_for(bytes: &[u8]) -> Option<String> {
     let file = object::File::parse(bytes).ok()?;
-    let symbol = file.dynamic_symbols().find(|it| it.name() == Ok("plugin_version"))?;
+    let symbol = file.dynamic_symbols().find(|symbol| symbol.name() == Ok("plugin_version"))?;
     let section = file.section_by_index(symbol.section_index()?).ok()?;
     let value = section.data_range(symbol.address(), 4).ok()??;
     let [_, major, minor, _] = u32::from_ne_bytes(value.try_into().ok()?).to_be_bytes();

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use gpuacct_config::Config;
 
-use super::{Checks, Host};
+use super::checks::Checks;
+use super::host::Host;
 
 const TOPIC: &str = "config";
 
@@ -52,7 +53,7 @@ pub fn load(named: Option<&Path>, checks: &mut Checks) -> Config {
     config
 }
 
-/// What the settings name must be there.
+/// Checks that the folders and programs that the settings name exist.
 pub fn check(host: &Host, checks: &mut Checks) {
     let config = &host.config;
     for name in &config.partitions {

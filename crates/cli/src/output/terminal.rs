@@ -4,14 +4,16 @@ use std::env;
 use std::io::{self, IsTerminal, Write};
 
 use clap::builder::styling::{AnsiColor, Style};
+use gpuacct_report::columns::{Align, GAP, line_up};
 use gpuacct_report::{TimeZone, format};
 use gpuacct_review::table::{Cell, DATA_ONLY, Table};
 use unicode_width::UnicodeWidthStr;
 
-const GAP: usize = 2;
+/// Rows are lined up in batches, so that a long table isn't held twice.
+const ROWS_AT_ONCE: usize = 500;
 /// Longer text is cut even where there is room, so that one long name doesn't push out columns.
 const WIDEST_TEXT: usize = 40;
-/// What text gives up before a column does, and the least that it keeps in the end.
+/// Text is cut to this width before any column is dropped, and to the next one when none can be.
 const SHORT_TEXT: usize = 20;
 const SHORTEST_TEXT: usize = 6;
 
@@ -24,7 +26,7 @@ pub enum Tone {
 }
 
 pub struct Terminal {
-    /// Unknown for a pipe or a file.
+    /// A pipe or a file has no width.
     width: Option<usize>,
     has_colour: bool,
 }
@@ -41,11 +43,12 @@ struct Laid<'a> {
 impl Terminal {
     pub fn of_stdout() -> Self {
         let is_terminal = io::stdout().is_terminal();
-        let told = env::var("COLUMNS").ok().and_then(|it| it.parse().ok()).filter(|&it| it > 0);
+        let told =
+            env::var("COLUMNS").ok().and_then(|text| text.parse().ok()).filter(|&width| width > 0);
         let measured =
             || terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
-        let is_refused = env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty())
-            || env::var_os("TERM").is_some_and(|it| it == "dumb");
+        let is_refused = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || env::var_os("TERM").is_some_and(|term| term == "dumb");
         Self { width: told.or_else(measured), has_colour: is_terminal && !is_refused }
     }
 
@@ -60,7 +63,7 @@ impl Terminal {
         format!("{style}{text}{style:#}")
     }
 
-    /// Prose, broken between words. Each line but the first is indented.
+    /// Breaks prose into lines between words, and indents each line but the first.
     pub fn wrap(&self, text: &str, indent: usize) -> String {
         let room = self.width.unwrap_or(usize::MAX).saturating_sub(indent).max(SHORT_TEXT);
         let (mut lines, mut line) = (Vec::new(), String::new());
@@ -79,30 +82,25 @@ impl Terminal {
         let mut columns = lay_out(table, zone);
         let all = columns.len();
         self.fit(&mut columns);
-        let line = |cell: &dyn Fn(&Laid) -> (String, Option<Tone>)| {
-            let padded = |column: &Laid| {
-                let (text, tone) = cell(column);
-                let text = format::name(&text, column.width);
-                let room = " ".repeat(column.width.saturating_sub(text.width()));
-                let text = tone
-                    .filter(|_| !text.is_empty())
-                    .map_or(text.clone(), |it| self.paint(it, &text));
-                if column.is_number { room + &text } else { text + &room }
-            };
-            columns
-                .iter()
-                .map(padded)
-                .collect::<Vec<_>>()
-                .join(&" ".repeat(GAP))
-                .trim_end()
-                .to_owned()
+        let align = |column: &Laid| if column.is_number { Align::Right } else { Align::Left };
+        let shapes: Vec<_> = columns.iter().map(|column| (column.width, align(column))).collect();
+        let cells = |text: &dyn Fn(&Laid) -> String| {
+            columns.iter().map(|column| format::name(&text(column), column.width)).collect()
         };
-        for nth in (0..2).filter(|&nth| columns.iter().any(|it| !it.heading[nth].is_empty())) {
-            writeln!(out, "{}", line(&|it| (it.heading[nth].to_owned(), Some(Tone::Heading))))?;
+        let used =
+            (0..2).filter(|&nth| columns.iter().any(|column| !column.heading[nth].is_empty()));
+        for heading in
+            line_up(&shapes, used.map(|nth| cells(&|column| column.heading[nth].to_owned())))
+        {
+            writeln!(out, "{}", self.paint(Tone::Heading, &heading))?;
         }
-        writeln!(out, "{}", line(&|it| ("-".repeat(it.width), None)))?;
-        for row in 0..table.rows.len() {
-            writeln!(out, "{}", line(&|it| (it.cells[row].0.clone(), tone(it, it.cells[row].1))))?;
+        let rule = cells(&|column| "-".repeat(column.width));
+        writeln!(out, "{}", line_up(&shapes, [rule].into_iter()).concat())?;
+        for batch in (0..table.rows.len()).collect::<Vec<_>>().chunks(ROWS_AT_ONCE) {
+            let rows = batch.iter().map(|&row| cells(&|column| column.cells[row].0.clone()));
+            for (&row, line) in batch.iter().zip(line_up(&shapes, rows)) {
+                writeln!(out, "{}", self.paint_row(line, &columns, row))?;
+            }
         }
         let hidden = (columns.len() < all).then(|| {
             format!(
@@ -117,12 +115,27 @@ impl Terminal {
             .try_for_each(|note| writeln!(out, "{}", self.wrap(note, 0)))
     }
 
+    /// Colour is added last, because its escapes take no room. Of two cells with one text, the
+    /// later is painted: users' names stand before the columns that have a tone.
+    fn paint_row(&self, mut line: String, columns: &[Laid], row: usize) -> String {
+        for column in columns {
+            let (text, cell) = &column.cells[row];
+            if let Some((tone, start)) = tone(column, cell).zip(line.rfind(text)) {
+                line.replace_range(start..start + text.len(), &self.paint(tone, text));
+            }
+        }
+        line
+    }
+
     fn fit(&self, columns: &mut Vec<Laid>) {
         let Some(room) = self.width else { return };
-        while columns.iter().map(|it| it.width + GAP).sum::<usize>() > room + GAP {
+        while columns.iter().map(|column| column.width + GAP).sum::<usize>() > room + GAP {
             let least_wanted = (0..columns.len()).max_by_key(|&nth| columns[nth].rank);
             let least_wanted = least_wanted.filter(|&nth| columns[nth].rank > 0);
-            let widest = columns.iter_mut().filter(|it| it.may_be_cut).max_by_key(|it| it.width);
+            let widest = columns
+                .iter_mut()
+                .filter(|column| column.may_be_cut)
+                .max_by_key(|column| column.width);
             match (widest, least_wanted) {
                 (Some(text), _) if text.width > SHORT_TEXT => text.width -= 1,
                 (_, Some(nth)) => drop(columns.remove(nth)),

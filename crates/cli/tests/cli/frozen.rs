@@ -41,8 +41,9 @@ fn stored_records_open_whole_and_show() {
     let mut shown = String::new();
     for row in dump.lines().skip(1) {
         let (id, comment) = (row.split('|').next().unwrap(), row.rsplit('|').next().unwrap());
-        let unpacked =
-            comment.strip_prefix("JS1:").map(|it| gpuacct_record::packing::unpack(it).unwrap());
+        let unpacked = comment
+            .strip_prefix("JS1:")
+            .map(|packed| gpuacct_record::packing::unpack(packed).unwrap());
         let stored: serde_json::Value =
             serde_json::from_str(unpacked.as_deref().unwrap_or(comment)).unwrap();
         let read = &json(&format!("show {id}"), &dump)[0]["record"];

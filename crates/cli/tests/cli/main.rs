@@ -1,5 +1,6 @@
 //! The command on saved dumps. The scenarios run it on a real Slurm.
 
+mod figures;
 mod frozen;
 mod output;
 mod pages;
@@ -58,9 +59,10 @@ fn dump_of(stories: &[Story]) -> String {
 /// Ten-hour jobs of every kind, so that the sums can be checked in the head.
 fn site() -> String {
     let story = |id, user: &str, gpus: &[&[Option<u64>]], change: fn(&mut Story)| {
-        let mut story = Story::with(|it| {
-            (it.id, it.user, it.secs, it.limit_secs) = (id, user.to_owned(), 36_000, 40_000);
-            it.gpus = gpus.iter().map(|node| node.to_vec()).collect();
+        let mut story = Story::with(|story| {
+            (story.id, story.user, story.secs, story.limit_secs) =
+                (id, user.to_owned(), 36_000, 40_000);
+            story.gpus = gpus.iter().map(|node| node.to_vec()).collect();
         });
         change(&mut story);
         story
@@ -68,18 +70,18 @@ fn site() -> String {
     let cscs = r#"{"gpusecs":9000,"maxgpusecs":9000,"maxmem":1048576,"summem":1048576}"#;
     let jobstats = r#"{"nodes":{"n1":{"gpu_utilization":{"0":40},"gpu_used_memory":{"0":1},"gpu_total_memory":{"0":85899345920}}},"total_time":36000,"gpus":1}"#;
     dump_of(&[
-        story(1, "alice", &[&[Some(90)]], |it| it.labels = vec![("exp".into(), "a".into())]),
-        story(2, "bob", &[&[Some(50), None], &[None, None]], |it| {
-            (it.account, it.program) = ("bio".into(), "gmx")
+        story(1, "alice", &[&[Some(90)]], |story| story.labels = vec![("exp".into(), "a".into())]),
+        story(2, "bob", &[&[Some(50), None], &[None, None]], |story| {
+            (story.account, story.program) = ("bio".into(), "gmx")
         }),
-        story(3, "bob", &[&[Some(10)]], |it| {
-            (it.gpu_mib, it.first_node, it.start) = (4096, 2, START + 12 * 3600);
-            it.labels = vec![("exp".into(), "b".into()), ("run".into(), "2".into())];
+        story(3, "bob", &[&[Some(10)]], |story| {
+            (story.gpu_mib, story.first_node, story.start) = (4096, 2, START + 12 * 3600);
+            story.labels = vec![("exp".into(), "b".into()), ("run".into(), "2".into())];
         }),
-        story(4, "carol", &[&[Some(80)]], |it| {
-            (it.xids, it.state, it.first_node) = (vec![79, 13], "FAILED", 3)
+        story(4, "carol", &[&[Some(80)]], |story| {
+            (story.xids, story.state, story.first_node) = (vec![79, 13], "FAILED", 3)
         }),
-        story(5, "carol", &[&[None]], |it| (it.secs, it.name) = (180, "short".into())),
+        story(5, "carol", &[&[None]], |story| (story.secs, story.name) = (180, "short".into())),
         story(6, "alice", &[&[]], |_| {}),
     ]) + &story(7, "dave", &[&[None; 4]], |_| {}).row("")
         + &story(8, "dave", &[&[None]], |_| {}).row("another tool's")

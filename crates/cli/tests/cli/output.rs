@@ -21,7 +21,7 @@ fn in_terminal(line: &str, dump: &str) -> String {
 
 #[test]
 fn tables_fit_the_width_and_keep_what_matters() {
-    let wide = Story::with(|it| it.name = "訓練".repeat(30));
+    let wide = Story::with(|story| story.name = "訓練".repeat(30));
     let dump = site() + &wide.row(&wide.json());
     for words in ["jobs", "top", "top --by model", "summary", "faults --all"] {
         for width in [50, 80, 132] {
@@ -72,7 +72,7 @@ fn a_closed_pipe_ends_it_quietly() {
 
 #[test]
 fn users_text_is_never_a_formula_or_an_escape_code() {
-    let named = |name: &str| dump_of(&[Story::with(|it| it.name = name.to_owned())]);
+    let named = |name: &str| dump_of(&[Story::with(|story| story.name = name.to_owned())]);
     let cell = |name| {
         let csv = printed("jobs --csv", &named(name));
         csv::Reader::from_reader(csv.as_bytes()).records().next().unwrap().unwrap()[2].to_owned()

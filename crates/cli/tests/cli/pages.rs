@@ -27,8 +27,9 @@ fn look_at(browser: &Browser, page: &Path) {
         assert_eq!(browser.eval("document.documentElement.scrollWidth"), width);
         assert_eq!(browser.eval("performance.getEntriesByType('resource').length"), 0);
         assert_eq!(browser.complaints(), [(); 0].map(serde_json::Value::from));
-        let text =
-            browser.eval("all('main').map(it => it.textContent + it.innerHTML).join()").to_string();
+        let text = browser
+            .eval("all('main').map(main => main.textContent + main.innerHTML).join()")
+            .to_string();
         assert!(
             !["NaN", "undefined", "null", "[object"].iter().any(|word| text.contains(word)),
             "{text}"
@@ -40,12 +41,13 @@ fn look_at(browser: &Browser, page: &Path) {
 
 #[test]
 fn a_jobs_page_has_verdict_findings_charts_tables_and_cost() {
-    let story = Story::with(|it| {
-        it.gpus = vec![
+    let story = Story::with(|story| {
+        story.gpus = vec![
             vec![Some(92), Some(88), Some(41), Some(90)],
             vec![Some(85), Some(91), None, None],
         ];
-        (it.idle_start_secs, it.cores, it.xids, it.idle_tail_secs) = (2400, 32, vec![31], 600);
+        (story.idle_start_secs, story.cores, story.xids, story.idle_tail_secs) =
+            (2400, 32, vec![31], 600);
     });
     let browser = Browser::start();
     look_at(&browser, &page("job", "4242", &dump_of(&[story])));
@@ -63,7 +65,8 @@ fn a_jobs_page_has_verdict_findings_charts_tables_and_cost() {
             "Pipes",
             "Cost",
             "Nodes",
-            "GPUs"
+            "GPUs",
+            "More figures"
         ]
     );
     let heat_map = "svg[aria-label*='each GPU']";
@@ -71,13 +74,28 @@ fn a_jobs_page_has_verdict_findings_charts_tables_and_cost() {
         browser.texts(&format!("{heat_map} > text"))[..9].join(","),
         "n1 GPU 0,n1 GPU 1,n1 GPU 2,n1 GPU 3,n2 GPU 0,n2 GPU 1,n2 GPU 2,n2 GPU 3,Mean of all"
     );
-    assert!(browser.texts(&format!("{heat_map} title")).iter().any(|it| it.ends_with(": 41 %")));
+    assert!(
+        browser.texts(&format!("{heat_map} title")).iter().any(|title| title.ends_with(": 41 %"))
+    );
     assert_eq!(
         browser.texts("svg[aria-label=Power] path.fault title"),
         ["Application fault: Xid 31 on n2 GPU 0 at 2027-01-15T10:05:00"]
     );
     assert!(browser.texts("tr").contains(&"Cloud equivalent\t88.89 EUR".to_owned()));
     assert_eq!(browser.texts(".ranking > div")[6..9], ["Tensor cores", "", "25 %"]);
+}
+
+#[test]
+fn a_jobs_page_has_the_declared_figures_and_says_what_is_missing_from_them() {
+    let browser = Browser::start();
+    look_at(&browser, &page("figures", "4242", &crate::figures::two_nodes()));
+    for row in [
+        "Data read\t6.0 GiB\tsum of 2 nodes",
+        "Threads\t24\tsum of 2 nodes",
+        "Network sent\t5 MiB\t1 node only; the others are unknown",
+    ] {
+        assert!(browser.texts("tr").contains(&row.to_owned()), "{row}");
+    }
 }
 
 #[test]
@@ -145,9 +163,9 @@ fn the_review_has_every_chart_and_a_table_that_opens_each_job() {
 
 #[test]
 fn users_text_stays_text() {
-    let story = Story::with(|it| {
-        (it.name, it.user, it.account) = (MARKUP.into(), MARKUP.into(), MARKUP.into());
-        (it.labels, it.program) = (vec![(MARKUP.into(), MARKUP.into())], MARKUP);
+    let story = Story::with(|story| {
+        (story.name, story.user, story.account) = (MARKUP.into(), MARKUP.into(), MARKUP.into());
+        (story.labels, story.program) = (vec![(MARKUP.into(), MARKUP.into())], MARKUP);
     });
     let browser = Browser::start();
     for (name, words) in [("markup-review", ""), ("markup-job", "4242")] {
@@ -158,9 +176,10 @@ fn users_text_stays_text() {
 
 #[test]
 fn an_anonymous_page_has_no_name_anywhere_in_its_file() {
-    let story = Story::with(|it| {
-        (it.id, it.name, it.first_node, it.missing_nodes) = (987_654, "secret".into(), 7771, 1);
-        (it.gpus, it.labels) =
+    let story = Story::with(|story| {
+        (story.id, story.name, story.first_node, story.missing_nodes) =
+            (987_654, "secret".into(), 7771, 1);
+        (story.gpus, story.labels) =
             (vec![vec![Some(10), Some(90)]; 3], vec![("tag".into(), "private".into())]);
     });
     let faulty = Story { missing_nodes: 0, xids: vec![79], ..story.clone() };
@@ -172,7 +191,7 @@ fn an_anonymous_page_has_no_name_anywhere_in_its_file() {
             let text = printed(&format!("html {words} {more}"), &dump);
             let packs = text.split("<script type=\"text/plain\">").skip(1);
             let packs: String =
-                packs.map(|it| unpack(it.split('<').next().unwrap()).unwrap()).collect();
+                packs.map(|script| unpack(script.split('<').next().unwrap()).unwrap()).collect();
             names.map(|name| text.contains(name) || packs.contains(name))
         };
         assert_eq!(contents("")[..8], [true; 8]);

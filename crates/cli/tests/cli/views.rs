@@ -51,12 +51,12 @@ fn top_groups_in_every_way() {
 
 #[test]
 fn the_nodes_of_a_large_job_add_up_to_it() {
-    let story = Story::with(|it| {
-        (it.gpus, it.secs) = ((0..200).map(|node| vec![Some(node % 100); 4]).collect(), 3600)
+    let story = Story::with(|story| {
+        (story.gpus, story.secs) = ((0..200).map(|node| vec![Some(node % 100); 4]).collect(), 3600)
     });
     let nodes = json("top --by node", &dump_of(&[story]));
     let wasted: f64 =
-        nodes.as_array().unwrap().iter().map(|it| it["wasted_gpu_hours"].as_f64().unwrap()).sum();
+        nodes.as_array().unwrap().iter().map(|row| row["wasted_gpu_hours"].as_f64().unwrap()).sum();
     assert_eq!((nodes.as_array().unwrap().len(), wasted.round()), (200, 404.0));
     assert_eq!(rows(&nodes, &["node", "wasted_gpu_hours"])[0], "n1 4.0");
 }
@@ -100,7 +100,7 @@ fn summary_answers_by_status_day_and_mig_profile() {
 
 #[test]
 fn faults_are_the_hardwares_unless_all_are_asked_for() {
-    let again = Story::with(|it| (it.id, it.xids, it.first_node) = (11, vec![79], 3));
+    let again = Story::with(|story| (story.id, story.xids, story.first_node) = (11, vec![79], 3));
     let dump = site() + &again.row(&again.json());
     let found = |words| rows(&json(words, &dump), &["node", "gpu", "xid", "count", "jobs"]);
     assert_eq!(found("faults"), ["n3 0 79 2 [4,11]"]);
@@ -117,7 +117,7 @@ fn show_reads_other_tools_records_and_says_when_there_is_none() {
 
 #[test]
 fn show_tells_attempts_from_older_jobs_with_the_same_id() {
-    let row = |state, start| Story::with(|it| (it.state, it.start) = (state, start));
+    let row = |state, start| Story::with(|story| (story.state, story.start) = (state, start));
     let dump = dump_of(&[
         row("COMPLETED", 1_900_000_000),
         row("FAILED", 1_700_000_000),
@@ -138,7 +138,8 @@ fn show_tells_attempts_from_older_jobs_with_the_same_id() {
 #[test]
 fn an_array_gets_a_summary_and_a_task_its_report() {
     let task = |task: u64| {
-        let story = Story::with(|it| it.gpus = vec![vec![Some(90), (task > 3).then_some(90)]]);
+        let story =
+            Story::with(|story| story.gpus = vec![vec![Some(90), (task > 3).then_some(90)]]);
         story.row(&story.json()).replacen("4242", &format!("77_{task}"), 1)
     };
     let dump = HEADER.to_owned() + &(1..=12).map(task).collect::<String>();
@@ -153,7 +154,7 @@ fn an_array_gets_a_summary_and_a_task_its_report() {
 #[test]
 fn digest_writes_only_to_those_whose_jobs_were_wasteful() {
     let folder = tempfile::tempdir().unwrap();
-    let stray = Story::with(|it| (it.user, it.gpus) = ("../x".into(), vec![vec![None]]));
+    let stray = Story::with(|story| (story.user, story.gpus) = ("../x".into(), vec![vec![None]]));
     let words = format!(
         "digest --domain example.org --sender hpc@example.org -o {}/notes",
         folder.path().display()

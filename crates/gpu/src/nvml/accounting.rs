@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use nvml_wrapper::Device;
 use nvml_wrapper::error::NvmlError;
 
-use super::{percent, positive_bytes};
+use super::sentinels::{percent, positive_bytes};
 use crate::{Buffer, Error, ProcessRecord};
 
 /// The list can grow between the call that asks its size and the one that fetches it.

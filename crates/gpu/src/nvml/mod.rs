@@ -3,6 +3,7 @@
 mod accounting;
 mod gpm;
 mod raw;
+mod sentinels;
 
 use std::collections::BTreeMap;
 
@@ -14,11 +15,9 @@ use nvml_wrapper::struct_wrappers::device::ProcessInfo;
 use nvml_wrapper::{EventSet, Nvml};
 use nvml_wrapper_sys::bindings::field_id as field;
 
+use self::sentinels::{MAX_BYTES, MAX_MILLIWATTS, percent, positive_bytes};
 use crate::{Buffer, Counter, Device, Driver, Error, PipeSample, Running, Sample, Xid};
 
-/// No GPU has a petabyte or draws 100 kW. Larger values are NVML's marks for "not available".
-const MAX_BYTES: u64 = 1 << 50;
-const MAX_MILLIWATTS: u32 = 100_000_000;
 /// An error storm must not keep the reader from its other work.
 const MAX_XIDS_AT_ONCE: usize = 64;
 
@@ -127,7 +126,7 @@ impl<'a> NvmlDriver<'a> {
             uuid: device.uuid()?,
             instance_id: parent.as_ref().and_then(|(_, id)| *id),
             model: device.name().ok(),
-            total_bytes: device.memory_info().ok().and_then(|it| positive_bytes(it.total)),
+            total_bytes: device.memory_info().ok().and_then(|memory| positive_bytes(memory.total)),
             ..Device::default()
         };
         let handle = Handle {
@@ -174,7 +173,7 @@ impl Driver for NvmlDriver<'_> {
         Ok(Sample {
             util_pct: rates.as_ref().and_then(|rates| percent(rates.gpu)),
             mem_busy_pct: rates.and_then(|rates| percent(rates.memory)),
-            used_bytes: memory.map(|it| it.used).filter(|&bytes| bytes < MAX_BYTES),
+            used_bytes: memory.map(|memory| memory.used).filter(|&bytes| bytes < MAX_BYTES),
             power_mw: power_mw.map(u64::from),
             running: compute.ok().map(|compute| running(device, compute)),
         })
@@ -182,7 +181,7 @@ impl Driver for NvmlDriver<'_> {
 
     fn counters(&mut self, uuid: &str) -> BTreeMap<Counter, u64> {
         let ids: Vec<u32> = FIELDS.iter().flat_map(|(_, ids)| *ids).copied().collect();
-        let values = self.handle(uuid).map(|it| raw::field_values(it.board(), &ids));
+        let values = self.handle(uuid).map(|handle| raw::field_values(handle.board(), &ids));
         let values = values.unwrap_or_default();
         let total = |ids: &[u32]| sum_known(ids.iter().map(|id| values.get(id).copied()));
         let known = |&(counter, ids): &(Counter, &[u32])| Some((counter, total(ids)?));
@@ -255,15 +254,6 @@ fn running(device: &nvml_wrapper::Device, compute: Vec<ProcessInfo>) -> Vec<Runn
         }
     }
     running.into_values().collect()
-}
-
-fn percent(value: u32) -> Option<u64> {
-    (value <= 100).then_some(value.into())
-}
-
-/// An open GPU always holds some memory. The driver says 0 where it doesn't know.
-fn positive_bytes(bytes: u64) -> Option<u64> {
-    (1..MAX_BYTES).contains(&bytes).then_some(bytes)
 }
 
 impl From<NvmlError> for Error {

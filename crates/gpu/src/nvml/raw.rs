@@ -25,13 +25,14 @@ pub struct XidEvent {
     pub code: u64,
 }
 
-/// Tells devices apart, as events name them.
+/// Gives the address by which events name this device.
 pub fn address(device: &Device) -> usize {
     // SAFETY: the handle is only compared.
     unsafe { device.handle() as usize }
 }
 
-/// Those fields that the device has. Use only ids below 251: later ones moved in driver 580.82.
+/// Reads those of the fields that the device has. Use only ids below 251, because later ones moved
+/// in driver 580.82.
 pub fn field_values(device: &Device, ids: &[u32]) -> BTreeMap<u32, u64> {
     let request = |&id: &u32| sys::nvmlFieldValue_t {
         fieldId: id,
@@ -99,7 +100,7 @@ pub fn fabric(gpu: &Device) -> Option<Fabric> {
     })
 }
 
-/// The wrapper's call frees the whole set when one GPU refuses.
+/// This calls NVML directly, because the wrapper's call frees the whole set when one GPU refuses.
 pub fn register_for_xids(gpu: &Device, events: &EventSet) -> Result<(), Error> {
     let lib = gpu.nvml().lib();
     let call = nvml_sym(lib.nvmlDeviceRegisterEvents.as_ref())?;
@@ -107,7 +108,8 @@ pub fn register_for_xids(gpu: &Device, events: &EventSet) -> Result<(), Error> {
     Ok(nvml_try(unsafe { call(gpu.handle(), XID_EVENTS, events.handle()) })?)
 }
 
-/// Doesn't wait. The wrapper's call drops the MIG instance and Xids that it doesn't know.
+/// Takes the next event without waiting. The wrapper's own call would drop the MIG instance, and
+/// Xids that it doesn't know.
 pub fn next_xid(nvml: &Nvml, events: &EventSet) -> Result<Option<XidEvent>, Error> {
     let call = nvml_sym(nvml.lib().nvmlEventSetWait_v2.as_ref())?;
     // SAFETY: the set is live, and the struct is numbers and a pointer that may be null.

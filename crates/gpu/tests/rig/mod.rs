@@ -43,18 +43,21 @@ impl Process {
 
 impl History {
     pub fn true_busy_ms(&self) -> u64 {
-        self.ours().map(|it| it.length_ms as u64 * it.util_pct / 100).sum()
+        self.ours().map(|process| process.length_ms as u64 * process.util_pct / 100).sum()
     }
 
     pub fn true_peak_mib(&self) -> u64 {
         let at = |ms| {
-            self.ours().filter(|it| (it.start_ms..it.end_ms()).contains(&ms)).map(|it| it.mib).sum()
+            self.ours()
+                .filter(|process| (process.start_ms..process.end_ms()).contains(&ms))
+                .map(|process| process.mib)
+                .sum()
         };
-        self.ours().map(|it| at(it.start_ms)).max().unwrap_or(0)
+        self.ours().map(|process| at(process.start_ms)).max().unwrap_or(0)
     }
 
     fn ours(&self) -> impl Iterator<Item = &Process> {
-        self.processes.iter().filter(|it| it.ours)
+        self.processes.iter().filter(|process| process.ours)
     }
 
     fn time(&self, ms: i64) -> Time {
@@ -67,7 +70,9 @@ impl History {
         let spec = GpuSpec { sample_ms: self.sample_ms, ..GpuSpec::h100(1, 0) };
         let world = RefCell::new((Gpu::new(spec), 0));
         let (driver, node) = (&mut Rig(self, &world), &mut Rig(self, &world));
-        let edges = |(id, it): (u64, &Process)| [(it.start_ms, true, id), (it.end_ms(), false, id)];
+        let edges = |(id, process): (u64, &Process)| {
+            [(process.start_ms, true, id), (process.end_ms(), false, id)]
+        };
         let mut events: Vec<_> = (0..).zip(&self.processes).flat_map(edges).collect();
         events.sort_by_key(|&event| std::cmp::Reverse(event));
         let selection = Selection { count: 1, devices: vec![Device::default()], shortfall: None };
@@ -122,7 +127,7 @@ impl Surroundings for Rig<'_> {
 
     fn belongs_to_job(&mut self, pid: u32) -> Option<bool> {
         let gpu = &self.1.borrow().0;
-        let (&id, _) = gpu.live.iter().find(|(_, it)| it.pid == pid)?;
+        let (&id, _) = gpu.live.iter().find(|(_, process)| process.pid == pid)?;
         Some(self.0.processes[id as usize].ours)
     }
 
@@ -152,7 +157,7 @@ impl Driver for Rig<'_> {
     fn accounting(&mut self, _: &str) -> Result<Buffer, Error> {
         let mut buffer = Buffer::default();
         for stats in self.1.borrow().0.records(self.time()) {
-            if stats.running && buffer.records.iter().any(|it| it.pid == stats.pid) {
+            if stats.running && buffer.records.iter().any(|record| record.pid == stats.pid) {
                 buffer.listed_twice.push(stats.pid);
                 continue;
             }
@@ -170,9 +175,9 @@ impl Driver for Rig<'_> {
 
     fn sample(&mut self, _: &str) -> Result<Sample, Error> {
         let gpu = &self.1.borrow().0;
-        let running = gpu.live.values().map(|it| Running {
-            pid: it.pid,
-            bytes: Some(it.bytes),
+        let running = gpu.live.values().map(|process| Running {
+            pid: process.pid,
+            bytes: Some(process.bytes),
             mps_client: false,
         });
         Ok(Sample {

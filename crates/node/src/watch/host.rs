@@ -1,205 +1,182 @@
-//! The job's use of the node itself. Slurm removes the job's cgroup before the epilog, so it is
-//! sampled while the job runs, and once more when the plugin tells of a step's end.
+//! Decides when the host is sampled, and has an errand do it.
+//!
+//! Slurm removes the job's cgroup before the epilog. So it is sampled while the job runs, and once
+//! more each time that the plugin tells of a step's end.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use gpuacct_gpu::Now;
-use gpuacct_record::units::add_known;
-use gpuacct_record::{Blame, Fault, FaultKind, Host};
-use gpuacct_slurm::cgroup::{self, JobCgroup, Reading};
-use gpuacct_slurm::process::{self, Process};
-use serde::{Deserialize, Serialize};
+use gpuacct_host::{Census, Probe, Sources};
+use gpuacct_os::errand::{Bell, Errand};
 
-use super::network::Traffic;
-use crate::claims::{self, Claim};
-use crate::export::job_series::Census;
-use crate::job::LocalJob;
+use crate::state::State;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
-/// Longer than the sampler's silence, so that a GPU job's watcher never wakes for this alone.
+/// This is longer than the sampler's silence, so a GPU job's watcher never wakes for this alone.
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+/// Whoever asks for a fresh sample makes do with an older one after this long.
+const SAMPLE_LIMIT: Duration = Duration::from_secs(1);
 
-/// When and where to sample.
 pub struct HostWatch {
     born: Instant,
-    sampled: Instant,
-    step_daemon: Option<u32>,
+    /// The errand has the probe while a sample is being taken.
+    probe: Option<Probe>,
+    errand: Option<Errand<Sample>>,
+    started_at: Instant,
+    started: u64,
+    next: Option<Request>,
+    has_step: bool,
     last_step_seen: Option<Now>,
-    cgroup: Option<JobCgroup>,
-    node: Claim,
+    census: Option<Census>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct HostTotals {
-    seen: bool,
-    told_of_step_ends: bool,
-    cpu_ms: Tallies,
-    peak_bytes: Option<u64>,
-    limit_bytes: Option<u64>,
-    threads: Option<u64>,
-    read_bytes: Tallies,
-    written_bytes: Tallies,
-    oom_kills: Tallies,
-    first_oom_kill: Option<i64>,
-    traffic: Traffic,
+/// What is wanted of one sample.
+#[derive(Default)]
+struct Request {
+    /// The job has not started yet or has ended, so there is no cgroup to look for.
+    node_only: bool,
+    census: bool,
+    /// The plugin holds up each of these steps' ends until its connection is closed.
+    ending_steps: Vec<UnixStream>,
 }
 
-/// The sum of counters that come and go, as those of steps do.
-#[derive(Default, Serialize, Deserialize)]
-struct Tallies {
-    gone: Option<u64>,
-    current: BTreeMap<u64, u64>,
+struct Sample {
+    probe: Probe,
+    sources: Sources,
+    census: Option<Census>,
+    taken: Now,
 }
 
-impl Tallies {
-    fn update(&mut self, readings: impl IntoIterator<Item = (u64, u64)>) {
-        let mut earlier = std::mem::replace(&mut self.current, readings.into_iter().collect());
-        for (key, value) in &mut self.current {
-            *value = earlier.remove(key).unwrap_or_default().max(*value);
-        }
-        self.gone = earlier.into_values().map(Some).fold(self.gone, add_known);
-    }
-
-    fn total(&self) -> Option<u64> {
-        self.current.values().copied().map(Some).fold(self.gone, add_known)
-    }
+/// A claim on the next sample.
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    sample: u64,
+    pub expires: Instant,
 }
 
 impl HostWatch {
-    pub fn new(job: &LocalJob) -> Self {
+    /// The first sample is the baseline of the node's counters.
+    pub fn new() -> Self {
         Self {
             born: Instant::now(),
-            sampled: Instant::now(),
-            step_daemon: None,
+            probe: None,
+            errand: None,
+            started_at: Instant::now(),
+            started: 0,
+            next: Some(Request { node_only: true, ..Request::default() }),
+            has_step: false,
             last_step_seen: None,
-            cgroup: None,
-            node: Claim::make(claims::NODE, job.id()),
+            census: None,
         }
     }
 
-    /// The last sample is never older than a twentieth of a long job.
-    fn pause(&self) -> Duration {
-        (self.born.elapsed() / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
-    }
-
-    pub fn deadline(&self) -> Instant {
-        self.sampled + self.pause()
-    }
-
-    /// Early, where the watcher is awake anyway.
-    pub fn is_due(&self) -> bool {
-        self.sampled.elapsed() >= self.pause() / 2
+    pub fn has_baseline(&self) -> bool {
+        self.finished() > 0
     }
 
     pub fn has_step(&self) -> bool {
-        self.step_daemon.is_some()
+        self.has_step
     }
 
     pub fn last_step_seen(&self) -> Option<Now> {
         self.last_step_seen
     }
 
-    pub fn sample(&mut self, totals: &mut HostTotals, job: &LocalJob, now: Now, step_ended: bool) {
-        self.sampled = Instant::now();
-        let is_ours = |process: &Process| process.runs_step_of(&job.env);
-        let known = self.step_daemon.and_then(Process::read).filter(is_ours);
-        self.step_daemon = known.or_else(|| process::all().find(is_ours)).map(|it| it.pid);
-        let Some(daemon) = self.step_daemon else { return };
-        self.last_step_seen = Some(now);
-        self.cgroup = cgroup::of_process(daemon).or(self.cgroup.take());
-        if let Some(reading) =
-            (self.cgroup.as_ref()).and_then(|it| it.read(Path::new(cgroup::ROOT)))
-        {
-            totals.told_of_step_ends |= step_ended;
-            totals.add(reading, now);
+    pub fn on_step_end(&mut self, plugin: UnixStream) {
+        let request = self.next.get_or_insert_default();
+        request.node_only = false;
+        request.ending_steps.push(plugin);
+    }
+
+    pub fn ask_for_sample(&mut self) -> Ticket {
+        self.next.get_or_insert_default();
+        Ticket { sample: self.started + 1, expires: Instant::now() + SAMPLE_LIMIT }
+    }
+
+    /// Asks for a sample that also counts what is in the cgroup now.
+    pub fn ask_for_census(&mut self) -> Ticket {
+        self.next.get_or_insert_default().census = true;
+        self.ask_for_sample()
+    }
+
+    pub fn has_served(&self, ticket: Ticket) -> bool {
+        self.finished() >= ticket.sample || Instant::now() >= ticket.expires
+    }
+
+    pub fn take_census(&mut self) -> Option<Census> {
+        self.census.take()
+    }
+
+    /// There is none while a sample is being taken, because its errand rings the bell.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.errand.is_none().then(|| self.started_at + self.pause())
+    }
+
+    /// Puts a finished sample into the state, and saves that.
+    pub fn collect(&mut self, state: &mut State) {
+        if let Some(sample) = Errand::take_result(&mut self.errand) {
+            self.keep(sample, state);
+            state.save();
         }
     }
 
-    /// `None` while the job has no cgroup.
-    pub fn census(&self) -> Option<Census> {
-        let (cgroup, root) = (self.cgroup.as_ref()?, Path::new(cgroup::ROOT));
-        let [memory_bytes, rss_bytes] = cgroup.memory_now(root);
-        let mut census = Census { memory_bytes, rss_bytes, ..Census::default() };
-        let processes = cgroup.read(root)?.pids.into_iter().filter_map(Process::read);
-        for process in processes.filter(|it| !it.is_named("slurmstepd")) {
-            census.processes += 1;
-            for letter in process::thread_states(process.pid) {
-                let state = match letter {
-                    'R' => "running",
-                    'S' => "sleeping",
-                    'D' => "disk-sleep",
-                    _ => "other",
-                };
-                *census.threads.entry(state).or_default() += 1;
+    /// Starts a sample if one is wanted. One that is half due is taken early, to save a wake-up.
+    pub fn start_if_due(&mut self, state: &State, bell: &Bell) {
+        let is_due = self.next.is_some() || self.started_at.elapsed() >= self.pause() / 2;
+        if is_due && self.errand.is_none() {
+            let request = self.next.take().unwrap_or_default();
+            self.start(request, state, bell);
+        }
+    }
+
+    /// Takes the last sample. A source that hangs is left behind, with the figures that it has given.
+    pub fn finish(&mut self, state: &mut State, bell: &Bell, limit: Duration) {
+        let deadline = Instant::now() + limit;
+        if self.wait(state, deadline) {
+            self.start(Request { node_only: true, ..Request::default() }, state, bell);
+            self.wait(state, deadline);
+        }
+        self.next = None;
+    }
+
+    /// Returns false if a sample was under way and is still not in.
+    fn wait(&mut self, state: &mut State, deadline: Instant) -> bool {
+        let Some(errand) = self.errand.take() else { return true };
+        errand.wait_until(deadline).map(|sample| self.keep(sample, state)).is_some()
+    }
+
+    fn start(&mut self, request: Request, state: &State, bell: &Bell) {
+        (self.started_at, self.started) = (Instant::now(), self.started + 1);
+        let mut probe = self.probe.take().unwrap_or_else(|| Probe::new(&state.job.env));
+        let (mut sources, taken) = (state.host.clone(), state.clock.now());
+        self.errand = Some(bell.send(move || {
+            let Request { node_only, census, ending_steps } = request;
+            if node_only {
+                probe.sample_node(&mut sources, taken.secs());
+            } else {
+                probe.sample(&mut sources, taken.secs(), !ending_steps.is_empty());
             }
+            drop(ending_steps);
+            let census = census.then(|| probe.census()).flatten();
+            Sample { probe, sources, census, taken }
+        }));
+    }
+
+    fn keep(&mut self, Sample { probe, sources, census, taken }: Sample, state: &mut State) {
+        self.has_step = probe.has_step();
+        if self.has_step {
+            self.last_step_seen = Some(taken);
         }
-        Some(census)
+        (self.probe, self.census, state.host) = (Some(probe), census, sources);
     }
 
-    /// Call it at the job's start and at its end.
-    pub fn sample_network(&mut self, totals: &mut HostTotals) {
-        totals.traffic.sample(self.node.was_shared());
-    }
-}
-
-impl HostTotals {
-    fn add(&mut self, reading: Reading, now: Now) {
-        self.seen = true;
-        self.cpu_ms.update(reading.cpu_ms.map(|ms| (reading.inode, ms)));
-        self.peak_bytes = self.peak_bytes.max(reading.peak_bytes.filter(|&bytes| bytes > 0));
-        self.limit_bytes = self.limit_bytes.max(reading.limit_bytes);
-        if !reading.oom_kills.is_empty() {
-            self.first_oom_kill.get_or_insert(now.secs());
-        }
-        self.oom_kills.update(reading.oom_kills);
-
-        let processes = reading.pids.into_iter().filter_map(Process::read);
-        let processes: BTreeMap<_, _> = processes.map(|it| (it.pid, it)).collect();
-        let users = processes.values().filter(|it| !it.is_named("slurmstepd"));
-        self.threads = self.threads.max(users.map(|it| it.threads).reduce(u64::saturating_add));
-        // A process's bytes pass to its parent when it ends, so only whole trees are counters.
-        let mut trees = BTreeMap::<u64, [u64; 2]>::new();
-        for process in processes.values() {
-            let line = std::iter::successors(Some(process), |it| processes.get(&it.parent));
-            let top = line.take(processes.len()).last().unwrap_or(process);
-            if let Some([read, written]) = process::io_bytes(process.pid) {
-                let tree = trees.entry(top.pid.into()).or_default();
-                *tree = [tree[0].saturating_add(read), tree[1].saturating_add(written)];
-            }
-        }
-        self.read_bytes.update(trees.iter().map(|(&top, bytes)| (top, bytes[0])));
-        self.written_bytes.update(trees.iter().map(|(&top, bytes)| (top, bytes[1])));
+    fn finished(&self) -> u64 {
+        self.started - u64::from(self.errand.is_some())
     }
 
-    /// Absent without cgroups.
-    pub fn figures(&self, job: &LocalJob) -> Option<Host> {
-        let [net_rx_bytes, net_tx_bytes] = self.traffic.bytes();
-        self.seen.then(|| Host {
-            cpu_ms: self.cpu_ms.total(),
-            cores: job.env.cpus_at(job.position),
-            peak_bytes: self.peak_bytes,
-            limit_bytes: self.limit_bytes,
-            threads: self.threads,
-            read_bytes: self.read_bytes.total(),
-            written_bytes: self.written_bytes.total(),
-            net_rx_bytes,
-            net_tx_bytes,
-            sampled: !self.told_of_step_ends,
-        })
-    }
-
-    pub fn oom_kills(&self, job: &LocalJob) -> Option<Fault> {
-        Some(Fault {
-            blame: Blame::Application,
-            kind: FaultKind::OomKill,
-            time: self.first_oom_kill?,
-            node: job.env.node.clone(),
-            gpu: None,
-            xid: None,
-            count: self.oom_kills.total()?,
-            shared: false,
-        })
+    /// The last sample is never older than a twentieth of a long job.
+    fn pause(&self) -> Duration {
+        (self.born.elapsed() / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
     }
 }

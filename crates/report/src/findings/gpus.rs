@@ -3,7 +3,7 @@
 use gpuacct_record::units::percent;
 use gpuacct_record::{Gpu, Node, Shape, Status};
 
-use super::{Case, Finding, Rule, ask_for_cores};
+use super::rule::{Case, Finding, Rule, ask_for_cores};
 use crate::format::{self, count};
 use crate::mig;
 
@@ -27,7 +27,7 @@ impl Case<'_> {
         details.used_gpus.unwrap_or(by_status).min(self.gpus)
     }
 
-    /// The used GPUs' busy share, and their idle seconds. Unknown on a shared GPU.
+    /// Gives the used GPUs' busy share and their idle seconds. Both are unknown on a shared GPU.
     fn use_of_used_gpus(&self) -> Option<(u64, u64)> {
         let busy = self.time.wasted.and(self.time.busy)?;
         let all = self.time.measured?.saturating_mul(self.used_gpus()).checked_div(self.gpus)?;
@@ -47,10 +47,11 @@ impl Case<'_> {
         self.run.record.gpuacct.shape.as_ref()
     }
 
-    /// The GPU for which `figure` is largest.
+    /// Finds the GPU for which `figure` is largest.
     fn extreme(&self, figure: impl Fn(&Gpu) -> Option<u64>) -> Option<(u64, &Node, &Gpu)> {
         let each = self.run.record.gpuacct.each_gpu();
-        each.filter_map(|(node, gpu)| Some((figure(gpu)?, node, gpu))).max_by_key(|it| it.0)
+        each.filter_map(|(node, gpu)| Some((figure(gpu)?, node, gpu)))
+            .max_by_key(|&(value, ..)| value)
     }
 }
 
@@ -76,9 +77,10 @@ fn unused(case: &Case) -> Option<Finding> {
 }
 
 fn low_use(case: &Case) -> Option<Finding> {
-    let (pct, idle) = case.use_of_used_gpus().filter(|it| it.0 < case.advice.low_gpu_pct)?;
-    // Those have findings of their own.
-    let ends = case.shape().map_or(0, |it| it.first_use_secs.saturating_add(it.idle_tail_secs));
+    let (pct, idle) = case.use_of_used_gpus().filter(|&(pct, _)| pct < case.advice.low_gpu_pct)?;
+    // A slow start and an idle tail have findings of their own.
+    let ends =
+        case.shape().map_or(0, |shape| shape.first_use_secs.saturating_add(shape.idle_tail_secs));
     let cost = idle.saturating_sub(ends.saturating_mul(case.used_gpus()));
     let enough = (case.used_gpus() * pct).div_ceil(case.advice.efficient_pct.max(1)).max(1);
     let (text, fix) = match case.used_gpus() {
@@ -95,8 +97,8 @@ fn low_use(case: &Case) -> Option<Finding> {
 }
 
 fn mig_fits(case: &Case) -> Option<Finding> {
-    let job =
-        mig::candidate(case.run, case.advice).filter(|it| it.busy_pct < case.advice.mig_pct)?;
+    let job = mig::candidate(case.run, case.advice)
+        .filter(|candidate| candidate.busy_pct < case.advice.mig_pct)?;
     let (profile, memory) = (job.fits?, format::size(job.peak_bytes));
     let text = format!("At {} % busy and {memory}, a slice of a GPU would do", job.busy_pct);
     let cost = case.secs * 7_u64.saturating_sub(profile.slices) / 7;
@@ -104,7 +106,7 @@ fn mig_fits(case: &Case) -> Option<Finding> {
     Some(Finding::new("mig_fits", cost, text, format!("#SBATCH --gres=gpu:{profile}:1{doubt}")))
 }
 
-/// `secs` in which no GPU was busy, if they are `limit_pct` of the job or more.
+/// Judges `secs` in which no GPU was busy. They count if they are `limit_pct` of the job or more.
 fn idle_end(case: &Case, secs: u64, limit_pct: u64) -> Option<(u64, String)> {
     let secs = secs.min(case.secs);
     let pct = percent(secs, case.secs).filter(|&pct| pct >= limit_pct && secs > 0)?;
@@ -126,18 +128,21 @@ fn idle_tail(case: &Case) -> Option<Finding> {
 }
 
 fn straggler(case: &Case) -> Option<Finding> {
-    let it = case.shape()?.straggler.as_ref()?;
-    let behind = it.others_pct.saturating_sub(it.busy_pct).min(100);
+    let straggler = case.shape()?.straggler.as_ref()?;
+    let behind = straggler.others_pct.saturating_sub(straggler.busy_pct).min(100);
     let (cure, fix) = match case.nodes {
         1 => (
             "Give each GPU a task, and each task as much work",
             "--ntasks-per-gpu=1  # in place of --ntasks-per-node".to_owned(),
         ),
-        _ => ("If its share of the work is fair, avoid the node", format!("--exclude={}", it.node)),
+        _ => (
+            "If its share of the work is fair, avoid the node",
+            format!("--exclude={}", straggler.node),
+        ),
     };
     let text = format!(
         "{} GPU {} was {} % busy, and the others {} %. {cure}",
-        it.node, it.gpu, it.busy_pct, it.others_pct
+        straggler.node, straggler.gpu, straggler.busy_pct, straggler.others_pct
     );
     (behind >= case.advice.straggler_points).then(|| {
         Finding::new("straggler", behind * case.secs / 100, text, format!("#SBATCH {fix}"))
@@ -145,7 +150,8 @@ fn straggler(case: &Case) -> Option<Finding> {
 }
 
 fn starved(case: &Case) -> Option<Finding> {
-    let (pct, idle) = case.use_of_used_gpus().filter(|it| it.0 < case.advice.efficient_pct)?;
+    let (pct, idle) =
+        case.use_of_used_gpus().filter(|&(pct, _)| pct < case.advice.efficient_pct)?;
     let cpu_pct = case.cpu_pct().filter(|&pct| pct >= case.advice.full_cpu_pct)?;
     let text = format!(
         "GPU use was {pct} % while the cores were {cpu_pct} % busy. More cores may feed it faster"
@@ -160,13 +166,10 @@ fn throttled(case: &Case) -> Option<Finding> {
         |gpu: &Gpu| gpu.throttled_pct(Some(case.secs * 1000)).filter(|_| gpu.used == Some(true));
     let (pct, node, gpu) = case.extreme(share)?;
     let by = gpu.throttle_ms.as_ref()?;
-    let (cause, cure, fix) = match by.thermal >= by.power.max(by.board_limit) {
-        true => (
-            "heat",
-            "Tell the site, and avoid the node",
-            format!("#SBATCH --exclude={}", node.name),
-        ),
-        false => ("its power limit", "To see the limit", "srun nvidia-smi -q -d POWER".to_owned()),
+    let (cause, cure, fix) = if by.thermal >= by.power.max(by.board_limit) {
+        ("heat", "Tell the site, and avoid the node", format!("#SBATCH --exclude={}", node.name))
+    } else {
+        ("its power limit", "To see the limit", "srun nvidia-smi -q -d POWER".to_owned())
     };
     let text = format!(
         "{} GPU {} was slowed by {cause} for {pct} % of the job. {cure}",

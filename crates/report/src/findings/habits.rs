@@ -2,7 +2,7 @@
 
 use gpuacct_record::Status;
 
-use super::{Case, Finding};
+use super::rule::{Case, Finding};
 
 const HARDLY_IDLE_PCT: u64 = 95;
 
@@ -51,7 +51,7 @@ fn finding(case: &Case, name: &str, lines: &[u32]) -> Option<Finding> {
     Some(Finding::new(name, cost, format!("{place}: {text}"), fix.to_owned()))
 }
 
-/// As when another script calls srun.
+/// Several nodes can work without an srun in the script, as when another script calls it.
 fn several_nodes_worked(case: &Case) -> bool {
     let details = &case.run.record.gpuacct;
     let worked = details.per_node.iter().filter(|node| {

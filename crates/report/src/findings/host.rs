@@ -3,7 +3,7 @@
 use gpuacct_record::FaultKind;
 use gpuacct_record::units::{GIB, MIB, percent};
 
-use super::{Case, Finding, Rule, ask_for_cores};
+use super::rule::{Case, Finding, Rule, ask_for_cores};
 use crate::format::{self, count};
 
 pub const RULES: &[Rule] = &[
@@ -16,7 +16,7 @@ pub const RULES: &[Rule] = &[
     time_over_asked,
 ];
 
-/// About what a GPU is worth, for ranking.
+/// When findings are ranked, one GPU is worth about this many cores.
 const CORES_PER_GPU: u64 = 50;
 const GIB_PER_GPU: u64 = 400;
 
@@ -33,7 +33,7 @@ impl Case<'_> {
         self.run.record.gpuacct.cpu_pct()
     }
 
-    /// With a fifth to spare.
+    /// Gives the cores that the job needs, with a fifth to spare.
     fn cores_needed(&self) -> Option<u64> {
         Some((self.cores()? * self.cpu_pct()? * 6).div_ceil(500).max(1))
     }

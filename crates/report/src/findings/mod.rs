@@ -3,11 +3,13 @@
 mod gpus;
 mod habits;
 mod host;
+mod rule;
 
 use gpuacct_config::Advice;
 use gpuacct_record::Run;
-use serde::Serialize;
 
+use self::rule::Case;
+pub use self::rule::Finding;
 use crate::{GpuTime, Verdict, is_ground_for_advice};
 
 const MAX_FINDINGS: usize = 3;
@@ -21,40 +23,8 @@ const SUPERSEDES: [(&str, &[&str]); 6] = [
     ("out_of_memory", &["memory_over_asked"]),
 ];
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Finding {
-    pub name: String,
-    pub serious: bool,
-    pub text: String,
-    /// The line to paste.
-    pub fix: Option<String>,
-    pub link: Option<String>,
-    /// A rough figure in GPU-seconds, which only ranks the findings.
-    #[serde(skip)]
-    cost: u64,
-}
-
-impl Finding {
-    fn new(name: &str, cost: u64, text: String, fix: String) -> Self {
-        Self { name: name.to_owned(), serious: false, text, fix: Some(fix), link: None, cost }
-    }
-
-    fn serious(self, serious: bool) -> Self {
-        Self { serious, ..self }
-    }
-}
-
-/// What each rule looks at.
-struct Case<'a> {
-    run: &'a Run,
-    advice: &'a Advice,
-    time: GpuTime,
-    secs: u64,
-    gpus: u64,
-    nodes: u64,
-}
-
-/// The costliest first. A job that is short, incompletely measured or hit by a fault gets none.
+/// Gives the findings, the costliest first. A job that is short, incompletely measured or hit by a
+/// fault gets none.
 pub fn findings(run: &Run, advice: &Advice) -> Vec<Finding> {
     let details = &run.record.gpuacct;
     let secs = run.elapsed_secs().filter(|&secs| secs >= advice.min_secs.max(1));
@@ -85,10 +55,3 @@ pub fn findings(run: &Run, advice: &Advice) -> Vec<Finding> {
     }
     found
 }
-
-/// sbatch refuses the two options together.
-fn ask_for_cores(each_gpu: u64) -> String {
-    format!("#SBATCH --cpus-per-gpu={each_gpu}  # in place of --cpus-per-task")
-}
-
-type Rule = fn(&Case) -> Option<Finding>;

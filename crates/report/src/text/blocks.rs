@@ -4,10 +4,11 @@ use gpuacct_record::units::{percent, round_secs};
 use gpuacct_record::{Energy, EnergySource, Gpu, Job, Node, Record, Run, Source, Status};
 use jiff::tz::TimeZone;
 
-use super::table::Align::{Left, Right};
-use super::table::table;
-use super::{MAX_COLUMNS, Quota};
+use super::quota::Quota;
+use super::table::{MAX_COLUMNS, table};
+use crate::columns::Align::{Left, Right};
 use crate::format::{self, or_unknown};
+use crate::worded_totals;
 
 const HEADING_LINES: usize = 2;
 const MAX_QUOTA_ROWS: usize = 6;
@@ -59,6 +60,7 @@ fn energy(energy: Energy) -> String {
         (EnergySource::Slurm, _) => "from Slurm",
         (EnergySource::Gpus, false) => "GPUs only",
         (EnergySource::Gpus, true) => "some GPUs only",
+        (EnergySource::Other, _) => "source unknown to this gpuacct",
     };
     let shared = if energy.shared { ", shared with other jobs" } else { "" };
     format!("{} ({source}{shared})", format::energy(energy.joules))
@@ -78,7 +80,7 @@ pub fn totals(record: &Record) -> Vec<String> {
     table(&headings.map(|heading| (heading, Right)), &[row.map(or_unknown)])
 }
 
-/// Every node if they fit into `lines`, or else the least busy ones and the busiest.
+/// Lists every node if they fit into `lines`, or else the least busy ones and the busiest.
 pub fn nodes(run: &Run, lines: usize) -> Vec<String> {
     let details = &run.record.gpuacct;
     let mut shown: Vec<&Node> = details.per_node.iter().collect();
@@ -141,8 +143,8 @@ pub fn gpus(run: &Run) -> Vec<String> {
     let mut rows: Vec<_> = details.each_gpu().map(row).collect();
     rows.sort_by(|a, b| (a[0].len(), &a[0]).cmp(&(b[0].len(), &b[0])));
     let headings = ["Node", "GPU", "Model", "Busy", "Max mem", "Tensor", "Throttled", "Energy"];
-    let columns =
-        headings.map(|it| (it, if matches!(it, "Node" | "Model") { Left } else { Right }));
+    let columns = headings
+        .map(|heading| (heading, if matches!(heading, "Node" | "Model") { Left } else { Right }));
     let mut block = if rows.is_empty() { Vec::new() } else { table(&columns, &rows) };
     if details.truncated {
         let (kept, all) = (rows.len(), or_unknown(details.gpus.map(|gpus| gpus.to_string())));
@@ -151,6 +153,16 @@ pub fn gpus(run: &Run) -> Vec<String> {
         ));
     }
     block
+}
+
+pub fn figures(run: &Run) -> Vec<String> {
+    let totals = worded_totals(run).into_iter();
+    let rows: Vec<_> =
+        totals.map(|total| [total.label.to_owned(), total.text, total.basis]).collect();
+    if rows.is_empty() {
+        return Vec::new();
+    }
+    table(&[("Figure", Left), ("For the job", Right), ("From", Left)], &rows)
 }
 
 pub fn cost(cells: &[(&str, String)]) -> Vec<String> {

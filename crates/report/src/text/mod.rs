@@ -1,36 +1,24 @@
 //! The Batch Job Summary Report.
 
 mod blocks;
-pub mod notes;
+mod notes;
 mod pictures;
+mod quota;
 mod table;
 
 use gpuacct_config::Config;
 use gpuacct_record::Run;
 use jiff::tz::TimeZone;
-pub use pictures::{Bar, bars};
 
+pub use self::pictures::{Bar, bars};
+pub use self::quota::{FileUsage, Quota};
+pub use self::table::MAX_COLUMNS;
 use crate::{Cost, Finding, Verdict, findings, format};
 
-pub const MAX_COLUMNS: usize = 110;
 pub const MAX_LINES: usize = 50;
-/// A heading, the worst nodes, the best, and a line that says so.
+/// The table of nodes needs this many lines for its heading, the worst nodes, the best one and a
+/// note.
 const FEWEST_NODE_LINES: usize = 6;
-
-/// The user's files on one file system.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Quota {
-    pub file_system: String,
-    /// Or why it is unknown.
-    pub usage: Result<FileUsage, String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct FileUsage {
-    pub files: u64,
-    /// `None` when there is no limit.
-    pub limit: Option<u64>,
-}
 
 /// Its text is plain ASCII apart from the job's name, and within [`MAX_COLUMNS`].
 pub struct Report<'a> {
@@ -42,7 +30,8 @@ pub struct Report<'a> {
 type Block = Vec<String>;
 
 impl Report<'_> {
-    /// Within [`MAX_LINES`]. Where not all fits, the pictures go first, then most of the notes.
+    /// Writes the report within [`MAX_LINES`]. If not all fits, the pictures are left out first,
+    /// and then most of the notes.
     pub fn text(&self, quotas: &[Quota]) -> String {
         let (head, quotas) = (self.head(), blocks::quotas(quotas));
         let [cost, advice] = [self.cost(), self.advice()];
@@ -57,7 +46,7 @@ impl Report<'_> {
         };
         let fewest = blocks::nodes(self.run, FEWEST_NODE_LINES).len();
         let mut tails = [(true, 3), (true, 1), (false, 1)].into_iter().map(tail);
-        let tail = tails.find(|it| room(it) > fewest).unwrap_or_else(|| tail((false, 0)));
+        let tail = tails.find(|tail| room(tail) > fewest).unwrap_or_else(|| tail((false, 0)));
         let nodes = match room(&tail) {
             room if room >= fewest => blocks::nodes(self.run, room),
             _ => Vec::new(),
@@ -65,11 +54,12 @@ impl Report<'_> {
         join(head.iter().chain([&nodes]).chain(&tail))
     }
 
-    /// With every node, GPU and fault that the record has, however long that gets.
+    /// With every node, GPU, figure and fault that the record has, however long that gets.
     pub fn full_text(&self) -> String {
         let rest = [
             blocks::nodes(self.run, usize::MAX),
             blocks::gpus(self.run),
+            blocks::figures(self.run),
             pictures::lines(self.run),
             notes::notes(self.run, self.zone, usize::MAX),
             self.cost(),
@@ -78,19 +68,20 @@ impl Report<'_> {
         join(self.head().iter().chain(&rest))
     }
 
-    /// The verdict, and what it rests on.
+    /// Gives the verdict, and what it rests on.
     pub fn verdict_lines(&self) -> Vec<String> {
         let verdict = Verdict::of(self.run, &self.config.advice).sentence(self.run, self.zone);
         [verdict].into_iter().chain(notes::summary(self.run)).collect()
     }
 
-    /// What the figures lack, and what befell the job.
+    /// Says what the figures lack, and what happened to the job.
     pub fn notes(&self) -> Vec<String> {
         notes::notes(self.run, self.zone, usize::MAX)
     }
 
     fn head(&self) -> [Block; 4] {
-        let verdict = self.verdict_lines().into_iter().map(|it| format::ascii(&it, MAX_COLUMNS));
+        let verdict =
+            self.verdict_lines().into_iter().map(|line| format::ascii(&line, MAX_COLUMNS));
         [
             [blocks::title(&self.run.job)].into_iter().chain(verdict).collect(),
             blocks::times(self.run, self.zone),

@@ -1,13 +1,14 @@
 //! The report's sentences: what the figures amount to, what they lack, and what befell the job.
 
 use gpuacct_record::units::percent;
-use gpuacct_record::{Blame, Details, Fault, FaultKind, Reason, Run, Source, Status};
+use gpuacct_record::{Details, Reason, Run, Source, Status};
 use jiff::tz::TimeZone;
 
-use super::MAX_COLUMNS;
+use super::table::MAX_COLUMNS;
+use crate::faults::{describe_fault, fault_label};
 use crate::format::{self, count};
 
-/// With `limit` reasons and as many faults at most.
+/// Gives the notes, with at most `limit` reasons and as many faults.
 pub fn notes(run: &Run, zone: &TimeZone, limit: usize) -> Vec<String> {
     let details = &run.record.gpuacct;
     let reasons = details.reasons.iter().map(|(&why, &nodes)| reason(details, why, nodes));
@@ -22,7 +23,10 @@ pub fn notes(run: &Run, zone: &TimeZone, limit: usize) -> Vec<String> {
         Source::Cscs => Some("These figures are from a record with CSCS's four alone."),
         _ => None,
     };
-    let lines = (origin.map(str::to_owned).into_iter().chain(unattributed))
+    let later = (run.has_record() && details.is_of_later_format()).then(|| {
+        format!("A later gpuacct wrote this record, in format {}. Upgrade, since this one may misread it.", details.v)
+    });
+    let lines = (later.into_iter().chain(origin.map(str::to_owned)).chain(unattributed))
         .chain(nvlink(details))
         .chain(at_most(limit, reasons, 0, "reason"))
         .chain(at_most(
@@ -53,7 +57,7 @@ fn at_most(
     lines.take(limit).chain(rest)
 }
 
-/// Absent without a record.
+/// Sums the job up in a sentence. A job without a record has none.
 pub fn summary(run: &Run) -> Option<String> {
     let (record, details) = (&run.record, &run.record.gpuacct);
     let gpus = details.gpus.map_or("GPUs".to_owned(), |gpus| count(gpus, "GPU"));
@@ -94,44 +98,10 @@ fn reason(details: &Details, reason: Reason, nodes: u64) -> String {
         Reason::NodeMissing => details.missing.iter().map(String::as_str).collect(),
         _ => gave_it.map(|node| node.name.as_str()).collect(),
     };
-    let place = match names.len() as u64 == nodes && nodes <= 3 {
-        true => names.join(", "),
-        false => count(nodes, "node"),
+    let place = if names.len() as u64 == nodes && nodes <= 3 {
+        names.join(", ")
+    } else {
+        count(nodes, "node")
     };
     format!("{label}: {} ({place}).", reason.explanation())
-}
-
-pub fn fault_label(fault: &Fault) -> &'static str {
-    match (fault.blame, fault.kind) {
-        (_, FaultKind::ImexDown | FaultKind::ImexFailed) => "NVLink between nodes",
-        (_, FaultKind::EccCorrected | FaultKind::PcieReplays) => "Corrected by the hardware",
-        (Blame::Hardware, _) => "Hardware fault",
-        (Blame::Application, _) if fault.shared => "Fault of a program on a shared GPU",
-        (Blame::Application, _) => "Application fault",
-        (Blame::Unclear, _) => "Fault",
-    }
-}
-
-/// What, where and when.
-pub fn describe_fault(fault: &Fault, zone: &TimeZone) -> String {
-    let what = match fault.kind {
-        FaultKind::GpuLost => "GPU lost".to_owned(),
-        FaultKind::Xid => {
-            let times = (fault.count > 1).then(|| format!(", {} times,", fault.count));
-            let code = format::or_unknown(fault.xid.map(|code| code.to_string()));
-            format!("Xid {code}{}", times.unwrap_or_default())
-        }
-        FaultKind::EccUncorrected => count(fault.count, "uncorrected ECC error"),
-        FaultKind::OomKill => count(fault.count, "out-of-memory kill"),
-        FaultKind::RemappedRows => count(fault.count, "remapped memory row"),
-        FaultKind::NvlinkErrors => count(fault.count, "NVLink error"),
-        FaultKind::EccCorrected => count(fault.count, "ECC error"),
-        FaultKind::PcieReplays => count(fault.count, "PCIe replay"),
-        FaultKind::ImexDown => "the IMEX domain was not up".to_owned(),
-        FaultKind::ImexFailed => "the IMEX service could not be started or stopped".to_owned(),
-        FaultKind::Other => count(fault.count, "error"),
-    };
-    let gpu = fault.gpu.map(|gpu| format!(" GPU {gpu}")).unwrap_or_default();
-    let time = format::or_unknown(format::time(fault.time, zone));
-    format!("{what} on {}{gpu} at {time}", fault.node)
 }

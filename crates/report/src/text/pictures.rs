@@ -4,19 +4,19 @@ use gpuacct_record::units::percent;
 use gpuacct_record::{Details, Run, Status};
 use serde::Serialize;
 
-use super::MAX_COLUMNS;
+use super::table::MAX_COLUMNS;
 use crate::GpuTime;
 use crate::format::{self, count};
 
 const WIDTH: usize = 48;
-/// With fewer, the table of nodes says it all.
+/// With fewer GPUs than this, the table of nodes says it all.
 const GPUS_FOR_A_SPREAD: u64 = 9;
 
 #[derive(Serialize)]
 pub struct Bar {
     pub name: &'static str,
     pub pct: Option<u64>,
-    /// What it is a share of.
+    /// What the bar is a share of.
     pub of: String,
 }
 
@@ -31,10 +31,11 @@ pub fn bars(run: &Run) -> Vec<Bar> {
         Bar {
             name,
             pct: share(peak, all),
-            of: of.map(|it| format!("peak {it}")).unwrap_or_default(),
+            of: of.map(|sizes| format!("peak {sizes}")).unwrap_or_default(),
         }
     };
-    let of = |number: Option<u64>, thing| number.map(|it| format!("of {}", count(it, thing)));
+    let of =
+        |number: Option<u64>, thing| number.map(|number| format!("of {}", count(number, thing)));
     let gpu_memory = details.each_gpu().map(|(_, gpu)| gpu.total_bytes);
     let gpu_memory = gpu_memory.reduce(|a, b| a?.checked_add(b?)).flatten();
     // A large job's record has only some of its GPUs, which stand for the rest.
@@ -83,7 +84,7 @@ fn bar(bar: &Bar) -> String {
 }
 
 fn timeline(details: &Details) -> Option<String> {
-    let series = details.timeline.as_ref().filter(|it| !it.util_pct.is_empty())?;
+    let series = details.timeline.as_ref().filter(|series| !series.util_pct.is_empty())?;
     let (start, end) = details.start.zip(details.end)?;
     let mark = |column: usize| {
         let since = end.abs_diff(start) as f64 * (column as f64 + 0.5) / WIDTH as f64;

@@ -3,7 +3,7 @@
 use gpuacct_config::Config;
 use gpuacct_record::units::percent;
 use gpuacct_record::{Fault, Gpu, Node};
-use gpuacct_report::{Report, bars, describe_fault, fault_label, findings};
+use gpuacct_report::{Report, bars, describe_fault, fault_label, findings, worded_totals};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
@@ -65,6 +65,7 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
         "findings": findings(run, &config.advice),
         "notes": report.notes(),
         "bars": bars(run),
+        "totals": worded_totals(run),
         "cost": judged.cost.cells(&config.rates),
         "kwh": judged.cost.kwh,
         "gpuCount": details.gpus,

@@ -1,5 +1,6 @@
 //! Self-contained web pages. Rust gives the figures as JSON, and the scripts in `assets` draw them.
 
+mod html;
 mod job;
 mod site;
 
@@ -8,52 +9,12 @@ pub use site::SitePage;
 
 use crate::Judged;
 
-const STYLE: &str = include_str!("../../assets/style.css");
-const SCRIPTS: [&str; 4] = [
-    include_str!("../../assets/dom.js"),
-    include_str!("../../assets/charts.js"),
-    include_str!("../../assets/job.js"),
-    include_str!("../../assets/site.js"),
-];
-
-/// One page for the attempts or components of a job.
+/// Makes one page for the attempts or components of a job.
 pub fn job_page(
     jobs: &[Judged],
     config: &gpuacct_config::Config,
     zone: &jiff::tz::TimeZone,
 ) -> String {
     let views = jobs.iter().map(|job| job::view(job, config, zone)).collect();
-    page("showJobs", &Value::Array(views), &[])
-}
-
-/// `start` is the script's function that is given `data`. `packed` is base64.
-fn page(start: &str, data: &Value, packed: &[String]) -> String {
-    // Inside a script element, only `<` could end it.
-    let data = data.to_string().replace('<', "\\u003c");
-    let packed = packed.iter().map(|it| format!("<script type=\"text/plain\">{it}</script>\n"));
-    format!(
-        r#"<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:">
-<link rel="icon" href="data:,">
-<title>gpuacct</title>
-<style>{STYLE}</style>
-</head>
-<body>
-<noscript>This page draws its figures with JavaScript. It loads nothing from anywhere.</noscript>
-<script type="application/json" id="data">{data}</script>
-{packed}<script>
-"use strict";
-{scripts}
-{start}(JSON.parse(document.getElementById("data").textContent));
-</script>
-</body>
-</html>
-"#,
-        packed = packed.collect::<String>(),
-        scripts = SCRIPTS.concat(),
-    )
+    html::page("showJobs", &Value::Array(views), &[])
 }

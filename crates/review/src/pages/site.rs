@@ -119,6 +119,6 @@ impl<'a> SitePage<'a> {
         for section in self.summary.sections() {
             data[section.key] = json!(section.table);
         }
-        super::page("showSite", &data, &self.packs)
+        super::html::page("showSite", &data, &self.packs)
     }
 }

@@ -3,11 +3,17 @@
 use gpuacct_record::{ArrayTask, Booking, Job, JobId, parse_duration};
 use jiff::tz::TimeZone;
 
-use super::{Listed, time};
+use super::listed::Listed;
+use super::problem::Problem;
+use super::time;
 
-#[derive(Clone, Copy, PartialEq)]
+/// Each is known by its name in sacct, in lower case.
+#[derive(Clone, Copy, PartialEq, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum Column {
+    #[strum(serialize = "jobid")]
     Id,
+    #[strum(serialize = "jobidraw")]
     RawId,
     Cluster,
     User,
@@ -21,17 +27,25 @@ pub enum Column {
     Elapsed,
     ElapsedRaw,
     TimeLimit,
+    #[strum(serialize = "nnodes", serialize = "allocnodes")]
     Nodes,
     NodeList,
+    #[strum(serialize = "alloccpus", serialize = "ncpus")]
     Cpus,
+    #[strum(serialize = "alloctres")]
     Tres,
+    #[strum(serialize = "jobname")]
     Name,
     AdminComment,
     /// Users' text that we don't use.
+    #[strum(disabled)]
     Text,
-    /// These three only help to find a row's shape.
+    /// This kind and the next two only help to find a row's shape.
+    #[strum(disabled)]
     Number,
+    #[strum(disabled)]
     Clock,
+    #[strum(serialize = "exitcode", serialize = "derivedexitcode")]
     ExitCode,
     Other,
 }
@@ -41,33 +55,12 @@ impl Column {
     fn named(name: &str) -> Self {
         let plain = name.chars().filter(char::is_ascii_alphanumeric);
         match plain.collect::<String>().to_lowercase().as_str() {
-            "jobid" => Id,
-            "jobidraw" => RawId,
-            "cluster" => Cluster,
-            "user" => User,
-            "account" => Account,
-            "partition" => Partition,
-            "state" => State,
-            "submit" => Submit,
-            "eligible" => Eligible,
-            "start" => Start,
-            "end" => End,
-            "elapsed" => Elapsed,
-            "elapsedraw" => ElapsedRaw,
-            "timelimit" => TimeLimit,
-            "nnodes" | "allocnodes" => Nodes,
-            "nodelist" => NodeList,
-            "alloccpus" | "ncpus" => Cpus,
-            "alloctres" => Tres,
-            "jobname" => Name,
-            "admincomment" => AdminComment,
             "comment" | "systemcomment" | "submitline" | "workdir" | "constraints" | "extra"
             | "container" | "stdin" | "stdout" | "stderr" | "wckey" | "licenses" => Text,
             "uid" | "gid" | "associd" | "dbindex" | "priority" | "qosraw" | "cputimeraw"
             | "wckeyid" => Number,
             "suspended" | "cputime" | "systemcpu" | "totalcpu" | "usercpu" => Clock,
-            "exitcode" | "derivedexitcode" => ExitCode,
-            _ => Other,
+            name => name.parse().unwrap_or(Other),
         }
     }
 
@@ -85,7 +78,7 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// `zone` is that of times that name none.
+    /// Times that name no zone are taken to be in `zone`.
     pub fn new<'a>(names: impl IntoIterator<Item = &'a str>, zone: TimeZone) -> Self {
         let names: Vec<_> = names.into_iter().map(|name| name.trim().to_owned()).collect();
         let kinds: Vec<_> = names.iter().map(|name| Column::named(name)).collect();
@@ -127,20 +120,21 @@ impl Columns {
         }
     }
 
-    /// `None` for a step, and for a resized job's earlier rows: its last one has the whole record.
-    pub fn row(&self, fields: &[impl AsRef<str>]) -> Result<Option<Listed>, String> {
+    /// Gives `None` for a step, and for a resized job's earlier rows, since its last row has the
+    /// whole record.
+    pub fn row(&self, fields: &[impl AsRef<str>]) -> Result<Option<Listed>, Problem> {
         let whole = |column| Some(fields.get(self.place(column)?)?.as_ref());
         let field = |column| whole(column).map(str::trim).filter(|text| !text.is_empty());
         let text = |column| field(column).map(str::to_owned);
-        let bad = |column, form: &str| {
+        let bad = |column, form: &'static str| {
             let name = self.place(column).map_or("JobID", |place| &self.names[place]);
             let value: String = field(column).unwrap_or_default().chars().take(40).collect();
-            format!("{name} is {value:?}, which is not {form}")
+            Problem::BadField { column: name.to_owned(), value, form }
         };
         let id_column = if self.place(Id).is_some() { Id } else { RawId };
         let id = field(id_column).unwrap_or_default();
         let first_id = leading_id(id).ok_or_else(|| bad(id_column, "a job's id"))?;
-        let state = field(State).and_then(|it| it.split(' ').next()).map(str::to_uppercase);
+        let state = field(State).and_then(|state| state.split(' ').next()).map(str::to_uppercase);
         // A spreadsheet may write step 7.0 as 7, and job 7 as 7.0. Only a job has an owner.
         let is_owned = field(User).or(field(AdminComment)).is_some();
         let id = id.strip_suffix(".0").filter(|_| is_owned).unwrap_or(id);
@@ -155,7 +149,7 @@ impl Columns {
         let number = |column, parse: fn(&str) -> Option<Option<u64>>, form| {
             field(column).map_or(Ok(None), |text| parse(text).ok_or_else(|| bad(column, form)))
         };
-        let whole_number = |column| number(column, |it| count(it).map(Some), "a whole number");
+        let whole_number = |column| number(column, |text| count(text).map(Some), "a whole number");
         let task = id.split_once('_').and_then(|(_, task)| task.parse().ok());
         let job = Job {
             id: field(RawId).and_then(leading_id).unwrap_or(first_id),
@@ -189,7 +183,7 @@ impl Columns {
     }
 }
 
-/// Of `7`, `7_2`, `7_[3-9]`, `7+1` or `7.batch`.
+/// Reads the first number of an id such as `7`, `7_2`, `7_[3-9]`, `7+1` or `7.batch`.
 pub fn leading_id(text: &str) -> Option<JobId> {
     let (number, rest) = text.split_at(text.find(['_', '+', '.']).unwrap_or(text.len()));
     number.parse().ok().map(JobId).filter(|_| !rest.contains([' ', '\n', 'E']))
@@ -211,7 +205,7 @@ fn with_unit(text: &str) -> Option<u64> {
     Some((number * 1024_f64.powi(power)).round() as u64)
 }
 
-/// From a list such as `cpu=8,gres/gpu=2,gres/gpu:h100=2,mem=64G,node=1`.
+/// Reads a list such as `cpu=8,gres/gpu=2,gres/gpu:h100=2,mem=64G,node=1`.
 pub fn tres(list: &str) -> Booking {
     let mut booking = Booking::default();
     let (mut all_gpus, mut typed_gpus, mut shards) = (None, 0_u64, 0);

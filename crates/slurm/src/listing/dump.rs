@@ -8,10 +8,12 @@ use jiff::Zoned;
 
 use super::columns::Column;
 use super::layout::{Layout, is_like_a_record};
-use super::{BUFFER_BYTES, Listed, Query, Sink, lossy};
+use super::listed::{BUFFER_BYTES, Listed, Sink, lossy};
+use super::problem::Problem;
+use super::query::Query;
 use crate::Error;
 
-/// For titles above the header.
+/// This leaves room for titles above the header.
 const MAX_LINES_BEFORE_HEADER: usize = 20;
 const MAX_LINES_OF_A_ROW: usize = 2000;
 const MAX_LINE_BYTES: u64 = 4 << 20;
@@ -30,23 +32,18 @@ pub fn read_dump(input: impl Read, query: &Query, now: &Zoned, each: Sink) -> Re
     };
     let layout = loop {
         let line = next_line()?.filter(|line| line.number <= MAX_LINES_BEFORE_HEADER);
-        let no_header = "found no header with JobID; save it with `sacct -P`, and without -n";
-        let line = line.ok_or_else(|| Error::Dump(no_header.to_owned()))?;
+        let line = line.ok_or(Problem::NoHeader)?;
         if line.text.contains('\r') {
-            return Err(Error::Dump(
-                "its lines end in CR alone; save it as plain CSV or text".to_owned(),
-            ));
+            return Err(Problem::BareCarriageReturns.into());
         }
         if let Some(layout) = Layout::from_header(line.text, now) {
             break layout;
         }
     };
     if layout.columns.place(Column::AdminComment).is_none() {
-        let cure =
-            "the column AdminComment, which holds the records, is missing; add it to sacct's -o";
-        return Err(Error::Dump(cure.to_owned()));
+        return Err(Problem::NoAdminComment.into());
     }
-    let sieve = query.sieve(&layout.columns, now).map_err(Error::Dump)?;
+    let sieve = query.sieve(&layout.columns, now)?;
     let mut pass_on = |row: Option<Row>| {
         row.and_then(|row| row.job).into_iter().filter(|job| sieve.keeps(job)).for_each(&mut *each);
     };
@@ -66,7 +63,7 @@ struct Line {
 
 struct Row {
     text: String,
-    /// `None` for a step.
+    /// This is `None` for a step.
     job: Option<Listed>,
 }
 
@@ -82,9 +79,9 @@ impl Row {
 
 struct Rows<'a> {
     layout: &'a Layout,
-    /// Held back, since its last field may go on in the next line.
+    /// This row is held back, since its last field may go on in the next line.
     last: Option<Row>,
-    /// Lines that are no row so far.
+    /// These lines don't make a row so far.
     loose: Vec<Line>,
 }
 

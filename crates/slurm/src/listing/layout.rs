@@ -6,11 +6,12 @@ use std::collections::HashSet;
 
 use jiff::Zoned;
 
-use super::Listed;
 use super::columns::{Column, Columns, leading_id};
+use super::listed::Listed;
+use super::problem::Problem;
 use crate::Error;
 
-/// It bounds the search for a row's shape.
+/// This limit bounds the search for a row's shape.
 const MAX_STRAY_DELIMITERS: usize = 2048;
 
 pub fn is_like_a_record(comment: &str) -> bool {
@@ -45,7 +46,7 @@ impl Layout {
         Some(Self { delimiter: delimiter.to_owned(), header: header.clone(), columns })
     }
 
-    /// An empty row, or the header of another dump that was appended.
+    /// A filler is an empty row, or the header of another dump that was appended.
     pub fn is_filler(&self, line: &str) -> bool {
         line == self.header
             || line.chars().all(|c| " \"\u{1a}".contains(c) || self.delimiter.contains(c))
@@ -61,7 +62,7 @@ impl Layout {
         pieces.len() > 1 && id.is_some_and(|id| leading_id(id.trim()).is_some())
     }
 
-    /// `None` if the text is no row, and `Some(None)` for a step.
+    /// Gives `None` if the text is no row, and `Some(None)` if it is a step's.
     pub fn job(&self, text: &str) -> Option<Option<Listed>> {
         let pieces = split(text, &self.delimiter);
         let stray = pieces.len().checked_sub(self.columns.len())?;
@@ -81,10 +82,8 @@ impl Layout {
         let pieces = split(line, &self.delimiter);
         let (found, wanted) = (pieces.len(), self.columns.len());
         let cause = self.columns.row(&pieces).err().filter(|_| found == wanted);
-        let cause =
-            cause.unwrap_or_else(|| format!("it has {found} fields, and the header {wanted}"));
-        let cure = "mend or remove the line, or save sacct's output anew";
-        Error::Dump(format!("line {number}: {cause}; {cure}"))
+        let cause = Box::new(cause.unwrap_or(Problem::FieldCount { found, wanted }));
+        Problem::InLine { number, cause }.into()
     }
 }
 
@@ -97,7 +96,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// The fields from that column and piece on, the last first.
+    /// Finds the fields from that column and piece on, and gives them in reverse order.
     fn fields_from(&mut self, column: usize, piece: usize) -> Option<Vec<String>> {
         let columns = &self.layout.columns;
         let Some(&kind) = columns.kinds.get(column) else {

@@ -2,96 +2,14 @@
 
 mod columns;
 mod dump;
+mod from_sacct;
 mod layout;
+mod listed;
+mod problem;
 mod query;
 mod time;
 
-use std::io::{BufRead, BufReader, Read};
-use std::process::{Command, Stdio};
-use std::thread;
-
 pub use dump::read_dump;
-use gpuacct_record::{Booking, Job, Run};
+pub use from_sacct::{FIELDS, list};
+pub use listed::{Listed, Sink};
 pub use query::Query;
-
-use self::columns::Columns;
-use crate::{Error, sacct};
-
-/// What the commands ask sacct for. A dump needs JobID and AdminComment, and uses the rest.
-pub const FIELDS: &str = "JobID,JobIDRaw,Cluster,User,Account,Partition,State,Submit,Eligible,\
-    Start,End,ElapsedRaw,Timelimit,NNodes,NodeList,AllocCPUS,AllocTRES,JobName,AdminComment";
-const BUFFER_BYTES: usize = 256 << 10;
-
-/// A row whose comment is not read yet. That is most of the work, and can be shared out.
-#[derive(Debug)]
-pub struct Listed {
-    job: Job,
-    booking: Booking,
-    comment: String,
-}
-
-impl Listed {
-    pub fn into_run(self) -> Run {
-        Run::from_comment(self.job, self.booking, &self.comment)
-    }
-}
-
-pub type Sink<'a> = &'a mut dyn FnMut(Listed);
-
-/// Runs `sacct` as the caller, who sees what Slurm lets them see.
-pub fn list(mut sacct: Command, query: &Query, each: Sink) -> Result<(), Error> {
-    let delimiter = sacct::unguessable_delimiter();
-    sacct.args(["--duplicates", "--allocations", "--noheader", "--noconvert", "--parsable"]);
-    sacct.args(["--delimiter", &delimiter, "--format", FIELDS]).args(query.arguments());
-    sacct.env("SLURM_TIME_FORMAT", "%s");
-    sacct.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let cannot_run = |source| Error::Run { program: "sacct".to_owned(), source };
-    let mut child = sacct.spawn().map_err(cannot_run)?;
-    let (output, mut errors) =
-        child.stdout.take().zip(child.stderr.take()).expect("both were piped");
-    let complaints = thread::spawn(move || {
-        let mut bytes = Vec::new();
-        let _ = errors.read_to_end(&mut bytes);
-        String::from_utf8_lossy(&bytes).into_owned()
-    });
-    let read = read_rows(BufReader::with_capacity(BUFFER_BYTES, output), &delimiter, each);
-    if read.is_err() {
-        let _ = child.kill();
-    }
-    let status = child.wait().map_err(cannot_run)?;
-    read?;
-    let complaints = complaints.join().unwrap_or_default();
-    // For an unknown user or cluster, sacct may complain and still exit with 0.
-    let complaint = complaints.lines().rfind(|line| line.contains("error:") || !status.success());
-    match complaint.map(|line| line.trim_start_matches("sacct: ").trim_start_matches("error: ")) {
-        None if status.success() => Ok(()),
-        message => Err(Error::Failed {
-            program: "sacct".to_owned(),
-            message: message.map_or(status.to_string(), str::to_owned),
-        }),
-    }
-}
-
-/// Every field ends in the delimiter, so a row is whole once it has them all, newlines or not.
-fn read_rows(mut input: impl BufRead, delimiter: &str, each: Sink) -> Result<(), Error> {
-    let columns = Columns::new(FIELDS.split(','), jiff::tz::TimeZone::UTC);
-    let unexpected = |what| Error::Output { program: "sacct", what };
-    let (mut bytes, row_end) = (Vec::new(), format!("{delimiter}\n"));
-    while input.read_until(b'\n', &mut bytes)? > 0 {
-        if !bytes.ends_with(row_end.as_bytes()) {
-            continue;
-        }
-        let text = lossy(&bytes);
-        let fields: Vec<_> = text.split(delimiter).collect();
-        if fields.len() > columns.len() {
-            columns.row(&fields).map_err(unexpected)?.into_iter().for_each(&mut *each);
-            bytes.clear();
-        }
-    }
-    if bytes.is_empty() { Ok(()) } else { Err(unexpected("a row that is cut short".to_owned())) }
-}
-
-/// Checking first is several times faster on the text that nearly every row is.
-fn lossy(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)
-}

@@ -3,7 +3,9 @@
 use jiff::Zoned;
 
 use super::columns::{Column, Columns};
-use super::{Listed, time};
+use super::listed::Listed;
+use super::problem::Problem;
+use super::time;
 
 const STATES: [(&str, &str); 14] = [
     ("BF", "BOOT_FAIL"),
@@ -22,7 +24,7 @@ const STATES: [(&str, &str); 14] = [
     ("TO", "TIMEOUT"),
 ];
 
-/// An empty list leaves nothing out.
+/// Which jobs are wanted. An empty list leaves nothing out.
 #[derive(Clone, Debug, Default)]
 pub struct Query {
     pub jobs: Vec<String>,
@@ -71,7 +73,7 @@ impl Query {
         format!("now-{}", ago.saturating_add(7 * 86_400))
     }
 
-    pub(super) fn sieve(&self, columns: &Columns, now: &Zoned) -> Result<Sieve, String> {
+    pub(super) fn sieve(&self, columns: &Columns, now: &Zoned) -> Result<Sieve, Problem> {
         let needs = [
             (!self.users.is_empty(), Column::User, "-u", "User"),
             (!self.accounts.is_empty(), Column::Account, "-A", "Account"),
@@ -81,22 +83,22 @@ impl Query {
             (self.start.is_some(), Column::End, "-S", "End"),
             (self.end.is_some(), Column::Start, "-E", "Start"),
         ];
-        if let Some((.., option, name)) =
-            needs.iter().find(|it| it.0 && columns.place(it.1).is_none())
+        if let Some(&(.., option, column)) = needs
+            .iter()
+            .find(|&&(is_needed, column, ..)| is_needed && columns.place(column).is_none())
         {
-            return Err(format!("{option} needs the column {name}; add it to sacct's -o"));
+            return Err(Problem::NeedsColumn { option, column });
         }
         let time = |text: &Option<String>| {
-            let forms = "write 2026-03-14, 2026-03-14T09:30 or now-7days";
             let time =
-                |text| time::in_option(text, now).ok_or(format!("{text:?} is not a time; {forms}"));
-            text.as_deref().map(time).transpose()
+                |text: &String| time::in_option(text, now).ok_or(Problem::NotATime(text.clone()));
+            text.as_ref().map(time).transpose()
         };
         let state = |word: &String| {
             let is_it = |name: &str| name.eq_ignore_ascii_case(word);
             let known = STATES.iter().find(|(short, long)| is_it(short) || is_it(long));
             let known = known.map(|(_, long)| (*long).to_owned());
-            known.ok_or(format!("{word:?} is not a job's state, such as CD, FAILED or TIMEOUT"))
+            known.ok_or(Problem::NotAState(word.clone()))
         };
         let mut query = self.clone();
         query.states = self.states.iter().map(state).collect::<Result<_, _>>()?;

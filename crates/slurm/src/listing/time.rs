@@ -6,11 +6,12 @@ use jiff::{Timestamp, Zoned};
 
 /// A smaller number is a spreadsheet's count of days.
 const EARLIEST_EPOCH_SECS: i64 = 100_000_000;
-/// What spreadsheets make of a time. Those with the day and month in doubt aren't here.
+/// Spreadsheets write times in these forms. Forms that leave day and month in doubt are not
+/// accepted.
 const OTHER_FORMS: [&str; 4] =
     ["%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M", "%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M"];
 
-/// `Some(None)` where Slurm has no such time.
+/// Reads a time in a row. It gives `Some(None)` where Slurm has no such time.
 pub fn in_row(text: &str, zone: &TimeZone) -> Option<Option<i64>> {
     if let Ok(secs @ (0 | EARLIEST_EPOCH_SECS..)) = text.parse::<i64>() {
         return Some(Some(secs).filter(|&secs| secs > 0));
@@ -28,7 +29,7 @@ pub fn in_row(text: &str, zone: &TimeZone) -> Option<Option<i64>> {
     Some(Some(zone.to_timestamp(time).ok()?.as_second()))
 }
 
-/// The value of `-S` or `-E`, in epoch seconds.
+/// Turns the value of `-S` or `-E` into epoch seconds.
 pub fn in_option(text: &str, now: &Zoned) -> Option<i64> {
     let text = text.to_lowercase();
     if let Some(offset) = text.strip_prefix("now") {
@@ -46,7 +47,7 @@ pub fn in_option(text: &str, now: &Zoned) -> Option<i64> {
     Some(now.time_zone().to_timestamp(time).ok()?.as_second())
 }
 
-/// Such as `-7days`.
+/// Reads an offset such as `-7days`.
 fn offset_secs(text: &str) -> Option<i64> {
     if text.is_empty() {
         return Some(0);
@@ -58,7 +59,7 @@ fn offset_secs(text: &str) -> Option<i64> {
     number.parse::<i64>().ok()?.checked_mul(secs)
 }
 
-/// `MM/DD[/YY][-HH:MM[:SS]]`
+/// Reads a time of the form `MM/DD[/YY][-HH:MM[:SS]]`.
 fn american(text: &str, today: Date) -> Option<DateTime> {
     let (date, time) = text.split_once('-').unwrap_or((text, "0:00"));
     let mut numbers = date.split('/').map(|number| number.parse::<i8>().ok());

@@ -13,7 +13,7 @@ use gpuacct_lab::peers::{DEFENSE_SHIELD, REPORTSEFF, with_peers};
 use gpuacct_lab::story::{self, HEADER};
 use gpuacct_lab::{Lab, print_figure};
 
-use super::median;
+use super::median::median;
 use crate::shell::{self, announce};
 
 const STORED_JOBS: u32 = 100_000;
@@ -102,7 +102,7 @@ fn on_slurmdbd() -> Result<()> {
     };
     let in_turns = |scripts: &[&str]| {
         let rounds: Vec<Vec<_>> =
-            (0..ROUNDS).map(|_| scripts.iter().map(|it| time(it)).collect()).collect();
+            (0..ROUNDS).map(|_| scripts.iter().map(|script| time(script)).collect()).collect();
         (0..scripts.len())
             .map(|nth| median(rounds.iter().map(|round| round[nth]).collect()))
             .collect::<Vec<_>>()
@@ -148,7 +148,8 @@ fn on_slurmdbd() -> Result<()> {
     Ok(())
 }
 
-/// Copies of a real job's row, which get a made-up week's figures in JS1, the form that all read.
+/// Fills the database with copies of a real job's row. They get a made-up week's figures in JS1,
+/// which all the tools read.
 fn fill_database(lab: &Lab) -> Result<()> {
     lab.submit("--gres=gpu:1", "true").completed();
     let sql = |query: &str| {
@@ -157,23 +158,23 @@ fn fill_database(lab: &Lab) -> Result<()> {
     let (mut rows, now): (_, i64) = (String::new(), lab.root("date +%s").parse()?);
     let stories: Vec<_> = (0..DIFFERENT_JOBS)
         .map(|nth| story::of_a_week(nth, DIFFERENT_JOBS))
-        .map(|it| (it.js1(), it))
+        .map(|story| (story.js1(), story))
         .collect();
-    for (id, (js1, it)) in (2..STORED_JOBS + 2).zip(stories.iter().cycle()) {
-        let (start, nodes) = (now - 500_000 + i64::from(id) * 4, it.gpus.len() as u64);
+    for (id, (js1, story)) in (2..STORED_JOBS + 2).zip(stories.iter().cycle()) {
+        let (start, nodes) = (now - 500_000 + i64::from(id) * 4, story.gpus.len() as u64);
         let tres = format!(
             "1={},2={},4={nodes},1001={}",
-            it.cores * nodes,
-            it.memory_gib * nodes * 1024,
-            it.gpus.concat().len()
+            story.cores * nodes,
+            story.memory_gib * nodes * 1024,
+            story.gpus.concat().len()
         );
         writeln!(
             rows,
             "{id}\t{}\t{start}\t{}\t{}\t{nodes}\t{tres}\t{}\t{js1}",
             1000 + id % 2,
-            start + it.secs as i64,
-            it.limit_secs / 60,
-            it.name
+            start + story.secs as i64,
+            story.limit_secs / 60,
+            story.name
         )?;
     }
     fs::write(lab.path("/srv/rows.tsv"), rows)?;
@@ -195,7 +196,7 @@ fn fill_database(lab: &Lab) -> Result<()> {
     let columns = sql(
         "select column_name from information_schema.columns where table_name = 'lab_job_table' order by ordinal_position",
     );
-    let value = |column: &str| match own.iter().find(|it| it.0 == column) {
+    let value = |column: &str| match own.iter().find(|(name, _)| *name == column) {
         Some((_, "account")) => "'physics'".to_owned(),
         Some((_, source)) => format!("made.{source}"),
         None => format!("model.`{column}`"),

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: what gpuacct costs a cluster, against what it would cost without.
 
 mod commands;
+mod median;
 mod turnaround;
 mod watcher;
 
@@ -22,7 +23,8 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     prepare::lab("bench", &[USUAL_RELEASE], &[&[("cc", "gcc")], &prepare::BROWSER[..]].concat())?;
-    let wanted = |part: &str| options.parts.is_empty() || options.parts.iter().any(|it| it == part);
+    let wanted =
+        |part: &str| options.parts.is_empty() || options.parts.iter().any(|wanted| wanted == part);
     println!(
         "\nSlurm {USUAL_RELEASE}, simulated GPUs, {} cores\n",
         std::thread::available_parallelism()?
@@ -45,9 +47,4 @@ pub fn run(options: &Options) -> Result<()> {
         commands::run()?;
     }
     Ok(())
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use gpuacct_lab::layout::{self, USUAL_RELEASE};
 use gpuacct_lab::{Install, Lab, print_figure, until};
 
-use super::median;
+use super::median::median;
 use crate::shell;
 
 const EMPTY_PLUGIN: &str = r#"
@@ -34,7 +34,7 @@ pub fn run(rounds: usize) -> Result<()> {
             .on_head(&empty_plugin()?)
             .start(),
     ];
-    // In turns, so that all set-ups meet the same noise.
+    // The set-ups take turns, so that all of them meet the same noise.
     let mut times = [const { Vec::new() }; 4];
     for job in 1..=rounds {
         labs.iter()

@@ -10,10 +10,10 @@ use crate::shell::announce;
 
 /// Readings come more often until a job is this old.
 const WARM_UP: Duration = Duration::from_secs(330);
-/// Five checkpoints.
+/// This span covers five checkpoints.
 const SPAN: Duration = Duration::from_secs(77);
 
-/// Totals of both processes.
+/// What the watcher and the sampler have cost together.
 struct Cost {
     at: Instant,
     cpu_ns: u64,
@@ -43,7 +43,8 @@ pub fn measure(SteadyJob { lab, began }: SteadyJob) {
     let after = cost(&lab);
     let secs = (after.at - before.at).as_secs_f64();
     let per_sec = |figure: fn(&Cost) -> u64| (figure(&after) - figure(&before)) as f64 / secs;
-    let (cpu_pct, wake_ups) = (per_sec(|it| it.cpu_ns) / 1e7, per_sec(|it| it.wake_ups));
+    let (cpu_pct, wake_ups) =
+        (per_sec(|reading| reading.cpu_ns) / 1e7, per_sec(|reading| reading.wake_ups));
     print_figure(
         "Watcher's CPU, 8 GPUs",
         format!("{cpu_pct:.3} % of a core"),
@@ -58,7 +59,7 @@ pub fn measure(SteadyJob { lab, began }: SteadyJob) {
     );
     print_figure(
         "Watcher's driver calls",
-        format!("{:.0} a second", per_sec(|it| it.calls)),
+        format!("{:.0} a second", per_sec(|reading| reading.calls)),
         "counted",
         true,
     );

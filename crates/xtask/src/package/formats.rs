@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::X86_64;
+use super::toolchain::X86_64;
 use crate::install::{RELEASES, place};
 use crate::shell;
 
@@ -40,7 +40,7 @@ impl Package<'_> {
 
     /// The plugins share one path, so installing one takes the other out.
     fn rivals(&self) -> String {
-        let others = RELEASES.into_iter().filter(|&it| Some(it) != self.release);
+        let others = RELEASES.into_iter().filter(|&release| Some(release) != self.release);
         others.map(plugin_name).collect::<Vec<_>>().join(", ")
     }
 

@@ -12,11 +12,10 @@ use gpuacct_lab::layout;
 
 use self::formats::Package;
 use self::toolchain::Toolchain;
+pub use self::toolchain::X86_64;
 use crate::install::{self, PLUGIN, PROGRAMS, RELEASES, Tree};
 use crate::prepare;
 use crate::shell::announce;
-
-pub const X86_64: &str = "x86_64";
 
 #[derive(Args)]
 pub struct Options {
@@ -28,7 +27,7 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     build(&options.arch.iter().map(String::as_str).collect::<Vec<_>>())?;
     let mut files: Vec<_> =
-        fs::read_dir(layout::packages())?.flatten().map(|it| it.path()).collect();
+        fs::read_dir(layout::packages())?.flatten().map(|entry| entry.path()).collect();
     files.sort();
     files.iter().for_each(|file| println!("{}", file.display()));
     Ok(())

@@ -112,7 +112,7 @@ impl Gpu {
     /// An MPS client's work is charged to the oldest ordinary process, which plays the server.
     pub fn run(&mut self, context: u64, pct: u64, length_us: i64, now: Time) {
         let process = &self.live[&context];
-        let server = self.live.iter().find(|(_, it)| !it.mps_client).map(|(id, _)| *id);
+        let server = self.live.iter().find(|(_, context)| !context.mps_client).map(|(id, _)| *id);
         self.bursts.push(Burst {
             worker: context,
             charged: server.filter(|_| process.mps_client).unwrap_or(context),
@@ -124,7 +124,7 @@ impl Gpu {
     }
 
     pub fn detach(&mut self, context: u64, now: Time) {
-        for burst in self.bursts.iter_mut().filter(|it| it.worker == context) {
+        for burst in self.bursts.iter_mut().filter(|burst| burst.worker == context) {
             burst.to_us = burst.to_us.min(now.us);
         }
         let Some(process) = self.live.remove(&context) else { return };
@@ -140,8 +140,8 @@ impl Gpu {
                 self.finished.pop_front();
             }
         }
-        let is_old = |it: &mut Burst| {
-            it.to_us < now.us - UTILIZATION_WINDOW_US && !self.live.contains_key(&it.charged)
+        let is_old = |burst: &mut Burst| {
+            burst.to_us < now.us - UTILIZATION_WINDOW_US && !self.live.contains_key(&burst.charged)
         };
         for burst in self.bursts.extract_if(.., is_old) {
             *self.old_busy_us.entry(burst.instance).or_default() += burst.busy_us(now.us);
@@ -152,7 +152,7 @@ impl Gpu {
     pub fn records(&self, now: Time) -> Vec<Stats> {
         let finished = self.finished.iter().copied().filter(|_| !self.spec.hides_finished);
         let live = self.live.iter().filter(|(_, process)| process.tracked);
-        finished.chain(live.map(|(&id, it)| self.live_stats(id, it, now))).collect()
+        finished.chain(live.map(|(&id, context)| self.live_stats(id, context, now))).collect()
     }
 
     pub fn stats(&self, pid: u32, now: Time) -> Option<Stats> {
@@ -162,9 +162,9 @@ impl Gpu {
     /// Since the driver was loaded. With no instance, of the whole GPU.
     pub fn busy_us(&self, instance: Option<usize>, until_us: i64) -> u64 {
         let counts = |other: Option<usize>| instance.is_none() || instance == other;
-        let old = self.old_busy_us.iter().filter(|(it, _)| counts(**it)).map(|(_, us)| *us);
-        let recent = self.bursts.iter().filter(|it| counts(it.instance));
-        old.chain(recent.map(|it| it.busy_us(until_us))).sum()
+        let old = self.old_busy_us.iter().filter(|(owner, _)| counts(**owner)).map(|(_, us)| *us);
+        let recent = self.bursts.iter().filter(|burst| counts(burst.instance));
+        old.chain(recent.map(|burst| burst.busy_us(until_us))).sum()
     }
 
     pub fn utilization(&self, now: Time) -> u64 {
@@ -175,8 +175,8 @@ impl Gpu {
 
     fn live_stats(&self, context: u64, process: &Process, now: Time) -> Stats {
         let last_sample_us = now.us - now.us.checked_rem(self.spec.sample_ms * 1000).unwrap_or(0);
-        let own = self.bursts.iter().filter(|it| it.charged == context);
-        let busy_us: u64 = own.map(|it| it.busy_us(last_sample_us)).sum();
+        let own = self.bursts.iter().filter(|burst| burst.charged == context);
+        let busy_us: u64 = own.map(|burst| burst.busy_us(last_sample_us)).sum();
         let lifetime_us = (now.us - process.start.us).max(1) as u64;
         Stats {
             pid: process.pid,

@@ -28,7 +28,7 @@ impl Server {
         arguments: &[u64],
     ) -> Reply {
         self.status.calls += 1;
-        if !self.status.functions_called.iter().any(|it| it == function) {
+        if !self.status.functions_called.iter().any(|called| called == function) {
             self.status.functions_called.push(function.to_owned());
         }
         let fault = self.faults.get(function).or(self.faults.get("all")).cloned();
@@ -43,7 +43,11 @@ impl Server {
             (Ok(mut values), Some(Control::Sentinel { .. })) => {
                 // A process list has a PID before each figure.
                 let stride = if function.contains("RunningProcesses") { 2 } else { 1 };
-                values.iter_mut().skip(stride - 1).step_by(stride).for_each(|it| *it = u64::MAX);
+                values
+                    .iter_mut()
+                    .skip(stride - 1)
+                    .step_by(stride)
+                    .for_each(|value| *value = u64::MAX);
                 Reply::Values(values)
             }
             (Ok(values), _) => Reply::Values(values),
@@ -106,10 +110,11 @@ fn read(
     now: Time,
 ) -> Answer {
     let (gpu, spec) = (&board.gpu, &board.gpu.spec);
-    let on_unit = || gpu.live.values().filter(|it| instance.is_none() || it.instance == instance);
+    let on_unit =
+        || gpu.live.values().filter(|context| instance.is_none() || context.instance == instance);
     let processes = |mps: bool| {
-        let listed = on_unit().filter(|it| it.mps_client == mps);
-        listed.flat_map(|it| [it.pid.into(), it.bytes]).collect()
+        let listed = on_unit().filter(|context| context.mps_client == mps);
+        listed.flat_map(|context| [context.pid.into(), context.bytes]).collect()
     };
     Ok(match function {
         "nvmlDeviceGetAccountingMode" => {
@@ -117,18 +122,18 @@ fn read(
         }
         "nvmlDeviceGetAccountingPids" => {
             supported(gpu.accounting_is_on())?;
-            gpu.records(now).iter().map(|it| it.pid.into()).collect()
+            gpu.records(now).iter().map(|record| record.pid.into()).collect()
         }
         "nvmlDeviceGetAccountingStats" => {
             supported(gpu.accounting_is_on())?;
-            let it = gpu.stats(arguments[0] as u32, now).ok_or(NOT_FOUND)?;
+            let stats = gpu.stats(arguments[0] as u32, now).ok_or(NOT_FOUND)?;
             vec![
-                it.util_pct,
-                it.util_pct / 2,
-                it.peak_bytes,
-                it.lifetime_ms,
-                it.start_wall_us,
-                it.running.into(),
+                stats.util_pct,
+                stats.util_pct / 2,
+                stats.peak_bytes,
+                stats.lifetime_ms,
+                stats.start_wall_us,
+                stats.running.into(),
             ]
         }
         "nvmlDeviceGetUtilizationRates" => {
@@ -139,7 +144,7 @@ fn read(
             let share = if instance.is_some() { spec.mig.len() as u64 } else { 1 };
             vec![
                 (spec.total_mib.ok_or(NOT_SUPPORTED)? / share) << 20,
-                on_unit().map(|it| it.bytes).sum(),
+                on_unit().map(|context| context.bytes).sum(),
             ]
         }
         "nvmlDeviceGetPowerUsage" => {

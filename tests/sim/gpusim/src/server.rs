@@ -51,13 +51,13 @@ pub fn serve(specs: Vec<GpuSpec>) -> Result<()> {
     let mut server = Server::new(specs);
     let mut streams = BTreeMap::<u64, BufReader<UnixStream>>::new();
     for next_id in 0.. {
-        let fds = streams.values().map(|it| it.get_ref().as_fd()).chain([listener.as_fd()]);
+        let fds = streams.values().map(|stream| stream.get_ref().as_fd()).chain([listener.as_fd()]);
         let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         poll(&mut fds, PollTimeout::NONE)?;
         let has_newcomer = fds.pop().and_then(|fd| fd.any()) == Some(true);
         let events = fds.iter().map(|fd| fd.revents().unwrap_or(PollFlags::POLLHUP));
         let mut ready: Vec<_> =
-            events.zip(streams.keys().copied()).filter(|it| !it.0.is_empty()).collect();
+            events.zip(streams.keys().copied()).filter(|event| !event.0.is_empty()).collect();
         // A process that has ended is gone before the next question about it is answered.
         ready.sort_by_key(|(events, _)| !events.contains(PollFlags::POLLHUP));
         for (_, id) in ready {
@@ -122,7 +122,9 @@ impl Server {
                 self.boards[unit.gpu].gpu.attach(id, peer.pid, unit.instance, mps_client, now);
             }
             (Request::Hardware, _) => {
-                return Reply::Hardware(self.boards.iter().map(|it| it.gpu.spec.clone()).collect());
+                return Reply::Hardware(
+                    self.boards.iter().map(|board| board.gpu.spec.clone()).collect(),
+                );
             }
             (Request::Nvml { function, unit, arguments, spent }, _) => {
                 self.status.last_spent = spent;
@@ -137,9 +139,13 @@ impl Server {
         match &control {
             Control::Status => {
                 return Reply::Status(Status {
-                    monitors: self.peers.values().filter(|it| it.is_monitor).count(),
-                    contexts: self.boards.iter().map(|it| it.gpu.live.len()).sum(),
-                    accounting_on: self.boards.iter().map(|it| it.gpu.accounting_is_on()).collect(),
+                    monitors: self.peers.values().filter(|peer| peer.is_monitor).count(),
+                    contexts: self.boards.iter().map(|board| board.gpu.live.len()).sum(),
+                    accounting_on: self
+                        .boards
+                        .iter()
+                        .map(|board| board.gpu.accounting_is_on())
+                        .collect(),
                     functions_called: self.status.functions_called.clone(),
                     ..self.status
                 });
@@ -152,7 +158,8 @@ impl Server {
             Control::Heal => self.faults.clear(),
             Control::Lose { gpu } => self.boards[*gpu].lost = true,
             Control::Xid { gpu, code } => {
-                let listeners = self.peers.values_mut().filter(|it| it.listens_to.contains(gpu));
+                let listeners =
+                    self.peers.values_mut().filter(|peer| peer.listens_to.contains(gpu));
                 listeners.for_each(|peer| peer.xids.push_back((*gpu, *code)));
             }
             Control::Count { gpu, field, amount } => {

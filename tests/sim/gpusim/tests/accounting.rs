@@ -22,14 +22,17 @@ fn begin(gpu: &mut Gpu, context: u64, pid: u32, ms: i64, busy_ms: i64) {
 }
 
 fn pids(gpu: &Gpu) -> Vec<u32> {
-    gpu.records(at(10_000)).iter().map(|it| it.pid).collect()
+    gpu.records(at(10_000)).iter().map(|record| record.pid).collect()
 }
 
 #[test]
 fn utilisation_is_whole_per_cent_of_the_lifetime_rounded_down_and_time_is_0_while_running() {
     let mut gpu = gpu(|_| {});
     begin(&mut gpu, 0, 7, 0, 2000);
-    assert_eq!(gpu.stats(7, at(2500)).map(|it| (it.running, it.lifetime_ms)), Some((true, 0)));
+    assert_eq!(
+        gpu.stats(7, at(2500)).map(|stats| (stats.running, stats.lifetime_ms)),
+        Some((true, 0))
+    );
     gpu.detach(0, at(3000));
     let stats = gpu.stats(7, at(9000)).unwrap();
     assert_eq!((stats.util_pct, stats.lifetime_ms, stats.peak_bytes), (66, 3000, 4096));

@@ -28,13 +28,15 @@ pub extern "C" fn cuInit(_flags: u32) -> u32 {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cuDeviceGet(_device: usize, ordinal: u32) -> u32 {
-    let unit = CLIENT.lock().unwrap().as_ref().and_then(|it| it.cuda_device(ordinal as usize));
+    let unit =
+        CLIENT.lock().unwrap().as_ref().and_then(|client| client.cuda_device(ordinal as usize));
     unit.map_or(NO_DEVICE, |_| 0)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cuDevicePrimaryCtxRetain(_context: usize, ordinal: u32) -> u32 {
-    let unit = CLIENT.lock().unwrap().as_ref().and_then(|it| it.cuda_device(ordinal as usize));
+    let unit =
+        CLIENT.lock().unwrap().as_ref().and_then(|client| client.cuda_device(ordinal as usize));
     let Some(unit) = unit else { return NO_DEVICE };
     tell(&Request::Attach { unit, mps_client: false });
     cuMemAlloc_v2(0, CONTEXT_BYTES)

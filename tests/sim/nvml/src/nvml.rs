@@ -35,7 +35,7 @@ const GPM_AT_FULL_LOAD: [(u32, f64); 12] = [
 type GpmSample = [u64; 2];
 
 fn handle(unit: Unit) -> usize {
-    (unit.gpu + 1) << 8 | unit.instance.map_or(0, |it| it + 1)
+    (unit.gpu + 1) << 8 | unit.instance.map_or(0, |instance| instance + 1)
 }
 
 fn unit(handle: usize) -> Unit {
@@ -86,7 +86,7 @@ export! {
     fn nvmlDeviceGetUUID(device: usize, text: *mut c_char, size: u32) |ask| {
         ask(Some(device), &[])?;
         let spec = spec(device)?;
-        write_text(unit(device).instance.map_or(&spec.uuid, |it| &spec.mig[it]), text, size)?;
+        write_text(unit(device).instance.map_or(&spec.uuid, |instance| &spec.mig[instance]), text, size)?;
     }
     fn nvmlDeviceGetName(device: usize, text: *mut c_char, size: u32) |ask| {
         ask(Some(device), &[])?;

@@ -1,0 +1,54 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use crate::{bundle, digest, doctor, html, selftest, show, tables};
+
+/// Tells every Slurm job, and the site, what the job did with its GPUs.
+#[derive(Parser)]
+#[command(name = "gpuacct", version)]
+pub struct Arguments {
+    /// Take thresholds and rates from this file [default: /etc/gpuacct/gpuacct.toml]
+    #[arg(long, global = true, value_name = "FILE", display_order = 900)]
+    pub config: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print a job's report, for each of its attempts
+    Show(show::Options),
+    /// List jobs, your own unless you say otherwise
+    Jobs(tables::Options),
+    /// Rank users, accounts, nodes and more by the GPU-hours that they wasted
+    Top(tables::TopOptions),
+    /// Say whether the jobs used their GPUs, and how well
+    Summary(tables::SummaryOptions),
+    /// List hardware faults by node and GPU, with the jobs that they hit
+    Faults(tables::FaultsOptions),
+    /// Write a web page about one job, or a review of many
+    Html(html::Options),
+    /// Write a note for each wasteful user, ready for the site's mailer
+    Digest(digest::Options),
+    /// Write one archive about a job, for a support ticket
+    Bundle(bundle::Options),
+    /// Check this node's set-up, and say how to mend it (changes nothing)
+    Doctor(doctor::Options),
+    /// Deliver the records that wait in this node's spool (needs root)
+    Flush,
+    /// Run a known load on a GPU, and compare what gpuacct measures with it (needs no Slurm)
+    Selftest(selftest::Options),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    SelftestLoad(selftest::LoadOptions),
+    #[command(hide = true)]
+    LivePart { job: u32 },
+    #[command(hide = true)]
+    DoctorProbe,
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
+}

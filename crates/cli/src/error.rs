@@ -1,0 +1,82 @@
+//! Why a command failed. Each message says how to mend it, where that is known.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use gpuacct_report::format::{self, count};
+use gpuacct_slurm::Complaint;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Node(#[from] gpuacct_node::Error),
+    #[error("{0}")]
+    Gpu(#[from] gpuacct_gpu::Error),
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("{}: {source}", path.display())]
+    File { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
+    #[error("{0}; {cure}", cure = cure_for(.0))]
+    Sacct(gpuacct_slurm::Error),
+    /// It holds the table's own explanation.
+    #[error("{0}")]
+    BadColumn(String),
+    #[error("{}: it has no job {id}", path.display())]
+    NotInDump { path: PathBuf, id: String },
+    #[error("sacct shows you no job {0}; check the id, or name its cluster with -M")]
+    NoSuchJob(String),
+    #[error("name the page's file with -o, as in -o job.html")]
+    PageOnTerminal,
+    #[error("job {0} is not running, as far as sacct has heard; leave out --live for its report")]
+    NotRunning(String),
+    #[error("name one task of the array, such as {0}")]
+    WholeArray(String),
+    #[error("no job{} is watched on this node; name one that runs elsewhere", if *.own { " of yours" } else { "" })]
+    NoJobHere { own: bool },
+    #[error("job {id} is {owner}'s; run this as its owner, or as root on one of its nodes")]
+    NotYours { id: String, owner: String },
+    #[error("no node watches job {0}; gpuacct may be off for it, or it has just ended")]
+    NotWatched(String),
+    #[error("can't reach the job's nodes: {0}")]
+    Srun(gpuacct_slurm::Error),
+    #[error("only root can read the spool; use sudo")]
+    SpoolNeedsRoot,
+    #[error("some records wait still; they are kept for the next try")]
+    RecordsWait,
+    #[error("{} must be mended", count(*.0, "error"))]
+    ChecksFailed(u64),
+    #[error("the driver finds no GPU that answers")]
+    NoGpu,
+    #[error("there is no GPU {wanted}; choose from {}", known.join(", "))]
+    NoSuchGpu { wanted: String, known: Vec<String> },
+    #[error("the load did not run: {0}")]
+    LoadFailed(ExitStatus),
+    #[error("the measurement doesn't match the load; is the GPU in other use?")]
+    Mismatch,
+}
+
+fn cure_for(error: &gpuacct_slurm::Error) -> &'static str {
+    match (error, error.complaint()) {
+        (gpuacct_slurm::Error::Run { source, .. }, _) if source.kind() == ErrorKind::NotFound => {
+            "put Slurm's commands on your PATH, or read a saved dump with --from"
+        }
+        (_, Some(Complaint::BadTime)) => {
+            "write a time as 2026-03-14, 2026-03-14T09:30 or now-7days"
+        }
+        (_, Some(Complaint::UnknownJob | Complaint::UnknownName)) => {
+            "check the names that you gave"
+        }
+        (_, None) => "if plain `sacct` fails too, tell the site; `gpuacct doctor` may say more",
+    }
+}
+
+/// Names the file that an error is about. Pass the result to `map_err`.
+pub fn at<E: std::error::Error + Send + Sync + 'static>(path: &Path) -> impl FnOnce(E) -> Error {
+    move |error| Error::File { path: path.to_owned(), source: error.into() }
+}
+
+/// Prints to standard error. The message may quote a user's text, so it is made harmless.
+pub fn say(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "gpuacct: {}", format::name(&message.to_string(), 2000));
+}

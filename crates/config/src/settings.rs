@@ -1,0 +1,90 @@
+//! The settings, and their defaults.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::{Advice, Rates};
+
+/// `slurm-conf-examples/gpuacct.toml` explains each setting.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub enabled: bool,
+    pub trial: bool,
+    /// An empty list means all partitions.
+    pub partitions: Vec<String>,
+    pub gpu_jobs_only: bool,
+    pub change_accounting_mode: bool,
+    pub quota_file_systems: Vec<PathBuf>,
+    pub deadlines: Deadlines,
+    pub fan_in: u32,
+    pub spool_max_bytes: u64,
+    pub slurm_prefix: Option<PathBuf>,
+    pub record_format: RecordFormat,
+    pub advice: Advice,
+    pub rates: Rates,
+    pub textfile_dir: Option<PathBuf>,
+    pub dcgm_job_map_dir: Option<PathBuf>,
+    pub imex: Imex,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RecordFormat {
+    Json,
+    Js1,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Imex {
+    pub manage: bool,
+    pub nodes_file: PathBuf,
+    /// How long the domain may take to come up.
+    pub wait: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Deadlines {
+    pub prolog: Duration,
+    pub epilog: Duration,
+    pub delivery: Duration,
+    /// If this is unset, it follows Slurm's KillWait.
+    pub collect: Option<Duration>,
+    pub quota: Duration,
+    pub retry: Duration,
+    pub orphan: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            trial: false,
+            partitions: Vec::new(),
+            gpu_jobs_only: false,
+            change_accounting_mode: true,
+            quota_file_systems: Vec::new(),
+            deadlines: Deadlines {
+                prolog: Duration::from_secs(8),
+                epilog: Duration::from_secs(10),
+                delivery: Duration::from_secs(2),
+                collect: None,
+                quota: Duration::from_secs(1),
+                retry: Duration::from_secs(60),
+                orphan: Duration::from_secs(900),
+            },
+            fan_in: 32,
+            spool_max_bytes: 256 << 20,
+            slurm_prefix: None,
+            record_format: RecordFormat::Json,
+            advice: Advice::default(),
+            rates: Rates::default(),
+            textfile_dir: None,
+            dcgm_job_map_dir: None,
+            imex: Imex {
+                manage: false,
+                nodes_file: "/etc/nvidia-imex/nodes_config.cfg".into(),
+                wait: Duration::from_secs(60),
+            },
+        }
+    }
+}

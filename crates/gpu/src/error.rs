@@ -1,0 +1,15 @@
+//! What the driver can answer in place of a reading.
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("no NVIDIA driver: {0}")]
+    NoDriver(String),
+    #[error("not supported")]
+    Unsupported,
+    #[error("not permitted")]
+    NotPermitted,
+    #[error("the GPU is lost")]
+    Lost,
+    #[error("{0}")]
+    Failed(String),
+}

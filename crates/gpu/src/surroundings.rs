@@ -1,0 +1,24 @@
+//! What a meter is told from outside, apart from the driver's readings.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Now;
+
+/// What a meter needs to know of the node besides its GPUs.
+pub trait Surroundings {
+    fn now(&mut self) -> Now;
+    /// Says whether a live process is this job's or another's. It gives `None` if the process is in
+    /// no job, or is gone.
+    fn belongs_to_job(&mut self, pid: u32) -> Option<bool>;
+    fn program(&mut self, pid: u32) -> Option<String>;
+    /// Whether another job held the device at any time since this was last asked.
+    fn was_shared(&mut self, uuid: &str) -> bool;
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Start {
+    pub began: Now,
+    /// From this time on the prolog no longer holds the job back.
+    pub job_starts_us: i64,
+    pub may_change_mode: bool,
+}

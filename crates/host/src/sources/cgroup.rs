@@ -1,0 +1,73 @@
+//! CPU time, main memory and out-of-memory kills, from the job's cgroup.
+
+use gpuacct_record::{Blame, Fault, FaultKind};
+use serde::{Deserialize, Serialize};
+
+use crate::counters::Counters;
+use crate::source::{Found, Scene, Source};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cgroup {
+    seen: bool,
+    told_of_step_ends: bool,
+    cpu_ms: Counters,
+    peak_bytes: Option<u64>,
+    limit_bytes: Option<u64>,
+    oom_kills: Counters,
+    first_oom_kill: Option<i64>,
+}
+
+impl Source for Cgroup {
+    fn sample(&mut self, scene: &Scene) {
+        let Some(reading) = &scene.cgroup else { return };
+        self.seen = true;
+        self.told_of_step_ends |= scene.step_ended;
+        // A failed read must not pass for the counter's end, or the next one would count it again.
+        if let Some(ms) = reading.cpu_ms {
+            self.cpu_ms.update([(reading.inode, ms)]);
+        }
+        self.peak_bytes = self.peak_bytes.max(reading.peak_bytes.filter(|&bytes| bytes > 0));
+        self.limit_bytes = self.limit_bytes.max(reading.limit_bytes);
+        if !reading.oom_kills.is_empty() {
+            self.first_oom_kill.get_or_insert(scene.now_secs);
+        }
+        self.oom_kills.update(reading.oom_kills.iter().copied());
+    }
+
+    fn report(&self, found: &mut Found) {
+        found.has_cgroup = self.seen;
+        found.host.cpu_ms = self.cpu_ms.total();
+        found.host.peak_bytes = self.peak_bytes;
+        found.host.limit_bytes = self.limit_bytes;
+        found.host.sampled = !self.told_of_step_ends;
+        let kills = self.first_oom_kill.zip(self.oom_kills.total());
+        found.faults.extend(kills.map(|(time, count)| Fault {
+            blame: Blame::Application,
+            kind: FaultKind::OomKill,
+            time,
+            node: String::new(),
+            gpu: None,
+            xid: None,
+            count,
+            shared: false,
+        }));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gpuacct_slurm::cgroup::Reading;
+
+    use super::*;
+    use crate::source::made_up::{Root, found_by};
+
+    #[test]
+    fn cpu_time_adds_up_over_a_cgroups_lives_and_a_failed_read_adds_nothing() {
+        let (root, mut source) = (Root::new(), Cgroup::default());
+        for (inode, cpu_ms) in [(1, Some(300)), (1, None), (1, Some(500)), (2, Some(40))] {
+            source.sample(&root.scene(Some(Reading { inode, cpu_ms, ..Reading::default() })));
+        }
+        assert_eq!(found_by(&source).host.cpu_ms, Some(540));
+    }
+}

@@ -1,0 +1,25 @@
+//! All that a relay needs from the world around it.
+
+use std::time::{Duration, Instant};
+
+use gpuacct_protocol::Error;
+use gpuacct_protocol::message::Part;
+use gpuacct_record::Tally;
+
+pub trait Transport {
+    /// Success means that the node's watcher was listening.
+    fn send(&mut self, node: &str, part: Part, limit: Duration) -> Result<(), Error>;
+    /// Takes the parts that have arrived, without waiting.
+    fn receive(&mut self) -> Vec<Part>;
+    /// Stops listening, so that senders turn elsewhere. Returns the parts that were still arriving.
+    fn close(&mut self) -> Vec<Part>;
+    /// This is false where the node could not open its socket.
+    fn can_receive(&self) -> bool;
+    /// Returns when a part may have arrived, and at the deadline at the latest.
+    fn wait(&mut self, deadline: Instant);
+    fn sleep(&mut self, pause: Duration);
+    fn now(&self) -> Instant;
+    /// Saves what this node holds, in case its watcher is killed before passing that on.
+    fn keep_safe(&mut self, held: &Tally);
+    fn log(&mut self, message: String);
+}

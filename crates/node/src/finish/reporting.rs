@@ -1,0 +1,93 @@
+//! Gets the job's report to the node that must write it.
+
+use std::time::Instant;
+
+use gpuacct_delivery::Ended;
+use gpuacct_os::log;
+use gpuacct_protocol::inbox::Inbox;
+use gpuacct_protocol::message::{Message, ReportOrder, SEND_LIMIT};
+use gpuacct_protocol::paths;
+use gpuacct_record::{Booking, Job, Record, Run};
+use gpuacct_report::{Report, TimeZone};
+use gpuacct_slurm::sacct::CLOCK_SLACK_SECS;
+use gpuacct_slurm::scontrol::{self, Description};
+
+use super::ending::Ending;
+use crate::report::{self, Stdout};
+use crate::tasks::Helper;
+
+/// The collector calls this. `ended` is the job's row, if slurmdbd gave it in time.
+pub fn write_report(ending: &Ending, stdout: &Stdout, record: &Record, ended: Option<Ended>) {
+    let Ending { site, job, .. } = ending;
+    if !ending.may_report || ended.as_ref().is_some_and(|ended| ended.superseded) {
+        return;
+    }
+    // A stand-in has not asked yet, and must not be told of a later attempt.
+    let is_this_attempt =
+        |description: &Description| description.job.start <= Some(ending.epilog + CLOCK_SLACK_SECS);
+    let ask = || {
+        let described = scontrol::describe(&job.slurm, &job.env);
+        log::or_log(job.id(), "ask slurmctld", described)?.filter(is_this_attempt)
+    };
+    let description = ending.description.clone().or_else(ask);
+    let batch_host = match &description {
+        _ if ending.is_batch_host => Some(job.env.node.clone()),
+        Some(description) => description.batch_host.clone(),
+        None => None,
+    };
+    let mut facts: Job =
+        description.map_or_else(|| job.env.to_job(), |description| description.job);
+    let row = ended.as_ref().map(|ended| &ended.row);
+    facts.array_task = facts.array_task.or(row.and_then(|row| row.array_task));
+    facts.start = facts.start.or(ending.prolog);
+    facts.end = row.and_then(|row| row.end).or(Some(ending.epilog));
+    let booking = Booking {
+        state: row.map(|row| row.state.clone()),
+        cpus: job.env.cpus(job.node_count),
+        ..Booking::default()
+    };
+    let record = ended.map_or_else(|| record.clone(), |ended| ended.record);
+    let order = ReportOrder { job: facts, record, booking };
+    let written = match batch_host {
+        Some(host) if host != job.env.node && job.node_names().contains(&host) => {
+            let (socket, order) = (paths::report_socket(job.id()), Message::Report(order.into()));
+            Helper::this_program().send(&job.slurm, &host, socket, &order, SEND_LIMIT)
+        }
+        host => report::write(&site.config, job, order, host.map(|_| stdout)),
+    };
+    log::or_log(job.id(), "write the report", written);
+}
+
+/// Logs what a job on trial would have been told. A line of the log has room only for the record's
+/// totals.
+pub fn log_trial(ending: &Ending, record: Record) {
+    let site = &ending.site;
+    let mut run = Run::of_record(ending.job.env.to_job(), Booking::default(), record);
+    let report = Report { run: &run, config: &site.config, zone: &TimeZone::system() };
+    let findings = gpuacct_report::findings(&run, &site.config.advice);
+    let findings = findings.iter().map(|finding| format!("{}.", finding.text));
+    let gist: Vec<_> = report.verdict_lines().into_iter().chain(findings).collect();
+    log::job(run.job.id, format_args!("trial: the report would say: {}", gist.join(" ")));
+    run.record.shrink_to(0);
+    log::job(run.job.id, format_args!("trial: the record would be: {}", run.record.to_json()));
+}
+
+/// A batch host that isn't the collector waits here for the record, and then writes the report.
+pub fn await_report(ending: &Ending, stdout: &mut Stdout, mut inbox: Inbox, deadline: Instant) {
+    let site = &ending.site;
+    let epilog_returns = Instant::now() + site.config.deadlines.delivery * 3 / 4;
+    while Instant::now() < deadline && site.may_write() {
+        let is_early = Instant::now() < epilog_returns;
+        if !is_early {
+            stdout.let_go();
+        }
+        inbox.wait(if is_early { epilog_returns } else { deadline });
+        for (message, _) in inbox.take() {
+            if let Message::Report(order) = message {
+                let written = report::write(&site.config, &ending.job, *order, Some(stdout));
+                log::or_log(ending.job.id(), "write the report", written);
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,290 @@
+//! The watcher's side of the sampler: starts it, keeps its checkpoints, and outlives its faults.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use gpuacct_config::Config;
+use gpuacct_export::job_file;
+use gpuacct_gpu::{Meter, Start};
+use gpuacct_os::child::{self, non_blocking, poll_until, read_available};
+use gpuacct_os::log;
+use gpuacct_record::{NodeUsage, Reason};
+use nix::poll::{PollFd, PollFlags};
+
+use super::process::{FAREWELL, Order};
+use super::readings::{self, Checkpoint};
+use super::stuck;
+use crate::job::Gpus;
+use crate::state::State;
+use crate::tasks::{Helper, Task};
+
+/// A driver that crashes its caller this often is left alone.
+const MAX_STARTS: u32 = 3;
+/// A sampler that was hanging already gets this long to finish.
+const HUNG_GRACE: Duration = Duration::from_secs(1);
+/// A sampler that has closed its output is looked at this often until it has exited.
+const EXIT_PAUSE: Duration = Duration::from_millis(5);
+
+pub struct SamplerLink {
+    process: Option<Process>,
+    starts: u32,
+    /// The last checkpoint that held a meter. It is parsed only when it is needed.
+    checkpoint: Option<Vec<u8>>,
+    checkpoints: u64,
+    series_file: Option<PathBuf>,
+    /// Why no sampler runs, unless it has finished.
+    absence: Option<Reason>,
+    may_change_mode: bool,
+    prolog_waits: bool,
+    /// How long the driver may take before it counts as stuck.
+    patience: Duration,
+    born: Instant,
+}
+
+struct Process {
+    child: Child,
+    output: File,
+    unread: Vec<u8>,
+    has_spoken: bool,
+    /// The time by which it should have written again.
+    due: Instant,
+    stuck_mark: Option<PathBuf>,
+    /// Once it has closed its output, it should exit by this time.
+    exits_by: Option<Instant>,
+}
+
+impl SamplerLink {
+    pub fn start(state: &State, config: &Config, finishing: bool) -> Self {
+        let mut link = Self {
+            process: None,
+            starts: 0,
+            checkpoint: finishing.then(|| state.saved_gpus()).flatten(),
+            checkpoints: 0,
+            series_file: config
+                .textfile_dir
+                .as_ref()
+                .map(|folder| job_file::path(folder, state.job.id())),
+            absence: Some(if state.checkpoint_lost {
+                Reason::CheckpointLost
+            } else {
+                Reason::NotWatched
+            }),
+            may_change_mode: config.change_accounting_mode && !finishing,
+            prolog_waits: !finishing,
+            patience: config.deadlines.prolog,
+            born: Instant::now(),
+        };
+        link.spawn(state);
+        link.prolog_waits &= link.is_starting();
+        link
+    }
+
+    /// The prolog waits until the baseline is taken, or can't be.
+    pub fn prolog_waits(&self) -> bool {
+        self.prolog_waits
+    }
+
+    fn is_starting(&self) -> bool {
+        self.process.as_ref().is_some_and(|process| !process.has_spoken)
+    }
+
+    pub fn poll_fd(&self) -> Option<PollFd<'_>> {
+        let process = self.process.as_ref().filter(|process| process.exits_by.is_none())?;
+        Some(PollFd::new(process.output.as_fd(), PollFlags::POLLIN))
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        let process = self.process.as_ref()?;
+        let exit = process.exits_by.map(|_| Instant::now() + EXIT_PAUSE);
+        exit.or(process.stuck_mark.is_none().then_some(process.due))
+    }
+
+    /// Takes what the sampler has written, and deals with its silence or its death. It never waits.
+    pub fn attend(&mut self, state: &State) {
+        if self.receive(state)
+            && let Some(process) = &mut self.process
+        {
+            let exits_by = *process.exits_by.get_or_insert(Instant::now() + HUNG_GRACE);
+            if Instant::now() >= exits_by || !matches!(process.child.try_wait(), Ok(None)) {
+                let hung = self.reap(state, Instant::now());
+                hung.into_iter().for_each(|mut child| _ = child.kill());
+            }
+        }
+        match &mut self.process {
+            // It isn't killed: some hangs end, and its open handle keeps accounting mode on.
+            Some(process) if process.due <= Instant::now() && process.stuck_mark.is_none() => {
+                log::job(state.job.id(), "the driver doesn't answer");
+                process.stuck_mark = stuck::mark(process.child.id());
+                process.due += readings::LONGEST_SILENCE;
+            }
+            None if matches!(self.absence, Some(Reason::DriverCrashed | Reason::DriverStuck)) => {
+                self.spawn(state);
+            }
+            _ => {}
+        }
+        self.prolog_waits &= self.is_starting();
+    }
+
+    /// Ends the sampler, and returns the GPUs' side of the node's usage. By the deadline the driver
+    /// is closed, or given up on.
+    pub fn finish(&mut self, state: &State, mut deadline: Instant) -> NodeUsage {
+        self.attend(state);
+        while let Some(process) = &mut self.process {
+            let _ = process.child.stdin.take().map(|mut input| input.write_all(FAREWELL));
+            if process.stuck_mark.is_some() {
+                deadline = deadline.min(Instant::now() + HUNG_GRACE);
+            }
+            if let Some(output) = self.poll_fd() {
+                let _ = poll_until(&mut [output], deadline);
+            }
+            if self.receive(state) || Instant::now() >= deadline {
+                if let Some(hung) = self.reap(state, deadline) {
+                    child::kill(hung);
+                    // This clears its mark, unless the process is beyond the reach of signals.
+                    stuck::any();
+                }
+                if self.absence == Some(Reason::DriverCrashed) {
+                    self.spawn(state);
+                }
+            }
+        }
+        usage(self.meter().as_ref(), state, self.absence)
+    }
+
+    /// Counts the checkpoints that have come so far.
+    pub fn checkpoints(&self) -> u64 {
+        self.checkpoints
+    }
+
+    /// Gives the GPUs' side of a running job's usage. `meter` is that of the last checkpoint.
+    pub fn so_far(&self, meter: Option<&Meter>, state: &State) -> NodeUsage {
+        let absence = match &self.process {
+            Some(process) if process.stuck_mark.is_some() => Some(Reason::DriverHung),
+            Some(_) if meter.is_none() => Some(Reason::LateStart),
+            Some(_) => None,
+            None => self.absence,
+        };
+        let mut usage = usage(meter, state, absence);
+        usage.node.reasons.remove(&Reason::StillRunning);
+        for gpu in &mut usage.node.per_gpu {
+            gpu.measured_ms = gpu.measured_ms.or(meter.map(|meter| meter.age().as_millis() as u64));
+        }
+        usage
+    }
+
+    pub fn meter(&self) -> Option<Meter> {
+        match serde_json::from_slice(self.checkpoint.as_ref()?).ok()? {
+            Checkpoint::Measuring(meter) | Checkpoint::Finished(meter) => Some(meter),
+            Checkpoint::Failed(_) => None,
+        }
+    }
+
+    fn spawn(&mut self, state: &State) {
+        let (Gpus::Allocated(allocation), Some(began)) = (&state.gpus, state.began) else { return };
+        if self.starts == MAX_STARTS {
+            return;
+        }
+        if stuck::any() {
+            self.absence = Some(Reason::DriverStuck);
+            return;
+        }
+        let held_back_us = if self.prolog_waits { self.patience.as_micros() as i64 } else { 0 };
+        let order = Order {
+            env: state.job.env.clone(),
+            allocation: allocation.clone(),
+            clock: state.clock,
+            start: Start {
+                began,
+                job_starts_us: began.us + held_back_us,
+                may_change_mode: self.may_change_mode,
+            },
+            resume: self.meter(),
+            series_file: self.series_file.clone(),
+        };
+        self.starts += 1;
+        // This reason stands until the sampler says otherwise.
+        self.absence = Some(Reason::DriverCrashed);
+        let process = Process::spawn(&order, Instant::now() + self.patience);
+        self.process = log::or_log(state.job.id(), "start the sampler", process);
+    }
+
+    /// Takes the sampler's new lines. Returns true when it has closed its output.
+    fn receive(&mut self, state: &State) -> bool {
+        let Some(process) = &mut self.process else { return false };
+        let closed = read_available(&mut process.output, &mut process.unread).unwrap_or(true);
+        while let Some(end) = process.unread.iter().position(|&byte| byte == b'\n') {
+            let line: Vec<u8> = process.unread.drain(..=end).collect();
+            process.has_spoken = true;
+            process.due = Instant::now()
+                + readings::next_checkpoint_within(self.born.elapsed())
+                + self.patience;
+            process.unmark();
+            match serde_json::from_slice::<Checkpoint<serde::de::IgnoredAny>>(&line) {
+                Ok(Checkpoint::Failed(reason)) => self.absence = Some(reason),
+                Ok(Checkpoint::Finished(_)) => (self.absence, self.checkpoint) = (None, Some(line)),
+                Ok(Checkpoint::Measuring(_)) => {
+                    state.save_gpus(&line);
+                    self.checkpoints += 1;
+                    self.checkpoint = Some(line);
+                }
+                // A line that isn't JSON is a complaint that the driver printed.
+                Err(_) => {}
+            }
+        }
+        closed
+    }
+
+    /// Waits for the sampler's exit. If that doesn't come by the deadline, returns it to be killed.
+    fn reap(&mut self, state: &State, deadline: Instant) -> Option<Child> {
+        let mut process = self.process.take()?;
+        let id = state.job.id();
+        match child::wait_until(&mut process.child, deadline) {
+            Ok(status) if status.success() => {}
+            Ok(status) => log::job(id, format_args!("the sampler died: {status}")),
+            Err(_) => {
+                log::job(id, "the driver doesn't answer; giving up on it");
+                self.absence = self.absence.map(|_| Reason::DriverHung);
+                stuck::mark(process.child.id());
+                return Some(process.child);
+            }
+        }
+        // This clears any mark that it had.
+        stuck::any();
+        None
+    }
+}
+
+fn usage(meter: Option<&Meter>, state: &State, absence: Option<Reason>) -> NodeUsage {
+    match meter {
+        Some(meter) => meter.usage(&state.job.env.node, absence),
+        None => state.job.unmeasured(&state.gpus, absence.unwrap_or(Reason::DriverError)),
+    }
+}
+
+impl Process {
+    fn spawn(order: &Order, due: Instant) -> io::Result<Self> {
+        let mut command = Helper::this_program().command(Task::Sample);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut line = serde_json::to_vec(order)?;
+        line.push(b'\n');
+        // If this write fails, the sampler dies, and that is noticed later.
+        let _ = child.stdin.as_mut().map(|input| input.write_all(&line));
+        Ok(Self {
+            output: non_blocking(child.stdout.take().expect("it was piped"))?,
+            child,
+            unread: Vec::new(),
+            has_spoken: false,
+            due,
+            stuck_mark: None,
+            exits_by: None,
+        })
+    }
+
+    fn unmark(&mut self) {
+        let _ = self.stuck_mark.take().map(fs::remove_file);
+    }
+}

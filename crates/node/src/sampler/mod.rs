@@ -1,0 +1,9 @@
+//! The sampler is the process that calls the driver for a job. The watcher holds a link to it.
+
+mod link;
+mod process;
+mod readings;
+mod stuck;
+
+pub use link::SamplerLink;
+pub use process::run;

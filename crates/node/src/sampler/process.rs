@@ -1,0 +1,137 @@
+//! The one process that calls the driver. It runs as root.
+//!
+//! It writes its whole state as a line of JSON every so often. When its standard input closes, it
+//! takes a last reading, writes once more and closes the driver.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use gpuacct_gpu::nvml::Library;
+use gpuacct_gpu::{Allocation, Clock, Driver, Meter, Now, Start, Surroundings, select};
+use gpuacct_host::claims::Claim;
+use gpuacct_os::child::poll_until;
+use gpuacct_os::log;
+use gpuacct_protocol::Error;
+use gpuacct_record::Reason;
+use gpuacct_slurm::{HookEnv, process};
+use nix::poll::{PollFd, PollFlags};
+use serde::{Deserialize, Serialize};
+
+use super::readings::{self, Checkpoint, Listener};
+
+pub const FAREWELL: &[u8] = b"\n";
+
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub env: HookEnv,
+    pub allocation: Allocation,
+    pub clock: Clock,
+    pub start: Start,
+    pub resume: Option<Meter>,
+    /// The job's file for node_exporter. If the watcher is killed, only the sampler can remove it.
+    pub series_file: Option<PathBuf>,
+}
+
+struct ThisNode {
+    env: HookEnv,
+    clock: Clock,
+    claims: BTreeMap<String, Claim>,
+}
+
+impl ThisNode {
+    fn claim<'a>(&mut self, uuids: impl Iterator<Item = &'a str>) {
+        let claim = |uuid: &str| (uuid.to_owned(), Claim::make(uuid, self.env.job));
+        self.claims = uuids.map(claim).collect();
+    }
+}
+
+impl Surroundings for ThisNode {
+    fn now(&mut self) -> Now {
+        self.clock.now()
+    }
+
+    fn belongs_to_job(&mut self, pid: u32) -> Option<bool> {
+        process::belongs_to(pid, &self.env)
+    }
+
+    fn program(&mut self, pid: u32) -> Option<String> {
+        process::program(pid)
+    }
+
+    fn was_shared(&mut self, uuid: &str) -> bool {
+        self.claims.get_mut(uuid).is_some_and(Claim::was_shared)
+    }
+}
+
+impl Listener for ThisNode {
+    fn publish(&mut self, checkpoint: Checkpoint<&Meter>) {
+        publish(&checkpoint);
+    }
+
+    fn told_to_finish_within(&mut self, pause: Duration) -> bool {
+        told_to_finish(Instant::now() + pause)
+    }
+}
+
+pub fn run(order: Order) -> Result<(), Error> {
+    let (job, expects_gpus) = (order.env.job, order.allocation.count().is_some());
+    let series_file = order.series_file.clone();
+    let outcome = Library::open().and_then(|library| {
+        let outcome = measure(order, &mut library.driver());
+        library.close();
+        outcome
+    });
+    // A live watcher waits for this process, so it must not touch a folder that could hang.
+    let _ = series_file.filter(|_| watcher_is_gone()).map(std::fs::remove_file);
+    let Err(error) = outcome else { return Ok(()) };
+    let reason = match error {
+        gpuacct_gpu::Error::NoDriver(_) => Reason::NoDriver,
+        _ => Reason::DriverError,
+    };
+    if expects_gpus || reason != Reason::NoDriver {
+        log::job(job, format_args!("can't open the GPUs: {error}"));
+    }
+    publish(&Checkpoint::Failed(reason));
+    Ok(())
+}
+
+fn measure(order: Order, driver: &mut dyn Driver) -> Result<(), gpuacct_gpu::Error> {
+    let inventory = driver.devices()?;
+    let mut node = ThisNode { env: order.env, clock: order.clock, claims: BTreeMap::new() };
+    let mut meter = match order.resume {
+        Some(mut meter) => {
+            node.claim(meter.uuids());
+            meter.resume(driver);
+            meter
+        }
+        None => {
+            let selection = select(&order.allocation, &inventory);
+            node.claim(selection.devices.iter().map(|device| device.uuid.as_str()));
+            Meter::start(selection, &order.start, driver, &mut node)
+        }
+    };
+    readings::take(&mut meter, driver, &mut node, order.series_file.is_some());
+    Ok(())
+}
+
+/// Sleeps until the deadline, unless standard input closes.
+fn told_to_finish(deadline: Instant) -> bool {
+    let stdin = io::stdin();
+    let mut fds = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
+    poll_until(&mut fds, deadline).is_err() || fds[0].any() == Some(true)
+}
+
+/// A live watcher sends [`FAREWELL`] before it hangs up. Our parent's id changes too late to tell.
+fn watcher_is_gone() -> bool {
+    told_to_finish(Instant::now()) && matches!(io::stdin().read(&mut [0]), Ok(0))
+}
+
+/// If the watcher is gone, so is standard input, and the sampler ends anyway.
+fn publish(checkpoint: &Checkpoint<&Meter>) {
+    let mut line = serde_json::to_vec(checkpoint).expect("plain data always serialises");
+    line.push(b'\n');
+    let _ = io::stdout().write_all(&line);
+}

@@ -1,0 +1,189 @@
+//! What a watcher must not forget if it is killed. A later version's epilog may read it, after an
+//! upgrade, so fields may be added but not changed.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use gpuacct_gpu::{Clock, Now};
+use gpuacct_host::Sources;
+use gpuacct_os::{files, log};
+use gpuacct_protocol::message::Part;
+use gpuacct_protocol::{Error, paths, versioned};
+use gpuacct_record::{NodeUsage, Reason, ScriptLines, Tally};
+use gpuacct_report::metrics::FaultKey;
+use gpuacct_slurm::scontrol::Description;
+use serde::{Deserialize, Serialize};
+
+use crate::job::{Gpus, LocalJob};
+
+const STATE_FILE: &str = "state.json";
+const GPUS_FILE: &str = "gpus.json";
+
+#[derive(Serialize, Deserialize)]
+pub struct State {
+    /// The format's version. The first release wrote none.
+    #[serde(default)]
+    v: u32,
+    pub job: LocalJob,
+    pub gpus: Gpus,
+    pub clock: Clock,
+    /// This is unknown when no prolog was seen.
+    pub began: Option<Now>,
+    pub description: Option<Description>,
+    pub is_batch_host: bool,
+    pub stdout_path: Option<Vec<u8>>,
+    pub host: Sources,
+    /// What other nodes have sent so far.
+    pub parts: Vec<Part>,
+    /// This is known once the job's script has been read, which only its batch host can do.
+    pub script: Option<ScriptLines>,
+    #[serde(default)]
+    pub exported_faults: Vec<(FaultKey, u64)>,
+    #[serde(default)]
+    pub runs_imex: bool,
+    pub imex_failed_at: Option<i64>,
+    #[serde(skip)]
+    pub checkpoint_lost: bool,
+    #[serde(skip)]
+    pub place: Place,
+}
+
+/// Where a node of a larger job stands in the cluster.
+#[derive(Clone, Default)]
+pub struct Place {
+    /// How many GPUs the node has, the job's or not.
+    pub gpus: Option<u64>,
+    pub block: Option<String>,
+}
+
+impl State {
+    pub fn begin(job: LocalJob) -> Self {
+        let mut state = Self::blank(job);
+        state.began = Some(state.clock.now());
+        state.remove();
+        let folder = paths::job_folder(state.job.id());
+        log::or_log(state.job.id(), "make its folder", files::make_folder(&folder));
+        state
+    }
+
+    /// Takes up the dead watcher's state, or else makes one from what the epilog alone knows.
+    pub fn recover(job: LocalJob) -> Self {
+        let (id, folder) = (job.id(), paths::job_folder(job.id()));
+        match Self::read(&job) {
+            Ok(state) => {
+                log::job(id, "its watcher died; going on from the checkpoint");
+                state
+            }
+            Err(Error::Io(error)) if error.kind() == ErrorKind::NotFound && !folder.exists() => {
+                Self::blank(job)
+            }
+            Err(error) => {
+                log::job(id, format_args!("its watcher died, and the checkpoint is lost: {error}"));
+                Self { checkpoint_lost: true, ..Self::blank(job) }
+            }
+        }
+    }
+
+    /// Whether the state in the job's folder is another attempt's, whose epilog never came.
+    pub fn is_left_over(job: &LocalJob) -> bool {
+        let attempt = |job: &LocalJob| (job.env.start, job.env.restarts, job.env.sluid.clone());
+        Self::read(job).is_ok_and(|state| attempt(&state.job) != attempt(job))
+    }
+
+    fn read(job: &LocalJob) -> Result<Self, Error> {
+        versioned::from_json(&fs::read(paths::job_folder(job.id()).join(STATE_FILE))?)
+    }
+
+    fn blank(job: LocalJob) -> Self {
+        Self {
+            v: versioned::FORMAT_VERSION,
+            gpus: job.gpus(),
+            job,
+            clock: Clock::start(),
+            began: None,
+            description: None,
+            is_batch_host: false,
+            stdout_path: None,
+            host: Sources::default(),
+            parts: Vec::new(),
+            script: None,
+            exported_faults: Vec::new(),
+            runs_imex: false,
+            imex_failed_at: None,
+            checkpoint_lost: false,
+            place: Place::default(),
+        }
+    }
+
+    pub fn age(&self) -> Option<Duration> {
+        Some(Duration::from_micros(self.clock.now().us.abs_diff(self.began?.us)))
+    }
+
+    /// Adds the host's figures and the job's times to a usage that has only the GPUs' side.
+    pub fn complete(&self, usage: &mut NodeUsage, until: Now) {
+        self.host.report(self.job.env.cpus_at(self.job.position), usage);
+        usage.span_ms = self.began.map(|began| (began.ms(), until.ms()));
+        if self.checkpoint_lost {
+            usage.node.reasons.insert(Reason::CheckpointLost);
+        }
+    }
+
+    pub fn tally(&self, usage: NodeUsage) -> Tally {
+        let mut tally = Tally::of_node(self.job.position, usage);
+        tally.add_script(self.script.clone().unwrap_or_default());
+        tally.add_position(self.place.gpus, self.place.block.clone());
+        tally
+    }
+
+    pub fn save(&self) {
+        let json = serde_json::to_vec(self).expect("plain data always serialises");
+        self.write(STATE_FILE, &json);
+    }
+
+    pub fn save_gpus(&self, checkpoint: &[u8]) {
+        self.write(GPUS_FILE, checkpoint);
+    }
+
+    pub fn saved_gpus(&self) -> Option<Vec<u8>> {
+        fs::read(self.path(GPUS_FILE)).ok()
+    }
+
+    pub fn remove(&self) {
+        let _ = fs::remove_dir_all(paths::job_folder(self.job.id()));
+    }
+
+    /// A live watcher needs no checkpoint, so it goes on without, and says so once.
+    fn write(&self, name: &str, content: &[u8]) {
+        if let Err(error) = files::replace(&self.path(name), content) {
+            let id = self.job.id();
+            log::once("checkpoint", format_args!("job {id}: can't write a checkpoint: {error}"));
+        }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        paths::job_folder(self.job.id()).join(name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gpuacct_lab::assert_opens_whole;
+
+    use super::*;
+
+    const STORED: &str = include_str!("../../../tests/fixtures/state-v1.json");
+
+    #[test]
+    fn a_version_1_checkpoint_opens_whole() {
+        assert_opens_whole::<State>(STORED);
+    }
+
+    #[test]
+    fn a_checkpoint_of_a_later_format_is_not_misread() {
+        let later = STORED.replacen('{', r#"{"v":2,"#, 1);
+        let opened = versioned::from_json::<State>(later.as_bytes());
+        assert!(matches!(opened, Err(Error::LaterFormat(2))));
+    }
+}

@@ -1,0 +1,73 @@
+//! The trait for all that a watcher does on the side.
+
+use std::time::Instant;
+
+use gpuacct_config::Config;
+use gpuacct_gpu::{Meter, Now};
+use gpuacct_os::errand::Bell;
+use gpuacct_record::NodeUsage;
+use nix::poll::PollFd;
+
+use super::host::HostWatch;
+use crate::sampler::SamplerLink;
+use crate::state::State;
+
+/// The methods are called in the order in which they stand here.
+///
+/// Only the last two may wait. Until then, whatever could block goes to an errand, which wakes the
+/// watcher when it is done.
+pub trait Observer {
+    /// The prolog is waiting. A watcher that only replaces a dead one at the epilog skips this
+    /// and all else before [`Self::on_end`].
+    fn on_start(&mut self, _: &mut Scene) {}
+
+    /// The watcher has woken up, for whatever reason.
+    fn attend(&mut self, scene: &mut Scene);
+
+    /// Whether the job must not start yet.
+    fn holds_prolog(&self) -> bool {
+        false
+    }
+
+    /// When the job ended, if this observer has found that out and no epilog will come.
+    fn saw_end(&self) -> Option<Now> {
+        None
+    }
+
+    /// When the watcher must wake up at the latest.
+    fn deadline(&self) -> Option<Instant> {
+        None
+    }
+
+    /// What the watcher must wake up for.
+    fn poll_fd(&self) -> Option<PollFd<'_>> {
+        None
+    }
+
+    /// The job has ended, and the last reading is about to be taken.
+    fn on_end(&mut self, _: &mut Scene, _deadline: Instant) {}
+
+    /// The last reading is taken. The epilog still holds the node, until the deadline at most.
+    fn before_release(&mut self, _: &mut Scene, _: &mut NodeUsage, _deadline: Instant) {}
+
+    /// The job's folder is gone, and the node's figures are about to be merged.
+    fn before_merge(&mut self, _: &mut Scene, _: &NodeUsage) {}
+}
+
+/// What an observer may look at and change.
+pub struct Scene<'a> {
+    pub config: &'a Config,
+    pub state: &'a mut State,
+    pub sampler: &'a SamplerLink,
+    pub host: &'a mut HostWatch,
+    pub bell: &'a Bell,
+}
+
+impl Scene<'_> {
+    /// The running job's usage on this node. `meter` is the sampler's last checkpoint.
+    pub fn usage_so_far(&self, meter: Option<&Meter>) -> NodeUsage {
+        let mut usage = self.sampler.so_far(meter, self.state);
+        self.state.complete(&mut usage, self.state.clock.now());
+        usage
+    }
+}

@@ -1,0 +1,106 @@
+//! Looks after a job's IMEX domain from its prolog to its epilog. What goes wrong becomes a fault.
+
+use std::time::{Duration, Instant};
+
+use gpuacct_os::errand::Errand;
+use gpuacct_os::log;
+use gpuacct_record::{Blame, Fault, FaultKind, NodeUsage};
+
+use crate::imex::{self, Check};
+use crate::job::Gpus;
+use crate::state::State;
+use crate::watch::observer::{Observer, Scene};
+
+/// A helper that has used up its time needs this much more to be killed and to say so.
+const KILL_TIME: Duration = Duration::from_millis(300);
+
+#[derive(Default)]
+pub struct Imex {
+    /// This errand starts or stops the service, and says whether that worked.
+    switching: Option<Errand<bool>>,
+    has_seen_a_step: bool,
+    /// The number is the time at which the check began.
+    check: Option<(Check, i64)>,
+}
+
+impl Observer for Imex {
+    fn on_start(&mut self, Scene { config, state, bell, .. }: &mut Scene) {
+        if !imex::is_ours_to_start(config, &state.job, &state.gpus) {
+            return;
+        }
+        // This is saved first, so that the epilog stops the service even if this process dies.
+        state.runs_imex = true;
+        state.save();
+        let (config, env) = ((*config).clone(), state.job.env.clone());
+        self.switching = Some(bell.send(move || {
+            let started = imex::set(&config, Some(&env), config.deadlines.prolog * 7 / 8);
+            log::or_log(env.job, "start IMEX", started).is_some()
+        }));
+    }
+
+    fn attend(&mut self, Scene { config, state, host, .. }: &mut Scene) {
+        if Errand::take_result(&mut self.switching) == Some(false) {
+            state.imex_failed_at = Some(state.clock.now().secs());
+        }
+        // By the first step, the site's own prolog has had its turn too.
+        if !host.has_step() || std::mem::replace(&mut self.has_seen_a_step, true) {
+            return;
+        }
+        let has_peers = state.job.node_count > 1 && matches!(state.gpus, Gpus::Allocated(_));
+        if state.runs_imex || (has_peers && imex::is_installed()) {
+            self.check = Check::begin(config.imex.wait).zip(Some(state.clock.now().secs()));
+        }
+    }
+
+    fn holds_prolog(&self) -> bool {
+        self.switching.is_some()
+    }
+
+    /// The service stops while the last reading is taken, so that both have all of the time.
+    fn on_end(&mut self, Scene { config, state, bell, .. }: &mut Scene, deadline: Instant) {
+        if !state.runs_imex {
+            return;
+        }
+        let (config, id, starting) = ((*config).clone(), state.job.id(), self.switching.take());
+        self.switching = Some(bell.send(move || {
+            let started = starting.is_none_or(|errand| errand.wait() == Some(true));
+            let stopped =
+                imex::set(&config, None, deadline.saturating_duration_since(Instant::now()));
+            log::or_log(id, "stop IMEX", stopped).is_some() && started
+        }));
+    }
+
+    fn before_release(&mut self, scene: &mut Scene, usage: &mut NodeUsage, deadline: Instant) {
+        let state = &mut *scene.state;
+        let stopped = self.switching.take().map(|errand| errand.wait_until(deadline + KILL_TIME));
+        if stopped.is_some_and(|stopped| stopped != Some(true)) {
+            state.imex_failed_at.get_or_insert(state.clock.now().secs());
+        }
+        self.add_faults(state, usage);
+    }
+}
+
+impl Imex {
+    fn add_faults(&self, state: &State, usage: &mut NodeUsage) {
+        // Nodes without NVLink between them have the programs too, and no use for the service.
+        let mut fabrics = usage.node.per_gpu.iter().filter_map(|gpu| gpu.fabric.as_ref());
+        let is_needed = state.runs_imex || fabrics.any(|fabric| fabric.cluster.is_some());
+        let down_at = self.check.as_ref().filter(|(check, _)| is_needed && check.found_it_down());
+        let found = [
+            (FaultKind::ImexDown, down_at.map(|(_, time)| *time)),
+            (FaultKind::ImexFailed, state.imex_failed_at),
+        ];
+        usage.faults.extend(found.into_iter().filter_map(|(kind, time)| {
+            Some(Fault {
+                blame: Blame::Unclear,
+                kind,
+                time: time?,
+                node: state.job.env.node.clone(),
+                gpu: None,
+                xid: None,
+                count: 1,
+                shared: false,
+            })
+        }));
+    }
+}

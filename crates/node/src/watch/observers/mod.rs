@@ -1,0 +1,23 @@
+//! All that a watcher does on the side. Each file has one observer.
+
+mod exporter;
+mod imex;
+mod inquiry;
+mod orphan;
+mod place;
+mod script;
+mod window;
+
+use super::observer::Observer;
+
+pub fn all() -> Vec<Box<dyn Observer>> {
+    vec![
+        Box::<inquiry::Inquiry>::default(),
+        Box::<window::Window>::default(),
+        Box::<imex::Imex>::default(),
+        Box::<script::Script>::default(),
+        Box::<place::Locator>::default(),
+        Box::<orphan::OrphanCheck>::default(),
+        Box::<exporter::Exporter>::default(),
+    ]
+}

@@ -1,0 +1,109 @@
+//! Answers `gpuacct show --live` with the job's figures so far, for its owner and for root.
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::{Duration, Instant};
+
+use gpuacct_os::{files, log};
+use gpuacct_protocol::live::{self, SoFar};
+use gpuacct_slurm::HookEnv;
+use nix::poll::{PollFd, PollFlags};
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+
+use crate::state::State;
+use crate::watch::host::Ticket;
+use crate::watch::observer::{Observer, Scene};
+
+/// The socket is left alone for this long after each round of answers.
+const REST: Duration = Duration::from_secs(1);
+const MAX_ANSWERS_AT_ONCE: usize = 16;
+
+#[derive(Default)]
+pub struct Window {
+    listener: Option<UnixListener>,
+    rests_until: Option<Instant>,
+    /// These callers are answered once the host has been sampled for them.
+    waiting: Option<(Vec<UnixStream>, Ticket)>,
+}
+
+impl Observer for Window {
+    fn on_start(&mut self, scene: &mut Scene) {
+        let env = &scene.state.job.env;
+        self.listener = log::or_log(env.job, "listen for `show --live`", listen(env));
+    }
+
+    fn attend(&mut self, scene: &mut Scene) {
+        if let Some((callers, _)) =
+            self.waiting.take_if(|(_, ticket)| scene.host.has_served(*ticket))
+        {
+            answer(callers, scene);
+        }
+        self.rests_until.take_if(|until| *until <= Instant::now());
+        let incoming = self.open_listener().into_iter().flat_map(UnixListener::incoming);
+        let mut callers: Vec<_> =
+            incoming.map_while(Result::ok).take(MAX_ANSWERS_AT_ONCE).collect();
+        if callers.is_empty() {
+            return;
+        }
+        self.rests_until = Some(Instant::now() + REST);
+        let owner = scene.state.job.env.uid;
+        callers.retain(|caller| {
+            getsockopt(caller, PeerCredentials).is_ok_and(|peer| [0, owner].contains(&peer.uid()))
+        });
+        if !callers.is_empty() {
+            self.waiting = Some((callers, scene.host.ask_for_sample()));
+        }
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.waiting.as_ref().map(|(_, ticket)| ticket.expires).or(self.rests_until)
+    }
+
+    fn poll_fd(&self) -> Option<PollFd<'_>> {
+        Some(PollFd::new(self.open_listener()?.as_fd(), PollFlags::POLLIN))
+    }
+
+    /// This also removes the socket of a watcher that died.
+    fn on_end(&mut self, scene: &mut Scene, _: Instant) {
+        if let Some((callers, _)) = self.waiting.take() {
+            answer(callers, scene);
+        }
+        self.listener = None;
+        let _ = fs::remove_file(live::socket(scene.state.job.id()));
+    }
+}
+
+impl Window {
+    fn open_listener(&self) -> Option<&UnixListener> {
+        self.listener.as_ref().filter(|_| self.rests_until.is_none() && self.waiting.is_none())
+    }
+}
+
+fn listen(env: &HookEnv) -> io::Result<UnixListener> {
+    let path = live::socket(env.job);
+    files::make_public_folder(live::FOLDER.as_ref())?;
+    let _ = fs::remove_file(&path);
+    let listener = UnixListener::bind(&path)?;
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o600))?;
+    chown(&path, Some(env.uid), None)?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+/// Never waits for a caller who doesn't read.
+fn answer(callers: Vec<UnixStream>, scene: &Scene) {
+    let State { job, description, .. } = &*scene.state;
+    let so_far = SoFar {
+        job: description.as_ref().map_or_else(|| job.env.to_job(), |known| known.job.clone()),
+        node: job.env.node.clone(),
+        node_list: job.env.node_list.clone(),
+        tally: scene.state.tally(scene.usage_so_far(scene.sampler.meter().as_ref())),
+    };
+    let json = serde_json::to_vec(&so_far).expect("plain data always serialises");
+    for mut caller in callers {
+        let _ = caller.set_nonblocking(true).and_then(|()| caller.write_all(&json));
+    }
+}

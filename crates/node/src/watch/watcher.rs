@@ -1,0 +1,189 @@
+//! The watcher: one process for each job on each node, from prolog to delivery. It runs as root.
+//!
+//! Its loop waits only in `poll`, so it always hears the epilog. A sampler calls the driver for it,
+//! and errands do all else that could block.
+
+use std::io::ErrorKind;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use gpuacct_delivery::spool::{Entry, Spool};
+use gpuacct_gpu::Now;
+use gpuacct_os::child::poll_until;
+use gpuacct_os::errand::{Bell, Errand};
+use gpuacct_os::{log, sys};
+use gpuacct_protocol::inbox::Inbox;
+use gpuacct_protocol::message::{Message, Progress};
+use gpuacct_protocol::{Error, paths};
+use gpuacct_record::Tally;
+use gpuacct_slurm::cgroup;
+use nix::poll::{PollFd, PollFlags};
+use serde::{Deserialize, Serialize};
+
+use super::hook::Hook;
+use super::host::HostWatch;
+use super::observer::{Observer, Scene};
+use super::observers;
+use crate::job::{Gpus, LocalJob};
+use crate::report::Stdout;
+use crate::sampler::SamplerLink;
+use crate::site::Site;
+use crate::state::State;
+
+/// A prolog that is quicker than this doesn't compete with the placeholder's trip to the disk.
+const PLACEHOLDER_AFTER: Duration = Duration::from_secs(1);
+/// An errand that panics rings no bell, so the watcher never sleeps for longer than this.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+/// What a hook gives a new watcher.
+#[derive(Serialize, Deserialize)]
+pub struct Launch {
+    pub job: LocalJob,
+    /// The epilog found no watcher. This one takes up the checkpoint, and finishes at once.
+    pub finishing: bool,
+}
+
+pub struct Watcher {
+    pub site: Site,
+    pub state: State,
+    pub inbox: Inbox,
+    pub hook: Hook,
+    pub sampler: SamplerLink,
+    pub host: HostWatch,
+    pub bell: Bell,
+    pub placeholder: Option<Errand<Option<Entry>>>,
+    pub stdout: Option<OwnedFd>,
+    /// The plugin's connection, until the descriptor of stdout has come through it.
+    stdout_sender: Option<UnixStream>,
+    observers: Vec<Box<dyn Observer>>,
+}
+
+impl Watcher {
+    /// Gives `None` if no epilog could ever reach this watcher.
+    pub fn start(Launch { job, finishing }: Launch) -> Result<Option<Self>, Error> {
+        let (hook, bell) = (Hook::that_launched_us()?, Bell::new()?);
+        cgroup::leave_job();
+        let site = Site::load();
+        let inbox = Inbox::open(job.id(), paths::socket(job.id()));
+        if !inbox.is_listening() && !finishing {
+            return Ok(None);
+        }
+        let state = if finishing { State::recover(job) } else { State::begin(job) };
+        Ok(Some(Self {
+            sampler: SamplerLink::start(&state, &site.config, finishing),
+            host: HostWatch::new(),
+            observers: observers::all(),
+            placeholder: None,
+            stdout: None,
+            stdout_sender: None,
+            site,
+            state,
+            inbox,
+            hook,
+            bell,
+        }))
+    }
+
+    /// Returns when the job has ended, and at what time.
+    pub fn watch(&mut self) -> Now {
+        self.state.save();
+        self.host.start_if_due(&self.state, &self.bell);
+        self.each_observer(|observer, scene| observer.on_start(scene));
+        let (mut prolog_waits, mut is_spooled) = (true, false);
+        loop {
+            self.bell.silence();
+            self.sampler.attend(&self.state);
+            self.host.collect(&mut self.state);
+            self.each_observer(|observer, scene| observer.attend(scene));
+            if prolog_waits && self.job_may_start() {
+                prolog_waits = false;
+                self.hook.tell(Progress::Watching);
+                self.hook.release();
+            }
+            if !is_spooled && (!prolog_waits || self.state.age() > Some(PLACEHOLDER_AFTER)) {
+                (self.placeholder, is_spooled) = (self.spool_placeholder(), true);
+            }
+            if self.read_messages() {
+                return self.state.clock.now();
+            }
+            if let Some(ended) = self.observers.iter().find_map(|observer| observer.saw_end()) {
+                return ended;
+            }
+            self.host.start_if_due(&self.state, &self.bell);
+            self.sleep();
+        }
+    }
+
+    pub fn each_observer(&mut self, mut call: impl FnMut(&mut dyn Observer, &mut Scene)) {
+        let Self { site, state, sampler, host, bell, observers, .. } = self;
+        let mut scene = Scene { config: &site.config, state, sampler, host, bell };
+        observers.iter_mut().for_each(|observer| call(observer.as_mut(), &mut scene));
+    }
+
+    fn job_may_start(&self) -> bool {
+        let is_held = self.observers.iter().any(|observer| observer.holds_prolog());
+        !is_held && !self.sampler.prolog_waits() && self.host.has_baseline()
+    }
+
+    fn sleep(&self) {
+        let plugin = self.stdout_sender.as_ref();
+        let plugin = plugin.map(|sender| PollFd::new(sender.as_fd(), PollFlags::POLLIN));
+        let fds = [Some(self.bell.poll_fd()), self.sampler.poll_fd(), plugin].into_iter();
+        let fds = fds.chain(self.observers.iter().map(|observer| observer.poll_fd())).flatten();
+        let deadlines = [self.host.deadline(), self.sampler.deadline(), self.inbox.deadline()];
+        let of_observers = self.observers.iter().map(|observer| observer.deadline());
+        let deadlines = deadlines.into_iter().chain(of_observers).flatten();
+        let deadline = deadlines.fold(Instant::now() + LONGEST_SLEEP, Ord::min);
+        let _ = poll_until(&mut fds.chain(self.inbox.poll_fds()).collect::<Vec<_>>(), deadline);
+    }
+
+    /// A crash of the node takes /run with it. This record, which says that no node reported, stays.
+    fn spool_placeholder(&self) -> Option<Errand<Option<Entry>>> {
+        let State { job, gpus, began, .. } = &self.state;
+        let config = &self.site.config;
+        if job.position != 0 || config.trial || (config.gpu_jobs_only && *gpus == Gpus::None) {
+            return None;
+        }
+        let (id, began, spool) = (job.id(), began.as_ref()?.secs(), Spool::of_node(config));
+        let pending = job.pending(job.attempt(Some(began), began), &Tally::default());
+        Some(self.bell.send(move || log::or_log(id, "spool a placeholder", spool.put(&pending))))
+    }
+
+    /// Returns true when the epilog has come.
+    fn read_messages(&mut self) -> bool {
+        let mut finish = false;
+        for (message, connection) in self.inbox.take() {
+            match message {
+                Message::Finish => (self.hook, finish) = (Hook::connected(connection), true),
+                Message::StepEnded => self.host.on_step_end(connection),
+                Message::Stdout => self.stdout_sender = Some(connection),
+                Message::Part(part) => {
+                    self.state.parts.push(*part);
+                    self.state.save();
+                }
+                Message::ExpectReport => self.state.is_batch_host = true,
+                Message::Report(_) => {}
+            }
+        }
+        self.receive_stdout();
+        finish
+    }
+
+    /// The sender is the user by now, so nothing but one descriptor is taken from it.
+    fn receive_stdout(&mut self) {
+        let Some(sender) = self.stdout_sender.take() else { return };
+        match sys::receive_descriptor(sender.as_fd()) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                self.stdout_sender = Some(sender)
+            }
+            Ok(Some(descriptor)) => {
+                self.state.stdout_path = Stdout::path_of(&descriptor);
+                self.state.is_batch_host = true;
+                self.state.save();
+                self.stdout = Some(descriptor);
+            }
+            Ok(None) | Err(_) => {}
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Folders and files that are made or replaced safely.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+/// Makes a folder that only its owner can enter.
+pub fn make_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Makes a folder that all can read. A folder that is there already keeps its mode.
+pub fn make_public_folder(path: &Path) -> io::Result<()> {
+    match fs::create_dir(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        made => made.and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o755))),
+    }
+}
+
+/// Locks a file and gives its text to `change`, which returns the new text, if there is any.
+pub fn edit<T>(path: &Path, change: impl FnOnce(&str) -> (Option<String>, T)) -> io::Result<T> {
+    make_folder(folder_of(path))?;
+    let mut file =
+        File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    file.lock()?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    let (text, outcome) = change(&String::from_utf8_lossy(&bytes));
+    if let Some(text) = text {
+        file.write_all_at(text.as_bytes(), 0)?;
+        file.set_len(text.len() as u64)?;
+    }
+    Ok(outcome)
+}
+
+/// Replaces a file in one step, so that a reader sees the old content or the new, never a part.
+/// Everyone who can enter the folder may read it. A link that stands at `path` is not followed.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let draft = draft(path, content)?;
+    draft.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    draft.persist(path)?;
+    Ok(())
+}
+
+/// Writes a new file beside `path`. The file is removed unless the caller persists it.
+pub fn draft(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
+    let mut draft = NamedTempFile::with_suffix_in(".new", folder_of(path))?;
+    draft.write_all(content)?;
+    Ok(draft)
+}
+
+/// Lists a folder. A missing folder counts as an empty one.
+pub fn list(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path())
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}

@@ -1,0 +1,18 @@
+//! A record that waits in the spool, with what is needed to find its job's row.
+
+use std::path::PathBuf;
+
+use gpuacct_record::{Js1, Record};
+use gpuacct_slurm::sacct::Attempt;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pending {
+    pub v: u32,
+    pub attempt: Attempt,
+    pub slurm_conf: Option<PathBuf>,
+    pub record: Record,
+    /// This is there only where the site asks for JS1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub js1: Option<Js1>,
+}

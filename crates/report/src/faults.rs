@@ -1,0 +1,41 @@
+//! Faults in words.
+
+use gpuacct_record::{Blame, Fault, FaultKind};
+use jiff::tz::TimeZone;
+
+use crate::format::{self, count};
+
+pub fn fault_label(fault: &Fault) -> &'static str {
+    match (fault.blame, fault.kind) {
+        (_, FaultKind::ImexDown | FaultKind::ImexFailed) => "NVLink between nodes",
+        (_, FaultKind::EccCorrected | FaultKind::PcieReplays) => "Corrected by the hardware",
+        (Blame::Hardware, _) => "Hardware fault",
+        (Blame::Application, _) if fault.shared => "Fault of a program on a shared GPU",
+        (Blame::Application, _) => "Application fault",
+        (Blame::Unclear, _) => "Fault",
+    }
+}
+
+/// Says what happened, where and when.
+pub fn describe_fault(fault: &Fault, zone: &TimeZone) -> String {
+    let what = match fault.kind {
+        FaultKind::GpuLost => "GPU lost".to_owned(),
+        FaultKind::Xid => {
+            let times = (fault.count > 1).then(|| format!(", {} times,", fault.count));
+            let code = format::or_unknown(fault.xid.map(|code| code.to_string()));
+            format!("Xid {code}{}", times.unwrap_or_default())
+        }
+        FaultKind::EccUncorrected => count(fault.count, "uncorrected ECC error"),
+        FaultKind::OomKill => count(fault.count, "out-of-memory kill"),
+        FaultKind::RemappedRows => count(fault.count, "remapped memory row"),
+        FaultKind::NvlinkErrors => count(fault.count, "NVLink error"),
+        FaultKind::EccCorrected => count(fault.count, "ECC error"),
+        FaultKind::PcieReplays => count(fault.count, "PCIe replay"),
+        FaultKind::ImexDown => "the IMEX domain was not up".to_owned(),
+        FaultKind::ImexFailed => "the IMEX service could not be started or stopped".to_owned(),
+        FaultKind::Other => count(fault.count, "error"),
+    };
+    let gpu = fault.gpu.map(|gpu| format!(" GPU {gpu}")).unwrap_or_default();
+    let time = format::or_unknown(format::time(fault.time, zone));
+    format!("{what} on {}{gpu} at {time}", fault.node)
+}

@@ -1,0 +1,43 @@
+//! The HTML file around a page's data, with its style and scripts inside.
+
+use serde_json::Value;
+
+const STYLE: &str = include_str!("../../assets/style.css");
+const SCRIPTS: [&str; 4] = [
+    include_str!("../../assets/dom.js"),
+    include_str!("../../assets/charts.js"),
+    include_str!("../../assets/job.js"),
+    include_str!("../../assets/site.js"),
+];
+
+/// `start` is the script's function that is given `data`. `packed` is base64.
+pub fn page(start: &str, data: &Value, packed: &[String]) -> String {
+    // Inside a script element, only `<` could end it.
+    let data = data.to_string().replace('<', "\\u003c");
+    let packed = packed.iter().map(|pack| format!("<script type=\"text/plain\">{pack}</script>\n"));
+    format!(
+        r#"<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:">
+<link rel="icon" href="data:,">
+<title>gpuacct</title>
+<style>{STYLE}</style>
+</head>
+<body>
+<noscript>This page draws its figures with JavaScript. It loads nothing from anywhere.</noscript>
+<script type="application/json" id="data">{data}</script>
+{packed}<script>
+"use strict";
+{scripts}
+{start}(JSON.parse(document.getElementById("data").textContent));
+</script>
+</body>
+</html>
+"#,
+        packed = packed.collect::<String>(),
+        scripts = SCRIPTS.concat(),
+    )
+}
