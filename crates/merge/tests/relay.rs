@@ -50,7 +50,7 @@ fn the_first_child_stands_in_for_a_dead_root_and_its_siblings_find_it() {
 
 #[test]
 fn a_stand_in_hands_over_to_a_root_that_comes_back() {
-    let root = cut_off_until(18, ending_at(20));
+    let root = cut_off_until(16, ending_at(20));
     let nodes = merge(4, vec![root, ending_at(0), ending_at(2)]);
     assert!(nodes[1].log.iter().any(|line| line.starts_with("standing in")));
     assert_eq!(collectors(&nodes), [(0, vec![0, 1, 2])]);
