@@ -19,12 +19,14 @@ fn users_see_what_sacct_lets_them_and_staff_find_the_waste() {
         .completed();
     lab.submit("", "exit 1").outcome();
 
-    assert_eq!(column(&gpuacct(&lab, "root", "top"), "user"), json!(["bob", "alice"]));
+    assert_eq!(column(&gpuacct(&lab, "root", "top"), "user"), json!(["alice", "bob"]));
+    // A fault hit bob's job, so its idle time is not his waste.
+    assert_eq!(gpuacct(&lab, "root", "top")[1]["wasted_gpu_hours"], Value::Null);
     assert_eq!(column(&gpuacct(&lab, "alice", "top"), "user"), json!(["alice"]));
     assert!(refusal(&lab, "head", "alice", "gpuacct show 2").contains("sacct shows you no job 2"));
     assert_eq!(
         column(&gpuacct(&lab, "root", "top --by label"), "label"),
-        json!(["(none)", "exp=a", "run=2"])
+        json!(["exp=a", "run=2", "(none)"])
     );
     assert_eq!(column(&gpuacct(&lab, "root", "top --by program"), "program"), json!(["gpuload"]));
     let faults = gpuacct(&lab, "root", "faults");
@@ -118,4 +120,13 @@ fn a_bundle_has_all_that_a_ticket_needs_and_the_script_only_on_request() {
         )
         .contains("my own words")
     );
+}
+
+#[test]
+fn without_a_terminal_a_command_gives_up_on_a_frozen_slurmdbd() {
+    let lab = Lab::of(1).config("deadlines.listing_secs = 1").start();
+    lab.root("kill -STOP $(cat /run/head/slurmdbd.pid)");
+    let said = crate::refusal(&lab, "head", "root", "gpuacct digest");
+    lab.root("kill -CONT $(cat /run/head/slurmdbd.pid)");
+    assert!(said.contains("sacct") && said.contains("did not finish in 1.0 s"), "{said}");
 }

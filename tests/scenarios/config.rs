@@ -49,12 +49,29 @@ fn a_site_that_forbids_changing_the_mode_gets_samples() {
 
 #[test]
 fn a_bad_key_is_logged_and_the_others_hold() {
-    let lab = Lab::of(1).config("gpu_jobs_only = true\n\nenabled = 'no'\n").start();
+    let lab = Lab::of(1).config("gpu_jobs_only = true\n\nmerge.fan_in = 'no'\n").start();
     let cpu_only = lab.submit("", "true");
     lab.submit("--gres=gpu:1", "gpuload").completed().assert_exact([1, 1, 100, 100]);
-    lab.await_log("/etc/gpuacct/gpuacct.toml: line 3: ignored `enabled`: invalid type: string");
+    lab.await_log("/etc/gpuacct/gpuacct.toml: line 3: ignored `merge.fan_in`: ");
     lab.assert_unharmed();
     assert_eq!(cpu_only.output(), "");
+}
+
+#[test]
+fn a_switch_that_cannot_be_read_holds_gpuacct_back_and_says_so() {
+    let lab = Lab::of(1).start();
+    for (text, effect) in [
+        ("enabled = 'no'", "`enabled`: gpuacct is switched off"),
+        ("partitions = 'debug'", "`partitions`: gpuacct is switched off"),
+        ("[report]\ntrial = true", "`report.trial`: gpuacct is on trial"),
+    ] {
+        lab.set_config(text);
+        lab.submit("--gres=gpu:1", "gpuload").await_end();
+        lab.await_log(effect);
+        assert!(lab.on("n1", "gpuacct doctor --json || true").contains(effect));
+        lab.assert_unharmed();
+    }
+    assert_eq!(lab.alice("cat *; sacct -XnP -o AdminComment"), "");
 }
 
 #[test]

@@ -141,20 +141,50 @@ fn another_writers_comment_is_kept() {
 }
 
 #[test]
-fn an_unknown_libslurm_is_left_alone_and_the_record_waits() {
-    let lab = Lab::of(1).config(IMPATIENT).file("/usr/lib/libslurm.so.99", "").start();
-    let job = lab.submit("--gres=gpu:1", "gpuload");
-    job.report();
-    lab.await_log("libslurm.so.99 is not of Slurm 22.05 to 26.05");
-    await_watcher(&lab);
-    lab.root("rm /usr/lib/libslurm.so.99");
-    lab.on("n1", "gpuacct flush");
-    job.completed().assert_exact([1, 1, 100, 100]);
+fn a_stray_library_of_another_release_is_not_loaded() {
+    let lab = Lab::of(2).file("/usr/lib/libslurm.so.99", "").file("/usr/lib/libslurm.so.45", "");
+    let lab = lab.start();
+    lab.submit("-N2 --gres=gpu:1", LOAD_BY_NODE).completed().assert_exact([3, 2, 200, 300]);
     lab.assert_unharmed();
 }
 
 #[test]
-fn a_collector_that_is_killed_while_it_waits_has_spooled_what_it_had() {
+fn flush_counts_a_record_that_a_watcher_is_still_trying_and_not_a_running_job() {
+    let lab = Lab::of(1).start();
+    let running = lab.submit("", "pause");
+    running.await_pause();
+    assert_eq!(lab.on("n1", "gpuacct flush"), "0 delivered, 0 waiting");
+    lab.root("lab-head stop slurmdbd");
+    lab.submit("--gres=gpu:1", "gpuload").report();
+    let flushed = lab.try_run("n1", "root", "gpuacct flush");
+    let said = String::from_utf8_lossy(&flushed.stdout);
+    assert!(said.ends_with("a watcher is still working on it\n0 delivered, 1 waiting\n"), "{said}");
+    assert!(!flushed.status.success());
+}
+
+#[test]
+fn a_record_whose_row_never_comes_is_set_aside_and_listed() {
+    let lab = Lab::of(1).start();
+    lab.submit("--gres=gpu:1", "gpuload").completed();
+    await_watcher(&lab);
+    let of_no_job =
+        "jq -c '.attempt.job = 77' stored/*.json >spool/1-77.json; echo '{' >spool/2-78.json";
+    lab.on("n1", &format!("cd /var/lib/gpuacct; {of_no_job}"));
+    let flushed = lab.on("n1", "gpuacct flush || true");
+    assert!(flushed.ends_with("0 delivered, 1 waiting"), "{flushed}");
+
+    lab.set_config("deadlines.row_secs = 1");
+    until("it to be set aside", || lab.try_run("n1", "root", "gpuacct flush").status.success());
+    assert_eq!(lab.on("n1", "ls /var/lib/gpuacct/set-aside"), "1-77.json\n2-78.json");
+    let doctor = lab.on("n1", "gpuacct doctor --json || true");
+    assert!(
+        doctor.contains("has 2 records that could not be stored, of these jobs: 7"),
+        "{doctor}"
+    );
+}
+
+#[test]
+fn a_collector_that_is_killed_with_its_standby_while_it_waits_has_spooled_what_it_had() {
     let lab = Lab::of(3)
         .on_each_node("[[ $NODE != n3 ]] || mount -t tmpfs tmpfs /usr/libexec/gpuacct")
         .start();
@@ -164,6 +194,7 @@ fn a_collector_that_is_killed_while_it_waits_has_spooled_what_it_had() {
         "n1",
         "until grep -qs '\"reported\":2' /var/lib/gpuacct/spool/*.json; do sleep 0.1; done",
     );
+    crate::kill(&lab, "n1", "gpuacct-standby");
     crate::kill(&lab, "n1", "gpuacct-watch");
     until("the spool to empty", || lab.try_run("n1", "root", "gpuacct flush").status.success());
     assert_eq!(job.completed().figures(), [3, 2, 200, 300].map(Some));

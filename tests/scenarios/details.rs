@@ -104,11 +104,11 @@ fn faults_have_their_node_gpu_time_and_blame() {
         [
             (Blame::Hardware, FaultKind::Xid, Some(1), Some(94), 1),
             (Blame::Hardware, FaultKind::EccUncorrected, Some(1), None, 1),
+            (Blame::Application, FaultKind::Xid, Some(0), Some(31), 2),
             (Blame::Hardware, FaultKind::RemappedRows, Some(1), None, 2),
             (Blame::Hardware, FaultKind::NvlinkErrors, Some(1), None, 7),
             (Blame::Hardware, FaultKind::EccCorrected, Some(1), None, 40),
             (Blame::Hardware, FaultKind::PcieReplays, Some(1), None, 9),
-            (Blame::Application, FaultKind::Xid, Some(0), Some(31), 2),
         ]
     );
     let during = details.start.unwrap()..=details.end.unwrap() + 2;

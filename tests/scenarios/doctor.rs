@@ -139,7 +139,7 @@ fn each_fault_is_named_with_its_cure() {
             "error driver: no NVIDIA driver",
         ),
         (
-            "mkdir -p /tmp/s/bin; ln -sf /usr/bin/sacct /tmp/s/bin; ".to_owned()
+            "mkdir -p /tmp/s/bin; printf '#!/bin/sh\\nexec /usr/bin/sacct \"$@\"' >/tmp/s/bin/sacct; chmod +x /tmp/s/bin/*; ".to_owned()
                 + &config("slurm.prefix = \"/tmp/s\""),
             "error libslurm: libslurm: none under /tmp/s",
         ),

@@ -70,10 +70,7 @@ fn a_clone_installs_under_usr_or_another_prefix_with_slurm_under_opt() {
     let lab = setup("other", other).on_head(SLURM_UNDER_OPT).start();
     runs_a_job(&lab);
     assert!(lab.alice("/opt/tools/bin/gpuacct show 1").starts_with(TITLE));
-    assert!(
-        lab.on("n1", "/opt/tools/bin/gpuacct doctor")
-            .contains("/opt/site/slurm-current/lib/libslurm.so")
-    );
+    assert!(lab.on("n1", "/opt/tools/bin/gpuacct doctor").contains("libslurmfull.so"));
 
     // The timer's unit has neither Slurm on its PATH nor slurmd as a parent.
     lab.root("lab-head stop slurmdbd");

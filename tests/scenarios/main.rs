@@ -4,6 +4,7 @@
 
 mod accounting;
 mod advice;
+mod allocation;
 mod commands;
 mod config;
 mod delivery;
@@ -20,10 +21,13 @@ mod lab;
 mod live;
 mod manual;
 mod mapping;
+mod merge_faults;
 mod node_faults;
 mod nvlink;
+mod overwritten;
 mod packages;
 mod peers;
+mod privacy;
 mod prometheus;
 mod real_sampling;
 mod releases;
@@ -68,11 +72,15 @@ fn assert_near(figure: Option<u64>, expected: u64, error: u64, outcome: &Outcome
     assert!(is_near, "{figure:?} is not {expected} ± {error} in {}", outcome.comment);
 }
 
-/// `gpuacct-watch` or `gpuacct-sample`.
+/// Kills one of gpuacct's processes, such as `gpuacct-watch`.
 fn kill(lab: &Lab, node: &str, name: &str) {
+    signal(lab, node, name, "KILL");
+}
+
+fn signal(lab: &Lab, node: &str, name: &str, signal: &str) {
     let processes = lab.processes(node);
     let pid = processes.lines().find_map(|line| line.strip_suffix(name)).expect("it runs");
-    lab.on(node, &format!("kill -KILL {pid}"));
+    lab.on(node, &format!("kill -{signal} {pid}"));
 }
 
 /// A command that has slurmd carry `json` to a job's watcher, as whoever runs it.

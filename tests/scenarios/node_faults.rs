@@ -53,7 +53,9 @@ fn a_corrupt_checkpoint() {
     corrupt("gpus.json").assert_exact([2, 2, 100, 100]);
     let outcome = corrupt("state.json");
     outcome.assert_lacks(Reason::CheckpointLost);
-    assert_eq!((outcome.record.maxmem, outcome.record.gpuacct.allocsecs), (Some(100 << 20), None));
+    let details = &outcome.record.gpuacct;
+    assert_eq!(outcome.record.maxmem, Some(100 << 20));
+    assert!(details.allocsecs >= Some(2) && details.measuredsecs <= details.allocsecs);
     lab.assert_unharmed();
 }
 
@@ -62,13 +64,14 @@ fn slurmd_and_slurmctld_restarted_in_mid_job() {
     let lab = Lab::of(2).start();
     let job = lab.submit("-N2 --gres=gpu:1", &format!("{LOAD_BY_NODE}; pause; {LOAD_BY_NODE}"));
     job.await_pause();
+    // slurmctld comes first, because it starts no step until the nodes have registered anew.
+    lab.root("lab-head stop slurmctld; lab-head start slurmctld");
     for node in ["n1", "n2"] {
         let old = lab.on(node, "pid=$(cat /run/slurmd.pid); kill $pid; echo $pid");
         until("a new slurmd", || {
             !["", &old].contains(&lab.on(node, "cat /run/slurmd.pid || true").as_str())
         });
     }
-    lab.root("lab-head stop slurmctld; lab-head start slurmctld");
     job.resume().completed().assert_exact([6, 4, 200, 300]);
     job.report();
     lab.assert_unharmed();
@@ -84,6 +87,7 @@ fn a_node_that_dies_and_its_late_epilog() {
     let outcome = job.outcome();
     assert_eq!(outcome.figures(), [3, 2, 200, 300].map(Some));
     assert_eq!(outcome.record.gpuacct.missing, ["n3"]);
+    assert_eq!(outcome.record.gpuacct.gpus, Some(3));
     outcome.assert_lacks(Reason::NodeMissing);
     assert!(job.report().contains("a node did not report in time (n3)"));
 
@@ -228,9 +232,16 @@ fn a_watcher_whose_epilog_never_comes_ends_by_itself() {
     let lab = Lab::of(1)
         .install(Install::None)
         .slurm_conf(hooks)
-        .config("deadlines.orphan_secs = 2")
+        .config("deadlines.orphan_secs = 15")
         .start();
-    lab.submit("--gres=gpu:1", "gpuload --secs 2").completed().assert_exact([2, 2, 100, 100]);
+    let job = lab.submit("--gres=gpu:1", "gpuload --secs 2");
+    job.await_end();
+    lab.on("n1", "sleep 8; gpuload --processes 20 --secs 0.1 --mib 900");
+    let outcome = job.completed();
+    assert_eq!(outcome.figures(), [2, 2, 100, 100].map(Some), "{}", outcome.comment);
+    outcome.assert_lacks(Reason::NoEpilog);
+    // The simulated GPU draws 50 W, and 250 W more while it is busy.
+    assert!(outcome.gpu().joules < Some(500 + 50 * 11), "{}", outcome.comment);
     lab.await_log("no epilog ran");
     lab.assert_unharmed();
 }
@@ -276,7 +287,9 @@ fn an_attempt_that_had_no_epilog_does_not_swallow_the_next() {
     let job = lab.submit("--gres=gpu:1", "gpuload --secs $((SLURM_RESTART_COUNT + 1)); pause");
     lab.root(&format!("touch /srv/skip; scontrol requeue {}", job.await_pause().id));
     lab.await_log("an earlier attempt had no epilog here");
-    job.outcomes(1)[0].assert_exact([1, 1, 100, 100]);
+    let first = job.outcomes(1).remove(0);
+    assert_eq!(first.figures(), [1, 1, 100, 100].map(Some));
+    first.assert_lacks(Reason::NoEpilog);
     lab.root("rm /srv/skip");
     until("the second attempt's end", || {
         lab.root("rm -f /home/alice/paused-*; squeue -h").is_empty()

@@ -161,11 +161,12 @@ impl Lab {
         });
     }
 
-    /// gpuacct's processes on a node, a line of PID and name each.
+    /// gpuacct's processes on a node, a line of PID and name each. The one that checks stored
+    /// records outlasts every job, and is left out.
     pub fn processes(&self, node: &str) -> String {
         self.on(
             node,
-            "ps -eo pid=,stat=,comm= | awk '$2 !~ /Z/ && $3 ~ /^gpuacct-/ { print $1, $3 }'",
+            "ps -eo pid=,stat=,comm= | awk '$2 !~ /Z/ && $3 ~ /^gpuacct-/ && $3 !~ /recheck/ { print $1, $3 }'",
         )
     }
 
@@ -175,10 +176,11 @@ impl Lab {
     }
 
     fn state_left(&self, node: &str) -> Vec<String> {
-        let lasting = ["finished", "claims", "health", "job-map", "spool"];
+        let lasting =
+            ["finished", "claims", "health", "job-map", "spool", "stored", "recheck.lock"];
         let all = self.on(
             node,
-            "find /run/gpuacct /run/gpuacct-live /var/lib/gpuacct -mindepth 1 2>/dev/null || true",
+            "find /run/gpuacct /run/gpuacct-live /var/lib/gpuacct -mindepth 1 ! -path '*/stored/*' 2>/dev/null || true",
         );
         all.lines()
             .filter(|path| !lasting.iter().any(|name| path.ends_with(&format!("gpuacct/{name}"))))

@@ -1,11 +1,13 @@
 //! Which jobs a command looks at, and where they come from.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use gpuacct_config::Config;
+use gpuacct_record::Run;
 use gpuacct_review::Judged;
 use gpuacct_slurm::listing::{self, Listed, Query};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -98,7 +100,7 @@ impl Selection {
             start: self.starttime.clone(),
             end: self.endtime.clone(),
         };
-        self.origin.list(site, &query, |job| {
+        self.origin.list(site, &query, Judged::new, |job| {
             if self.filter.keeps(&job, &site.config.advice) {
                 take(job);
             }
@@ -148,7 +150,11 @@ impl Origin {
             ..Query::default()
         };
         let mut jobs = Vec::new();
-        self.list(site, &query, |job| jobs.push(job))?;
+        let judge = |run: Run, config: &Config| {
+            let stored = Some(run.record.clone());
+            Judged { stored, ..Judged::new(run, config) }
+        };
+        self.list(site, &query, judge, |job| jobs.push(job))?;
         // For one component, sacct gives the whole heterogeneous job.
         jobs.retain(|job| !id.contains('+') || job.run.id() == id);
         match &self.from {
@@ -162,6 +168,7 @@ impl Origin {
         &self,
         site: &Site,
         query: &Query,
+        judge: fn(Run, &Config) -> Judged,
         take: impl FnMut(Judged) + Send,
     ) -> Result<(), Error> {
         let progress = progress();
@@ -171,13 +178,16 @@ impl Origin {
                 pass_on(row);
             };
             let Some(path) = &self.from else {
-                return listing::list(site.slurm("sacct"), query, each).map_err(Error::Sacct);
+                // Whoever sits at a terminal can decide for themselves how long to wait.
+                let patience =
+                    (!io::stderr().is_terminal()).then_some(site.config.deadlines.listing);
+                return listing::list_within(site.slurm("sacct"), query, patience, each)
+                    .map_err(Error::Sacct);
             };
             let now = jiff::Timestamp::now().to_zoned(site.zone.clone());
             listing::read_dump(open(path)?, query, &now, each).map_err(at(path))
         };
-        let outcome =
-            parallel::map_in_order(read, |row| Judged::new(row.into_run(), &site.config), take);
+        let outcome = parallel::map_in_order(read, |row| judge(row.into_run(), &site.config), take);
         progress.finish_and_clear();
         outcome
     }

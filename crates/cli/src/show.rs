@@ -91,7 +91,8 @@ pub fn to_json(jobs: &[Judged], site: &Site) -> Value {
         object["verdict_text"] = json!(report(job, site).verdict_lines());
         object["advice"] = json!(findings(&job.run, &site.config.advice));
         object["costs"] = json!(job.cost);
-        object["record"] = json!(job.run.has_record().then_some(&job.run.record));
+        object["record"] =
+            json!(job.run.has_record().then_some(job.stored.as_ref().unwrap_or(&job.run.record)));
         object
     });
     each.collect()

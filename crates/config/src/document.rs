@@ -7,7 +7,7 @@ use toml::de::{DeTable, DeValue};
 
 use crate::error::{Cause, Suggestion};
 use crate::keys::{self, KEYS, OPEN_TABLES, PATTERNS, Value};
-use crate::{BadKey, Config, Error, FINDINGS};
+use crate::{BadKey, Config, Error, FINDINGS, switches};
 
 /// A suggestion must be at least this similar, by Damerau and Levenshtein's measure from 0 to 1.
 const LEAST_LIKENESS: f64 = 0.55;
@@ -39,12 +39,21 @@ fn parse(text: &str) -> Result<(Config, Vec<BadKey>), Error> {
     // The site's patterns are read first, because other keys may name them.
     entries.sort_by_key(|(key, ..)| key != PATTERNS);
     let mut config = Config::default();
-    let mut bad_keys = Vec::new();
+    let mut ignored = Vec::new();
     for (key, offset, value) in entries {
         if let Err(cause) = set(&mut config, &key, value) {
-            bad_keys.push(BadKey { line: line_at(offset), key, cause: cause.to_string() });
+            ignored.push((key, offset, value, cause));
         }
     }
+    // This comes last, so that no good key lets go of what a bad one holds back.
+    let bad_key = |(key, offset, value, cause): (String, _, _, Cause)| {
+        let cause = match switches::hold_back(&mut config, &key, value) {
+            Some(effect) => format!("{effect} until this is mended: {cause}"),
+            None => cause.to_string(),
+        };
+        BadKey { line: line_at(offset), key, cause }
+    };
+    let mut bad_keys: Vec<_> = ignored.into_iter().map(bad_key).collect();
     bad_keys.sort_by_key(|bad| bad.line);
     Ok((config, bad_keys))
 }

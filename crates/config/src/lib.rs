@@ -7,6 +7,7 @@ mod error;
 mod keys;
 mod rates;
 mod settings;
+mod switches;
 
 pub use advice::{Advice, FINDINGS, MigProfile, Pattern};
 pub use error::{BadKey, Error};

@@ -20,6 +20,8 @@ pub struct Config {
     pub spool_max_bytes: u64,
     pub slurm_prefix: Option<PathBuf>,
     pub record_format: RecordFormat,
+    /// Whether the stored record may say what the job ran.
+    pub record_names: bool,
     pub advice: Advice,
     pub rates: Rates,
     pub textfile_dir: Option<PathBuf>,
@@ -52,6 +54,10 @@ pub struct Deadlines {
     pub quota: Duration,
     pub retry: Duration,
     pub orphan: Duration,
+    /// How long sacct may stay silent when it lists jobs for a command that has no terminal.
+    pub listing: Duration,
+    /// How long after its job a record that has no row is set aside.
+    pub row: Duration,
 }
 
 impl Default for Config {
@@ -71,11 +77,14 @@ impl Default for Config {
                 quota: Duration::from_secs(1),
                 retry: Duration::from_secs(60),
                 orphan: Duration::from_secs(900),
+                listing: Duration::from_secs(900),
+                row: Duration::from_secs(7 * 24 * 3600),
             },
             fan_in: 32,
             spool_max_bytes: 256 << 20,
             slurm_prefix: None,
             record_format: RecordFormat::Json,
+            record_names: true,
             advice: Advice::default(),
             rates: Rates::default(),
             textfile_dir: None,

@@ -45,15 +45,46 @@ fn each_bad_key_has_its_line_and_cause_and_the_others_hold() {
     assert_eq!(
         bad.iter().map(ToString::to_string).collect::<Vec<_>>(),
         [
-            "line 1: ignored `enabled`: invalid type: string \"no\", expected a boolean",
+            "line 1: ignored `enabled`: gpuacct is switched off until this is mended: invalid type: string \"no\", expected a boolean",
             "line 3: ignored `colour`: there is no such key",
             "line 5: ignored `deadlines.prolog_secs`: expected a whole number from 1 to 60",
             "line 8: ignored `report.quota`: \"scratch\" is not an absolute path",
         ]
     );
-    assert!(config.enabled && config.gpu_jobs_only);
+    assert!(!config.enabled && config.gpu_jobs_only);
     assert_eq!(config.deadlines.prolog, Duration::from_secs(8));
     assert_eq!(config.deadlines.epilog, Duration::from_secs(4));
+}
+
+#[test]
+fn a_switch_that_cannot_be_read_holds_gpuacct_back() {
+    type IsHeld = fn(&Config) -> bool;
+    let (off, on_trial): (IsHeld, IsHeld) = (|config| !config.enabled, |config| config.trial);
+    let cases: [(&str, IsHeld); 14] = [
+        ("trial = \"true\"", on_trial),
+        ("trial = 1", on_trial),
+        ("Trial = true", on_trial),
+        ("trail = true", on_trial),
+        ("[report]\ntrial = true", on_trial),
+        ("[[advice.patterns]]\nname = 'a'\nregex = 'b'\ntext = 'c'\ntrial = true", on_trial),
+        ("enabled = 'no'", off),
+        ("enable = false", off),
+        ("enabled = true\n[deadlines]\nenabled = false", off),
+        ("partitions = \"debug\"", off),
+        ("[cost]\npartitions = ['debug']", off),
+        ("gpu_jobs_only = 'yes'", |config| config.gpu_jobs_only),
+        ("change_accounting_mode = 'no'", |config| !config.change_accounting_mode),
+        ("names = false", |config| !config.record_names),
+    ];
+    for (text, is_held) in cases {
+        let (config, bad) = Config::parse(text).unwrap();
+        assert!(is_held(&config) && !is_held(&Config::default()), "{text}");
+        assert!(bad[0].to_string().contains("until this is mended"), "{text}: {}", bad[0]);
+    }
+    for harmless in ["[report]\ntrial = false", "[report]\nenabled = true", "colour = 'no'"] {
+        let (config, bad) = Config::parse(harmless).unwrap();
+        assert_eq!((config, bad.len()), (Config::default(), 1), "{harmless}");
+    }
 }
 
 #[test]

@@ -2,8 +2,12 @@
 #![forbid(unsafe_code)]
 
 mod courier;
+mod entry;
+pub mod recheck;
 mod row;
 pub mod spool;
+mod stored;
 
 pub use courier::{Courier, Route};
 pub use row::Ended;
+pub use stored::keep_for_recheck;

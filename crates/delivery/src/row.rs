@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use gpuacct_config::RecordFormat;
+use gpuacct_config::{Config, RecordFormat};
 use gpuacct_protocol::{Error, Pending};
-use gpuacct_record::{Js1, Record, comment};
+use gpuacct_record::{JobId, Js1, Record, comment};
 use gpuacct_slurm::Installation;
 use gpuacct_slurm::libslurm::CommentUpdate;
 use gpuacct_slurm::sacct::{self, Row};
@@ -24,16 +24,23 @@ pub struct Ended {
 impl Ended {
     /// Until the row has its end, slurmctld's own copy of the comment could overwrite ours.
     pub(crate) fn look_up(slurm: &Installation, pending: &Pending) -> Result<Self, Error> {
-        let rows = sacct::rows(slurm, pending.attempt.job, LOOK_UP_LIMIT);
-        let rows = rows.map_err(|error| match error {
-            gpuacct_slurm::Error::Output { .. } => Error::Slurm(error),
-            no_answer => Error::Outage(no_answer),
-        })?;
-        let row = pending.attempt.find(&rows).ok_or(Error::NoRow)?;
+        Self::among(&rows(slurm, &[pending.attempt.job])?, pending)
+    }
+
+    pub(crate) fn among(rows: &[Row], pending: &Pending) -> Result<Self, Error> {
+        let row = pending.attempt.find(rows).ok_or(Error::NoRow)?;
         row.end.ok_or(Error::NotEnded)?;
         let mut record = pending.record.clone();
         record.expect_nodes(row.nodes);
-        record.prefer_slurm_energy(row.joules.unwrap_or_default());
+        if let Some(grant) = pending.attempt.grant(rows) {
+            record.settle(&grant);
+        }
+        let joules = row.joules.unwrap_or_default();
+        if pending.alone {
+            record.prefer_slurm_energy(joules);
+        } else {
+            record.fall_back_on_slurm_energy(joules);
+        }
         let superseded = rows.iter().any(|other| other.job == row.job && other.start > row.start);
         Ok(Self { row: row.clone(), record, superseded })
     }
@@ -42,12 +49,10 @@ impl Ended {
     pub(crate) fn update(
         &self,
         pending: &Pending,
-        format: RecordFormat,
+        config: &Config,
     ) -> Result<Option<CommentUpdate>, Error> {
-        let Self { row, record, .. } = self;
-        let js1 = (format == RecordFormat::Js1)
-            .then(|| pending.js1.clone().unwrap_or_else(|| Js1::without_nodes(record)));
-        let Some(comment) = comment::write_with(&row.admin_comment, record, js1.as_ref())? else {
+        let row = &self.row;
+        let Some(comment) = self.added_to(&row.admin_comment, pending, config)? else {
             return Ok(None);
         };
         Ok(Some(CommentUpdate {
@@ -57,4 +62,32 @@ impl Ended {
             comment,
         }))
     }
+
+    /// Whether nobody else has written anything into the row's comment.
+    pub(crate) fn holds_only_the_record(&self, pending: &Pending, config: &Config) -> bool {
+        self.added_to("", pending, config)
+            .is_ok_and(|own| own.as_ref() == Some(&self.row.admin_comment))
+    }
+
+    fn added_to(
+        &self,
+        comment: &str,
+        pending: &Pending,
+        config: &Config,
+    ) -> Result<Option<String>, Error> {
+        let mut record = self.record.clone();
+        if !config.record_names {
+            record.drop_names();
+        }
+        let js1 = (config.record_format == RecordFormat::Js1)
+            .then(|| pending.js1.clone().unwrap_or_else(|| Js1::without_nodes(&record)));
+        Ok(comment::write_with(comment, &record, js1.as_ref())?)
+    }
+}
+
+pub(crate) fn rows(slurm: &Installation, jobs: &[JobId]) -> Result<Vec<Row>, Error> {
+    sacct::rows_of_all(slurm, jobs, LOOK_UP_LIMIT).map_err(|error| match error {
+        gpuacct_slurm::Error::Output { .. } => Error::Slurm(error),
+        no_answer => Error::Outage(no_answer),
+    })
 }

@@ -1,28 +1,26 @@
 //! Records that slurmdbd doesn't have yet, one file each. They survive a reboot.
 //!
-//! Whoever works on an entry holds a lock on its file, so no two deliver it. A file's time says
-//! when it is next worth a try.
+//! A file's time says when it is next worth a try.
 
-use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+use std::cmp::Reverse;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use gpuacct_config::Config;
 use gpuacct_os::files;
-use gpuacct_protocol::{Error, Pending, paths, versioned};
+use gpuacct_protocol::{Error, Pending, paths};
 use gpuacct_record::{JobId, MAX_RECORD_BYTES};
 use gpuacct_slurm::sacct::Attempt;
+
+use crate::entry;
+pub use crate::entry::Entry;
+
+/// To make room for one record, a full spool shortens at most this many others.
+const SHORTENED_AT_ONCE: usize = 16;
 
 pub struct Spool {
     pub folder: PathBuf,
     pub max_bytes: u64,
-}
-
-/// One file of the spool. It stays locked for as long as this value lives.
-pub struct Entry {
-    path: PathBuf,
-    file: File,
 }
 
 impl Spool {
@@ -30,84 +28,72 @@ impl Spool {
         Self { folder: paths::SPOOL.into(), max_bytes: config.spool_max_bytes }
     }
 
-    /// Replaces the attempt's entry, if it has one. A full spool keeps what it has, and refuses.
+    /// Replaces the attempt's entry, if it has one. A full spool keeps only a record's totals, and
+    /// cuts its largest entries down to theirs. It refuses a record once even that makes no room.
     pub fn put(&self, pending: &Pending) -> Result<Entry, Error> {
         let Attempt { job, prolog, epilog, .. } = pending.attempt;
         let path = self.folder.join(format!("{}-{job}.json", prolog.unwrap_or(epilog)));
-        let content = serde_json::to_vec(pending)?;
-        if self.bytes_without(&path) + content.len() as u64 > self.max_bytes {
-            return Err(Error::SpoolFull);
+        let (mut content, mut others) = (serde_json::to_vec(pending)?, self.sizes_without(&path));
+        let mut taken: u64 = others.iter().map(|(bytes, _)| bytes).sum();
+        if taken + content.len() as u64 > self.max_bytes {
+            content = short_form(pending.clone())?;
+            others.sort_by_key(|&(bytes, _)| Reverse(bytes));
         }
-        let write = || {
-            files::make_folder(&self.folder)?;
-            let draft = files::draft(&path, &content)?;
-            draft.as_file().lock()?;
-            draft.as_file().sync_all()?;
-            let file = draft.persist(&path)?;
-            File::open(&self.folder)?.sync_all()?;
-            Ok(file)
-        };
-        let file = write().map_err(Error::at(&path))?;
-        Ok(Entry { path, file })
+        let mut largest = others.iter().take(SHORTENED_AT_ONCE);
+        while taken + content.len() as u64 > self.max_bytes {
+            let (bytes, other) = largest.next().ok_or(Error::SpoolFull)?;
+            taken -= shorten(other, *bytes).unwrap_or_default();
+        }
+        Entry::write(&path, &content).map_err(Error::at(&path))
     }
 
-    fn bytes_without(&self, path: &Path) -> u64 {
+    fn sizes_without(&self, path: &Path) -> Vec<(u64, PathBuf)> {
         let others = files::list(&self.folder).filter(|other| other != path);
-        others.filter_map(|other| Some(other.metadata().ok()?.len())).sum()
+        others.filter_map(|other| Some((other.metadata().ok()?.len(), other))).collect()
     }
 
-    /// Whether a large record would be refused.
+    /// Whether a large record would be cut down to its totals.
     pub fn is_nearly_full(&self) -> bool {
-        self.bytes_without(&self.folder) + MAX_RECORD_BYTES as u64 > self.max_bytes
+        let taken: u64 = self.sizes_without(&self.folder).iter().map(|(bytes, _)| bytes).sum();
+        taken + MAX_RECORD_BYTES as u64 > self.max_bytes
     }
 
     /// Counts the entries, leaving out the placeholders of jobs that are still running.
     pub fn waiting(&self) -> usize {
-        let job = |path: &Path| path.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok();
-        let runs =
-            |path: &PathBuf| job(path).is_some_and(|id| paths::job_folder(JobId(id)).exists());
-        self.paths().iter().filter(|path| !runs(path)).count()
+        self.paths().iter().filter(|path| !is_of_running_job(path)).count()
     }
 
     /// Lists the entries. Those that have waited longest for a try come first.
     pub fn paths(&self) -> Vec<PathBuf> {
-        let is_entry =
-            |path: &PathBuf| path.extension().is_some_and(|extension| extension == "json");
-        let mut paths: Vec<_> = files::list(&self.folder).filter(is_entry).collect();
-        paths.sort_by_cached_key(|path| {
-            path.metadata().and_then(|metadata| metadata.modified()).ok()
-        });
-        paths
+        entry::list(&self.folder)
     }
 }
 
-impl Entry {
-    /// Gives `None` if another process holds the entry, or has just delivered it.
-    pub fn lock(path: &Path) -> Option<Self> {
-        let file = File::open(path).ok()?;
-        file.try_lock().ok()?;
-        let path = path.to_owned();
-        (file.metadata().ok()?.nlink() > 0).then_some(Self { path, file })
-    }
+/// Lists the records that this node has given up on.
+pub fn set_aside() -> Vec<PathBuf> {
+    entry::list(paths::SET_ASIDE.as_ref())
+}
 
-    pub fn read(&self) -> Result<Pending, Error> {
-        let content = fs::read(&self.path).map_err(Error::at(&self.path))?;
-        versioned::from_json(&content).map_err(|error| match error {
-            Error::Json(error) => Error::at(&self.path)(error.into()),
-            other => other,
-        })
-    }
+pub fn job_of(entry: &Path) -> Option<JobId> {
+    entry.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok().map(JobId)
+}
 
-    pub fn is_due(&self) -> bool {
-        let due = self.file.metadata().and_then(|metadata| metadata.modified());
-        due.is_ok_and(|due| due <= SystemTime::now())
-    }
+/// A placeholder says that no node has reported. That tells it from an earlier attempt's record.
+pub(crate) fn is_of_running_job(path: &Path) -> bool {
+    let read = || serde_json::from_slice::<Pending>(&fs::read(path).ok()?).ok();
+    job_of(path).is_some_and(|job| paths::job_folder(job).exists())
+        && read().is_some_and(|pending| pending.record.gpuacct.reported == 0)
+}
 
-    pub fn postpone(&self, by: Duration) {
-        let _ = self.file.set_modified(SystemTime::now() + by);
-    }
+fn short_form(mut pending: Pending) -> Result<Vec<u8>, Error> {
+    pending.record.shrink_to(0);
+    Ok(serde_json::to_vec(&Pending { js1: None, ..pending })?)
+}
 
-    pub fn remove(self) {
-        let _ = fs::remove_file(&self.path);
-    }
+/// Returns the bytes that this has saved.
+fn shorten(path: &Path, bytes: u64) -> Option<u64> {
+    let entry = Entry::lock(path)?;
+    let content = short_form(entry.read().ok()?).ok()?;
+    let saved = bytes.checked_sub(content.len() as u64).filter(|&saved| saved > 0)?;
+    entry.rewrite(&content).ok().map(|()| saved)
 }

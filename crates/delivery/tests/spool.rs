@@ -38,14 +38,37 @@ fn an_entry_has_one_holder_at_a_time() {
 }
 
 #[test]
-fn a_full_spool_keeps_what_it_has_and_can_still_update_it() {
+fn a_full_spool_keeps_the_totals_of_more_records_before_it_refuses_one() {
     let folder = tempfile::tempdir().unwrap();
-    let spool = Spool { folder: folder.path().into(), max_bytes: 2 * STORED.len() as u64 };
-    for job in [1, 2, 2] {
-        spool.put(&pending(job)).unwrap();
+    let spool = Spool { folder: folder.path().into(), max_bytes: 4 * STORED.len() as u64 };
+    let taken = (1..100).take_while(|&job| spool.put(&pending(job)).is_ok()).count();
+    assert!((5..50).contains(&taken), "{taken}");
+    assert!(matches!(spool.put(&pending(100)), Err(Error::SpoolFull)));
+    spool.put(&pending(2)).unwrap();
+    let paths = spool.paths();
+    assert_eq!(paths.len(), taken);
+    assert!(
+        paths.iter().map(|path| path.metadata().unwrap().len()).sum::<u64>() <= spool.max_bytes
+    );
+    for path in paths {
+        let (short, whole) =
+            (Entry::lock(&path).unwrap().read().unwrap().record, pending(1).record);
+        assert_eq!((short.gpusecs, short.maxmem), (whole.gpusecs, whole.maxmem));
+        assert!(short.gpuacct.truncated && short.gpuacct.per_node.is_empty());
     }
-    assert!(matches!(spool.put(&pending(3)), Err(Error::SpoolFull)));
-    assert_eq!(spool.paths().len(), 2);
+}
+
+#[test]
+fn delivering_an_entry_that_was_replaced_meanwhile_leaves_the_new_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let spool = Spool { folder: folder.path().into(), max_bytes: 1 << 20 };
+    let earlier = spool.put(&pending(1)).unwrap();
+    let mut fuller = pending(1);
+    fuller.record.gpusecs = Some(77);
+    drop(spool.put(&fuller).unwrap());
+    assert_eq!(earlier.read().unwrap(), pending(1));
+    earlier.remove();
+    assert_eq!(Entry::lock(&spool.paths()[0]).unwrap().read().unwrap(), fuller);
 }
 
 #[test]

@@ -245,12 +245,9 @@ impl GpuMeter {
         let hidden = (untracked && ours().any(|(_, present)| present.mps_client))
             || self.disagreement_us > MAX_DISAGREEMENT_US;
         if behind_old_record {
-            // This process's record appears only when it ends. It began between the last two
-            // readings, or before both.
-            let seen_before = ours().any(|(pid, _)| before.get(pid).is_some());
-            let from_us =
-                if seen_before { interval.span.0 } else { interval.span.0.midpoint(now.us) };
-            interval.held.push((from_us, now.us));
+            // This process's record appears only when it ends. Busy time is capped by held time, so
+            // the process counts from the earliest moment at which it may have begun.
+            interval.held.push(interval.span);
         }
         self.watched = true;
         self.has_hole &= self.reasons.contains(&Reason::LateStart);
@@ -297,6 +294,9 @@ impl GpuMeter {
         self.peak_sampled = true;
         if ours_now || (unseen && !others) {
             interval.held.push(interval.span);
+        } else if let Some(us) = busy_us.filter(|&us| us > 0 && ours && !others) {
+            // The process has ended since the last sample, and held the GPU while it was busy.
+            interval.held.push((interval.span.0, interval.span.0 + us as i64));
         }
         let sampled = &mut self.sampled;
         match busy_us {
@@ -352,7 +352,9 @@ impl GpuMeter {
     /// `cut_short` says that the readings ended before the job did.
     pub fn usage(&self, cut_short: bool) -> (Gpu, BTreeSet<Reason>) {
         let totals = self.ledger.as_ref().map(Ledger::totals).unwrap_or_default();
-        let busy_us = add_known(totals.busy_us, self.sampled.busy_us);
+        // The driver may give each of several processes all of the GPU's utilisation.
+        let held_us = self.held.covered_ms().map_or(u64::MAX, |ms| ms * 1000);
+        let busy_us = add_known(totals.busy_us, self.sampled.busy_us).map(|us| us.min(held_us));
         let unattributed_us = add_known(totals.unattributed_us, self.sampled.unattributed_us);
         let opened = self.held.covered_ms().is_some() || self.peak_bytes > 0;
         let ended = !cut_short && !self.lost;

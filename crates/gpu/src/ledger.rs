@@ -132,7 +132,9 @@ impl Ledger {
         }
         drained.peak_bytes = peak_together(peaks);
         for process in &vanished {
-            self.totals.settle(process, from_us.midpoint(now.us));
+            let end_us = from_us.midpoint(now.us);
+            self.totals.settle(process, end_us);
+            drained.held.extend(process.is_charged().then_some((process.start_us, end_us)));
         }
         let finished = buffer.records.iter().filter(|record| !record.running);
         let finished: BTreeSet<_> = finished.map(key).collect();

@@ -64,6 +64,10 @@ impl Meter {
             reasons: selection.shortfall.into_iter().collect(),
             ..Self::default()
         };
+        if selection.shortfall == Some(Reason::GpuLost) {
+            let (kind, time) = (FaultKind::GpuLost, start.began.secs());
+            meter.faults.push(Fault::of_node(Blame::Hardware, kind, time, String::new()));
+        }
         meter.listen(driver);
         meter.read_at = steady_skew(surroundings.now(), start.began);
         meter

@@ -17,12 +17,14 @@ fn within_stated_error(record: &Record, history: &History) -> bool {
 }
 
 /// Runs of like processes, one after another: first start, count, length, utilisation and MiB.
+/// Together the runs never ask for more than all of the GPU.
 fn runs(min_length_ms: i64, max_runs: usize) -> impl Strategy<Value = Vec<Process>> {
     let length = prop_oneof![min_length_ms..min_length_ms + 40, 50..2000_i64, 2000..20_000_i64];
     let run = (1..60_000_i64, 1..400_i64, length, 0..=100_u64, 1..9000_u64, any::<bool>());
     prop::collection::vec(run, 1..=max_runs).prop_map(|runs| {
-        let mut processes = Vec::new();
+        let (mut processes, side_by_side) = (Vec::new(), runs.len() as u64);
         for (first_ms, count, length_ms, util_pct, mib, ours) in runs {
+            let util_pct = util_pct / side_by_side;
             for nth in 0..count.min(60_000 / length_ms) {
                 let (pid, start_ms) = (processes.len() as u32 + 1, first_ms + nth * length_ms);
                 processes.push(Process { pid, start_ms, length_ms, util_pct, mib, ours });
@@ -104,6 +106,14 @@ proptest! {
         let record = record(&history);
         prop_assert!(within_stated_error(&record, &history) && record.gpuacct.complete, "{record:?}");
     }
+}
+
+#[test]
+fn a_gpu_is_never_busy_for_longer_than_it_was_held() {
+    let process =
+        |pid| Process { pid, start_ms: 1000, length_ms: 20_000, util_pct: 95, mib: 1, ours: true };
+    let record = record(&all_ours((1..=4).map(process).collect()));
+    assert_eq!((record.gpusecs, record.gpuacct.heldsecs), (Some(20), Some(20)));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Which jobs hold a GPU or the node. Slurm doesn't tell a shard from a whole GPU, so jobs tell
 //! each other: each leaves an empty file in `claims/THING/`.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -54,6 +55,12 @@ impl Claim {
     pub fn held_by_others(&self) -> bool {
         files::list(&self.folder).any(|claim| claim != self.own)
     }
+}
+
+/// Lists the jobs that have claimed anything.
+pub fn holders() -> BTreeSet<JobId> {
+    let claims = files::list(&paths::in_run("claims")).flat_map(|folder| files::list(&folder));
+    claims.filter_map(|claim| claim.file_name()?.to_str()?.parse().ok().map(JobId)).collect()
 }
 
 pub fn release_all(job: JobId) {

@@ -34,6 +34,8 @@ pub struct Scene<'a> {
 pub struct Found {
     /// Without a cgroup, the record has no host figures at all.
     pub has_cgroup: bool,
+    /// No other job was on the node.
+    pub was_alone: bool,
     pub host: Host,
     /// The node's name is filled in later.
     pub faults: Vec<Fault>,

@@ -8,5 +8,5 @@ mod transport;
 mod tree;
 
 pub use relay::Relay;
-pub use transport::Transport;
+pub use transport::{Sent, Transport};
 pub use tree::Tree;

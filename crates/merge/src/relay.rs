@@ -1,17 +1,21 @@
 //! Carries the nodes' figures up the tree, around nodes that are dead.
 //!
-//! A node waits for those under it, and sends the sum to its parent. If the parent stays silent,
-//! the first of its children that answers stands in for it. Whoever ends up at the root collects.
+//! A node waits for those under it, sends the sum to its parent, and waits for a receipt. If the
+//! parent stays silent, the first of its children that answers stands in for it. Whoever ends up at
+//! the root collects.
 
 use std::time::{Duration, Instant};
 
+use gpuacct_protocol::Error;
 use gpuacct_protocol::message::{Part, SEND_LIMIT, Sender};
 use gpuacct_record::Tally;
 
-use crate::{Transport, Tree};
+use crate::{Sent, Transport, Tree};
 
-/// A wait longer than this is worth a trip to the disk, in case this process is killed.
+/// A wait longer than this is worth a trip to the disk, in case the node goes down.
 const SPOOL_AFTER: Duration = Duration::from_secs(1);
+/// A send that fails more slowly than this was not simply refused, so it may have arrived.
+const DOUBT_AFTER: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -106,24 +110,19 @@ impl<T: Transport> Running<'_, T> {
     /// Tries for as long as `patience`, and at least once. Returns whether all was passed on.
     fn pass_to(&mut self, node: u32, patience: Duration) -> bool {
         let (name, deadline) = (&self.relay.names[node as usize], self.transport.now() + patience);
-        // A dead node must not take so long that those above give up on this one.
-        let limit = (self.relay.patience / 4).clamp(Duration::from_secs(2), SEND_LIMIT);
         let mut pause = FIRST_PAUSE;
         loop {
             self.receive();
             if self.held.is_empty() {
                 return true;
             }
-            let total = self.total();
-            let part = Part { sender: self.relay.sender.clone(), tally: total.clone() };
-            let Err(error) = self.transport.send(name, part, limit) else {
+            let Err(error) = self.pass_all(name) else {
                 // Whatever arrived meanwhile goes in another round.
-                self.held.clear();
                 self.close();
                 continue;
             };
             if pause == FIRST_PAUSE {
-                self.transport.keep_safe(&total);
+                self.transport.keep_safe(&self.total());
             }
             if self.transport.now() + pause >= deadline {
                 self.transport.log(format!("can't send to {name}: {error}"));
@@ -131,6 +130,48 @@ impl<T: Transport> Running<'_, T> {
             }
             self.transport.sleep(pause);
             pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// Sends what is held now. Tallies that were never sent go as one, and each other goes alone.
+    fn pass_all(&mut self, name: &str) -> Result<(), Error> {
+        let fresh: Vec<_> = self.held.extract_if(.., |tally| !tally.is_resent()).collect();
+        self.held.extend((!fresh.is_empty()).then(|| Tally::merge_all(fresh)));
+        for _ in 0..self.held.len() {
+            self.pass_first(name)?;
+            self.held.remove(0);
+        }
+        Ok(())
+    }
+
+    fn pass_first(&mut self, name: &str) -> Result<(), Error> {
+        // A dead node must not take so long that those above give up on this one.
+        let limit = (self.relay.patience / 4).clamp(Duration::from_secs(2), SEND_LIMIT);
+        let part = Part { sender: self.relay.sender.clone(), tally: self.held[0].clone() };
+        let started = self.transport.now();
+        let passed = match self.transport.send(name, part, limit) {
+            Ok(Sent::Offered) => self.wait_for_receipt(self.transport.now() + limit),
+            sent => sent.map(drop),
+        };
+        if passed.is_err() && self.transport.now() >= started + DOUBT_AFTER {
+            self.held[0].mark_resent();
+        }
+        passed
+    }
+
+    fn wait_for_receipt(&mut self, deadline: Instant) -> Result<(), Error> {
+        let mut spool_at = Some(self.transport.now() + SPOOL_AFTER);
+        loop {
+            self.receive();
+            let now = self.transport.now();
+            if self.transport.has_receipt(self.held[0].members()) {
+                return Ok(());
+            } else if now >= deadline {
+                return Err(Error::NoReceipt);
+            } else if spool_at.take_if(|at| now >= *at).is_some() {
+                self.transport.keep_safe(&self.total());
+            }
+            self.transport.wait(spool_at.unwrap_or(deadline));
         }
     }
 

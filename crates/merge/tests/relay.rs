@@ -75,6 +75,23 @@ fn a_dead_root_of_33_nodes_costs_no_slurmd_more_than_63_messages() {
     assert!(nodes.iter().all(|node| node.messages_taken <= 63));
 }
 
+#[test]
+fn a_part_that_a_hung_parent_never_reads_goes_round_it() {
+    let mut nodes = sound(7);
+    nodes[1] = dead();
+    nodes[1].hangs_until = Duration::MAX;
+    assert_eq!(collectors(&merge(2, nodes)), [(0, vec![0, 2, 3, 4, 5, 6])]);
+}
+
+/// Node 1 passes on {1, 3} and is gone. Node 3, whose receipt was lost, then stands in for it with
+/// node 4, which is late. Merged, their {3, 4} would overlap {1, 3}, and one would be dropped.
+#[test]
+fn parts_that_would_overlap_both_count() {
+    let mut nodes = vec![ending_at(0), ending_at(0), ending_at(110), ending_at(58), ending_at(62)];
+    nodes[3].lost_receipts = 1;
+    assert_eq!(collectors(&merge(2, nodes)), [(0, vec![0, 1, 2, 3, 4])]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
@@ -90,6 +107,21 @@ proptest! {
         let tallies: Vec<_> = collectors(&merge(fan_in, nodes)).into_iter().map(|(_, who)| who).collect();
         let alive: Vec<_> = (0..epilogs.len() as u32).filter(|&position| position != victim).collect();
         prop_assert_eq!(tallies, [alive]);
+    }
+
+    #[test]
+    fn lost_receipts_cost_no_node_its_place_and_count_none_twice(
+        each in prop::collection::vec((0..100_u64, 0..3_u32), 2..20),
+        fan_in in 2..6_u32,
+    ) {
+        let node = |&(epilog, lost_receipts)| {
+            let mut node = ending_at(epilog);
+            node.lost_receipts = lost_receipts;
+            node
+        };
+        let nodes = merge(fan_in, each.iter().map(node).collect());
+        let collected: BTreeSet<_> = collectors(&nodes).into_iter().flat_map(|(_, who)| who).collect();
+        prop_assert_eq!(collected.len(), each.len());
     }
 
     #[test]

@@ -7,11 +7,11 @@ use gpuacct_delivery::spool::Spool;
 use gpuacct_export::{health, job_map};
 use gpuacct_protocol::{Error, Pending};
 
+use crate::recheck;
 use crate::site::Site;
 use crate::tasks::Helper;
 
-/// Tries every entry that no watcher is working on, and tells `outcome` of each. Returns how many
-/// of those are left.
+/// Tries every entry, and tells `outcome` of each. Returns how many still wait.
 pub fn flush(mut outcome: impl FnMut(&PathBuf, Result<Pending, Error>)) -> Result<usize, Error> {
     let site = Site::load_and_complain();
     let config = &site.config;
@@ -23,10 +23,15 @@ pub fn flush(mut outcome: impl FnMut(&PathBuf, Result<Pending, Error>)) -> Resul
         return if Spool::of_node(config).waiting() > 0 { Err(Error::Held) } else { Ok(0) };
     }
     let mut failures = 0;
-    let left = Courier { config, route: &Helper::in_libexec()? }.flush(|path, delivered| {
-        failures += u64::from(delivered.is_err());
+    let helper = Helper::in_libexec()?;
+    let courier = Courier { config, route: &helper };
+    // A timer's unit kills what its command leaves running, so the checks that are due are made here.
+    gpuacct_delivery::recheck::run(&courier);
+    let left = courier.flush(|path, delivered| {
+        failures += u64::from(!matches!(delivered, Ok(_) | Err(Error::InHand)));
         outcome(path, delivered);
     });
+    recheck::start(&helper);
     health::update(config, move |health| health.failed_deliveries += failures);
     gpuacct_export::settle();
     Ok(left)

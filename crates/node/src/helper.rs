@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use crate::tasks::Parcel;
 pub use crate::tasks::{Helper, Task};
 use crate::watch::{Launch, Watcher};
-use crate::{finish, imex, report, sampler, script};
+use crate::{finish, imex, recheck, report, sampler, script};
 
 pub fn main() -> ExitCode {
     let name = std::env::args_os().nth(1).unwrap_or_default();
@@ -26,7 +26,7 @@ pub fn main() -> ExitCode {
     log::panics();
     match (task, run(task)) {
         (_, Ok(())) => return ExitCode::SUCCESS,
-        (Task::Watch | Task::Sample, Err(error)) => log::warn(error),
+        (Task::Watch | Task::Sample | Task::Standby, Err(error)) => log::warn(error),
         (_, Err(error)) => _ = writeln!(io::stderr(), "{error}"),
     }
     ExitCode::FAILURE
@@ -41,7 +41,7 @@ fn run(task: Task) -> Result<(), Error> {
         Task::Sample => sampler::run(input()?),
         Task::Send => {
             let (slurm, parcel): (Installation, Parcel) = input()?;
-            Ok(LibSlurm::open_to_send(&slurm)?.forward(
+            Ok(LibSlurm::open(&slurm)?.forward(
                 &parcel.node,
                 &parcel.socket,
                 parcel.json.as_bytes(),
@@ -54,6 +54,12 @@ fn run(task: Task) -> Result<(), Error> {
         Task::Report => report::writer::run(input()?),
         Task::Script => script::run(input()?),
         Task::Imex => imex::run(input()?),
+        Task::Standby => finish::stand_by(),
+        Task::Recheck => {
+            sys::detach();
+            recheck::run();
+            Ok(())
+        }
     }
 }
 

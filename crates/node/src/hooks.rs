@@ -25,12 +25,12 @@ use gpuacct_record::{Reason, Tally};
 use gpuacct_slurm::{HookEnv, Installation};
 use nix::poll::{PollFd, PollFlags};
 
-use crate::finished;
 use crate::job::{Gpus, LocalJob};
 use crate::site::Site;
 use crate::state::State;
 use crate::tasks::{Helper, Task};
 use crate::watch::Launch;
+use crate::{dead_jobs, finished};
 
 /// This limit holds until the config file has been read, since that read may hang too.
 const FIRST_LIMIT: Duration = Duration::from_secs(8);
@@ -116,11 +116,16 @@ fn start_watching(site: &Site) -> Result<(), Error> {
     log::or_log(id, "note the job's start", finished::unmark(id));
     if State::is_left_over(&job) {
         log::job(id, "an earlier attempt had no epilog here; ending it now");
+        State::mark_missed_epilog(&job);
         close_watcher(&job, true, deadline);
     }
-    Claim::make(claims::NODE, id);
     let watched = paths::job_folder(id).exists() && paths::socket(id).exists();
-    if watched || is_left_alone(site, &job) {
+    let needs_watcher = !watched && !is_left_alone(site, &job);
+    if needs_watcher {
+        dead_jobs::release_claims(&job);
+    }
+    Claim::make(claims::NODE, id);
+    if !needs_watcher {
         return Ok(());
     }
     let mut watcher = launch(&job, false)?;
@@ -205,7 +210,7 @@ fn wait_for(watcher: &mut File, progress: Option<Progress>, deadline: Instant) -
 /// mended.
 fn spool_unwatched(site: &Site, job: &LocalJob) -> Result<(), Error> {
     let _ = std::fs::remove_dir_all(paths::job_folder(job.id()));
-    let _ = std::fs::remove_file(paths::socket(job.id()));
+    let _ = [paths::socket(job.id()), paths::offer_socket(job.id())].map(std::fs::remove_file);
     let usage = job.unmeasured(&job.gpus(), Reason::NotWatched);
     let attempt = job.attempt(None, Clock::start().now().secs());
     let pending = job.pending(attempt, &Tally::of_node(job.position, usage));

@@ -1,5 +1,7 @@
 //! A job as this node sees it: its place among the nodes, and its GPUs.
 
+use std::path::Path;
+
 use gpuacct_gpu::{Allocation, Numbering};
 use gpuacct_os::as_user::User;
 use gpuacct_os::log;
@@ -70,7 +72,14 @@ impl LocalJob {
         record.gpuacct.labels = options::labels(&self.env.comment);
         record.shrink_to(MAX_RECORD_BYTES);
         let (slurm_conf, js1) = (self.env.slurm_conf.clone(), tally.js1(&record));
-        Pending { v: FORMAT_VERSION, attempt, slurm_conf, record, js1 }
+        Pending {
+            v: FORMAT_VERSION,
+            attempt,
+            slurm_conf,
+            record,
+            js1,
+            alone: tally.was_alone(self.node_count.into()),
+        }
     }
 
     pub(crate) fn owner(&self) -> User {
@@ -81,7 +90,8 @@ impl LocalJob {
         let env = &self.env;
         let gres = log::or_log(env.job, "read slurm.conf or gres.conf", NodeGres::read(env));
         if env.gpu_positions.is_empty() && env.gpu_uuids.is_empty() {
-            return gres.map_or(Gpus::Untold, |gres| when_none_is_named(&gres, has_driver()));
+            let may_have_gpus = has_driver() || Path::new("/dev/nvidia0").exists();
+            return gres.map_or(Gpus::Untold, |gres| when_none_is_named(&gres, may_have_gpus));
         }
         let confined = cgroup::of_process(std::process::id()).is_some();
         Gpus::Allocated(Allocation::Listed {
@@ -122,7 +132,7 @@ impl LocalJob {
 
 /// Every node has this folder once NVIDIA's kernel module is loaded.
 fn has_driver() -> bool {
-    std::path::Path::new("/proc/driver/nvidia").exists()
+    Path::new("/proc/driver/nvidia").exists()
 }
 
 /// Slurm names no GPU for a job that has none, and also where it doesn't manage them.

@@ -4,6 +4,7 @@
 //! `docs/architecture.md` shows how the processes fit together.
 #![forbid(unsafe_code)]
 
+mod dead_jobs;
 pub mod delivery;
 mod finish;
 mod finished;
@@ -12,6 +13,8 @@ pub mod hooks;
 pub mod imex;
 pub mod job;
 mod options;
+mod receipts;
+mod recheck;
 mod report;
 mod sampler;
 mod script;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use gpuacct_gpu::{Clock, Now};
 use gpuacct_host::Sources;
 use gpuacct_os::{files, log};
-use gpuacct_protocol::message::Part;
+use gpuacct_protocol::message::{Part, Sender};
 use gpuacct_protocol::{Error, paths, versioned};
 use gpuacct_record::{NodeUsage, Reason, ScriptLines, Tally};
 use gpuacct_report::metrics::FaultKey;
@@ -20,6 +20,7 @@ use crate::job::{Gpus, LocalJob};
 
 const STATE_FILE: &str = "state.json";
 const GPUS_FILE: &str = "gpus.json";
+const NO_EPILOG_FILE: &str = "no-epilog";
 
 #[derive(Serialize, Deserialize)]
 pub struct State {
@@ -92,6 +93,15 @@ impl State {
         Self::read(job).is_ok_and(|state| attempt(&state.job) != attempt(job))
     }
 
+    /// The prolog leaves this mark when it ends an earlier attempt.
+    pub fn mark_missed_epilog(job: &LocalJob) {
+        let _ = fs::write(paths::job_folder(job.id()).join(NO_EPILOG_FILE), "");
+    }
+
+    pub fn missed_epilog(&self) -> bool {
+        self.path(NO_EPILOG_FILE).exists()
+    }
+
     fn read(job: &LocalJob) -> Result<Self, Error> {
         versioned::from_json(&fs::read(paths::job_folder(job.id()).join(STATE_FILE))?)
     }
@@ -134,7 +144,22 @@ impl State {
         let mut tally = Tally::of_node(self.job.position, usage);
         tally.add_script(self.script.clone().unwrap_or_default());
         tally.add_position(self.place.gpus, self.place.block.clone());
+        if self.host.was_alone() && self.began.is_some() {
+            tally.add_alone();
+        }
         tally
+    }
+
+    /// Names this attempt to other nodes. `epilog` is unknown while the job runs.
+    pub fn sender(&self, epilog: Option<i64>) -> Sender {
+        let (env, prolog) = (&self.job.env, self.began.map(Now::secs));
+        Sender {
+            node_list: env.node_list.clone(),
+            restarts: prolog.and(env.restarts),
+            start: env.start,
+            prolog,
+            epilog,
+        }
     }
 
     pub fn save(&self) {
@@ -152,6 +177,15 @@ impl State {
 
     pub fn remove(&self) {
         let _ = fs::remove_dir_all(paths::job_folder(self.job.id()));
+    }
+
+    /// A later attempt of the job may have the folder by now.
+    pub fn remove_unless_taken_over(&self) {
+        if Self::read(&self.job)
+            .is_ok_and(|saved| saved.began.map(Now::ms) == self.began.map(Now::ms))
+        {
+            self.remove();
+        }
     }
 
     /// A live watcher needs no checkpoint, so it goes on without, and says so once.

@@ -31,6 +31,8 @@ pub enum Task {
     Report,
     Script,
     Imex,
+    Standby,
+    Recheck,
 }
 
 #[derive(Clone)]

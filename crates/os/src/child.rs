@@ -1,7 +1,7 @@
 //! Runs a program under a deadline. All that may hang or crash runs this way.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::thread;
@@ -78,6 +78,18 @@ pub fn poll_until(fds: &mut [PollFd], deadline: Instant) -> io::Result<()> {
         Ok(_) | Err(Errno::EINTR) => Ok(()),
         Err(errno) => Err(errno.into()),
     }
+}
+
+/// Waits until `fd` can be read or is closed. Past the deadline it fails with `TimedOut`.
+pub fn wait_for_input(fd: BorrowedFd, deadline: Instant) -> io::Result<()> {
+    let mut fds = [PollFd::new(fd, PollFlags::POLLIN)];
+    while fds[0].any() != Some(true) {
+        if Instant::now() >= deadline {
+            return Err(ErrorKind::TimedOut.into());
+        }
+        poll_until(&mut fds, deadline)?;
+    }
+    Ok(())
 }
 
 pub fn non_blocking(pipe: impl Into<OwnedFd>) -> io::Result<std::fs::File> {

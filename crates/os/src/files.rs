@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -56,6 +57,16 @@ pub fn draft(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
 pub fn list(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.map(|entry| entry.path())
+}
+
+/// Whether an open file lies in this process's mount namespace. This asks the kernel, not the
+/// file's server.
+pub fn is_on_our_mounts(file: BorrowedFd) -> bool {
+    let read = |name: &str| fs::read(Path::new("/proc/self").join(name)).unwrap_or_default();
+    let (info, mounts) = (read(&format!("fdinfo/{}", file.as_raw_fd())), read("mountinfo"));
+    let (info, mounts) = (String::from_utf8_lossy(&info), String::from_utf8_lossy(&mounts));
+    let mount = info.lines().find_map(|line| line.strip_prefix("mnt_id:")).map(str::trim);
+    mounts.lines().any(|line| line.split(' ').next() == mount)
 }
 
 fn folder_of(path: &Path) -> &Path {

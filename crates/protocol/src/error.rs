@@ -34,6 +34,12 @@ pub enum Error {
     NotEnded,
     #[error("the spool has reached spool.max_mib")]
     SpoolFull,
+    #[error("a watcher is still working on it")]
+    InHand,
+    #[error("{0}; it is set aside in {folder}", folder = crate::paths::SET_ASIDE)]
+    SetAside(Box<Error>),
+    #[error("it took the figures, and sent no receipt")]
+    NoReceipt,
     #[error("a later gpuacct wrote it, in format {0}; upgrade gpuacct on this node")]
     LaterFormat(u32),
     #[error("gpuacct is switched off or on trial, or its gpuacct.toml can't be read")]

@@ -14,8 +14,8 @@ use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::geteuid;
 
-use crate::Error;
 use crate::message::{Message, Refusal};
+use crate::{Error, paths};
 
 /// A sender that is silent for this long in the middle of a message loses its connection.
 const READ_LIMIT: Duration = Duration::from_secs(2);
@@ -26,7 +26,8 @@ const MAX_REFUSALS_LOGGED: u64 = 8;
 /// If the socket can't be made, as under a read-only /run, nothing ever arrives.
 pub struct Inbox {
     job: JobId,
-    path: PathBuf,
+    /// The socket has each of these names.
+    paths: Vec<PathBuf>,
     /// The number is the socket's inode, which tells it from a later attempt's.
     socket: Option<(UnixListener, u64)>,
     arriving: Vec<Arriving>,
@@ -44,7 +45,18 @@ impl Inbox {
     /// Takes the path over from an earlier attempt's watcher.
     pub fn open(job: JobId, path: PathBuf) -> Self {
         let socket = log::or_log(job, "listen", listen(&path).map_err(Error::at(&path)));
-        Self { job, path, socket, arriving: Vec::new(), refusals: 0 }
+        Self { job, paths: vec![path], socket, arriving: Vec::new(), refusals: 0 }
+    }
+
+    /// Opens a watcher's own inbox, which also takes offers.
+    pub fn of_watcher(job: JobId) -> Self {
+        let (mut inbox, for_offers) =
+            (Self::open(job, paths::socket(job)), paths::offer_socket(job));
+        let _ = fs::remove_file(&for_offers);
+        // Without the second name, senders fall back on the first.
+        let _ = fs::hard_link(&inbox.paths[0], &for_offers);
+        inbox.paths.push(for_offers);
+        inbox
     }
 
     pub fn is_listening(&self) -> bool {
@@ -115,10 +127,9 @@ impl Inbox {
     }
 
     fn unlink(&self) {
-        let inode = fs::metadata(&self.path).map(|metadata| metadata.ino()).ok();
-        if inode.is_some() && inode == self.socket.as_ref().map(|(_, own)| *own) {
-            let _ = fs::remove_file(&self.path);
-        }
+        let Some((_, own)) = self.socket else { return };
+        let is_own = |path: &&PathBuf| fs::metadata(path).is_ok_and(|file| file.ino() == own);
+        self.paths.iter().filter(is_own).for_each(|path| _ = fs::remove_file(path));
     }
 }
 

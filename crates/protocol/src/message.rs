@@ -7,7 +7,7 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
-use gpuacct_record::{Booking, Job, Record, Tally};
+use gpuacct_record::{Booking, Job, NodeSet, Record, Tally};
 use gpuacct_slurm::sacct::CLOCK_SLACK_SECS;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,14 @@ pub enum Message {
     /// The first node sends this to the batch host, if that is another node.
     ExpectReport,
     Report(Box<ReportOrder>),
+    /// A part whose sender waits on the node `from` for a receipt. It goes only to the socket for
+    /// offers, which the first release doesn't have.
+    Offer {
+        part: Box<Part>,
+        from: String,
+    },
+    /// The figures of these nodes have arrived, and are safe even if the receiver is killed.
+    Receipt(NodeSet),
 }
 
 /// Some nodes' figures, on their way to the collector.

@@ -1,4 +1,4 @@
-//! Where things are kept on a node. Only root can enter either folder.
+//! Where things are kept on a node. Only root can enter these folders.
 //!
 //! The plugin and other nodes' versions rely on the paths of the sockets.
 
@@ -8,6 +8,12 @@ use gpuacct_record::JobId;
 
 pub const RUN: &str = "/run/gpuacct";
 pub const SPOOL: &str = "/var/lib/gpuacct/spool";
+/// Stored records stay here until slurmctld can no longer overwrite them.
+pub const STORED: &str = "/var/lib/gpuacct/stored";
+/// The one process that checks the stored records holds a lock on this file.
+pub const RECHECK_LOCK: &str = "/var/lib/gpuacct/recheck.lock";
+/// Records that can't be stored are kept here for good.
+pub const SET_ASIDE: &str = "/var/lib/gpuacct/set-aside";
 
 pub fn in_run(name: &str) -> PathBuf {
     Path::new(RUN).join(name)
@@ -20,6 +26,11 @@ pub fn job_folder(job: JobId) -> PathBuf {
 
 pub fn socket(job: JobId) -> PathBuf {
     in_run(&format!("{job}.sock"))
+}
+
+/// This is a second name for the watcher's socket. Whoever reaches it may wait for a receipt.
+pub fn offer_socket(job: JobId) -> PathBuf {
+    in_run(&format!("{job}.offer.sock"))
 }
 
 /// Where a batch host that isn't the collector waits for the record.

@@ -15,4 +15,7 @@ pub struct Pending {
     /// This is there only where the site asks for JS1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub js1: Option<Js1>,
+    /// No other job was seen on any of the job's nodes, so their energy is the job's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub alone: bool,
 }

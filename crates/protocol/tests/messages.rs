@@ -85,7 +85,7 @@ proptest! {
         if let Ok(Message::Part(part)) = read {
             let record = Tally::merge_all([part.tally]).record(&["n1".into(), "n2".into()]);
             prop_assert!(record.to_json().len() <= gpuacct_record::MAX_RECORD_BYTES);
-            let is_about_busy_time = before.ends_with(r#""busy_ms":"#) || before.ends_with(r#""used_gpus":"#);
+            let is_about_busy_time = ["busy_ms", "held_ms", "used_gpus"].iter().any(|key| before.ends_with(&format!("\"{key}\":")));
             prop_assert!(record.gpusecs == Some(2) || is_about_busy_time, "{json}");
         }
     }

@@ -1,13 +1,15 @@
 //! Things that went wrong during a job, and whose fault they were.
 
+use std::cmp::Ordering;
+
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::units::is_false;
 
-/// The derived order puts the faults that matter most first.
+/// Faults sort by their harm, so that those that matter most are the last to be dropped.
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Fault {
     pub blame: Blame,
@@ -59,21 +61,64 @@ pub enum FaultKind {
     Other,
 }
 
+/// What a fault did to the job, the gravest first. It is worked out when a record is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Harm {
+    /// The hardware failed under the job.
+    Hardware,
+    /// The driver or the firmware failed. That is neither the user's fault nor the GPU's.
+    Driver,
+    Application,
+    Unclear,
+    /// The hardware put it right, and the job went on.
+    Corrected,
+}
+
 impl Fault {
-    /// Errors that the hardware corrected did the job no harm.
-    pub fn is_hardware_failure(&self) -> bool {
-        self.blame == Blame::Hardware
-            && !matches!(self.kind, FaultKind::EccCorrected | FaultKind::PcieReplays)
+    /// Makes a fault that happened once, to no GPU in particular.
+    pub fn of_node(blame: Blame, kind: FaultKind, time: i64, node: String) -> Self {
+        Self { blame, kind, time, node, gpu: None, xid: None, count: 1, shared: false }
     }
 
-    /// Names the blame as the record does, except that corrected errors are `corrected`.
-    pub fn blame_name(&self) -> &'static str {
-        match self.blame {
-            Blame::Hardware if self.is_hardware_failure() => "hardware",
-            Blame::Hardware => "corrected",
-            Blame::Application => "application",
-            Blame::Unclear => "unclear",
+    /// The corrected Xids are those that NVIDIA's catalogue says to ignore. A remapping that fails
+    /// and a link error that can't be retried each raise an Xid of their own.
+    pub fn harm(&self) -> Harm {
+        use FaultKind::{EccCorrected, NvlinkErrors, PcieReplays, RemappedRows};
+        match (self.kind, self.xid, self.blame) {
+            (EccCorrected | PcieReplays | NvlinkErrors | RemappedRows, ..) => Harm::Corrected,
+            (_, Some(63 | 92 | 121 | 157 | 160 | 161), _) => Harm::Corrected,
+            (_, Some(110 | 119 | 120), _) => Harm::Driver,
+            (.., Blame::Hardware) => Harm::Hardware,
+            (.., Blame::Application) => Harm::Application,
+            (.., Blame::Unclear) => Harm::Unclear,
         }
+    }
+
+    /// Whether the GPU, its firmware or its driver failed the job.
+    pub fn is_hardware_failure(&self) -> bool {
+        self.harm() <= Harm::Driver
+    }
+
+    /// Names the fault's harm, as the command and Prometheus show it under `blame`.
+    pub fn blame_name(&self) -> &'static str {
+        self.harm().into()
+    }
+}
+
+impl Ord for Fault {
+    fn cmp(&self, other: &Self) -> Ordering {
+        // An out-of-memory kill comes before the program's Xids, of which there can be many.
+        let rank =
+            |fault: &Self| (fault.harm(), fault.kind != FaultKind::OomKill, fault.kind, fault.time);
+        let rest = |fault: &Self| (fault.gpu, fault.xid, fault.count, fault.shared, fault.blame);
+        (rank(self), &self.node, rest(self)).cmp(&(rank(other), &other.node, rest(other)))
+    }
+}
+
+impl PartialOrd for Fault {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

@@ -7,10 +7,12 @@
 #![forbid(unsafe_code)]
 
 pub mod comment;
+mod corrections;
 mod error;
 mod fault;
 mod figure;
 mod figures;
+mod grant;
 pub mod hostlist;
 mod job;
 mod jobstats;
@@ -30,9 +32,10 @@ pub mod units;
 mod usage;
 
 pub use error::Error;
-pub use fault::{Blame, Fault, FaultKind};
+pub use fault::{Blame, Fault, FaultKind, Harm};
 pub use figure::{Figure, Merge, Scope, Unit};
 pub use figures::{Errors, Host, Pipes, Throttle, figures};
+pub use grant::Grant;
 pub use job::{ArrayTask, Job, JobId, ScriptLines, parse_duration};
 pub use js1::{Js1, MAX_NODES as MAX_JS1_NODES};
 pub use node_set::NodeSet;

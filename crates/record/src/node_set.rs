@@ -34,6 +34,10 @@ impl NodeSet {
         Self(ranges)
     }
 
+    pub fn covers(&self, other: &Self) -> bool {
+        self.union(other).count() == self.count()
+    }
+
     pub fn overlaps(&self, other: &Self) -> bool {
         self.union(other).count() < self.count() + other.count()
     }

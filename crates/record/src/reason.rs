@@ -35,6 +35,7 @@ pub enum Reason {
     ClockStep,
     CounterReset,
     NoXidListener,
+    NoEpilog,
     /// A reason that a later version gave.
     #[serde(other)]
     Other,
@@ -96,6 +97,7 @@ impl Reason {
             Self::ClockStep => "the node's clock was stepped",
             Self::CounterReset => "a counter was reset, so its figure is absent",
             Self::NoXidListener => "Xid errors could not be watched",
+            Self::NoEpilog => "no epilog ran, so the job's end was not seen",
             Self::Other => "a reason that only a later gpuacct knows",
         }
     }

@@ -40,9 +40,9 @@ pub struct Details {
     pub nodes: u64,
     /// The nodes whose figures arrived.
     pub reported: u64,
-    /// GPUs allocated on those nodes.
+    /// The GPUs allocated, by Slurm's count. Where Slurm has none, those of the nodes that reported.
     pub gpus: Option<u64>,
-    /// GPUs allocated × seconds held.
+    /// GPUs allocated × Slurm's elapsed seconds, which leave out any suspension.
     pub allocsecs: Option<u64>,
     /// The part of `allocsecs` whose busy time is known. It is given only where that is not all of
     /// it.
@@ -54,6 +54,13 @@ pub struct Details {
     pub marginsecs: Option<u64>,
     /// Busy seconds, mostly on shared GPUs, that may be this job's or another's.
     pub unattributedsecs: Option<u64>,
+    /// For how many seconds Slurm kept the job suspended.
+    pub suspendedsecs: Option<u64>,
+    /// The job gave back some of its nodes while it ran.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub resized: bool,
+    /// For a job with shards: how much of each of its GPUs Slurm gave it, in thousandths.
+    pub gpu_share_permille: Option<u64>,
     /// GPUs that a process opened.
     pub used_gpus: Option<u64>,
     /// Under `no_gpu`: whether any of the job's nodes has a GPU.
@@ -140,7 +147,7 @@ pub enum Status {
 pub struct Energy {
     pub joules: u64,
     pub source: EnergySource,
-    /// It includes other jobs' use of shared or partitioned GPUs.
+    /// It includes other jobs' use of a shared node, or of shared or partitioned GPUs.
     #[serde(default, skip_serializing_if = "is_false")]
     pub shared: bool,
     /// Some of the job's GPUs are missing from it.
@@ -216,6 +223,19 @@ impl Record {
         }
     }
 
+    /// On a shared node Slurm's figure covers the other jobs too, so the GPUs' own wins.
+    pub fn fall_back_on_slurm_energy(&mut self, joules: u64) {
+        let shared = Energy { joules, source: EnergySource::Slurm, shared: true, partial: false };
+        self.gpuacct.energy = self.gpuacct.energy.or((joules > 0).then_some(shared));
+    }
+
+    /// Removes all that says what the job ran: its programs, labels and script's patterns.
+    pub fn drop_names(&mut self) {
+        self.gpuacct.labels.clear();
+        self.gpuacct.script.clear();
+        self.gpuacct.per_node.iter_mut().for_each(|node| node.programs.clear());
+    }
+
     /// Takes Slurm's word for the job's size. A node's late epilog knows only of itself.
     pub fn expect_nodes(&mut self, nodes: u64) {
         let details = &mut self.gpuacct;
@@ -224,6 +244,16 @@ impl Record {
             details.complete = false;
             let missing = nodes - details.reported.min(nodes);
             details.reasons.insert(Reason::NodeMissing, missing);
+        }
+        // A node that is missing may have had GPUs, and may have used them.
+        if details.reported < details.nodes
+            && matches!(details.status, Status::NoGpu | Status::Unused)
+        {
+            (details.status, details.nodes_have_gpus) = (Status::Unknown, None);
+            (details.heldsecs, details.used_gpus) = (None, None);
+            details.gpus = details.gpus.filter(|&gpus| gpus > 0);
+            details.allocsecs = details.gpus.and(details.allocsecs);
+            *self = Self { gpuacct: std::mem::take(details), ..Self::default() };
         }
     }
 

@@ -25,6 +25,12 @@ pub struct Booking {
 impl Booking {
     /// The node list of a job that never ran.
     pub const NO_NODES: &str = "None assigned";
+    /// The GPU type of a job that has shards or MPS shares, and no whole GPU.
+    pub const SHARDS: &str = "shard";
+
+    pub fn has_shards(&self) -> bool {
+        self.gpu_type.as_deref() == Some(Self::SHARDS)
+    }
 }
 
 /// Whose record the AdminComment holds.

@@ -1,10 +1,11 @@
 //! From the merged tally to the record. All rounding happens here, once.
 
+use crate::grant::SLACK_SECS;
 use crate::tally::Sum;
 use crate::units::round_secs;
 use crate::{
-    Details, Energy, EnergySource, FORMAT_VERSION, Js1, MAX_RECORD_BYTES, Reason, Record, Shape,
-    Status, Straggler, Tally,
+    Details, Energy, EnergySource, FORMAT_VERSION, Js1, MAX_RECORD_BYTES, Node, Reason, Record,
+    Shape, Status, Straggler, Tally,
 };
 
 const MISSING_NODES_NAMED: usize = 16;
@@ -33,6 +34,9 @@ impl Tally {
             summem: figure(self.sum(Sum::PeakBytes)),
             gpuacct: self.details(status, node_names),
         };
+        record.cap_busy_time();
+        record.add_lost_gpus();
+        self.mark_short_stays(&mut record.gpuacct.per_node);
         // One node's totals would only repeat its entry in `per_node`.
         if let Some(totals) = self.totals.as_ref().filter(|_| node_names.len() > 1) {
             totals.store_in(&mut record.gpuacct);
@@ -52,6 +56,22 @@ impl Tally {
         (!nodes.is_empty()).then(|| Js1 { nodes, ..Js1::without_nodes(record) })
     }
 
+    /// A node that came late or left early keeps its own time, and its GPUs' shares are of that.
+    fn mark_short_stays(&self, nodes: &mut [Node]) {
+        let job_ms = self.span_ms.map_or(0, |(from, to)| to.abs_diff(from));
+        for node in nodes {
+            node.watched_ms.take_if(|ms| ms.saturating_add(SLACK_SECS * 1000) >= job_ms);
+            for gpu in &mut node.per_gpu {
+                gpu.measured_ms = gpu.measured_ms.or(node.watched_ms);
+            }
+        }
+    }
+
+    /// Whether every node is known to have had no other job.
+    pub fn was_alone(&self, nodes: u64) -> bool {
+        self.nodes_alone >= nodes
+    }
+
     fn details(&self, status: Status, node_names: &[String]) -> Details {
         let (nodes, reported) = (node_names.len() as u64, self.members.count());
         let mut reasons = self.reasons.clone();
@@ -61,7 +81,7 @@ impl Tally {
         let missing = (0..).zip(node_names);
         let missing = missing.filter(|(position, _)| !self.members.contains(*position));
         let allocsecs = self.secs(Sum::AllocMs);
-        let gpus_unknown = self.any(Sum::NodesWithUnknownGpus) && !self.any(Sum::Gpus);
+        let gpus_unknown = !self.knows_all_gpus(nodes) && !self.any(Sum::Gpus);
         let faults_dropped = self.count(Sum::Faults);
         let faults_dropped = faults_dropped.saturating_sub(self.faults.len() as u64);
         let several = |count: usize| (count > 1).then_some(count as u64);
@@ -77,6 +97,9 @@ impl Tally {
             heldsecs: self.secs(Sum::HeldMs).filter(|_| status != Status::Unknown),
             marginsecs: self.margin_ms().map(|ms| ms.div_ceil(1000)),
             unattributedsecs: self.secs(Sum::UnattributedMs),
+            suspendedsecs: None,
+            resized: false,
+            gpu_share_permille: None,
             used_gpus: self.sum(Sum::UsedGpus).filter(|_| status != Status::Unknown),
             nodes_have_gpus: (self.sum(Sum::NodesWithGpus))
                 .filter(|_| status == Status::NoGpu)
@@ -112,18 +135,21 @@ impl Tally {
 
     /// Idle GPUs beside unmeasured ones are no proof of an idle job.
     fn status(&self, nodes: u64) -> Status {
-        let all_watched = self.members.count() >= nodes
-            && self.sum(Sum::WatchedGpus) == self.sum(Sum::Gpus)
-            && !self.any(Sum::NodesWithUnknownGpus);
+        let all_watched =
+            self.knows_all_gpus(nodes) && self.sum(Sum::WatchedGpus) == self.sum(Sum::Gpus);
         if self.any(Sum::UsedGpus) {
             Status::Used
         } else if self.any(Sum::WatchedGpus) && all_watched {
             Status::Unused
-        } else if self.sum(Sum::Gpus) == Some(0) && !self.any(Sum::NodesWithUnknownGpus) {
+        } else if self.sum(Sum::Gpus) == Some(0) && self.knows_all_gpus(nodes) {
             Status::NoGpu
         } else {
             Status::Unknown
         }
+    }
+
+    fn knows_all_gpus(&self, nodes: u64) -> bool {
+        self.members.count() >= nodes && !self.any(Sum::NodesWithUnknownGpus)
     }
 
     /// Half of the stated second is left for rounding `gpusecs`.

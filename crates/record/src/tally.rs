@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::js1::Js1Node;
 use crate::placement::Placement;
 use crate::totals::Subtotals;
-use crate::units::{add_known, combine, sum_known};
+use crate::units::{add_known, combine, is_false, sum_known};
 use crate::{
     Activity, Fault, Gpu, Method, Node, NodeSet, NodeUsage, Reason, ScriptLines, Timeline,
 };
@@ -83,6 +83,11 @@ pub struct Tally {
     pub(crate) faults: Vec<Fault>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) truncated: bool,
+    /// How many nodes had no other job. Those of version 1 are not counted.
+    pub(crate) nodes_alone: u64,
+    /// A copy of this tally may have arrived elsewhere.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) resent: bool,
     pub(crate) placement: Placement,
 }
 
@@ -125,6 +130,7 @@ impl Tally {
         node.busy_ms = tally.max_busy_ms.or(all_idle.then_some(0));
         node.peak_bytes = tally.max_peak_bytes.or(all_idle.then_some(0));
         node.held_ms = node.held_ms.or(all_idle.then_some(0));
+        node.watched_ms = wall_ms;
         tally.nodes.push(node);
         tally.totals = Some(Subtotals::of(&tally.nodes));
         tally.trim();
@@ -133,6 +139,16 @@ impl Tally {
 
     pub fn members(&self) -> &NodeSet {
         &self.members
+    }
+
+    /// Only the collector may merge a tally that is marked so. Any two tallies then either have no
+    /// node in common or one holds the other, so that [`Self::merge_all`] loses nothing.
+    pub fn mark_resent(&mut self) {
+        self.resent = true;
+    }
+
+    pub fn is_resent(&self) -> bool {
+        self.resent
     }
 
     /// Gives the times of the first prolog and the last epilog, in epoch milliseconds.
@@ -190,6 +206,7 @@ impl Tally {
         self.faults.extend(other.faults);
         self.nodes.extend(other.nodes);
         self.truncated |= other.truncated;
+        self.nodes_alone = self.nodes_alone.saturating_add(other.nodes_alone);
         self.placement.merge(other.placement);
         self.trim();
     }
@@ -275,6 +292,11 @@ impl Tally {
     pub fn add_position(&mut self, node_gpus: Option<u64>, block: Option<String>) {
         self.placement.node_gpus = node_gpus;
         self.placement.blocks.extend(block);
+    }
+
+    /// Notes that no other job was on the node.
+    pub fn add_alone(&mut self) {
+        self.nodes_alone = 1;
     }
 
     pub fn add_script(&mut self, lines: ScriptLines) {

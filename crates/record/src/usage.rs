@@ -44,6 +44,8 @@ pub struct Node {
     pub busy_ms: Option<u64>,
     /// How long a process held at least one of them.
     pub held_ms: Option<u64>,
+    /// For how long the node was watched. It is given only where that was less than the whole job.
+    pub watched_ms: Option<u64>,
     /// The sum of their peaks.
     pub peak_bytes: Option<u64>,
     /// The file names of programs that were seen on the GPUs.

@@ -109,3 +109,24 @@ proptest! {
         prop_assert_eq!(record.gpuacct.truncated, kept < all);
     }
 }
+
+#[test]
+fn corrected_errors_never_push_out_an_out_of_memory_kill() {
+    use gpuacct_record::{Blame, Fault, FaultKind, NodeUsage};
+    let fault = |blame, kind, time| Fault::of_node(blame, kind, time, "n1".into());
+    let mut faults: Vec<_> =
+        (0..16).map(|time| fault(Blame::Hardware, FaultKind::EccCorrected, time)).collect();
+    faults.push(fault(Blame::Application, FaultKind::OomKill, 99));
+    let record =
+        Tally::of_node(0, NodeUsage { faults, ..NodeUsage::default() }).record(&["n1".into()]);
+    assert_eq!(record.gpuacct.faults[0].kind, FaultKind::OomKill);
+}
+
+#[test]
+fn no_gpu_is_not_stated_while_a_node_is_missing() {
+    let mut story = gpuacct_lab::story::Story::with(|story| story.gpus = vec![vec![]; 2]);
+    assert_eq!(story.record().gpuacct.status, gpuacct_record::Status::NoGpu);
+    story.missing_nodes = 1;
+    let details = story.record().gpuacct;
+    assert_eq!((details.status, details.gpus), (gpuacct_record::Status::Unknown, None));
+}

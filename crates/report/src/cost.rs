@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::GpuTime;
 use crate::format::{amount, or_unknown};
+use crate::gpu_time::shares_a_gpu;
 
 const JOULES_PER_KWH: f64 = 3.6e6;
 
@@ -32,7 +33,7 @@ impl Cost {
         let times = |figure: Option<f64>, rate: Option<f64>| Some(figure? * rate?);
         let electricity = times(kwh, rates.electricity_per_kwh);
         let allocated = GpuTime::of(run).allocated.filter(|_| run.may_have_gpus());
-        let hours = allocated.map(|secs| secs as f64 / 3600.0);
+        let hours = times(allocated.map(|secs| secs as f64 / 3600.0), share_of_each_gpu(run));
         Self {
             kwh,
             co2_grams: times(kwh, rates.co2_grams_per_kwh),
@@ -68,6 +69,13 @@ impl Cost {
         let cells = [energy].into_iter().chain(priced).filter(|(_, is_set, _)| any && *is_set);
         cells.map(|(heading, _, cell)| (heading, or_unknown(cell))).collect()
     }
+}
+
+/// This is unknown for a job with shards whose record doesn't say how large they were.
+fn share_of_each_gpu(run: &Run) -> Option<f64> {
+    let is_whole = !run.booking.has_shards() && !shares_a_gpu(run);
+    let permille = run.record.gpuacct.gpu_share_permille.or(is_whole.then_some(1000))?;
+    Some(permille as f64 / 1000.0)
 }
 
 fn money(sum: f64, currency: &str) -> String {

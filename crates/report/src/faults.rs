@@ -1,18 +1,19 @@
 //! Faults in words.
 
-use gpuacct_record::{Blame, Fault, FaultKind};
+use gpuacct_record::{Fault, FaultKind, Harm};
 use jiff::tz::TimeZone;
 
 use crate::format::{self, count};
 
 pub fn fault_label(fault: &Fault) -> &'static str {
-    match (fault.blame, fault.kind) {
+    match (fault.harm(), fault.kind) {
         (_, FaultKind::ImexDown | FaultKind::ImexFailed) => "NVLink between nodes",
-        (_, FaultKind::EccCorrected | FaultKind::PcieReplays) => "Corrected by the hardware",
-        (Blame::Hardware, _) => "Hardware fault",
-        (Blame::Application, _) if fault.shared => "Fault of a program on a shared GPU",
-        (Blame::Application, _) => "Application fault",
-        (Blame::Unclear, _) => "Fault",
+        (Harm::Corrected, _) => "Corrected by the hardware",
+        (Harm::Hardware, _) => "Hardware fault",
+        (Harm::Driver, _) => "Driver or firmware fault",
+        (Harm::Application, _) if fault.shared => "Fault of a program on a shared GPU",
+        (Harm::Application, _) => "Application fault",
+        (Harm::Unclear, _) => "Fault",
     }
 }
 

@@ -1,11 +1,7 @@
 //! Where a job's GPU time went. Every view takes it from here, so that they all agree.
 
 use gpuacct_record::units::percent;
-use gpuacct_record::{Reason, Run, Status};
-
-/// With one of these reasons, time that looks idle may have been busy.
-const MISSED_WORK: [Reason; 4] =
-    [Reason::BufferOverflow, Reason::BufferCleared, Reason::ProcessMissed, Reason::ShortProcesses];
+use gpuacct_record::{Details, Fault, Run, Status};
 
 /// A job's GPU time, in GPU-seconds. Time that wasn't measured is never counted as wasted.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -15,8 +11,8 @@ pub struct GpuTime {
     /// The time in which a process had the GPU open.
     pub held: Option<u64>,
     pub busy: Option<u64>,
-    /// This is unknown where work was missed, and on a shared GPU, whose idle time other jobs may
-    /// have used.
+    /// This is the one rule for waste. It is unknown for a job that a fault hit or that was not
+    /// measured whole, and on a shared GPU, whose idle time other jobs may have used.
     pub wasted: Option<u64>,
 }
 
@@ -32,15 +28,15 @@ impl GpuTime {
         let maybe_busy =
             busy.map(|secs| secs.saturating_add(details.unattributedsecs.unwrap_or(0)));
         let wasted = measured.zip(maybe_busy).map(|(all, busy)| all.saturating_sub(busy));
-        let missed_work = MISSED_WORK.iter().any(|reason| details.reasons.contains_key(reason));
+        let is_users = is_whole_if_samples_count(details)
+            && hardware_failure(details).is_none()
+            && (details.status == Status::Unused || !shares_a_gpu(run));
         Self {
             allocated: details.allocsecs.max(by_slurm),
             measured,
             held: details.heldsecs,
             busy,
-            wasted: wasted.filter(|_| {
-                (details.status == Status::Unused || !shares_a_gpu(run)) && !missed_work
-            }),
+            wasted: wasted.filter(|_| is_users),
         }
     }
 
@@ -52,4 +48,14 @@ impl GpuTime {
 
 pub fn shares_a_gpu(run: &Run) -> bool {
     run.record.gpuacct.each_gpu().any(|(_, gpu)| gpu.shared)
+}
+
+pub fn hardware_failure(details: &Details) -> Option<&Fault> {
+    details.faults.iter().filter(|fault| fault.is_hardware_failure()).min_by_key(|fault| fault.time)
+}
+
+/// Samples can miss a short process, but they don't leave out a part of the job.
+pub fn is_whole_if_samples_count(details: &Details) -> bool {
+    let mut gaps = details.reasons.keys().filter(|reason| reason.makes_incomplete()).peekable();
+    details.complete || (gaps.peek().is_some() && gaps.all(|reason| reason.is_about_sampling()))
 }

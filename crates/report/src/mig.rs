@@ -30,7 +30,7 @@ pub struct Candidate {
 
 pub fn candidate(run: &Run, advice: &Advice) -> Option<Candidate> {
     let details = &run.record.gpuacct;
-    let is_whole = crate::verdict::is_whole_if_samples_count(details);
+    let is_whole = crate::gpu_time::is_whole_if_samples_count(details);
     if details.gpus != Some(1) || details.status != Status::Used || !is_whole || shares_a_gpu(run) {
         return None;
     }

@@ -2,10 +2,10 @@
 
 use gpuacct_config::Advice;
 use gpuacct_record::units::percent;
-use gpuacct_record::{Details, Fault, Run, Source, Status};
+use gpuacct_record::{Details, Harm, Run, Source, Status};
 use jiff::tz::TimeZone;
 
-use crate::gpu_time::shares_a_gpu;
+use crate::gpu_time::{hardware_failure, is_whole_if_samples_count, shares_a_gpu};
 use crate::{GpuTime, describe_fault, format};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
@@ -28,7 +28,9 @@ impl Verdict {
         // What wasn't measured could only add to the busy time.
         let of = if is_whole { time.measured } else { time.allocated };
         let busy_pct = time.busy.zip(of).and_then(|(busy, all)| percent(busy, all));
-        let one_unused = details.used_gpus.zip(details.gpus).is_some_and(|(used, all)| used < all);
+        // A resized job may have given its unused GPUs back.
+        let one_unused =
+            details.used_gpus < details.gpus && details.used_gpus.is_some() && !details.resized;
         let is_busy = busy_pct >= Some(advice.efficient_pct) && details.reported >= details.nodes;
         match details.status {
             _ if hardware_failure(details).is_some() => Self::HardwareFault,
@@ -61,7 +63,9 @@ impl Verdict {
             Self::HardwareFault => {
                 let fault = hardware_failure(&run.record.gpuacct);
                 let what = fault.map(|fault| describe_fault(fault, zone));
-                format!("Hit by a hardware fault: {}.", what.unwrap_or_default())
+                let is_drivers = fault.is_some_and(|fault| fault.harm() == Harm::Driver);
+                let kind = if is_drivers { "driver or firmware" } else { "hardware" };
+                format!("Hit by a {kind} fault: {}.", what.unwrap_or_default())
             }
             Self::NotMeasurable => format!("Not measurable: {}.", why_not_measurable(run)),
             Self::NoGpu => "No GPU: there is no GPU time to judge.".to_owned(),
@@ -69,19 +73,9 @@ impl Verdict {
     }
 }
 
-fn hardware_failure(details: &Details) -> Option<&Fault> {
-    details.faults.iter().filter(|fault| fault.is_hardware_failure()).min_by_key(|fault| fault.time)
-}
-
 /// Whether the figures are good enough to tell a user what to change.
 pub fn is_ground_for_advice(details: &Details, advice: &Advice) -> bool {
     details.complete || (advice.trust_samples && is_whole_if_samples_count(details))
-}
-
-/// Samples can miss a short process, but they don't leave out a part of the job.
-pub fn is_whole_if_samples_count(details: &Details) -> bool {
-    let mut gaps = details.reasons.keys().filter(|reason| reason.makes_incomplete()).peekable();
-    details.complete || (gaps.peek().is_some() && gaps.all(|reason| reason.is_about_sampling()))
 }
 
 fn why_not_measurable(run: &Run) -> &'static str {
@@ -99,7 +93,9 @@ fn why_not_measurable(run: &Run) -> &'static str {
         (Source::Unreadable, _) if run.record.gpuacct.is_of_later_format() => {
             "a later gpuacct wrote the job's record; upgrade to read it"
         }
-        (Source::Unreadable, _) => "the job's record is damaged or cut short",
+        (Source::Unreadable, _) => {
+            "the job's record is damaged, is too large or has impossible figures"
+        }
         (_, Some(reason)) => reason.explanation(),
         _ if shares_a_gpu(run) => "its GPU was shared, so the idle time is not the job's own",
         _ if run.record.gpuacct.allocsecs == Some(0) => "the job was over in under a second",

@@ -290,7 +290,7 @@ fn the_three_costliest_come_in_order() {
 }
 
 #[test]
-fn short_incomplete_and_faulted_jobs_get_none_and_their_waste_still_counts() {
+fn short_incomplete_and_faulted_jobs_get_none_and_only_a_whole_and_sound_jobs_waste_counts() {
     let idle = |change: fn(&mut Story)| {
         let mut story = Story::with(|story| story.gpus = vec![vec![Some(5); 4]; 2]);
         change(&mut story);
@@ -300,10 +300,7 @@ fn short_incomplete_and_faulted_jobs_get_none_and_their_waste_still_counts() {
     };
     assert_eq!(idle(|story| story.secs = 300), (true, Verdict::Wasteful, Some(2280)));
     assert_eq!(idle(|story| story.secs = 299), (false, Verdict::Wasteful, Some(2272)));
-    assert_eq!(
-        idle(|story| story.missing_nodes = 1),
-        (false, Verdict::NotMeasurable, Some(38_000))
-    );
+    assert_eq!(idle(|story| story.missing_nodes = 1), (false, Verdict::NotMeasurable, None));
     assert_eq!(
         idle(|story| story.reasons = vec![Reason::BufferOverflow]),
         (false, Verdict::NotMeasurable, None)
@@ -312,7 +309,7 @@ fn short_incomplete_and_faulted_jobs_get_none_and_their_waste_still_counts() {
         idle(|story| story.reasons = vec![Reason::AccountingOff]),
         (false, Verdict::Wasteful, Some(76_000))
     );
-    assert_eq!(idle(|story| story.xids = vec![79]), (false, Verdict::HardwareFault, Some(76_000)));
+    assert_eq!(idle(|story| story.xids = vec![79]), (false, Verdict::HardwareFault, None));
     assert_eq!(idle(|story| story.xids = vec![13]), (true, Verdict::Wasteful, Some(76_000)));
 
     let sampled = Story::with(|story| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gpuacct_config::Advice;
 use gpuacct_report::format::{self, ascii, count};
-use gpuacct_report::{Finding, Verdict, findings, is_ground_for_advice};
+use gpuacct_report::{Finding, Verdict, findings};
 
 use crate::Judged;
 use crate::table::{Cell, Field, Table};
@@ -21,12 +21,14 @@ struct Example {
 struct User {
     jobs: u64,
     wasteful_jobs: u64,
+    /// This is the user's figure in `top`, which includes the idle time of efficient jobs.
     wasted_secs: u64,
+    in_wasteful_secs: u64,
     /// The worst job comes first.
     examples: Vec<(String, Example)>,
 }
 
-/// Only jobs with the verdict "wasteful" count, so nobody is blamed for a fault or on partial data.
+/// Only jobs with the verdict "wasteful" earn their user a note.
 #[derive(Default)]
 pub struct Digest(BTreeMap<String, User>);
 
@@ -45,14 +47,13 @@ impl Digest {
         }
         let user = self.0.entry(job.run.job.user.clone()).or_default();
         user.jobs += 1;
-        let Some(wasted_secs) = job.time.wasted.filter(|_| {
-            job.verdict == Verdict::Wasteful
-                && is_ground_for_advice(&job.run.record.gpuacct, advice)
-        }) else {
-            return;
-        };
-        user.wasteful_jobs += 1;
+        let wasted_secs = job.time.wasted.unwrap_or_default();
         user.wasted_secs = user.wasted_secs.saturating_add(wasted_secs);
+        if job.verdict != Verdict::Wasteful {
+            return;
+        }
+        user.wasteful_jobs += 1;
+        user.in_wasteful_secs = user.in_wasteful_secs.saturating_add(wasted_secs);
         let rank = user.examples.partition_point(|(_, example)| example.wasted_secs >= wasted_secs);
         if rank < JOBS_NAMED {
             let name = job.run.job.name.as_ref().map(|name| format!(" \"{}\"", ascii(name, 30)));
@@ -74,7 +75,7 @@ impl Digest {
         let users = self
             .0
             .iter()
-            .filter(|(_, user)| user.wasteful_jobs > 0 && user.wasted_secs >= least_secs);
+            .filter(|(_, user)| user.wasteful_jobs > 0 && user.in_wasteful_secs >= least_secs);
         let mut notes: Vec<_> = users.map(|(name, user)| note(name, user, period)).collect();
         notes.sort_by_key(|note| std::cmp::Reverse(note.wasted_secs));
         notes
@@ -83,13 +84,17 @@ impl Digest {
 
 fn note(name: &str, user: &User, period: &str) -> Note {
     let (hours, period) = (format::hours(user.wasted_secs), ascii(period, 80));
+    let has_more = user.wasted_secs > user.in_wasteful_secs;
+    let in_all =
+        if has_more { format!(" All of them together left {hours}.") } else { String::new() };
     let mut lines = vec![
         format!("Hello {},", ascii(name, 64)),
         String::new(),
         format!(
-            "{} of your {} {period} left {hours} GPU-hours unused.",
+            "{} of your {} {period} left {} GPU-hours unused.{in_all}",
             user.wasteful_jobs,
-            count(user.jobs, "GPU job")
+            count(user.jobs, "GPU job"),
+            format::hours(user.in_wasteful_secs),
         ),
         "Other jobs could have had those GPUs, and yours start sooner when they ask for less."
             .to_owned(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gpuacct_config::Config;
-use gpuacct_record::{Run, Status, hostlist};
+use gpuacct_record::{Record, Run, Status, hostlist};
 use gpuacct_report::{Cost, GpuTime, Verdict};
 
 /// These are the record's statuses, and one for jobs that have no record.
@@ -16,14 +16,19 @@ pub struct Judged {
     pub verdict: Verdict,
     pub time: GpuTime,
     pub cost: Cost,
+    /// The record as it was stored, where the caller has kept that.
+    pub stored: Option<Record>,
 }
 
 impl Judged {
-    pub fn new(run: Run, config: &Config) -> Self {
+    /// The record is corrected first, in case an earlier release stored it.
+    pub fn new(mut run: Run, config: &Config) -> Self {
+        run.correct();
         Self {
             verdict: Verdict::of(&run, &config.advice),
             time: if run.may_have_gpus() { GpuTime::of(&run) } else { GpuTime::default() },
             cost: Cost::of(&run, &config.rates),
+            stored: None,
             run,
         }
     }

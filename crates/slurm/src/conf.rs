@@ -9,6 +9,7 @@ use gpuacct_os::log;
 use crate::{HookEnv, hostlist};
 
 const MAX_INCLUDE_DEPTH: usize = 8;
+const DEFAULT_MIN_JOB_AGE_SECS: u64 = 300;
 const DEFAULT_KILL_WAIT_SECS: u64 = 30;
 
 /// The `Key=value` pairs of one line.
@@ -50,6 +51,14 @@ pub fn kill_wait(slurm_conf: &[Line]) -> Duration {
     Duration::from_secs(secs.map_or(DEFAULT_KILL_WAIT_SECS, u64::from))
 }
 
+/// How long after a job's end slurmctld has forgotten it at the latest. It purges jobs that are
+/// MinJobAge old, and looks for those every 10 to 60 s. With MinJobAge=0 it never does.
+pub fn forgets_after(slurm_conf: &[Line]) -> Option<Duration> {
+    let secs = setting(slurm_conf, "MinJobAge").and_then(|secs| secs.parse::<u32>().ok());
+    let secs = secs.map_or(DEFAULT_MIN_JOB_AGE_SECS, u64::from);
+    (secs > 0).then(|| Duration::from_secs(secs + secs.clamp(10, 60)))
+}
+
 /// Reads slurm.conf when the cluster's name isn't known yet. The names of included files may hold
 /// it, so it is looked up first.
 pub fn read_slurm_conf(path: &Path) -> io::Result<Vec<Line>> {
@@ -78,6 +87,8 @@ fn read_into(lines: &mut Vec<Line>, path: &Path, cluster: &str, depth: usize) ->
         }
         let text = std::mem::take(&mut joined);
         match text.trim_start().split_once(char::is_whitespace) {
+            // Slurm has no wildcards here, and skips such a line.
+            Some((word, name)) if word.eq_ignore_ascii_case("include") && name.contains('*') => {}
             Some((word, name)) if word.eq_ignore_ascii_case("include") => {
                 let folder = path.parent().unwrap_or(path);
                 let included = folder.join(name.trim().replace("%c", cluster));

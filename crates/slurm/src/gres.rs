@@ -37,7 +37,7 @@ impl NodeGres {
     }
 
     pub fn from_lines(slurm_conf: &[Line], gres_conf: &[Line], node: &str) -> Self {
-        let declared = declared_gpus(slurm_conf, node);
+        let declared = declared_gres(slurm_conf, node, "gpu");
         let for_all = gres_conf.iter().filter(|line| line.get("NodeName").is_none());
         let for_node = gres_conf.iter().filter(|line| line.names_node(node));
         let mut autodetect = for_all.chain(for_node).filter_map(|line| line.get("AutoDetect"));
@@ -52,24 +52,33 @@ impl NodeGres {
             declared.iter().position(|(name, _)| same(name))
         };
         lines.sort_by_key(type_rank);
+        let is_listed = slurm_conf.iter().any(|line| line.names_node(node));
+        // From Slurm 26.05 on, a dynamic node finds its GPUs by itself, with no gres.conf at all.
+        let types = conf::setting(slurm_conf, "GresTypes").unwrap_or_default();
+        let has_gpu_type = types.split(',').any(|name| name.eq_ignore_ascii_case("gpu"));
+        let implied = (!is_listed && lines.is_empty() && has_gpu_type).then_some("full");
         Self {
-            autodetect: (autodetect.next_back().map(str::to_lowercase)).filter(|how| how != "off"),
+            autodetect: (autodetect.next_back().or(implied).map(str::to_lowercase))
+                .filter(|how| how != "off"),
             minors: lines.into_iter().flat_map(minors).collect(),
-            declared: (slurm_conf.iter().any(|line| line.names_node(node)))
-                .then(|| declared.iter().map(|(_, count)| count).sum()),
+            declared: is_listed.then(|| declared.iter().map(|(_, count)| count).sum()),
         }
     }
 }
 
 /// Lists each type and count in a `Gres=` such as `gpu:a100:4(S:0,1),shard:16`.
-fn declared_gpus<'a>(slurm_conf: &'a [Line], node: &str) -> Vec<(&'a str, u64)> {
+fn declared_gres<'a>(slurm_conf: &'a [Line], node: &str, name: &str) -> Vec<(&'a str, u64)> {
     let gres = cluster::node_setting(slurm_conf, node, "Gres");
-    let gpu = |entry: &'a str| {
+    let of_name = |entry: &'a str| {
         let words: Vec<_> = entry.split('(').next()?.split(':').collect();
         let count = words.last()?.parse().unwrap_or(1);
-        (words[0].eq_ignore_ascii_case("gpu")).then(|| (*words.get(1).unwrap_or(&""), count))
+        (words[0].eq_ignore_ascii_case(name)).then(|| (*words.get(1).unwrap_or(&""), count))
     };
-    gres.unwrap_or_default().split(',').filter_map(gpu).collect()
+    gres.unwrap_or_default().split(',').filter_map(of_name).collect()
+}
+
+pub(crate) fn declared_count(slurm_conf: &[Line], node: &str, name: &str) -> u64 {
+    declared_gres(slurm_conf, node, name).iter().map(|(_, count)| count).sum()
 }
 
 fn minors(line: &Line) -> Vec<Option<u32>> {

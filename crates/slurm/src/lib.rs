@@ -11,6 +11,7 @@ pub mod hostlist;
 mod install;
 mod job_name;
 pub mod libslurm;
+mod linking;
 #[cfg(feature = "listing")]
 pub mod listing;
 pub mod process;

@@ -4,17 +4,17 @@
 //! libslurm may hang or call `exit`, so only a short-lived helper process loads it.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
+use std::io;
 use std::mem::{offset_of, size_of};
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::ptr::null;
-use std::{fs, io};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, Symbol};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Installation};
+use crate::{Error, Installation, linking};
 
 /// These are Slurm 22.05 to 26.05. Add a release only after checking [`LAYOUT`] against its
 /// headers.
@@ -91,51 +91,48 @@ pub struct CommentUpdate {
 pub struct LibSlurm(Library);
 
 impl LibSlurm {
-    /// The newest libslurm of the installation, if it is a known one.
+    /// Finds the library that the installation's commands link. That is usually `libslurmfull`,
+    /// which also has the symbols that topology plugins need for sending.
     pub fn locate(slurm: &Installation) -> Result<PathBuf, Error> {
-        let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
-        let entries = (["lib64", "lib", &multiarch].into_iter())
-            .flat_map(|folder| fs::read_dir(slurm.prefix.join(folder)).into_iter().flatten());
-        let versions = entries.flatten().filter_map(|entry| {
-            let name = entry.file_name();
-            let soname: u32 = name.to_str()?.strip_prefix("libslurm.so.")?.parse().ok()?;
-            Some((soname, entry.path()))
-        });
-        let (soname, path) = versions.max().ok_or_else(|| {
-            let prefix = slurm.prefix.display();
-            Error::Library(format!("none under {prefix}; install it, or set slurm.prefix"))
-        })?;
-        if !KNOWN_SONAMES.contains(&soname) {
+        linking::slurm_library(&slurm.prefix).or_else(|| newest_known(&slurm.prefix)).ok_or_else(
+            || {
+                let prefix = slurm.prefix.display();
+                Error::Library(format!("none under {prefix}; install it, or set slurm.prefix"))
+            },
+        )
+    }
+
+    pub fn open(slurm: &Installation) -> Result<Self, Error> {
+        let this = Self::load(&Self::locate(slurm)?)?;
+        // SAFETY: the signature is slurm.h's, and a null path means the usual search.
+        unsafe { this.function::<unsafe extern "C" fn(*const c_char)>("slurm_init")?(null()) };
+        Ok(this)
+    }
+
+    pub fn open_to_send(slurm: &Installation) -> Result<Self, Error> {
+        Self::open(slurm)
+    }
+
+    /// Checks that the library loads and is of a known release, and returns its path.
+    pub fn check(slurm: &Installation) -> Result<PathBuf, Error> {
+        let path = Self::locate(slurm)?;
+        Self::load(&path).map(|_| path)
+    }
+
+    fn load(path: &Path) -> Result<Self, Error> {
+        // SAFETY: the library is the site's Slurm. Its plugins need its symbols to be global.
+        let library = unsafe { Library::open(Some(path), RTLD_LAZY | RTLD_GLOBAL) };
+        let this = Self(library.map_err(|error| Error::Library(error.to_string()))?);
+        // SAFETY: the signature is slurm.h's.
+        let version =
+            unsafe { this.function::<unsafe extern "C" fn() -> c_long>("slurm_api_version")?() };
+        // The third byte from the end is the number in the public library's name.
+        if !KNOWN_SONAMES.contains(&((version >> 16) as u32 & 0xff)) {
             let path = path.display();
             return Err(Error::Library(format!(
                 "{path} is not of Slurm 22.05 to 26.05, which this gpuacct knows; upgrade gpuacct"
             )));
         }
-        Ok(path)
-    }
-
-    pub fn open(slurm: &Installation) -> Result<Self, Error> {
-        Self::load(Self::locate(slurm)?)
-    }
-
-    /// Sending loads the site's topology plugin, which may need symbols that only the library of
-    /// Slurm's own commands exports: 24.11's do.
-    pub fn open_to_send(slurm: &Installation) -> Result<Self, Error> {
-        let public = Self::locate(slurm)?;
-        let folders = ["slurm", "slurm-wlm"].map(|folder| public.with_file_name(folder));
-        let full = folders
-            .iter()
-            .map(|folder| folder.join("libslurmfull.so"))
-            .find(|library| library.exists());
-        Self::load(full.unwrap_or(public))
-    }
-
-    fn load(path: PathBuf) -> Result<Self, Error> {
-        // SAFETY: the library is the site's Slurm. Its plugins need its symbols to be global.
-        let library = unsafe { Library::open(Some(path), RTLD_LAZY | RTLD_GLOBAL) };
-        let this = Self(library.map_err(|error| Error::Library(error.to_string()))?);
-        // SAFETY: the signature is slurm.h's, and a null path means the usual search.
-        unsafe { this.function::<unsafe extern "C" fn(*const c_char)>("slurm_init")?(null()) };
         Ok(this)
     }
 
@@ -258,6 +255,16 @@ impl LibSlurm {
         // SAFETY: passed on to the caller.
         unsafe { self.0.get(name.as_bytes()) }.map_err(|error| Error::Library(error.to_string()))
     }
+}
+
+/// Commands that are linked statically name no library, so the public one must do.
+fn newest_known(prefix: &Path) -> Option<PathBuf> {
+    let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+    let paths = KNOWN_SONAMES.rev().flat_map(|soname| {
+        ["lib64", "lib", &multiarch]
+            .map(|folder| prefix.join(folder).join(format!("libslurm.so.{soname}")))
+    });
+    paths.into_iter().find(|path| path.exists())
 }
 
 fn c_string(text: &str) -> Result<CString, Error> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use gpuacct_record::{ArrayTask, Job, JobId};
 use serde::{Deserialize, Serialize};
 
-use crate::{Complaint, Error, HookEnv, Installation, child};
+use crate::{Complaint, Error, HookEnv, Installation, child, conf, gres, sacct};
 
 const LIMIT: Duration = Duration::from_secs(20);
 
@@ -18,6 +18,11 @@ pub struct Description {
     pub job: Job,
     /// Where the batch script runs. srun and salloc jobs, and later heterogeneous components, have none.
     pub batch_host: Option<String>,
+    /// The job's whole GPUs, where Slurm's accounting counts them.
+    pub gpus: Option<u64>,
+    /// For a job with shards or MPS shares: how much of a GPU they come to on each node, in
+    /// thousandths.
+    pub gpu_permille: Option<u64>,
 }
 
 /// Gives `None` when slurmctld no longer knows the job.
@@ -73,7 +78,37 @@ pub fn parse(output: &str, env: &HookEnv) -> Result<Description, Error> {
             ..env.to_job()
         },
         batch_host: (value(fields, "BatchHost=").filter(|_| has_script)).map(str::to_owned),
+        // Slurm 22.05 calls the first of these TRES.
+        gpus: value(fields, "AllocTRES=").or(value(fields, "TRES=")).and_then(sacct::gpus_in),
+        gpu_permille: value(fields, "TresPerNode=").and_then(|list| gpu_permille(list, env)),
     })
+}
+
+/// Reads a list such as `gres/shard:2`. Slurm 22.05 writes `gres:shard:2`, and a count of 1 may be
+/// left out.
+fn gpu_permille(per_node: &str, env: &HookEnv) -> Option<u64> {
+    per_node.split(',').find_map(|entry| {
+        let words: Vec<_> = entry.split([':', '/', '=']).collect();
+        let kind = ["shard", "mps"].into_iter().find(|kind| words.contains(kind))?;
+        let count: u64 = words.last()?.parse().unwrap_or(1);
+        let slurm_conf = conf::of_job(env);
+        let on_node = |name| gres::declared_count(&slurm_conf, &env.node, name);
+        count.saturating_mul(1000 * on_node("gpu")).checked_div(on_node(kind))
+    })
+}
+
+/// Whether slurmctld still holds the attempt that ended at that time. While it does, it may send
+/// the attempt's end to slurmdbd again.
+pub fn remembers(slurm: &Installation, job: JobId, end: i64) -> Result<bool, Error> {
+    let mut command = slurm.command("squeue");
+    command.args(["--local", "--all", "--noheader", "--states=all", "--format=%A %e"]);
+    let output = ask(command.arg(format!("--jobs={job}")))?.unwrap_or_default();
+    Ok(output.lines().any(|line| line == format!("{job} {end}")))
+}
+
+/// Fails if no slurmctld answers.
+pub fn ping(slurm: &Installation) -> Result<(), Error> {
+    child::run(slurm.command("scontrol").args(["--local", "ping"]), &[], LIMIT).map(drop)
 }
 
 /// Says when the job's attempt began, if it has its nodes now. No text of the user's is in squeue's

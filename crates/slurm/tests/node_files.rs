@@ -1,18 +1,20 @@
 //! Slurm's configuration and cgroups, as nodes have them.
 
 use std::fs;
+use std::process::Command;
 
 use gpuacct_record::JobId;
 use gpuacct_slurm::cgroup::JobCgroup;
 use gpuacct_slurm::gres::NodeGres;
+use gpuacct_slurm::libslurm::LibSlurm;
 use gpuacct_slurm::process::JobName;
-use gpuacct_slurm::{HookEnv, conf};
+use gpuacct_slurm::{HookEnv, Installation, conf};
 
 #[test]
 fn gres_and_kill_wait_come_from_includes_defaults_and_continued_lines() {
     let etc = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| fs::write(etc.path().join(name), text).unwrap();
-    write("slurm.conf", "killwait = 45 # seconds\r\ninclude %c-nodes.conf\r\n");
+    write("slurm.conf", "killwait = 45 # seconds\r\ninclude %c-nodes.conf\r\nInclude more/*\n");
     write(
         "alps-nodes.conf",
         "NodeName=DEFAULT Gres=gpu:a100:2(S:0,1),gpu:t4,shard:8\nNodeName=g[1-4] \\\n CPUs=8\n",
@@ -84,4 +86,33 @@ fn cgroup_v2_without_a_peak_or_a_limit() {
     assert_eq!((reading.oom_kills[0].1, reading.pids), (2, [41, 42].into()));
     fs::remove_dir_all(job).unwrap();
     assert_eq!(cgroup.read(root.path()), None);
+}
+
+#[test]
+fn a_dynamic_node_without_a_gres_conf_finds_its_gpus_by_itself() {
+    let etc = tempfile::tempdir().unwrap();
+    let path = etc.path().join("slurm.conf");
+    let env = HookEnv { node: "d1".into(), slurm_conf: Some(path.clone()), ..HookEnv::default() };
+    for (text, finds_them) in
+        [("GresTypes=gpu", true), ("", false), ("GresTypes=gpu\nNodeName=d1", false)]
+    {
+        fs::write(&path, text).unwrap();
+        assert_eq!(NodeGres::read(&env).unwrap().autodetect.is_some(), finds_them, "{text}");
+    }
+}
+
+#[test]
+fn the_library_is_the_one_that_sacct_links_whatever_its_name_and_is_refused_if_unknown() {
+    let prefix = tempfile::tempdir().unwrap();
+    let build = "mkdir -p bin lib64/slurm; touch lib64/libslurm.so.45
+        echo \"long slurm_api_version(void) { return $0 << 16; }\" >l.c; echo 'int main(void) { return 0; }' >m.c
+        cc -shared -fPIC l.c -o lib64/slurm/libslurmfull-$0.so
+        cc m.c -o bin/sacct -Wl,--no-as-needed -Llib64/slurm -lslurmfull-$0 '-Wl,-rpath,$ORIGIN/../lib64/slurm'";
+    let check = |soname: &str| {
+        let built = Command::new("sh").args(["-ec", build, soname]).current_dir(&prefix).status();
+        assert!(built.unwrap().success());
+        LibSlurm::check(&Installation::find(Some(prefix.path()), None))
+    };
+    assert!(check("42").unwrap().ends_with("lib64/slurm/libslurmfull-42.so"));
+    assert!(check("99").unwrap_err().to_string().contains("is not of Slurm 22.05 to 26.05"));
 }

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use gpuacct_delivery::spool::{self, Spool};
 use gpuacct_node::files::{RUN, SPOOL};
-use gpuacct_node::spool::Spool;
 use gpuacct_record::{JobId, Source};
 use gpuacct_report::format::count;
 use gpuacct_slurm::libslurm::LibSlurm;
@@ -15,15 +15,17 @@ use nix::sys::statvfs::FsFlags;
 use super::checks::Checks;
 use super::host::{ANSWER_LIMIT, Host};
 use super::paths::matching;
+use super::privacy;
 
 /// Lustre's and GPFS's magic numbers, which nix doesn't name.
 const SHARED_FILE_SYSTEMS: [FsType; 3] =
     [statfs::NFS_SUPER_MAGIC, FsType(0x0BD0_0BD0), FsType(0x4750_4653)];
+const JOBS_NAMED: usize = 20;
 const LEAST_FREE_BYTES: u64 = 1 << 20;
 
 pub fn check(host: &Host, checks: &mut Checks) {
     if host.runs_jobs {
-        match LibSlurm::locate(&host.slurm) {
+        match LibSlurm::check(&host.slurm) {
             Ok(path) => checks.pass("libslurm", path.display().to_string()),
             Err(error) => checks.fail(
                 "libslurm",
@@ -35,6 +37,9 @@ pub fn check(host: &Host, checks: &mut Checks) {
     }
     let is_reached = slurmdbd(host, checks);
     other_writers(host, is_reached, checks);
+    if is_reached {
+        privacy::check(host, checks);
+    }
 }
 
 fn slurmdbd(host: &Host, checks: &mut Checks) -> bool {
@@ -92,17 +97,36 @@ fn spool(host: &Host, checks: &mut Checks) {
             );
         }
     }
+    set_aside(checks);
     let spool = Spool::of_node(&host.config);
     let deliver = "run `gpuacct flush`, which says why any stays";
     match spool.waiting() as u64 {
-        _ if spool.is_nearly_full() => {
-            checks.fail(TOPIC, "it has reached spool.max_mib, and refuses new records", deliver)
-        }
+        _ if spool.is_nearly_full() => checks.fail(
+            TOPIC,
+            "it has reached spool.max_mib, and keeps only the totals of records",
+            deliver,
+        ),
         0 => checks.pass(TOPIC, "no record waits"),
         waiting => {
             checks.warn(TOPIC, format!("{} not delivered yet", count(waiting, "record")), deliver)
         }
     }
+}
+
+fn set_aside(checks: &mut Checks) {
+    let paths = spool::set_aside();
+    let Some(folder) = paths.first().and_then(|path| path.parent()) else { return };
+    let mut jobs: Vec<_> =
+        paths.iter().filter_map(|path| spool::job_of(path)).map(|job| job.to_string()).collect();
+    if jobs.len() > JOBS_NAMED {
+        jobs.splice(JOBS_NAMED.., ["and more".to_owned()]);
+    }
+    let (records, folder) = (count(paths.len() as u64, "record"), folder.display());
+    checks.warn(
+        "spool",
+        format!("{folder} has {records} that could not be stored, of these jobs: {}", jobs.join(", ")),
+        format!("to try them again, move them to {SPOOL} and run `gpuacct flush`; gpuacct never deletes them"),
+    );
 }
 
 fn other_writers(host: &Host, ask_slurmdbd: bool, checks: &mut Checks) {
@@ -124,12 +148,13 @@ fn other_writers(host: &Host, ask_slurmdbd: bool, checks: &mut Checks) {
     }
     let query = Query { all_users: true, start: Some("now-1hours".to_owned()), ..Query::default() };
     let (mut jobs, mut theirs) = (0, 0);
-    let listed = listing::list(host.slurm.command("sacct"), &query, &mut |row| {
-        let run = row.into_run();
-        let is_ours = matches!(run.source, Source::Gpuacct | Source::None);
-        jobs += 1;
-        theirs += u64::from(!is_ours || run.record.gpuacct.prior_comment.is_some());
-    });
+    let listed =
+        listing::list_within(host.slurm.command("sacct"), &query, Some(ANSWER_LIMIT), &mut |row| {
+            let run = row.into_run();
+            let is_ours = matches!(run.source, Source::Gpuacct | Source::None);
+            jobs += 1;
+            theirs += u64::from(!is_ours || run.record.gpuacct.prior_comment.is_some());
+        });
     match listed {
         Err(error) => checks.skip(TOPIC, error.to_string()),
         Ok(()) if theirs > 0 => checks.warn(

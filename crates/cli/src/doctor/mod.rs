@@ -9,6 +9,7 @@ mod hooks;
 mod host;
 mod paths;
 mod plugin;
+mod privacy;
 mod settings;
 
 use std::io::Write;

@@ -1,5 +1,6 @@
 //! The command on saved dumps. The scenarios run it on a real Slurm.
 
+mod corrections;
 mod figures;
 mod frozen;
 mod output;

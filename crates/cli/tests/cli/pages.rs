@@ -137,13 +137,13 @@ fn the_review_has_every_chart_and_a_table_that_opens_each_job() {
     });
 
     browser.open(&page("site", "", &site()));
-    assert_eq!(browser.texts(".big")[..4], ["140", "60.6", "33 %", "64 %"]);
+    assert_eq!(browser.texts(".big")[..4], ["140", "58.6", "33 %", "64 %"]);
     assert_eq!(
         browser.texts("svg[aria-label*=day] title"),
         ["2027-01-15: 28.9 busy, 55.2 idle, 50 unmeasured", "2027-01-16: 0.6 busy, 5.4 idle"]
     );
     let ids = || browser.texts("#jobs a").join(" ");
-    assert_eq!(ids(), "2 3 9 10 4 1 5 7 8");
+    assert_eq!(ids(), "2 3 9 10 1 5 4 7 8");
     browser.click("#jobs th:nth-child(8) button");
     assert_eq!(ids(), "1 4 10 9 2 3 5 7 8");
     browser.click("option[value=wasteful]");
@@ -199,5 +199,5 @@ fn an_anonymous_page_has_no_name_anywhere_in_its_file() {
     }
     let browser = Browser::start();
     look_at(&browser, &page("anonymous", "--anonymize", &site()));
-    assert_eq!(browser.texts(".big")[..4], ["140", "60.6", "33 %", "64 %"]);
+    assert_eq!(browser.texts(".big")[..4], ["140", "58.6", "33 %", "64 %"]);
 }

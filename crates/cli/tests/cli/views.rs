@@ -19,8 +19,8 @@ fn top_ranks_by_waste_and_never_counts_the_unmeasured_as_idle() {
         [
             "bob 2 44.0 50.0 6.0 100",
             "erin 2 13.5 20.0 6.5 100",
-            "carol 2 2.05 10.05 8.0 100",
             "alice 1 1.0 10.0 9.0 100",
+            "carol 2 0.05 10.05 8.0 100",
             "dave 2 null 50.0 null 0"
         ]
     );
@@ -35,17 +35,17 @@ fn top_groups_in_every_way() {
             &[key, "wasted_gpu_hours", "allocated_gpu_hours"],
         )
     };
-    assert_eq!(by("account"), ["bio 35.0 40.0", "physics 25.55 100.05"]);
-    assert_eq!(by("partition"), ["gpu 60.55 140.05"]);
-    assert_eq!(by("node"), ["n1 29.55 100.05", "n2 29.0 30.0", "n3 2.0 10.0"]);
-    assert_eq!(by("model"), ["NVIDIA H100 80GB HBM3 47.05 70.05", "(unknown) 13.5 70.0"]);
+    assert_eq!(by("account"), ["bio 35.0 40.0", "physics 23.55 100.05"]);
+    assert_eq!(by("partition"), ["gpu 58.55 140.05"]);
+    assert_eq!(by("node"), ["n1 29.55 100.05", "n2 29.0 30.0", "n3 null 10.0"]);
+    assert_eq!(by("model"), ["NVIDIA H100 80GB HBM3 45.05 70.05", "(unknown) 13.5 70.0"]);
     assert_eq!(
         by("program"),
-        ["gmx 35.0 40.0", "(unknown) 13.5 70.0", "python3 12.0 30.0", "(none) 0.05 0.05"]
+        ["gmx 35.0 40.0", "(unknown) 13.5 70.0", "python3 10.0 30.0", "(none) 0.05 0.05"]
     );
     assert_eq!(
         by("label"),
-        ["(none) 50.55 120.05", "exp=b 9.0 10.0", "run=2 9.0 10.0", "exp=a 1.0 10.0"]
+        ["(none) 48.55 120.05", "exp=b 9.0 10.0", "run=2 9.0 10.0", "exp=a 1.0 10.0"]
     );
 }
 

@@ -5,7 +5,7 @@ mod gpm;
 mod raw;
 mod sentinels;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gpuacct_record::Fabric;
 use gpuacct_record::units::sum_known;
@@ -43,7 +43,7 @@ const FIELDS: [(Counter, &[u32]); 11] = [
     (Counter::NvlinkKib, &raw::PER_LINK_FIELDS),
 ];
 
-/// While this is open, the GPUs can't be reset or repartitioned.
+/// While this is open, no GPU that it has asked about can be reset or repartitioned.
 pub struct Library(Nvml);
 
 impl Library {
@@ -68,12 +68,32 @@ impl Library {
     }
 
     pub fn driver(&self) -> impl Driver {
-        NvmlDriver { nvml: &self.0, handles: BTreeMap::new(), events: None, listening: Vec::new() }
+        self.driver_of(None)
+    }
+
+    /// With `only`, the driver sees just the GPUs of those indices.
+    pub fn driver_of(&self, only: Option<BTreeSet<u32>>) -> impl Driver {
+        let (handles, listening) = Default::default();
+        NvmlDriver { nvml: &self.0, only, handles, events: None, listening }
+    }
+
+    /// Lets go of all GPUs, if there are others than `needed`. NVML can't release a single one.
+    ///
+    /// Without persistence mode a GPU would shut down and take seconds to come back, so then all
+    /// stay held.
+    pub fn let_go_of_others(self, needed: &BTreeSet<u32>) -> Result<Self, Error> {
+        let has_others = self.0.device_count().is_ok_and(|count| count as usize > needed.len());
+        if !has_others || needed.iter().any(|&index| self.persistence_is_on(index) != Some(true)) {
+            return Ok(self);
+        }
+        self.close();
+        Self::open()
     }
 }
 
 struct NvmlDriver<'a> {
     nvml: &'a Nvml,
+    only: Option<BTreeSet<u32>>,
     handles: BTreeMap<String, Handle<'a>>,
     events: Option<EventSet<'a>>,
     listening: Vec<String>,
@@ -142,10 +162,12 @@ impl<'a> NvmlDriver<'a> {
 
 impl Driver for NvmlDriver<'_> {
     fn devices(&mut self) -> Result<Vec<Result<Device, Error>>, Error> {
-        match self.nvml.device_count()? {
-            count @ ..=1024 => Ok((0..count).map(|index| self.describe_gpu(index)).collect()),
-            count => Err(Error::Failed(format!("the driver claims {count} GPUs"))),
-        }
+        let indices = match (&self.only, self.nvml.device_count()?) {
+            (Some(only), _) => only.clone(),
+            (None, count @ ..=1024) => (0..count).collect(),
+            (None, count) => return Err(Error::Failed(format!("the driver claims {count} GPUs"))),
+        };
+        Ok(indices.into_iter().map(|index| self.describe_gpu(index)).collect())
     }
 
     fn accounting_is_on(&mut self, uuid: &str) -> Result<bool, Error> {

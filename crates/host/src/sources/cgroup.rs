@@ -43,14 +43,8 @@ impl Source for Cgroup {
         found.host.sampled = !self.told_of_step_ends;
         let kills = self.first_oom_kill.zip(self.oom_kills.total());
         found.faults.extend(kills.map(|(time, count)| Fault {
-            blame: Blame::Application,
-            kind: FaultKind::OomKill,
-            time,
-            node: String::new(),
-            gpu: None,
-            xid: None,
             count,
-            shared: false,
+            ..Fault::of_node(Blame::Application, FaultKind::OomKill, time, String::new())
         }));
     }
 }

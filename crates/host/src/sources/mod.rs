@@ -24,12 +24,22 @@ impl Sources {
 
     /// Adds the host's figures and faults. `cores` are those that Slurm gave the job on this node.
     pub fn report(&self, cores: Option<u64>, usage: &mut NodeUsage) {
-        let mut found = Found::default();
-        self.0.iter().for_each(|source| source.report(&mut found));
+        let mut found = self.found();
         found.host.cores = cores;
         usage.node.host = found.has_cgroup.then_some(found.host);
         let on_node = |fault| Fault { node: usage.node.name.clone(), ..fault };
         usage.faults.extend(found.faults.into_iter().map(on_node));
+    }
+
+    /// Whether the job had the node to itself in all that the samples cover.
+    pub fn was_alone(&self) -> bool {
+        self.found().was_alone
+    }
+
+    fn found(&self) -> Found {
+        let mut found = Found::default();
+        self.0.iter().for_each(|source| source.report(&mut found));
+        found
     }
 
     fn restore(stored: &Value) -> serde_json::Result<Self> {

@@ -42,6 +42,7 @@ impl Source for Network {
 
     fn report(&self, found: &mut Found) {
         let Traffic { first: Some(first), last, shared: false } = self.traffic else { return };
+        found.was_alone = true;
         // A counter that fell was reset, so its rise is unknown.
         let rise = |way: usize| last[way]?.checked_sub(first[way]?);
         (found.host.net_rx_bytes, found.host.net_tx_bytes) = (rise(0), rise(1));

@@ -4,10 +4,10 @@ use std::sync::{Condvar, Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gpuacct_merge::{Relay, Transport, Tree};
+use gpuacct_merge::{Relay, Sent, Transport, Tree};
 use gpuacct_protocol::Error;
 use gpuacct_protocol::message::{Part, Sender};
-use gpuacct_record::{Gpu, NodeUsage, Tally};
+use gpuacct_record::{Gpu, NodeSet, NodeUsage, Tally};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 const TRIP: Duration = Duration::from_millis(10);
@@ -18,7 +18,12 @@ pub struct Node {
     pub epilog: Option<Duration>,
     /// It doesn't answer before this time.
     cut_off_until: Duration,
+    /// Its socket takes parts until this time, and nothing ever reads them.
+    pub hangs_until: Duration,
+    /// So many of the receipts that it is due are lost.
+    pub lost_receipts: u32,
     pub inbox: Vec<Part>,
+    receipts: Vec<NodeSet>,
     pub collected: Option<Tally>,
     pub kept_safe: Vec<Tally>,
     pub log: Vec<String>,
@@ -100,10 +105,13 @@ impl Link<'_> {
 }
 
 impl Transport for Link<'_> {
-    fn send(&mut self, node: &str, part: Part, limit: Duration) -> Result<(), Error> {
+    fn send(&mut self, node: &str, part: Part, limit: Duration) -> Result<Sent, Error> {
         self.sleep(TRIP);
         let mut world = self.world();
         let (now, other) = (world.now, &mut world.nodes[node.parse::<usize>().unwrap()]);
+        if now < other.hangs_until {
+            return Ok(Sent::Offered);
+        }
         if other.epilog.is_none() || now < other.cut_off_until {
             drop(world);
             self.sleep(limit);
@@ -113,11 +121,23 @@ impl Transport for Link<'_> {
         if other.is_closed {
             return Err(Error::Task("nobody listens".into()));
         }
+        let nodes = part.tally.members().clone();
         other.inbox.push(part);
+        // A live watcher sends the receipt at once, whether or not its job has ended.
+        let own = &mut world.nodes[self.own];
+        let sent = if own.is_closed { Sent::Handed } else { Sent::Offered };
+        match own.lost_receipts.checked_sub(1) {
+            Some(left) => own.lost_receipts = left,
+            None => own.receipts.push(nodes),
+        }
         drop(world);
         // Other parts can arrive while the answer is on its way.
         self.sleep(TRIP);
-        Ok(())
+        Ok(sent)
+    }
+
+    fn has_receipt(&self, nodes: &NodeSet) -> bool {
+        self.world().nodes[self.own].receipts.contains(nodes)
     }
 
     fn receive(&mut self) -> Vec<Part> {

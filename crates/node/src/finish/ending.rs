@@ -20,6 +20,7 @@ pub struct Ending {
     pub may_report: bool,
     pub description: Option<Description>,
     pub is_batch_host: bool,
+    pub sender: Sender,
 }
 
 impl Ending {
@@ -33,21 +34,18 @@ impl Ending {
             may_report: state.began.is_some() || state.checkpoint_lost,
             description: state.description.clone(),
             is_batch_host: state.is_batch_host,
+            sender: state.sender(Some(ended.secs())),
         }
     }
 
     pub fn pending(&self, tally: &Tally) -> Pending {
-        self.job.pending(self.job.attempt(self.prolog, self.epilog), tally)
-    }
-
-    pub fn sender(&self) -> Sender {
-        let env = &self.job.env;
-        Sender {
-            node_list: env.node_list.clone(),
-            restarts: self.prolog.and(env.restarts),
-            start: env.start,
-            prolog: self.prolog,
-            epilog: Some(self.epilog),
-        }
+        let mut pending = self.job.pending(self.job.attempt(self.prolog, self.epilog), tally);
+        let details = &mut pending.record.gpuacct;
+        // A node's shards may lie on several of its GPUs.
+        let on_each_node = self.description.as_ref().and_then(|known| known.gpu_permille);
+        let in_all = on_each_node.map(|permille| permille.saturating_mul(details.reported));
+        let of_each_gpu = in_all.zip(details.gpus).and_then(|(all, gpus)| all.checked_div(gpus));
+        details.gpu_share_permille = of_each_gpu.map(|permille| permille.min(1000));
+        pending
     }
 }

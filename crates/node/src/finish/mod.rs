@@ -1,7 +1,9 @@
 //! A job's ending on one node, from top to bottom: last reading, merge, report, store.
 
 mod ending;
+mod holdings;
 mod reporting;
+mod standby;
 mod transport;
 
 use std::sync::mpsc;
@@ -9,8 +11,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use gpuacct_config::RecordFormat;
-use gpuacct_delivery::Courier;
-use gpuacct_delivery::spool::{Entry, Spool};
+use gpuacct_delivery::spool::Spool;
+use gpuacct_delivery::{Courier, keep_for_recheck};
 use gpuacct_export::health;
 use gpuacct_gpu::Now;
 use gpuacct_host::claims;
@@ -19,13 +21,18 @@ use gpuacct_os::errand::Errand;
 use gpuacct_os::log;
 use gpuacct_protocol::inbox::Inbox;
 use gpuacct_protocol::message::Progress;
-use gpuacct_protocol::{Pending, paths};
-use gpuacct_record::{MAX_JS1_NODES, Status, Tally};
+use gpuacct_protocol::{Error, Pending, paths};
+use gpuacct_record::{MAX_JS1_NODES, NodeUsage, Status, Tally};
 use gpuacct_slurm::conf;
 
 use self::ending::Ending;
+use self::holdings::Holdings;
+use self::standby::{Legacy, Standby};
 use self::transport::ThroughSlurmd;
+use crate::receipts::Receipts;
+use crate::recheck;
 use crate::report::Stdout;
+use crate::state::State;
 use crate::tasks::Helper;
 use crate::watch::{Hook, Watcher};
 
@@ -39,75 +46,117 @@ const ROW_WAIT: Duration = Duration::from_millis(800);
 const UNSPOOLED_RETRY: Duration = Duration::from_secs(3600);
 
 pub fn run(mut watcher: Watcher, ended: Now) {
-    let own = take_last_reading(&mut watcher, ended);
-
-    let Watcher { state, inbox, mut hook, stdout, placeholder, .. } = watcher;
-    let ending = &Ending::new(&state, ended);
-    let (job, config) = (&ending.job, &ending.site.config);
-    let mut stdout = Stdout::new(stdout, state.stdout_path);
-    let mut draft = placeholder.and_then(Errand::wait).flatten();
-    let report_inbox = (ending.is_batch_host && job.position != 0)
-        .then(|| Inbox::open(job.id(), paths::report_socket(job.id())));
-
-    let names = job.node_names();
-    let relay = relay(ending, &names);
-    let mut transport = ThroughSlurmd { ending, inbox, stdout: &mut stdout, draft: &mut draft };
-    let total = relay.run(own, state.parts, &mut transport);
-    drop(transport);
-
-    let mut slurmdbd_is_up = true;
-    match total.map(|total| ending.pending(&total)) {
-        // Another node collects. It sends the record back if the report is to be written here.
-        None => {
-            draft.into_iter().for_each(Entry::remove);
-            let deadline = Instant::now() + relay.patience * relay.tree.levels(0).count() as u32;
-            if let Some(inbox) = report_inbox {
-                reporting::await_report(ending, &mut stdout, inbox, deadline);
-            }
-        }
-        Some(pending) if config.gpu_jobs_only && pending.record.gpuacct.status == Status::NoGpu => {
-            draft.into_iter().for_each(Entry::remove);
-        }
-        Some(pending) if config.trial => {
-            draft.into_iter().for_each(Entry::remove);
-            reporting::log_trial(ending, pending.record);
-        }
-        Some(pending) => {
-            drop(report_inbox);
-            slurmdbd_is_up = report_and_store(ending, &pending, draft, &mut stdout, &mut hook);
-        }
-    }
-    drop((stdout, hook));
-
-    if ending.site.may_write() && slurmdbd_is_up {
-        Courier { config, route: &Helper::this_program() }.flush_some(|error| {
-            log::warn(format_args!("a record stays in the spool: {error}"));
-            health::update(config, |health| health.failed_deliveries += 1);
-        });
-    }
-    health::refresh(config);
+    let mut standby = Standby::start(watcher.state.job.id());
+    let (own, ended) = take_last_reading(&mut watcher, ended, &mut standby);
+    let Watcher { mut state, inbox, hook, stdout, placeholder, receipts, .. } = watcher;
+    let stdout = Stdout::new(stdout, state.stdout_path.take());
+    let draft = placeholder.and_then(Errand::wait).flatten();
+    merge_report_and_store(
+        state,
+        ended,
+        own,
+        inbox,
+        Holdings { hook, stdout, draft, standby, receipts },
+    );
 }
 
-/// Leaves the GPUs free, tells the epilog so, and returns this node's figures.
-fn take_last_reading(watcher: &mut Watcher, ended: Now) -> Tally {
+/// The standby runs this. It finishes the job if the watcher is killed after the last reading.
+pub fn stand_by() -> Result<(), Error> {
+    let Some(Legacy { mut state, ended, mut own }) = standby::await_death() else { return Ok(()) };
+    let id = state.job.id();
+    log::job(id, "its watcher died after the last reading; going on with its figures");
+    state.remove_unless_taken_over();
+    // The watcher may have sent any of these before it died.
+    own.mark_resent();
+    state.parts.iter_mut().for_each(|part| part.tally.mark_resent());
+    let holdings = Holdings {
+        hook: Hook::default(),
+        stdout: Stdout::new(None, state.stdout_path.take()),
+        draft: None,
+        standby: Standby::none(),
+        receipts: Receipts::default(),
+    };
+    merge_report_and_store(state, ended, own, Inbox::of_watcher(id), holdings);
+    gpuacct_export::settle();
+    Ok(())
+}
+
+/// Leaves the GPUs free, and tells the epilog so. Returns this node's figures and the job's end.
+fn take_last_reading(watcher: &mut Watcher, ended: Now, standby: &mut Standby) -> (Tally, Now) {
     let limit = watcher.site.config.deadlines.epilog.saturating_sub(CLOSING_RESERVE);
     let deadline = Instant::now() + limit;
     watcher.each_observer(|observer, scene| observer.on_end(scene, deadline));
+    let ended = watcher.saw_end().unwrap_or(ended);
     watcher.host.finish(&mut watcher.state, &watcher.bell, limit / 4);
     let mut usage = watcher.sampler.finish(&watcher.state, deadline);
     watcher.each_observer(|observer, scene| observer.before_release(scene, &mut usage, deadline));
     watcher.state.complete(&mut usage, ended);
+    standby.hand_over(&watcher.state, ended, &tally(watcher, usage.clone()));
     claims::release_all(watcher.state.job.id());
-    watcher.state.remove();
     watcher.hook.tell(Progress::Closed);
+    watcher.state.remove();
 
     watcher.each_observer(|observer, scene| observer.before_merge(scene, &usage));
+    (tally(watcher, usage), ended)
+}
+
+fn tally(watcher: &Watcher, usage: NodeUsage) -> Tally {
     let mut tally = watcher.state.tally(usage);
     let wants_js1 = watcher.site.config.record_format == RecordFormat::Js1;
     if wants_js1 && watcher.state.job.node_count <= MAX_JS1_NODES {
         tally.add_js1();
     }
     tally
+}
+
+fn merge_report_and_store(
+    state: State,
+    ended: Now,
+    own: Tally,
+    inbox: Inbox,
+    mut holdings: Holdings,
+) {
+    let ending = &Ending::new(&state, ended);
+    let (job, config) = (&ending.job, &ending.site.config);
+    let report_inbox = (ending.is_batch_host && job.position != 0)
+        .then(|| Inbox::open(job.id(), paths::report_socket(job.id())));
+
+    let names = job.node_names();
+    let relay = relay(ending, &names);
+    let total = relay.run(own, state.parts, &mut ThroughSlurmd::new(ending, inbox, &mut holdings));
+
+    let mut slurmdbd_is_up = true;
+    match total.map(|total| ending.pending(&total)) {
+        // Another node collects. It sends the record back if the report is to be written here.
+        None => {
+            holdings.discard_figures();
+            let deadline = Instant::now() + relay.patience * relay.tree.levels(0).count() as u32;
+            if let Some(inbox) = report_inbox {
+                reporting::await_report(ending, &mut holdings.stdout, inbox, deadline);
+            }
+        }
+        Some(pending) if config.gpu_jobs_only && pending.record.gpuacct.status == Status::NoGpu => {
+            holdings.discard_figures();
+        }
+        Some(pending) if config.trial => {
+            holdings.discard_figures();
+            reporting::log_trial(ending, pending.record);
+        }
+        Some(pending) => {
+            drop(report_inbox);
+            slurmdbd_is_up = report_and_store(ending, &pending, &mut holdings);
+        }
+    }
+    drop(holdings);
+
+    if ending.site.may_write() && slurmdbd_is_up {
+        Courier { config, route: &Helper::this_program() }.flush_some(|error| {
+            log::warn(format_args!("an earlier record is not delivered: {error}"));
+            health::update(config, |health| health.failed_deliveries += 1);
+        });
+        recheck::start(&Helper::this_program());
+    }
+    health::refresh(config);
 }
 
 fn relay<'a>(ending: &Ending, names: &'a [String]) -> Relay<'a> {
@@ -118,22 +167,18 @@ fn relay<'a>(ending: &Ending, names: &'a [String]) -> Relay<'a> {
         position: job.position,
         names,
         tree: Tree { nodes: job.node_count, fan_in: config.fan_in },
-        sender: ending.sender(),
+        sender: ending.sender.clone(),
         patience: config.deadlines.collect.unwrap_or_else(usual),
     }
 }
 
 /// Spools the record, then has the report written while the record is stored. Returns whether it
-/// was stored. `draft` is an earlier, thinner entry of this attempt.
-fn report_and_store(
-    ending: &Ending,
-    pending: &Pending,
-    draft: Option<Entry>,
-    stdout: &mut Stdout,
-    hook: &mut Hook,
-) -> bool {
+/// was stored.
+fn report_and_store(ending: &Ending, pending: &Pending, holdings: &mut Holdings) -> bool {
+    let Holdings { hook, stdout, draft, standby, .. } = holdings;
     let (job, config) = (&ending.job, &ending.site.config);
     let spooled = log::or_log(job.id(), "spool the record", Spool::of_node(config).put(pending));
+    standby.dismiss();
     if !ending.site.may_write() {
         return false;
     }
@@ -151,7 +196,11 @@ fn report_and_store(
         storing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
     let Err(error) = stored else {
-        spooled.or(draft).into_iter().for_each(Entry::remove);
+        match (spooled, draft.take()) {
+            (Some(entry), _) => keep_for_recheck(entry, pending),
+            (None, Some(thinner)) => thinner.remove(),
+            (None, None) => {}
+        }
         return true;
     };
     if spooled.is_some() {

@@ -7,7 +7,7 @@ use gpuacct_os::log;
 use gpuacct_protocol::inbox::Inbox;
 use gpuacct_protocol::message::{Message, ReportOrder, SEND_LIMIT};
 use gpuacct_protocol::paths;
-use gpuacct_record::{Booking, Job, Record, Run};
+use gpuacct_record::{Booking, Grant, Job, Record, Run};
 use gpuacct_report::{Report, TimeZone};
 use gpuacct_slurm::sacct::CLOCK_SLACK_SECS;
 use gpuacct_slurm::scontrol::{self, Description};
@@ -35,6 +35,7 @@ pub fn write_report(ending: &Ending, stdout: &Stdout, record: &Record, ended: Op
         Some(description) => description.batch_host.clone(),
         None => None,
     };
+    let gpus = description.as_ref().and_then(|description| description.gpus);
     let mut facts: Job =
         description.map_or_else(|| job.env.to_job(), |description| description.job);
     let row = ended.as_ref().map(|ended| &ended.row);
@@ -46,7 +47,8 @@ pub fn write_report(ending: &Ending, stdout: &Stdout, record: &Record, ended: Op
         cpus: job.env.cpus(job.node_count),
         ..Booking::default()
     };
-    let record = ended.map_or_else(|| record.clone(), |ended| ended.record);
+    let record =
+        ended.map_or_else(|| settled_without_row(record, &facts, gpus), |ended| ended.record);
     let order = ReportOrder { job: facts, record, booking };
     let written = match batch_host {
         Some(host) if host != job.env.node && job.node_names().contains(&host) => {
@@ -56,6 +58,17 @@ pub fn write_report(ending: &Ending, stdout: &Stdout, record: &Record, ended: Op
         host => report::write(&site.config, job, order, host.map(|_| stdout)),
     };
     log::or_log(job.id(), "write the report", written);
+}
+
+/// When slurmdbd is slow, the report takes the job's size and start from slurmctld.
+fn settled_without_row(record: &Record, job: &Job, gpus: Option<u64>) -> Record {
+    let mut record = record.clone();
+    if let Some((start, end)) = job.start.zip(job.end) {
+        let secs = end.saturating_sub(start).max(0) as u64;
+        let gpu_secs = gpus.map(|gpus| gpus.saturating_mul(secs));
+        record.settle(&Grant { gpus, gpu_secs, secs, ..Grant::default() });
+    }
+    record
 }
 
 /// Logs what a job on trial would have been told. A line of the log has room only for the record's

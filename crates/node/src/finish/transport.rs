@@ -4,38 +4,96 @@ use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gpuacct_delivery::spool::{Entry, Spool};
-use gpuacct_merge::Transport;
+use gpuacct_delivery::spool::Spool;
+use gpuacct_merge::{Sent, Transport};
 use gpuacct_os::log;
 use gpuacct_protocol::inbox::Inbox;
 use gpuacct_protocol::message::{Message, Part};
 use gpuacct_protocol::{Error, paths};
-use gpuacct_record::Tally;
+use gpuacct_record::{NodeSet, Tally};
 
 use super::ending::Ending;
-use crate::report::Stdout;
+use super::holdings::Holdings;
 use crate::tasks::Helper;
 
+/// A socket that isn't there is refused within this time, and a dead node never is.
+const QUICK_REFUSAL: Duration = Duration::from_secs(1);
+
 pub struct ThroughSlurmd<'a> {
-    pub ending: &'a Ending,
-    pub inbox: Inbox,
-    pub stdout: &'a mut Stdout,
-    /// The attempt's entry in the spool, if it has one so far.
-    pub draft: &'a mut Option<Entry>,
+    ending: &'a Ending,
+    inbox: Inbox,
+    holdings: &'a mut Holdings,
+    takes_receipts: bool,
+    received: Vec<NodeSet>,
+}
+
+impl<'a> ThroughSlurmd<'a> {
+    pub fn new(ending: &'a Ending, inbox: Inbox, holdings: &'a mut Holdings) -> Self {
+        Self { ending, takes_receipts: inbox.is_listening(), inbox, holdings, received: Vec::new() }
+    }
+
+    fn offer_or_hand(&self, node: &str, part: Part, limit: Duration) -> Result<Sent, Error> {
+        let (job, started) = (&self.ending.job, Instant::now());
+        let send = |socket, message| {
+            Helper::this_program().send(&job.slurm, node, socket, &message, limit)
+        };
+        if self.takes_receipts {
+            let offer = Message::Offer { part: part.clone().into(), from: job.env.node.clone() };
+            match send(paths::offer_socket(job.id()), offer) {
+                // The node may run the first release, which takes no offers.
+                Err(_) if started.elapsed() < QUICK_REFUSAL => {}
+                sent => return sent.map(|()| Sent::Offered),
+            }
+        }
+        send(paths::socket(job.id()), Message::Part(part.into())).map(|()| Sent::Handed)
+    }
+
+    /// Gives the standby each part before its sender gets a receipt.
+    fn parts(&mut self, messages: Vec<(Message, UnixStream)>) -> Vec<Part> {
+        let mut parts = Vec::new();
+        for (message, _) in messages {
+            let (part, from) = match message {
+                Message::Part(part) => (part, None),
+                Message::Offer { part, from } => (part, Some(from)),
+                Message::Receipt(nodes) => {
+                    self.received.push(nodes);
+                    continue;
+                }
+                _ => continue,
+            };
+            self.holdings.standby.add(&part);
+            if let Some(from) = from.filter(|_| part.sender.is_same_attempt(&self.ending.sender)) {
+                self.holdings.receipts.send(&self.ending.job, from, part.tally.members().clone());
+            }
+            parts.push(*part);
+        }
+        parts
+    }
 }
 
 impl Transport for ThroughSlurmd<'_> {
-    fn send(&mut self, node: &str, part: Part, limit: Duration) -> Result<(), Error> {
-        let (job, message) = (&self.ending.job, Message::Part(part.into()));
-        Helper::this_program().send(&job.slurm, node, paths::socket(job.id()), &message, limit)
+    fn send(&mut self, node: &str, part: Part, limit: Duration) -> Result<Sent, Error> {
+        let sent = self.offer_or_hand(node, part, limit)?;
+        // The epilog need not wait for the receipt, unless the report is still to be written here.
+        if !self.ending.is_batch_host {
+            self.holdings.hook.release();
+        }
+        Ok(sent)
     }
 
     fn receive(&mut self) -> Vec<Part> {
-        parts(self.inbox.take())
+        let messages = self.inbox.take();
+        self.parts(messages)
+    }
+
+    fn has_receipt(&self, nodes: &NodeSet) -> bool {
+        self.received.contains(nodes)
     }
 
     fn close(&mut self) -> Vec<Part> {
-        parts(self.inbox.close())
+        self.takes_receipts = false;
+        let messages = self.inbox.close();
+        self.parts(messages)
     }
 
     fn can_receive(&self) -> bool {
@@ -55,11 +113,11 @@ impl Transport for ThroughSlurmd<'_> {
     }
 
     fn keep_safe(&mut self, held: &Tally) {
-        self.stdout.let_go();
+        self.holdings.stdout.let_go();
         let config = &self.ending.site.config;
         if !config.trial {
             match Spool::of_node(config).put(&self.ending.pending(held)) {
-                Ok(entry) => *self.draft = Some(entry),
+                Ok(entry) => self.holdings.draft = Some(entry),
                 Err(error) => {
                     let id = self.ending.job.id();
                     log::once("draft", format_args!("job {id}: can't spool its figures: {error}"));
@@ -71,9 +129,4 @@ impl Transport for ThroughSlurmd<'_> {
     fn log(&mut self, message: String) {
         log::job(self.ending.job.id(), message);
     }
-}
-
-fn parts(messages: Vec<(Message, UnixStream)>) -> Vec<Part> {
-    let part = |(message, _)| if let Message::Part(part) = message { Some(*part) } else { None };
-    messages.into_iter().filter_map(part).collect()
 }

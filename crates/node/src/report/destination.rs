@@ -1,12 +1,13 @@
 //! Decides where the report goes. Root touches no file of the user's: a child does, as the user.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::process::Stdio;
 use std::time::Duration;
 
 use gpuacct_config::Config;
 use gpuacct_os::as_user::Target;
+use gpuacct_os::files;
 use gpuacct_protocol::Error;
 use gpuacct_protocol::message::ReportOrder;
 use gpuacct_record::Job;
@@ -39,8 +40,12 @@ impl Stdout {
 
     /// A descriptor pins its mount, which a site's epilog may want to remove. Call this before
     /// any wait that could outlast gpuacct's own epilog.
+    ///
+    /// A file on one of the job's private mounts has no path from here, so its descriptor is kept.
     pub fn let_go(&mut self) {
-        if let Self::Descriptor(descriptor) = self {
+        if let Self::Descriptor(descriptor) = self
+            && files::is_on_our_mounts(descriptor.as_fd())
+        {
             *self = Self::new(None, Self::path_of(descriptor));
         }
     }

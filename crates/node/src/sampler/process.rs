@@ -3,14 +3,14 @@
 //! It writes its whole state as a line of JSON every so often. When its standard input closes, it
 //! takes a last reading, writes once more and closes the driver.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use gpuacct_gpu::nvml::Library;
-use gpuacct_gpu::{Allocation, Clock, Driver, Meter, Now, Start, Surroundings, select};
+use gpuacct_gpu::{Allocation, Clock, Driver, Meter, Now, Selection, Start, Surroundings, select};
 use gpuacct_host::claims::Claim;
 use gpuacct_os::child::poll_until;
 use gpuacct_os::log;
@@ -79,11 +79,7 @@ impl Listener for ThisNode {
 pub fn run(order: Order) -> Result<(), Error> {
     let (job, expects_gpus) = (order.env.job, order.allocation.count().is_some());
     let series_file = order.series_file.clone();
-    let outcome = Library::open().and_then(|library| {
-        let outcome = measure(order, &mut library.driver());
-        library.close();
-        outcome
-    });
+    let outcome = open_and_measure(order);
     // A live watcher waits for this process, so it must not touch a folder that could hang.
     let _ = series_file.filter(|_| watcher_is_gone()).map(std::fs::remove_file);
     let Err(error) = outcome else { return Ok(()) };
@@ -98,8 +94,33 @@ pub fn run(order: Order) -> Result<(), Error> {
     Ok(())
 }
 
-fn measure(order: Order, driver: &mut dyn Driver) -> Result<(), gpuacct_gpu::Error> {
-    let inventory = driver.devices()?;
+/// All GPUs are listed to find the job's. After that only those are held, if the driver allows.
+fn open_and_measure(order: Order) -> Result<(), gpuacct_gpu::Error> {
+    let library = Library::open()?;
+    let inventory = library.driver().devices();
+    let inventory = match inventory {
+        Ok(inventory) => inventory,
+        Err(error) => {
+            library.close();
+            return Err(error);
+        }
+    };
+    let selection = select(&order.allocation, &inventory);
+    let mut own: BTreeSet<_> = selection.devices.iter().map(|device| device.index).collect();
+    let measured_before = order.resume.iter().flat_map(Meter::latest);
+    own.extend(measured_before.map(|(device, _)| device.index));
+    let library = library.let_go_of_others(&own)?;
+    let outcome = measure(order, selection, &mut library.driver_of(Some(own)));
+    library.close();
+    outcome
+}
+
+fn measure(
+    order: Order,
+    selection: Selection,
+    driver: &mut dyn Driver,
+) -> Result<(), gpuacct_gpu::Error> {
+    driver.devices()?;
     let mut node = ThisNode { env: order.env, clock: order.clock, claims: BTreeMap::new() };
     let mut meter = match order.resume {
         Some(mut meter) => {
@@ -108,7 +129,6 @@ fn measure(order: Order, driver: &mut dyn Driver) -> Result<(), gpuacct_gpu::Err
             meter
         }
         None => {
-            let selection = select(&order.allocation, &inventory);
             node.claim(selection.devices.iter().map(|device| device.uuid.as_str()));
             Meter::start(selection, &order.start, driver, &mut node)
         }

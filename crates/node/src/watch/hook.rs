@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use gpuacct_protocol::message::Progress;
 
 /// The hook goes on when this is released or dropped.
+#[derive(Default)]
 pub struct Hook(Option<File>);
 
 impl Hook {

@@ -13,9 +13,9 @@ use gpuacct_gpu::Now;
 use gpuacct_os::child::poll_until;
 use gpuacct_os::errand::{Bell, Errand};
 use gpuacct_os::{log, sys};
+use gpuacct_protocol::Error;
 use gpuacct_protocol::inbox::Inbox;
-use gpuacct_protocol::message::{Message, Progress};
-use gpuacct_protocol::{Error, paths};
+use gpuacct_protocol::message::{Message, Part, Progress};
 use gpuacct_record::Tally;
 use gpuacct_slurm::cgroup;
 use nix::poll::{PollFd, PollFlags};
@@ -26,6 +26,7 @@ use super::host::HostWatch;
 use super::observer::{Observer, Scene};
 use super::observers;
 use crate::job::{Gpus, LocalJob};
+use crate::receipts::Receipts;
 use crate::report::Stdout;
 use crate::sampler::SamplerLink;
 use crate::site::Site;
@@ -52,6 +53,7 @@ pub struct Watcher {
     pub sampler: SamplerLink,
     pub host: HostWatch,
     pub bell: Bell,
+    pub receipts: Receipts,
     pub placeholder: Option<Errand<Option<Entry>>>,
     pub stdout: Option<OwnedFd>,
     /// The plugin's connection, until the descriptor of stdout has come through it.
@@ -65,7 +67,7 @@ impl Watcher {
         let (hook, bell) = (Hook::that_launched_us()?, Bell::new()?);
         cgroup::leave_job();
         let site = Site::load();
-        let inbox = Inbox::open(job.id(), paths::socket(job.id()));
+        let inbox = Inbox::of_watcher(job.id());
         if !inbox.is_listening() && !finishing {
             return Ok(None);
         }
@@ -74,6 +76,7 @@ impl Watcher {
             sampler: SamplerLink::start(&state, &site.config, finishing),
             host: HostWatch::new(),
             observers: observers::all(),
+            receipts: Receipts::default(),
             placeholder: None,
             stdout: None,
             stdout_sender: None,
@@ -107,7 +110,7 @@ impl Watcher {
             if self.read_messages() {
                 return self.state.clock.now();
             }
-            if let Some(ended) = self.observers.iter().find_map(|observer| observer.saw_end()) {
+            if let Some(ended) = self.saw_end() {
                 return ended;
             }
             self.host.start_if_due(&self.state, &self.bell);
@@ -119,6 +122,11 @@ impl Watcher {
         let Self { site, state, sampler, host, bell, observers, .. } = self;
         let mut scene = Scene { config: &site.config, state, sampler, host, bell };
         observers.iter_mut().for_each(|observer| call(observer.as_mut(), &mut scene));
+    }
+
+    /// Says when the job ended, if its epilog never came.
+    pub fn saw_end(&self) -> Option<Now> {
+        self.observers.iter().find_map(|observer| observer.saw_end())
     }
 
     fn job_may_start(&self) -> bool {
@@ -158,16 +166,25 @@ impl Watcher {
                 Message::Finish => (self.hook, finish) = (Hook::connected(connection), true),
                 Message::StepEnded => self.host.on_step_end(connection),
                 Message::Stdout => self.stdout_sender = Some(connection),
-                Message::Part(part) => {
-                    self.state.parts.push(*part);
-                    self.state.save();
-                }
+                Message::Part(part) => self.keep(*part, None),
+                Message::Offer { part, from } => self.keep(*part, Some(from)),
                 Message::ExpectReport => self.state.is_batch_host = true,
-                Message::Report(_) => {}
+                Message::Report(_) | Message::Receipt(_) => {}
             }
         }
         self.receive_stdout();
         finish
+    }
+
+    /// Another attempt's part gets no receipt, so that its sender stores a record of its own.
+    fn keep(&mut self, part: Part, from: Option<String>) {
+        let is_ours = part.sender.is_same_attempt(&self.state.sender(None));
+        let nodes = part.tally.members().clone();
+        self.state.parts.push(part);
+        self.state.save();
+        if let Some(from) = from.filter(|_| is_ours) {
+            self.receipts.send(&self.state.job, from, nodes);
+        }
     }
 
     /// The sender is the user by now, so nothing but one descriptor is taken from it.

@@ -43,8 +43,10 @@ impl Case<'_> {
         }
     }
 
+    /// The shape of a suspended job is of no use, since the suspension looks like idle time.
     fn shape(&self) -> Option<&Shape> {
-        self.run.record.gpuacct.shape.as_ref()
+        let details = &self.run.record.gpuacct;
+        details.shape.as_ref().filter(|_| details.suspendedsecs.is_none())
     }
 
     /// Finds the GPU for which `figure` is largest.

@@ -31,9 +31,11 @@ pub fn findings(run: &Run, advice: &Advice) -> Vec<Finding> {
     let Some(secs) = secs.filter(|_| is_ground_for_advice(details, advice)) else {
         return Vec::new();
     };
-    if Verdict::of(run, advice) == Verdict::HardwareFault {
+    // No one size of a resized job is the one to advise on.
+    if Verdict::of(run, advice) == Verdict::HardwareFault || details.resized {
         return Vec::new();
     }
+    let secs = secs.saturating_sub(details.suspendedsecs.unwrap_or_default()).max(1);
     let (gpus, nodes) = (details.gpus.unwrap_or_default(), details.nodes.max(1));
     // A damaged record could overflow the rules' products.
     if secs.max(gpus).max(nodes) > 1 << 26 {

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use super::table::MAX_COLUMNS;
 use crate::faults::{describe_fault, fault_label};
 use crate::format::{self, count};
+use crate::gpu_time::is_whole_if_samples_count;
 
 /// Gives the notes, with at most `limit` reasons and as many faults.
 pub fn notes(run: &Run, zone: &TimeZone, limit: usize) -> Vec<String> {
@@ -27,6 +28,7 @@ pub fn notes(run: &Run, zone: &TimeZone, limit: usize) -> Vec<String> {
         format!("A later gpuacct wrote this record, in format {}. Upgrade, since this one may misread it.", details.v)
     });
     let lines = (later.into_iter().chain(origin.map(str::to_owned)).chain(unattributed))
+        .chain(changes(details))
         .chain(nvlink(details))
         .chain(at_most(limit, reasons, 0, "reason"))
         .chain(at_most(
@@ -36,6 +38,18 @@ pub fn notes(run: &Run, zone: &TimeZone, limit: usize) -> Vec<String> {
             "fault",
         ));
     lines.map(|line| format::ascii(&line, MAX_COLUMNS)).collect()
+}
+
+/// Says how Slurm changed the job while it ran.
+fn changes(details: &Details) -> impl Iterator<Item = String> {
+    let suspended = details.suspendedsecs.map(|secs| {
+        format!(
+            "Slurm suspended the job for {}. That time counts as neither allocated nor wasted.",
+            format::duration(secs)
+        )
+    });
+    let resized = "The job gave back some of its nodes. Each GPU counts only while the job had it.";
+    suspended.into_iter().chain(details.resized.then(|| resized.to_owned()))
 }
 
 fn nvlink(details: &Details) -> Option<String> {
@@ -74,12 +88,16 @@ pub fn summary(run: &Run) -> Option<String> {
         Status::Unused => format!("The job had {gpus}, and no use was seen."),
         Status::Used => {
             let used = match details.used_gpus.filter(|&used| Some(used) != details.gpus) {
+                Some(used) if !is_whole_if_samples_count(details) => {
+                    format!("The job used at least {used} of its {gpus}")
+                }
                 Some(used) => format!("The job used {used} of its {gpus}"),
                 None => format!("The job used its {gpus}"),
             };
+            let allocated = format::or_unknown(details.allocsecs.map(|secs| secs.to_string()));
             let (secs, which) = match details.measuredsecs {
-                Some(secs) => (Some(secs), "measured"),
-                None => (details.allocsecs, "allocated"),
+                Some(secs) => (Some(secs), format!("measured, of {allocated} allocated")),
+                None => (details.allocsecs, "allocated".to_owned()),
             };
             let share = record.gpusecs.zip(secs).and_then(|(busy, secs)| {
                 let pct = percent(busy, secs)?.min(100);

@@ -226,5 +226,8 @@ pub fn tres(list: &str) -> Booking {
     }
     // A node's shards count as one GPU, as they do in the record.
     let shared_gpus = shards * booking.nodes.unwrap_or(1);
+    if shards > 0 && all_gpus.unwrap_or(typed_gpus) == 0 {
+        booking.gpu_type = Some(Booking::SHARDS.to_owned());
+    }
     Booking { gpus: Some(all_gpus.unwrap_or(typed_gpus).max(shared_gpus)), ..booking }
 }

@@ -1,8 +1,12 @@
 //! Lists jobs by running sacct.
 
-use std::io::{BufRead, BufReader, Read};
-use std::process::{Command, Stdio};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::os::fd::AsFd;
+use std::process::{ChildStdout, Command, Stdio};
 use std::thread;
+use std::time::{Duration, Instant};
+
+use gpuacct_os::child;
 
 use super::columns::Columns;
 use super::listed::{BUFFER_BYTES, Sink, lossy};
@@ -14,7 +18,17 @@ pub const FIELDS: &str = "JobID,JobIDRaw,Cluster,User,Account,Partition,State,Su
     Start,End,ElapsedRaw,Timelimit,NNodes,NodeList,AllocCPUS,AllocTRES,JobName,AdminComment";
 
 /// Runs `sacct` as the caller, who sees what Slurm lets them see.
-pub fn list(mut sacct: Command, query: &Query, each: Sink) -> Result<(), Error> {
+pub fn list(sacct: Command, query: &Query, each: Sink) -> Result<(), Error> {
+    list_within(sacct, query, None, each)
+}
+
+/// Works like [`list`], but gives up once sacct has printed nothing for as long as `patience`.
+pub fn list_within(
+    mut sacct: Command,
+    query: &Query,
+    patience: Option<Duration>,
+    each: Sink,
+) -> Result<(), Error> {
     let delimiter = sacct::unguessable_delimiter();
     sacct.args(["--duplicates", "--allocations", "--noheader", "--noconvert", "--parsable"]);
     sacct.args(["--delimiter", &delimiter, "--format", FIELDS]).args(query.arguments());
@@ -29,7 +43,13 @@ pub fn list(mut sacct: Command, query: &Query, each: Sink) -> Result<(), Error> 
         let _ = errors.read_to_end(&mut bytes);
         String::from_utf8_lossy(&bytes).into_owned()
     });
-    let read = read_rows(BufReader::with_capacity(BUFFER_BYTES, output), &delimiter, each);
+    let output = BufReader::with_capacity(BUFFER_BYTES, Impatient { output, patience });
+    let read = read_rows(output, &delimiter, each).map_err(|error| match (error, patience) {
+        (Error::Io(error), Some(limit)) if error.kind() == ErrorKind::TimedOut => {
+            Error::TimedOut { program: "sacct".to_owned(), limit }
+        }
+        (error, _) => error,
+    });
     if read.is_err() {
         let _ = child.kill();
     }
@@ -44,6 +64,20 @@ pub fn list(mut sacct: Command, query: &Query, each: Sink) -> Result<(), Error> 
             program: "sacct".to_owned(),
             message: message.map_or(status.to_string(), str::to_owned),
         }),
+    }
+}
+
+struct Impatient {
+    output: ChildStdout,
+    patience: Option<Duration>,
+}
+
+impl Read for Impatient {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if let Some(patience) = self.patience {
+            child::wait_for_input(self.output.as_fd(), Instant::now() + patience)?;
+        }
+        self.output.read(into)
     }
 }
 

@@ -10,6 +10,6 @@ mod query;
 mod time;
 
 pub use dump::read_dump;
-pub use from_sacct::{FIELDS, list};
+pub use from_sacct::{FIELDS, list, list_within};
 pub use listed::{Listed, Sink};
 pub use query::Query;

@@ -77,6 +77,7 @@ impl Server {
         if board.lost {
             return Err(GPU_IS_LOST);
         }
+        peer.holds.insert(unit.gpu);
         match function {
             "nvmlDeviceRegisterEvents" => _ = peer.listens_to.insert(unit.gpu),
             "nvmlDeviceSetAccountingMode" => {

@@ -1,5 +1,7 @@
 //! What clients say to the server: a line of JSON each way.
 
+use std::collections::BTreeSet;
+
 use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +49,8 @@ pub struct Spent {
 pub struct Status {
     /// Processes that have NVML open.
     pub monitors: usize,
+    /// The GPUs that those hold, which can't be reset.
+    pub held_gpus: BTreeSet<usize>,
     /// Processes on a GPU.
     pub contexts: usize,
     pub accounting_on: Vec<bool>,

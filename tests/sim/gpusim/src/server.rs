@@ -30,6 +30,8 @@ pub(crate) struct Peer {
     pub pid: u32,
     pub uid: u32,
     pub is_monitor: bool,
+    /// NVML opens a GPU when it is first asked about, and keeps it open until it shuts down.
+    pub holds: BTreeSet<usize>,
     pub listens_to: BTreeSet<usize>,
     pub xids: VecDeque<(usize, u64)>,
     attached: Option<usize>,
@@ -140,6 +142,7 @@ impl Server {
             Control::Status => {
                 return Reply::Status(Status {
                     monitors: self.peers.values().filter(|peer| peer.is_monitor).count(),
+                    held_gpus: self.peers.values().flat_map(|peer| &peer.holds).copied().collect(),
                     contexts: self.boards.iter().map(|board| board.gpu.live.len()).sum(),
                     accounting_on: self
                         .boards

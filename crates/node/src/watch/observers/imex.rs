@@ -91,16 +91,7 @@ impl Imex {
             (FaultKind::ImexFailed, state.imex_failed_at),
         ];
         usage.faults.extend(found.into_iter().filter_map(|(kind, time)| {
-            Some(Fault {
-                blame: Blame::Unclear,
-                kind,
-                time: time?,
-                node: state.job.env.node.clone(),
-                gpu: None,
-                xid: None,
-                count: 1,
-                shared: false,
-            })
+            Some(Fault::of_node(Blame::Unclear, kind, time?, state.job.env.node.clone()))
         }));
     }
 }

@@ -12,12 +12,13 @@ use super::observer::Observer;
 
 pub fn all() -> Vec<Box<dyn Observer>> {
     vec![
+        // This one may replace the last reading, so it comes before those that add to it.
+        Box::<orphan::OrphanCheck>::default(),
         Box::<inquiry::Inquiry>::default(),
         Box::<window::Window>::default(),
         Box::<imex::Imex>::default(),
         Box::<script::Script>::default(),
         Box::<place::Locator>::default(),
-        Box::<orphan::OrphanCheck>::default(),
         Box::<exporter::Exporter>::default(),
     ]
 }

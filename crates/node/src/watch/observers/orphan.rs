@@ -3,11 +3,12 @@
 //! If gpuacct is unhooked while a job runs, no epilog comes, and the watcher would hold the GPUs
 //! for good. So a node that has had no step for a long time asks slurmctld, ever more rarely.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpuacct_gpu::Now;
 use gpuacct_os::errand::Errand;
 use gpuacct_os::log;
+use gpuacct_record::{NodeUsage, Reason};
 use gpuacct_slurm::scontrol;
 
 use crate::job::LocalJob;
@@ -21,18 +22,28 @@ pub struct OrphanCheck {
     checks: u32,
     has_ended: Option<Errand<bool>>,
     ended: Option<Now>,
+    /// How many checkpoints had come when a step was last seen.
+    checkpoints_with_step: Option<u64>,
+    /// The GPUs' usage at the first checkpoint after that. Later ones may hold other jobs' work.
+    after_last_step: Option<NodeUsage>,
 }
 
 impl Observer for OrphanCheck {
-    fn attend(&mut self, Scene { config, state, host, bell, .. }: &mut Scene) {
+    fn attend(&mut self, Scene { config, state, sampler, host, bell }: &mut Scene) {
         if Errand::take_result(&mut self.has_ended) == Some(true) {
             log::job(state.job.id(), "the job has ended, and no epilog ran");
             self.ended = Some(host.last_step_seen().unwrap_or(state.clock.now()));
             return;
         }
         if host.has_step() {
-            self.checks = 0;
+            (self.checks, self.after_last_step) = (0, None);
+            self.checkpoints_with_step = Some(sampler.checkpoints());
             return;
+        }
+        // The next checkpoint may have been on its way while the step still ran.
+        if self.checkpoints_with_step.take_if(|count| sampler.checkpoints() > *count + 1).is_some()
+        {
+            self.after_last_step = Some(sampler.so_far(sampler.meter().as_ref(), state));
         }
         let Some(since) = host.last_step_seen().or(state.began) else { return };
         let patience = config.deadlines.orphan.saturating_mul(1 << self.checks.min(30));
@@ -46,6 +57,21 @@ impl Observer for OrphanCheck {
 
     fn saw_end(&self) -> Option<Now> {
         self.ended
+    }
+
+    fn on_end(&mut self, Scene { state, host, .. }: &mut Scene, _: Instant) {
+        if self.ended.is_none() && state.missed_epilog() {
+            self.ended = Some(host.last_step_seen().unwrap_or(state.clock.now()));
+        }
+    }
+
+    fn before_release(&mut self, _: &mut Scene, usage: &mut NodeUsage, _: Instant) {
+        if self.ended.is_some() {
+            if let Some(earlier) = self.after_last_step.take() {
+                *usage = earlier;
+            }
+            usage.node.reasons.insert(Reason::NoEpilog);
+        }
     }
 }
 

@@ -1,0 +1,85 @@
+//! The switches that hold gpuacct back. If one can't be read, gpuacct does the harmless thing.
+
+use toml::de::DeValue;
+
+use crate::Config;
+use crate::keys::Value;
+
+/// A key must be at least this similar to a switch's name to count as an attempt at that switch.
+const LEAST_LIKENESS: f64 = 0.7;
+
+struct Switch {
+    name: &'static str,
+    /// The value that holds nothing back, if the switch is a flag.
+    lets_go: Option<bool>,
+    hold: fn(&mut Config),
+    effect: &'static str,
+}
+
+const OFF: &str = "gpuacct is switched off";
+const SWITCHES: [Switch; 6] = [
+    Switch {
+        name: "enabled",
+        lets_go: Some(true),
+        hold: |config| config.enabled = false,
+        effect: OFF,
+    },
+    Switch {
+        name: "partitions",
+        lets_go: None,
+        hold: |config| config.enabled = false,
+        effect: OFF,
+    },
+    Switch {
+        name: "trial",
+        lets_go: Some(false),
+        hold: |config| config.trial = true,
+        effect: "gpuacct is on trial",
+    },
+    Switch {
+        name: "gpu_jobs_only",
+        lets_go: Some(false),
+        hold: |config| config.gpu_jobs_only = true,
+        effect: "jobs without GPUs are left alone",
+    },
+    Switch {
+        name: "change_accounting_mode",
+        lets_go: Some(true),
+        hold: |config| config.change_accounting_mode = false,
+        effect: "no GPU setting is changed",
+    },
+    Switch {
+        name: "names",
+        lets_go: Some(true),
+        hold: |config| config.record_names = false,
+        effect: "names are kept out of records",
+    },
+];
+
+/// Holds gpuacct back if a key that was ignored may have been meant to, and says how.
+///
+/// The switch may have a bad value, be misspelt, or stand under another section. Under a pattern's
+/// heading it has become one of that pattern's fields.
+pub fn hold_back(config: &mut Config, key: &str, value: &Value) -> Option<&'static str> {
+    if let DeValue::Table(fields) = value.get_ref() {
+        let fields = fields.iter().filter(|(name, _)| name.get_ref() != "name");
+        let effects: Vec<_> =
+            fields.filter_map(|(name, value)| hold_back(config, name.get_ref(), value)).collect();
+        return effects.first().copied();
+    }
+    let name = key.rsplit('.').next()?.to_lowercase();
+    let is_meant = |switch: &&Switch| {
+        strsim::normalized_damerau_levenshtein(&name, switch.name) >= LEAST_LIKENESS
+    };
+    let switch = SWITCHES.iter().find(is_meant)?;
+    let is_harmless = match value.get_ref() {
+        DeValue::Boolean(flag) => switch.lets_go == Some(*flag),
+        DeValue::Array(list) => list.is_empty() && switch.lets_go.is_none(),
+        _ => false,
+    };
+    if is_harmless {
+        return None;
+    }
+    (switch.hold)(config);
+    Some(switch.effect)
+}
