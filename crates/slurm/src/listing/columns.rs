@@ -1,11 +1,12 @@
 //! From the fields of one row, in any order and selection, to a job.
 
-use gpuacct_record::{ArrayTask, Booking, Job, JobId, parse_duration};
+use gpuacct_record::{ArrayTask, Booking, Job};
 use jiff::tz::TimeZone;
 
-use super::listed::Listed;
-use super::problem::Problem;
+use super::listed::{Kind, Listed};
+use super::problem::Flaw;
 use super::time;
+use super::values::{count, elapsed, leading_id, time_limit, tres};
 
 /// Each is known by its name in sacct, in lower case.
 #[derive(Clone, Copy, PartialEq, strum::EnumString)]
@@ -17,6 +18,7 @@ pub enum Column {
     RawId,
     Cluster,
     User,
+    Uid,
     Account,
     Partition,
     State,
@@ -27,6 +29,7 @@ pub enum Column {
     Elapsed,
     ElapsedRaw,
     TimeLimit,
+    TimeLimitRaw,
     #[strum(serialize = "nnodes", serialize = "allocnodes")]
     Nodes,
     NodeList,
@@ -57,8 +60,9 @@ impl Column {
         match plain.collect::<String>().to_lowercase().as_str() {
             "comment" | "systemcomment" | "submitline" | "workdir" | "constraints" | "extra"
             | "container" | "stdin" | "stdout" | "stderr" | "wckey" | "licenses" => Text,
-            "uid" | "gid" | "associd" | "dbindex" | "priority" | "qosraw" | "cputimeraw"
-            | "wckeyid" => Number,
+            "gid" | "associd" | "dbindex" | "priority" | "qosraw" | "cputimeraw" | "wckeyid" => {
+                Number
+            }
             "suspended" | "cputime" | "systemcpu" | "totalcpu" | "usercpu" => Clock,
             name => name.parse().unwrap_or(Other),
         }
@@ -93,6 +97,10 @@ impl Columns {
         self.kinds.len()
     }
 
+    pub fn zone(&self) -> &TimeZone {
+        &self.zone
+    }
+
     pub fn place(&self, column: Column) -> Option<usize> {
         self.places[column as usize]
     }
@@ -113,23 +121,25 @@ impl Columns {
             ElapsedRaw | Nodes | Cpus => count(text).is_some(),
             State => text.starts_with(|c: char| c.is_ascii_alphabetic()),
             Tres => text.is_empty() || text.contains('='),
-            Number => text.bytes().all(|byte| byte.is_ascii_digit()),
+            Uid | Number => text.bytes().all(|byte| byte.is_ascii_digit()),
             Clock => text.is_empty() || elapsed(text).is_some(),
             ExitCode => text.is_empty() || text.contains(':'),
             _ => true,
         }
     }
 
-    /// Gives `None` for a step, and for a resized job's earlier rows, since its last row has the
-    /// whole record.
-    pub fn row(&self, fields: &[impl AsRef<str>]) -> Result<Option<Listed>, Problem> {
+    pub fn row(&self, fields: &[impl AsRef<str>]) -> Result<Listed, Flaw> {
         let whole = |column| Some(fields.get(self.place(column)?)?.as_ref());
         let field = |column| whole(column).map(str::trim).filter(|text| !text.is_empty());
         let text = |column| field(column).map(str::to_owned);
-        let bad = |column, form: &'static str| {
+        let quote = |column| {
             let name = self.place(column).map_or("JobID", |place| &self.names[place]);
             let value: String = field(column).unwrap_or_default().chars().take(40).collect();
-            Problem::BadField { column: name.to_owned(), value, form }
+            (name.to_owned(), value)
+        };
+        let bad = |column, form: &'static str| {
+            let (column, value) = quote(column);
+            Flaw::BadField { column, value, form }
         };
         let id_column = if self.place(Id).is_some() { Id } else { RawId };
         let id = field(id_column).unwrap_or_default();
@@ -139,11 +149,18 @@ impl Columns {
         let is_owned = field(User).or(field(AdminComment)).is_some();
         let id = id.strip_suffix(".0").filter(|_| is_owned).unwrap_or(id);
         let is_unowned = !is_owned && whole(User).is_some() && field(Partition).is_none();
-        if id.contains('.') || is_unowned || state.as_deref() == Some("RESIZING") {
-            return Ok(None);
+        let comment = text(AdminComment).unwrap_or_default();
+        if id.contains('.') || is_unowned {
+            let (job, booking) = Default::default();
+            return Ok(Listed { kind: Kind::Step, job, booking, comment });
         }
+        let is_resizing = state.as_deref() == Some("RESIZING");
+        let kind = if is_resizing { Kind::BeforeResize } else { Kind::Job };
         let time = |column| match field(column).map(|text| time::in_row(text, &self.zone)) {
-            Some(None) => Err(bad(column, "a time such as 2026-03-14T09:30:00")),
+            Some(None) => {
+                let (column, value) = quote(column);
+                Err(Flaw::BadTime { column, value })
+            }
             time => Ok(time.flatten().flatten()),
         };
         let number = |column, parse: fn(&str) -> Option<Option<u64>>, form| {
@@ -156,16 +173,17 @@ impl Columns {
             array_task: task.map(|task| ArrayTask { array: first_id, task }),
             cluster: text(Cluster).unwrap_or_default(),
             name: whole(Name).map(str::to_owned),
-            user: text(User).unwrap_or_default(),
+            user: text(User).or_else(|| Some(count(field(Uid)?)?.to_string())).unwrap_or_default(),
             account: text(Account),
             partition: text(Partition),
             submit: time(Submit)?,
             eligible: time(Eligible)?,
             start: time(Start)?,
             end: time(End)?,
-            time_limit: text(TimeLimit),
+            time_limit: text(TimeLimit).or_else(|| field(TimeLimitRaw).map(time_limit)),
         };
-        let by_tres = field(Tres).map(tres).unwrap_or_default();
+        let by_tres = field(Tres).map_or(Some(Booking::default()), tres);
+        let by_tres = by_tres.ok_or_else(|| bad(Tres, "a list such as cpu=8,gres/gpu=2"))?;
         let booking = Booking {
             id: Some(id.to_owned()),
             state,
@@ -179,55 +197,6 @@ impl Columns {
             )?),
             ..by_tres
         };
-        Ok(Some(Listed { job, booking, comment: text(AdminComment).unwrap_or_default() }))
+        Ok(Listed { kind, job, booking, comment })
     }
-}
-
-/// Reads the first number of an id such as `7`, `7_2`, `7_[3-9]`, `7+1` or `7.batch`.
-pub fn leading_id(text: &str) -> Option<JobId> {
-    let (number, rest) = text.split_at(text.find(['_', '+', '.']).unwrap_or(text.len()));
-    number.parse().ok().map(JobId).filter(|_| !rest.contains([' ', '\n', 'E']))
-}
-
-fn elapsed(text: &str) -> Option<Option<u64>> {
-    if text == "INVALID" { Some(None) } else { parse_duration(text).map(Some) }
-}
-
-/// Without `--noconvert`, sacct writes 1024 as 1K, and 1536 as 1.50K.
-fn count(text: &str) -> Option<u64> {
-    let plain = || text.strip_suffix(".0").or(text.strip_suffix(".00"))?.parse().ok();
-    text.parse().ok().or_else(plain).or_else(|| with_unit(text))
-}
-
-fn with_unit(text: &str) -> Option<u64> {
-    let power = "KMGTP".find(text.chars().next_back()?)? as i32 + 1;
-    let number: f64 = text[..text.len() - 1].parse().ok()?;
-    Some((number * 1024_f64.powi(power)).round() as u64)
-}
-
-/// Reads a list such as `cpu=8,gres/gpu=2,gres/gpu:h100=2,mem=64G,node=1`.
-pub fn tres(list: &str) -> Booking {
-    let mut booking = Booking::default();
-    let (mut all_gpus, mut typed_gpus, mut shards) = (None, 0_u64, 0);
-    for (name, amount) in list.split(',').filter_map(|entry| entry.split_once('=')) {
-        match name {
-            "cpu" => booking.cpus = count(amount),
-            "node" => booking.nodes = count(amount),
-            "mem" => booking.mem_bytes = with_unit(amount).filter(|&bytes| bytes > 0),
-            "gres/gpu" => all_gpus = count(amount),
-            "gres/shard" | "gres/mps" => shards = 1,
-            _ => {
-                if let Some(kind) = name.strip_prefix("gres/gpu:") {
-                    typed_gpus = typed_gpus.saturating_add(count(amount).unwrap_or_default());
-                    booking.gpu_type = Some(kind.to_owned());
-                }
-            }
-        }
-    }
-    // A node's shards count as one GPU, as they do in the record.
-    let shared_gpus = shards * booking.nodes.unwrap_or(1);
-    if shards > 0 && all_gpus.unwrap_or(typed_gpus) == 0 {
-        booking.gpu_type = Some(Booking::SHARDS.to_owned());
-    }
-    Booking { gpus: Some(all_gpus.unwrap_or(typed_gpus).max(shared_gpus)), ..booking }
 }

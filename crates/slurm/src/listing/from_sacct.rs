@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use gpuacct_os::child;
 
 use super::columns::Columns;
-use super::listed::{BUFFER_BYTES, Sink, lossy};
+use super::listed::{BUFFER_BYTES, Kind, Sink, lossy};
 use super::query::Query;
 use crate::{Error, sacct};
 
@@ -93,11 +93,10 @@ fn read_rows(mut input: impl BufRead, delimiter: &str, each: Sink) -> Result<(),
         let text = lossy(&bytes);
         let fields: Vec<_> = text.split(delimiter).collect();
         if fields.len() > columns.len() {
-            columns
-                .row(&fields)
-                .map_err(|problem| unexpected(problem.to_string()))?
-                .into_iter()
-                .for_each(&mut *each);
+            let row = columns.row(&fields).map_err(|flaw| unexpected(flaw.to_string()))?;
+            if row.kind == Kind::Job {
+                each(row);
+            }
             bytes.clear();
         }
     }

@@ -4,10 +4,19 @@ use gpuacct_record::{Booking, Job, Run};
 
 pub const BUFFER_BYTES: usize = 256 << 10;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Job,
+    Step,
+    /// A resized job's earlier row. It is not handed on, since the last row has the whole record.
+    BeforeResize,
+}
+
 /// A row whose comment is not read yet. Reading it is most of the work, and several threads can
 /// share that.
 #[derive(Debug)]
 pub struct Listed {
+    pub(super) kind: Kind,
     pub(super) job: Job,
     pub(super) booking: Booking,
     pub(super) comment: String,
@@ -17,6 +26,18 @@ impl Listed {
     pub fn into_run(self) -> Run {
         Run::from_comment(self.job, self.booking, &self.comment)
     }
+
+    pub(super) fn differs_only_in_name(&self, other: &Self) -> bool {
+        let job = Job { name: other.job.name.clone(), ..self.job.clone() };
+        (self.kind, &job, &self.booking, &self.comment)
+            == (other.kind, &other.job, &other.booking, &other.comment)
+    }
+}
+
+pub fn is_like_a_record(comment: &str) -> bool {
+    let is_whole =
+        (comment.starts_with('{') && comment.ends_with('}')) || comment.starts_with("JS1:");
+    is_whole && !comment.contains('\n')
 }
 
 pub type Sink<'a> = &'a mut dyn FnMut(Listed);

@@ -1,13 +1,23 @@
-//! Many jobs at once, from sacct or from its saved output. Only one row is held at a time.
+//! Many jobs at once, from sacct or from its saved output.
 
+mod attempts;
 mod columns;
 mod dump;
+mod forgery;
 mod from_sacct;
+mod header;
 mod layout;
+mod limits;
+mod lines;
 mod listed;
+mod open_rows;
+mod pieces;
 mod problem;
 mod query;
+mod rows;
+mod shape;
 mod time;
+mod values;
 
 pub use dump::read_dump;
 pub use from_sacct::{FIELDS, list, list_within};

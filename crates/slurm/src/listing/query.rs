@@ -74,8 +74,11 @@ impl Query {
     }
 
     pub(super) fn sieve(&self, columns: &Columns, now: &Zoned) -> Result<Sieve, Problem> {
+        // Without the column User, a job's user is its UID.
+        let is_by_uid = columns.place(Column::Uid).is_some()
+            && self.users.iter().all(|user| user.parse::<u32>().is_ok());
         let needs = [
-            (!self.users.is_empty(), Column::User, "-u", "User"),
+            (!self.users.is_empty() && !is_by_uid, Column::User, "-u", "User"),
             (!self.accounts.is_empty(), Column::Account, "-A", "Account"),
             (!self.partitions.is_empty(), Column::Partition, "-r", "Partition"),
             (!self.states.is_empty(), Column::State, "-s", "State"),

@@ -1,5 +1,9 @@
 //! sacct's saved output, in all the shapes that it comes in.
 
+mod forged;
+mod joined;
+mod spellings;
+
 use gpuacct_record::{Run, Source};
 use gpuacct_slurm::listing::{Query, read_dump};
 use proptest::prelude::*;
@@ -17,6 +21,12 @@ fn sift(dump: &[u8], query: &Query) -> Result<Vec<Run>, String> {
 
 fn read(dump: impl AsRef<[u8]>) -> Result<Vec<Run>, String> {
     sift(dump.as_ref(), &Query::default())
+}
+
+#[track_caller]
+fn assert_refused(dump: impl AsRef<[u8]>, cause: &str) {
+    let error = read(dump).unwrap_err();
+    assert!(error.contains(cause), "{error}");
 }
 
 fn clean() -> String {
@@ -127,8 +137,56 @@ fn what_cannot_be_read_stops_with_its_line_and_its_cure() {
         (clean().replace('\n', "\r"), "its lines end in CR alone"),
     ];
     for (dump, cause) in cases {
-        let error = read(dump).unwrap_err();
-        assert!(error.contains(cause), "{error}");
+        assert_refused(dump, cause);
+    }
+}
+
+#[test]
+fn a_delimiter_that_slurms_own_values_hold_is_named() {
+    for delimiter in [",", ":", "=", "-"] {
+        let dump = clean().replace('|', delimiter);
+        assert_refused(dump, &format!("line 2: the delimiter \"{delimiter}\" also stands inside"));
+    }
+    let only_the_record = format!("JobID,JobName,AdminComment\n1,fit,{RECORD}\n");
+    assert_refused(only_the_record, "without --delimiter");
+}
+
+#[test]
+fn a_spreadsheets_quotes_keep_commas_and_newlines_in_a_name() {
+    let runs = read("JobID,JobName,AdminComment\n1,\"a,b\nc,d,e\n\"\"f\",\n2,g,\n").unwrap();
+    let names: Vec<_> = runs.iter().map(|run| run.job.name.as_deref().unwrap()).collect();
+    assert_eq!(names, ["a,b\nc,d,e\n\"f", "g"]);
+}
+
+#[test]
+fn times_of_another_format_name_slurms_variable() {
+    for time in ["Ystday 19:00", "05:00:00", "Mon 19:00", "14 Mar 09:30", "14 Mar 2025"] {
+        let row = |id| format!("{id}|fit|{time}|\n");
+        for rows in [1, 3000] {
+            let rows: String = (0..rows).map(row).collect();
+            assert_refused(
+                format!("JobID|JobName|Start|AdminComment\n{rows}"),
+                "SLURM_TIME_FORMAT",
+            );
+        }
+    }
+}
+
+#[test]
+fn a_file_of_another_kind_is_told_what_is_wanted() {
+    assert_refused(
+        "{\n  \"jobs\": [\n    {\n      \"job_id\": 101,\n",
+        "it is JSON; save the jobs with `sacct -P`",
+    );
+    assert_refused("jobs:\n- job_id: 101\n", "`sacct -P`");
+    assert_refused(b"\x1f\x8b\x08\0\r\xff\n", "it is compressed");
+    assert_refused(b"PK\x03\x04\x14\0", "or is a workbook");
+}
+
+#[test]
+fn a_count_of_gpus_that_is_no_number_is_not_taken_for_none() {
+    for list in ["gres/gpu=two", "gres/gpu:h100=-1K", "gres/gpu=NaNK", "gpu"] {
+        assert_refused(format!("JobID|AllocTRES|AdminComment\n1|{list}|\n"), "AllocTRES is");
     }
 }
 
@@ -163,6 +221,21 @@ fn sacct_s_options_sift_it() {
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_damaged_dump_is_read_or_is_refused_at_a_line(
+        place in any::<prop::sample::Index>(),
+        damage in "[|\n\r\" ,.0-9a-z{}é]{0,6}",
+    ) {
+        let (header, rows) = clean().split_once('\n').map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap();
+        let mut letters: Vec<_> = rows.chars().collect();
+        let place = place.index(letters.len());
+        letters.splice(place..place, damage.chars());
+        match read(format!("{header}\n{}", String::from_iter(letters))) {
+            Ok(runs) => prop_assert!((1..=3).contains(&runs.len())),
+            Err(error) => prop_assert!(!damage.is_empty() && error.starts_with("line "), "{error}"),
+        }
+    }
 
     #[test]
     fn pipes_newlines_and_quotes_in_names_lose_no_row_and_no_record(
