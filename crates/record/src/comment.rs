@@ -1,11 +1,9 @@
 //! AdminComment has one field for all writers. This puts a record there and loses nothing of theirs.
 
-use std::borrow::Cow;
-
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
-use crate::packing::{JS1_PREFIX, pack, unpack};
+use crate::packing::{JS1_PREFIX, is_too_large, pack, unpack};
 use crate::record::one_line;
 use crate::{Error, Js1, MAX_RECORD_BYTES, Record};
 
@@ -85,16 +83,13 @@ fn check_length(comment: &str) -> Result<(), Error> {
     }
 }
 
-pub(crate) fn unwrap(comment: &str) -> Option<Cow<'_, str>> {
-    match comment.strip_prefix(JS1_PREFIX) {
-        Some(packed) => unpack(packed).map(Cow::Owned),
-        None => Some(Cow::Borrowed(comment)),
-    }
-}
-
 /// Returns the JSON object in a comment, and whether it was packed as jobstats' JS1.
 fn parse_object(comment: &str) -> Option<(Object, bool)> {
-    Some((serde_json::from_str(&unwrap(comment)?).ok()?, comment.starts_with(JS1_PREFIX)))
+    let Some(packed) = comment.strip_prefix(JS1_PREFIX) else {
+        return Some((serde_json::from_str(comment).ok()?, false));
+    };
+    let json = unpack(packed).filter(|json| !is_too_large(json.as_bytes()))?;
+    Some((serde_json::from_str(&json).ok()?, true))
 }
 
 /// Removes those keys, and returns them as an object's text.

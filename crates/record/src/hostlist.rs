@@ -53,9 +53,14 @@ fn expand_pattern(mut pattern: &str, room: usize) -> Result<Vec<String>, BadList
         if longest(&names) + longest(&pieces) > MAX_NAME_BYTES {
             return Err(BadList("a name is longer than 255 bytes"));
         }
-        names = (names.iter())
-            .flat_map(|name| pieces.iter().map(move |piece| format!("{name}{piece}")))
-            .collect();
+        // Copying every name for each single piece would take time squared in a name's length.
+        if let [piece] = &pieces[..] {
+            names.iter_mut().for_each(|name| name.push_str(piece));
+        } else {
+            names = (names.iter())
+                .flat_map(|name| pieces.iter().map(move |piece| format!("{name}{piece}")))
+                .collect();
+        }
         pattern = rest;
     }
     Ok(names)

@@ -2,12 +2,24 @@
 
 use serde_json::Value;
 
+use crate::hostlist::MAX_NAME_BYTES;
 use crate::units::sum_known;
 use crate::{Gpu, Host, Method, Node, NodeUsage, Reason, Record, Run, Status, Tally};
 
 /// jobstats counts the memory that the driver reserves. A GPU that held more than this had a
 /// process on it.
 const IDLE_GPU_BYTES: u64 = 3 << 29;
+/// A node of 8 GPUs can have 56 MIG instances.
+const MAX_GPUS_OF_A_NODE: usize = 256;
+const GPU_LISTS: [&str; 3] = ["gpu_utilization", "gpu_used_memory", "gpu_total_memory"];
+
+/// A node or a GPU takes far more room in a record than in this JSON.
+pub(crate) fn is_too_large(js1: &Value) -> bool {
+    let Some(nodes) = js1["nodes"].as_object() else { return false };
+    let lists = nodes.values().flat_map(|node| GPU_LISTS.map(|list| node[list].as_object()));
+    nodes.keys().any(|name| name.len() > MAX_NAME_BYTES)
+        || lists.flatten().any(|list| list.len() > MAX_GPUS_OF_A_NODE)
+}
 
 /// Turns jobstats' own figures into a record. In real records any key may be missing, null or of
 /// another type.
@@ -16,16 +28,17 @@ pub(crate) fn to_record(js1: &Value, run: &Run) -> Option<Record> {
     let wall_ms = (scaled(&js1["total_time"], 1000.0))
         .or(run.elapsed_secs().map(|secs| secs.saturating_mul(1000)))?;
     let had_gpus = js1["gpus"] == true || scaled(&js1["gpus"], 1.0).max(run.booking.gpus) > Some(0);
-    let nodes: Vec<_> =
-        nodes.iter().map(|(host, figures)| node(host, figures, wall_ms, had_gpus)).collect();
-    let names: Vec<_> = nodes.iter().map(|node| node.name.clone()).collect();
-    let peak = |node: &Node| sum_known(node.per_gpu.iter().map(|gpu| gpu.peak_bytes));
-    let peaks: Vec<_> = nodes.iter().map(peak).collect();
+    let (mut names, mut peaks) = (Vec::new(), Vec::new());
     let span_ms = Some((0, i64::try_from(wall_ms).ok()?));
-    let tally = |(position, node)| {
+    let tally = |(position, (host, figures)): (u32, (&String, &Value))| {
+        let node = node(host, figures, wall_ms, had_gpus);
+        names.push(node.name.clone());
+        peaks.push(sum_known(node.per_gpu.iter().map(|gpu| gpu.peak_bytes)));
         Tally::of_node(position, NodeUsage { node, span_ms, ..NodeUsage::default() })
     };
-    let mut record = Tally::merge_all((0..).zip(nodes).map(tally)).whole_record(&names);
+    // Each merge drops detail, so merging one by one keeps a large job small.
+    let all = (0..).zip(nodes).map(tally).reduce(|all, next| Tally::merge_all([all, next]));
+    let mut record = Tally::merge_all(all).whole_record(&names);
     // jobstats knows of no processes, so an idle GPU may still have held memory.
     if matches!(record.gpuacct.status, Status::Used | Status::Unused) {
         (record.maxmem, record.summem) = (peaks.iter().copied().max()?, sum_known(peaks));
@@ -47,8 +60,7 @@ pub(crate) fn to_record(js1: &Value, run: &Run) -> Option<Record> {
 }
 
 fn node(host: &str, figures: &Value, wall_ms: u64, had_gpus: bool) -> Node {
-    let lists = ["gpu_utilization", "gpu_used_memory", "gpu_total_memory"];
-    let lists = lists.iter().filter_map(|list| figures[list].as_object());
+    let lists = GPU_LISTS.iter().filter_map(|list| figures[list].as_object());
     let mut minors: Vec<&String> = lists.flat_map(|list| list.keys()).collect();
     minors.sort();
     minors.dedup();

@@ -20,6 +20,7 @@ mod js1;
 mod node_set;
 pub mod packing;
 mod placement;
+mod plausible;
 mod reading;
 mod reason;
 mod record;

@@ -9,7 +9,11 @@ use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 
 pub const JS1_PREFIX: &str = "JS1:";
 /// A JS1 record that fills the column unpacks to about 1 MiB.
-const MAX_UNPACKED_BYTES: u64 = 8 << 20;
+const MAX_UNPACKED_BYTES: usize = 8 << 20;
+/// Parsed JSON takes up to a hundred times the room of its text. These allow for 3,000 nodes of 8
+/// GPUs each.
+const MAX_OBJECTS: usize = 16_384;
+const MAX_VALUES: usize = 131_072;
 
 thread_local! {
     /// The decoder is reused, because making one costs as much as unpacking a small record.
@@ -23,11 +27,23 @@ pub fn pack(json: &str) -> String {
 }
 
 pub fn unpack(packed: &str) -> Option<String> {
+    String::from_utf8(inflate(packed)?).ok().filter(|json| json.len() <= MAX_UNPACKED_BYTES)
+}
+
+/// Stops at one byte past the limit.
+pub(crate) fn inflate(packed: &str) -> Option<Vec<u8>> {
     let gzip = STANDARD.decode(packed.trim()).ok()?;
-    let mut json = String::with_capacity(gzip.len() * 5);
+    let mut json = Vec::with_capacity(gzip.len() * 5);
     UNPACKER.with_borrow_mut(|unpacker| {
         unpacker.reset(Cursor::new(gzip));
-        unpacker.take(MAX_UNPACKED_BYTES).read_to_string(&mut json).ok()
+        unpacker.take(MAX_UNPACKED_BYTES as u64 + 1).read_to_end(&mut json).ok()
     })?;
     Some(json)
+}
+
+/// Marks inside strings count too, since a real record has few of those.
+pub(crate) fn is_too_large(json: &[u8]) -> bool {
+    let count = |marks: &[u8]| json.iter().filter(|byte| marks.contains(byte)).count();
+    json.len() > MAX_UNPACKED_BYTES
+        || (json.len() > MAX_OBJECTS && (count(b"{[") > MAX_OBJECTS || count(b",") >= MAX_VALUES))
 }

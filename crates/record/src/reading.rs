@@ -1,17 +1,35 @@
 //! Reads whatever an AdminComment holds: our record, or that of a tool that the site had before.
 
+use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::comment::{FIGURE_KEYS, unwrap};
-use crate::packing::JS1_PREFIX;
-use crate::{Booking, Details, FORMAT_VERSION, Job, Record, Run, Source, Status, jobstats};
+use crate::comment::{FIGURE_KEYS, MAX_COMMENT_BYTES};
+use crate::packing::{JS1_PREFIX, inflate, is_too_large};
+use crate::{
+    Booking, Details, FORMAT_VERSION, Job, MAX_RECORD_BYTES, Record, Run, Source, Status, jobstats,
+};
+
+/// Our record can carry another writer's whole comment.
+const MAX_OWN_BYTES: usize = MAX_RECORD_BYTES + MAX_COMMENT_BYTES;
+/// A record of the largest size has room for fewer nodes and GPUs than this.
+const MAX_OWN_ROWS: usize = 1024;
 
 impl Run {
+    /// A record that is too large, or has impossible figures, counts as unreadable.
     pub fn from_comment(job: Job, booking: Booking, admin_comment: &str) -> Self {
         let mut run = Self { job, booking, ..Self::default() };
+        run.drop_impossible_facts();
         run.record = run.unmeasured();
-        let (source, record) = read_any(admin_comment, &run);
-        Self { source, record: record.unwrap_or(run.record), ..run }
+        match read_any(admin_comment, &run) {
+            (source, Some(record))
+                if record.gpuacct.is_of_later_format() || run.can_have(&record, source) =>
+            {
+                Self { source, record, ..run }
+            }
+            (_, Some(_)) => Self { source: Source::Unreadable, ..run },
+            (source, None) => Self { source, ..run },
+        }
     }
 
     fn unmeasured(&self) -> Record {
@@ -32,11 +50,23 @@ fn read_any(comment: &str, run: &Run) -> (Source, Option<Record>) {
     if comment.trim().is_empty() {
         return (Source::None, None);
     }
-    let Some(json) = unwrap(comment) else { return (Source::Foreign, None) };
-    if let Ok(record) = serde_json::from_str(&json) {
-        return (Source::Gpuacct, Some(record));
+    let unpacked = comment.strip_prefix(JS1_PREFIX).map(inflate);
+    let json = unpacked.as_ref().map_or(Some(comment.as_bytes()), Option::as_deref);
+    if json.is_some_and(|json| is_too_large(json) || has_too_much_of_ours(json)) {
+        return (Source::Unreadable, None);
     }
-    let object: Value = serde_json::from_str(&json).unwrap_or_default();
+    let Some(json) = json.and_then(|json| str::from_utf8(json).ok()) else {
+        return (Source::Foreign, None);
+    };
+    if let Ok(record) = serde_json::from_str::<Record>(json) {
+        let rows = record.gpuacct.per_node.len() + record.gpuacct.each_gpu().count();
+        return if rows > MAX_OWN_ROWS {
+            (Source::Unreadable, None)
+        } else {
+            (Source::Gpuacct, Some(record))
+        };
+    }
+    let object: Value = serde_json::from_str(json).unwrap_or_default();
     if json.contains("\"gpuacct\"") {
         // The version tells a record of a later format from a damaged one.
         let mut record = run.record.clone();
@@ -44,12 +74,25 @@ fn read_any(comment: &str, run: &Run) -> (Source, Option<Record>) {
         record.gpuacct.v = version.unwrap_or(FORMAT_VERSION);
         return (Source::Unreadable, Some(record));
     }
-    let found = if comment.starts_with(JS1_PREFIX) {
+    let found = if unpacked.is_some() {
+        if jobstats::is_too_large(&object) {
+            return (Source::Unreadable, None);
+        }
         jobstats::to_record(&object, run).map(|record| (Source::Jobstats, record))
     } else {
         bare_figures(&object, run).map(|record| (Source::Cscs, record))
     };
     found.map_or((Source::Foreign, None), |(source, record)| (source, Some(record)))
+}
+
+fn has_too_much_of_ours(json: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct Ours<'a> {
+        #[serde(borrow)]
+        gpuacct: &'a RawValue,
+    }
+    let is_too_long = |ours: Ours| ours.gpuacct.get().len() > MAX_OWN_BYTES;
+    json.len() > MAX_OWN_BYTES && serde_json::from_slice(json).is_ok_and(is_too_long)
 }
 
 /// CSCS's record says nothing of what was allocated, so its zeros count only beside Slurm's GPUs.

@@ -46,6 +46,7 @@ pub enum Source {
     None,
     /// The comment is another tool's, or is jobstats' mark for "no data".
     Foreign,
+    /// The record is damaged, too large or of a later format, or has impossible figures.
     Unreadable,
 }
 
