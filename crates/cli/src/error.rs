@@ -26,6 +26,11 @@ pub enum Error {
     NotInDump { path: PathBuf, id: String },
     #[error("sacct shows you no job {0}; check the id, or name its cluster with -M")]
     NoSuchJob(String),
+    #[error(
+        "the jobs name more than {} nodes; check NodeList, or choose fewer jobs",
+        gpuacct_record::hostlist::MAX_HOSTS
+    )]
+    TooManyNodes,
     #[error("name the page's file with -o, as in -o job.html")]
     PageOnTerminal,
     #[error("job {0} is not running, as far as sacct has heard; leave out --live for its report")]

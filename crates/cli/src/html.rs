@@ -49,6 +49,9 @@ pub fn run(options: Options, site: &Site, out: &mut impl Write) -> Result<(), Er
                 Some(tasks) => tasks.into_iter().for_each(add),
                 None => selection.each(site, Whose::Everyones, add)?,
             }
+            if page.has_too_many_nodes() {
+                return Err(Error::TooManyNodes);
+            }
             let subjects = [selection.accounts, selection.users, Vec::from_iter(job)].concat();
             if subjects.is_empty() || anonymize {
                 page.finish("GPU use")

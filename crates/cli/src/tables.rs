@@ -81,6 +81,9 @@ pub fn top(options: &TopOptions, site: &Site, out: &mut impl Write) -> Result<()
     let (mut top, advice) = (Top::new(*by), &site.config.advice);
     order.apply(top.table(advice))?;
     selection.each(site, Whose::Everyones, |job| top.add(&job))?;
+    if top.has_too_many_nodes() {
+        return Err(Error::TooManyNodes);
+    }
     let if_empty = selection.hint().replace("No job", "No GPU job");
     Ok(format.print(&order.apply(top.table(advice))?, &if_empty, &site.zone, out)?)
 }

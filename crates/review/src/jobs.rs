@@ -6,6 +6,7 @@ use gpuacct_report::findings;
 
 use crate::Judged;
 use crate::table::{self, Cell, Column, DATA_ONLY, Field, Table};
+use crate::unreadable::Unreadable;
 
 const FIELDS: &[Field<Judged>] = &[
     ("job", "Job", 0, |job| Cell::Text(job.run.id())),
@@ -70,7 +71,10 @@ fn cell(figure: &Figure, values: &[(&Figure, u64)]) -> Cell {
     )
 }
 
-pub struct Jobs(Table);
+pub struct Jobs {
+    table: Table,
+    unreadable: Unreadable,
+}
 
 impl Default for Jobs {
     fn default() -> Self {
@@ -78,7 +82,7 @@ impl Default for Jobs {
         table.columns.push(Column { key: "findings", heading: "Findings", rank: 5 });
         let names = [INCOMPLETE].into_iter().chain(figures().iter().map(|figure| figure.name));
         table.columns.extend(names.map(data_column));
-        Self(table)
+        Self { table, unreadable: Unreadable::default() }
     }
 }
 
@@ -93,12 +97,14 @@ impl Jobs {
         row.push(Cell::List(incomplete.map(|total| total.figure.name.to_owned()).collect()));
         let values: Vec<_> = totals.iter().map(|total| (total.figure, total.value)).collect();
         row.extend(figures().iter().map(|figure| cell(figure, &values)));
-        self.0.rows.push(row);
+        self.table.rows.push(row);
+        self.unreadable.add(&job.run);
     }
 
     pub fn table(mut self) -> Table {
-        self.0.hide_if_empty(&["account", "cost", "labels", "findings", "cpu_pct"]);
-        self.0
+        self.table.hide_if_empty(&["account", "cost", "labels", "findings", "cpu_pct"]);
+        self.table.notes.extend(self.unreadable.note());
+        self.table
     }
 }
 

@@ -43,6 +43,13 @@ impl Judged {
         }
     }
 
+    /// Whether the record or Slurm says that the job had GPUs.
+    pub(crate) fn is_known_to_have_gpus(&self) -> bool {
+        let details = &self.run.record.gpuacct;
+        matches!(details.status, Status::Used | Status::Unused)
+            || details.gpus.max(self.run.booking.gpus) > Some(0)
+    }
+
     /// Names the GPUs' model. Several models are joined with `+`, so that no job counts twice.
     pub fn model(&self) -> Option<String> {
         let gpus = self.run.record.gpuacct.each_gpu();

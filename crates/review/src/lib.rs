@@ -14,6 +14,7 @@ pub mod summary;
 pub mod table;
 pub mod top;
 mod totals;
+mod unreadable;
 
 pub use anonymize::Anonymizer;
 pub use judged::{Judged, STATUSES};

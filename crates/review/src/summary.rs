@@ -11,10 +11,13 @@ use jiff::tz::TimeZone;
 
 use crate::table::{Cell, Field, Table};
 use crate::totals::{COST_FIELDS, GPU_FIELDS, Sum, Totals};
+use crate::unreadable::Unreadable;
 use crate::{Judged, STATUSES};
 
 /// A job that seems longer than this has a broken time.
 const MAX_DAYS_OF_A_JOB: usize = 400;
+/// This is over 27 years. Broken times could otherwise fill the table with millions of days.
+const MAX_DAYS: usize = 10_000;
 
 pub struct Summary {
     zone: TimeZone,
@@ -27,6 +30,10 @@ pub struct Summary {
     /// The jobs, grouped by how many tenths of their GPU time were busy.
     by_use: [Totals; 10],
     jobs_without_gpus: u64,
+    /// Neither a record nor Slurm says whether these had GPUs.
+    jobs_in_doubt: u64,
+    unreadable: Unreadable,
+    has_too_many_days: bool,
 }
 
 pub struct Section {
@@ -46,6 +53,9 @@ impl Summary {
             by_profile: BTreeMap::new(),
             by_use: std::array::from_fn(|nth| Totals::named(&tenth(nth))),
             jobs_without_gpus: 0,
+            jobs_in_doubt: 0,
+            unreadable: Unreadable::default(),
+            has_too_many_days: false,
         }
     }
 
@@ -53,6 +63,7 @@ impl Summary {
         if !job.run.has_started() {
             return;
         }
+        self.unreadable.add(&job.run);
         let totals = Totals::of(job);
         self.by_status
             .iter_mut()
@@ -60,6 +71,10 @@ impl Summary {
             .for_each(|row| row.add(&totals));
         if !job.run.may_have_gpus() {
             self.jobs_without_gpus += 1;
+            return;
+        }
+        if !job.is_known_to_have_gpus() {
+            self.jobs_in_doubt += 1;
             return;
         }
         self.all.add(&totals);
@@ -75,6 +90,10 @@ impl Summary {
             sum.add(&totals);
         }
         for (day, share) in self.days(job).unwrap_or_default() {
+            if self.by_day.len() == MAX_DAYS && !self.by_day.contains_key(&day) {
+                self.has_too_many_days = true;
+                break;
+            }
             let sum = self.by_day.entry(day).or_insert_with(|| Totals::named(&day.to_string()));
             sum.add(&totals.scaled(share));
         }
@@ -106,6 +125,10 @@ impl Summary {
                 .unwrap_or_default(),
             self.jobs_without_gpus,
         )];
+        lines.extend((self.jobs_in_doubt > 0).then(|| {
+            let jobs = count(self.jobs_in_doubt, "more job");
+            format!("Of {jobs} it is unknown, since neither a record nor sacct's AllocTRES tells.")
+        }));
         let [used, unused, ..] = &self.by_status;
         if all.jobs > 0 {
             let rest = all.jobs - used.jobs - unused.jobs;
@@ -121,6 +144,10 @@ impl Summary {
                 wasted.unwrap_or_default(),
             ));
         }
+        lines.extend(self.unreadable.note());
+        lines.extend(self.has_too_many_days.then(|| {
+            format!("The jobs ran on more than {MAX_DAYS} days, so some days' figures are short.")
+        }));
         lines
     }
 

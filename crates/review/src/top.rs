@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuacct_config::Advice;
+use gpuacct_record::hostlist::MAX_HOSTS;
 use gpuacct_record::{Details, Node};
 
 use crate::Judged;
 use crate::judged::{NONE, UNKNOWN};
 use crate::table::{Cell, Column, Field, Table};
 use crate::totals::{COST_FIELDS, GPU_FIELDS, HOST_FIELDS, Sum, Totals};
+use crate::unreadable::Unreadable;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum By {
@@ -36,17 +38,30 @@ pub struct Top {
     /// Each group has its totals, and the accounts that a user's jobs were charged to.
     groups: BTreeMap<String, (Totals, BTreeSet<String>)>,
     all: Totals,
+    unreadable: Unreadable,
 }
 
 impl Top {
     pub fn new(by: By) -> Self {
-        Self { by, groups: BTreeMap::new(), all: Totals::default() }
+        Self {
+            by,
+            groups: BTreeMap::new(),
+            all: Totals::default(),
+            unreadable: Unreadable::default(),
+        }
+    }
+
+    /// A short host list can name very many nodes. Once there are more than one list may have, no
+    /// further job is added, and the table must not be shown.
+    pub fn has_too_many_nodes(&self) -> bool {
+        self.by == By::Node && self.groups.len() > MAX_HOSTS
     }
 
     pub fn add(&mut self, job: &Judged) {
-        if !job.run.may_have_gpus() {
+        if !job.run.may_have_gpus() || self.has_too_many_nodes() {
             return;
         }
+        self.unreadable.add(&job.run);
         let (totals, facts) = (Totals::of(job), &job.run.job);
         self.all.add(&totals);
         let account = facts.account.as_ref().filter(|_| self.by == By::User);
@@ -91,6 +106,7 @@ impl Top {
         table.notes.extend((unmeasured > 0).then(|| {
             format!("Not measured: {unmeasured} of {} jobs. Their time counts as allocated, never as wasted.", self.all.jobs)
         }));
+        table.notes.extend(self.unreadable.note());
         table
     }
 }

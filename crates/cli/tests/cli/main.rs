@@ -1,8 +1,10 @@
 //! The command on saved dumps. The scenarios run it on a real Slurm.
 
 mod corrections;
+mod dumps;
 mod figures;
 mod frozen;
+mod limits;
 mod output;
 mod pages;
 mod views;

@@ -49,9 +49,14 @@ impl<'a> SitePage<'a> {
         }
     }
 
+    /// Once this is true, no further job is added, and the page must not be shown.
+    pub fn has_too_many_nodes(&self) -> bool {
+        self.node_numbers.len() > gpuacct_record::hostlist::MAX_HOSTS
+    }
+
     pub fn add(&mut self, judged: &Judged) {
         self.summary.add(judged, &self.config.advice);
-        if !judged.run.may_have_gpus() {
+        if !judged.run.may_have_gpus() || self.has_too_many_nodes() {
             return;
         }
         self.tops.iter_mut().for_each(|top| top.add(judged));
