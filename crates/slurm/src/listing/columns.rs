@@ -79,18 +79,23 @@ pub struct Columns {
     names: Vec<String>,
     places: [Option<usize>; Other as usize + 1],
     zone: TimeZone,
+    /// A job's name keeps the spaces around it, unless its column's heading has some too.
+    is_name_padded: bool,
 }
 
 impl Columns {
     /// Times that name no zone are taken to be in `zone`.
     pub fn new<'a>(names: impl IntoIterator<Item = &'a str>, zone: TimeZone) -> Self {
-        let names: Vec<_> = names.into_iter().map(|name| name.trim().to_owned()).collect();
+        let names: Vec<_> = names.into_iter().collect();
+        let is_name_padded =
+            names.iter().any(|name| name.trim() != *name && Column::named(name) == Name);
+        let names: Vec<_> = names.iter().map(|name| name.trim().to_owned()).collect();
         let kinds: Vec<_> = names.iter().map(|name| Column::named(name)).collect();
         let mut places = [None; _];
         for (place, &kind) in kinds.iter().enumerate() {
             places[kind as usize].get_or_insert(place);
         }
-        Self { kinds, names, places, zone }
+        Self { kinds, names, places, zone, is_name_padded }
     }
 
     pub fn len(&self) -> usize {
@@ -172,7 +177,8 @@ impl Columns {
             id: field(RawId).and_then(leading_id).unwrap_or(first_id),
             array_task: task.map(|task| ArrayTask { array: first_id, task }),
             cluster: text(Cluster).unwrap_or_default(),
-            name: whole(Name).map(str::to_owned),
+            name: whole(Name)
+                .map(|name| if self.is_name_padded { name.trim() } else { name }.into()),
             user: text(User).or_else(|| Some(count(field(Uid)?)?.to_string())).unwrap_or_default(),
             account: text(Account),
             partition: text(Partition),

@@ -177,7 +177,10 @@ impl<'a> Rows<'a> {
         let ends_in_comment = layout.columns.kinds.last() == Some(&Column::AdminComment);
         // An empty comment is more likely whole than the start of a text.
         let is_whole = ends_in_comment && last.text.ends_with(&layout.delimiter);
-        let may_go_on = !is_whole || rest.contains(&layout.delimiter);
+        // A line with every field, such as a row of totals, is more likely a row than a name's end.
+        let has_every_field = |line: &Line| layout.pieces(&line.text).len() == layout.columns.len();
+        let is_a_row = ends_in_comment && lines.iter().any(has_every_field);
+        let may_go_on = !is_a_row && (!is_whole || rest.contains(&layout.delimiter));
         // A line that starts like a row is a broken one, unless it can only be part of a name.
         let is_in_a_name =
             |line: &Line| layout.has_too_few_fields(&line.text) && !is_the_end && !ends_in_comment;

@@ -70,13 +70,14 @@ fn after_windows_or_a_spreadsheet_it_reads_the_same() {
     let utf16 = |text: String| {
         format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
     };
-    let forms: [Vec<u8>; 10] = [
+    let forms: [Vec<u8>; 11] = [
         format!("\u{feff}{}", saved(",", false)).into(),
         saved(";", true).into(),
         saved("|", false).into(),
         utf16(saved("\t", false)),
         utf16(clean()),
         clean().replace('|', "|#").into(),
+        clean().replace('|', " | ").into(),
         clean().replace('\n', "|\n").into(),
         format!("GPU jobs, March\n\n{}||||||||\n\n", clean()).into(),
         clean().replace("T09:30:00", " 09:30").replace("2026-03-14T11", "14.03.2026 11").into(),
@@ -130,6 +131,7 @@ fn what_cannot_be_read_stops_with_its_line_and_its_cure() {
         (clean().replace("2026-03-19T09:30:00", "46100.39"), "line 4: Start is \"46100.39\""),
         (clean() + "9|carol|COMP", "line 5: it has 3 fields, and the header 9"),
         (clean().replace("7_1.batch", "Total\n7_1.batch"), "line 3: it has 1 fields"),
+        (clean() + "Total|||||27:00:00|||\n", "line 5: JobID is \"Total\""),
         (clean().replace("|AdminComment", "|Comment"), "the column AdminComment"),
         (clean().split_once('\n').unwrap().1.to_owned(), "found no header"),
         ("JobID    AdminComment\n------ ------\n".to_owned(), "sacct -P"),
