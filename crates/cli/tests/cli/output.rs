@@ -51,8 +51,9 @@ fn colour_is_only_for_a_terminal_that_has_not_refused_it() {
 
 #[test]
 fn a_slow_source_shows_progress_on_a_terminal() {
-    // The source holds its end back until the progress is on the screen.
-    let line = "script -qfc '(cat $DUMP; until grep -q Reading $DUMP.log || [ $((n += 1)) = 600 ]; do sleep 0.1; done) | $G top --from -' $DUMP.log; rm $DUMP.log";
+    // The source holds its end back until the progress is on the screen. The log starts with this
+    // command line, which the brackets keep from matching.
+    let line = "script -qfc '(cat $DUMP; until grep -q Readin[g] $DUMP.log || [ $((n += 1)) = 600 ]; do sleep 0.1; done) | $G top --from -' $DUMP.log; rm $DUMP.log";
     assert!(in_terminal(line, &site()).contains("Reading jobs: "));
 }
 

@@ -182,7 +182,8 @@ fn an_anonymous_page_has_no_name_anywhere_in_its_file() {
         (story.gpus, story.labels) =
             (vec![vec![Some(10), Some(90)]; 3], vec![("tag".into(), "private".into())]);
     });
-    let faulty = Story { missing_nodes: 0, xids: vec![79], ..story.clone() };
+    let start = story.start + 20_000;
+    let faulty = Story { start, missing_nodes: 0, xids: vec![79], ..story.clone() };
     let dump = dump_of(&[story, faulty]);
     let names =
         ["987654", "secret", "alice", "physics", "alps", "python3", "private", "n777", "GPU-0000"];
