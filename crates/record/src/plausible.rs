@@ -61,6 +61,6 @@ impl Run {
         ];
         limits
             .into_iter()
-            .all(|(figure, most)| figure.zip(most).is_none_or(|(it, most)| it <= most))
+            .all(|(figure, most)| figure.zip(most).is_none_or(|(known, most)| known <= most))
     }
 }

@@ -53,7 +53,8 @@ fn odd_figures_that_real_jobs_have_are_kept() {
         read(&ours(|record| record.gpusecs = Some(40_000)), |_| {}),
         // A process could not be killed, or the job was resized.
         read(&ours(|_| {}), |run| {
-            (run.job.end, run.booking.elapsed_secs) = (run.job.start.map(|it| it + 60), Some(60));
+            (run.job.end, run.booking.elapsed_secs) =
+                (run.job.start.map(|start| start + 60), Some(60));
         }),
     ];
     assert_eq!(runs.map(|run| run.has_record()), [true; 5]);

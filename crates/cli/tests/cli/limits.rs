@@ -26,7 +26,8 @@ fn capped(words: &str, mut dump: impl Read) -> Result<String, String> {
     let _ = std::io::copy(&mut dump, &mut input).and_then(|_| input.flush());
     drop(input);
     let output = child.wait_with_output().unwrap();
-    let [printed, said] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    let [printed, said] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     match output.status.code() {
         Some(0) => Ok(printed),
         Some(1) => Err(said),

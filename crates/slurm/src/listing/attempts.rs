@@ -62,7 +62,7 @@ impl Attempts {
         let owner = |row: &Listed| self.hasher.hash_one(&row.job.user) as u16;
         let (ended, unended) = (self.ended.get(&key), self.unended.get(&key).map(|(_, row)| row));
         let (owner, known_owner) =
-            (owner(&listed), ended.map(|it| it.owner).or(unended.map(owner)));
+            (owner(&listed), ended.map(|ended| ended.owner).or(unended.map(owner)));
         if key.attempt != UNDATED && known_owner.is_some_and(|known| known != owner) {
             return Err(Flaw::OtherOwner.in_line(number));
         } else if ended.is_some() {
