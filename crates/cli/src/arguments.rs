@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::{bundle, digest, doctor, html, selftest, show, tables};
+use crate::{bundle, digest, doctor, flush, html, selftest, show, tables};
 
 /// Tells every Slurm job, and the site, what the job did with its GPUs.
 #[derive(Parser)]
@@ -19,7 +19,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Print a job's report, for each of its attempts
+    /// Print a job's report, for each of its attempts; your latest job's unless you name one
     Show(show::Options),
     /// List jobs, your own unless you say otherwise
     Jobs(tables::Options),
@@ -38,7 +38,7 @@ pub enum Command {
     /// Check this node's set-up, and say how to mend it (changes nothing)
     Doctor(doctor::Options),
     /// Deliver the records that wait in this node's spool (needs root)
-    Flush,
+    Flush(flush::Options),
     /// Run a known load on a GPU, and compare what gpuacct measures with it (needs no Slurm)
     Selftest(selftest::Options),
     /// Print the completion script for a shell

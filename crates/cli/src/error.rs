@@ -26,6 +26,12 @@ pub enum Error {
     NotInDump { path: PathBuf, id: String },
     #[error("sacct shows you no job {0}; check the id, or name its cluster with -M")]
     NoSuchJob(String),
+    #[error("sacct shows you no job of {0} that ran in the last year; name one by its id")]
+    NoLatestJob(String),
+    #[error("{}: it has no job of {user} that ran; name a job, or a user with -u", path.display())]
+    NoJobOfUserInDump { path: PathBuf, user: String },
+    #[error("there is no finding `{name}`; choose from {}", known.join(", "))]
+    NoSuchFinding { name: String, known: Vec<String> },
     #[error(
         "the jobs name more than {} nodes; check NodeList, or choose fewer jobs",
         gpuacct_record::hostlist::MAX_HOSTS

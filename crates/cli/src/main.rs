@@ -11,6 +11,7 @@ mod flush;
 mod html;
 mod live;
 mod manual;
+mod origin;
 mod output;
 mod parallel;
 mod selection;
@@ -33,7 +34,8 @@ fn main() -> ExitCode {
     let Arguments { config, command } = Arguments::parse();
     // The exit status of these commands is their result, so a closed pipe must not turn it into
     // success.
-    let is_a_check = matches!(command, Command::Doctor(_) | Command::Flush | Command::Selftest(_));
+    let is_a_check =
+        matches!(command, Command::Doctor(_) | Command::Flush(_) | Command::Selftest(_));
     match run(command, config.as_deref()) {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Error::Io(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
@@ -57,7 +59,7 @@ fn run(command: Command, config: Option<&Path>) -> Result<(), Error> {
         Command::Digest(options) => digest::run(&options, &site()?, out),
         Command::Bundle(options) => bundle::run(&options, &site()?, out),
         Command::Doctor(options) => doctor::run(&options, config, out),
-        Command::Flush => flush::run(lines),
+        Command::Flush(options) => flush::run(&options, lines),
         Command::Selftest(options) => selftest::run(&options, lines),
         Command::Completions { shell } => manual::completions(shell, out),
         Command::SelftestLoad(options) => selftest::run_load(&options, lines),

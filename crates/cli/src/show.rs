@@ -13,7 +13,8 @@ use gpuacct_review::table::Table;
 use serde_json::{Value, json};
 
 use crate::error::Error;
-use crate::output::{self, Format, Terminal};
+use crate::origin::{Found, own_name};
+use crate::output::{self, Format, Layout, Terminal};
 use crate::selection::{Origin, job_id};
 use crate::site::Site;
 use crate::{live, tables};
@@ -25,12 +26,18 @@ const STATES_BEFORE_A_RETRY: [&str; 4] = ["REQUEUED", "NODE_FAIL", "PREEMPTED", 
 
 #[derive(Args)]
 pub struct Options {
-    /// Such as 123, 123_4 or 123+1
-    #[arg(value_parser = job_id, required_unless_present_any = ["live", "jobs"])]
-    job: Option<String>,
+    /// Such as 123, 123_4, 123+1 or 123,124 [default: your latest job]
+    #[arg(value_parser = job_id, value_delimiter = ',')]
+    job: Vec<String>,
     /// The same, as sacct spells it
-    #[arg(short, long, value_name = "JOB", value_parser = job_id, conflicts_with = "job")]
-    jobs: Option<String>,
+    #[arg(short, long, value_name = "JOB", value_parser = job_id, value_delimiter = ',', conflicts_with = "job")]
+    jobs: Vec<String>,
+    /// This user's latest job
+    #[arg(short, long, conflicts_with_all = ["job", "jobs", "live"])]
+    user: Option<String>,
+    /// Your own latest job, which is the default
+    #[arg(long, conflicts_with_all = ["job", "jobs", "live", "user"])]
+    me: bool,
     /// Every node, GPU, figure and fault, and every task of an array
     #[arg(long)]
     all: bool,
@@ -41,30 +48,67 @@ pub struct Options {
     origin: Origin,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    layout: Layout,
 }
 
 pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), Error> {
-    let Options { all, format, .. } = *options;
-    let id = options.job.as_ref().or(options.jobs.as_ref());
-    let jobs = match id {
-        Some(id) if options.live => live::of_job(site, &options.origin, id)?,
-        Some(id) => options.origin.one_job(site, id)?,
-        None => live::on_this_node(site)?,
+    let mut ids = [options.job.as_slice(), &options.jobs].concat();
+    let mut seen = BTreeSet::new();
+    ids.retain(|id| seen.insert(id.clone()));
+    let origin = &options.origin;
+    let all_of = |jobs| Found { jobs, missing: Vec::new() };
+    let Found { jobs, missing } = match (ids.is_empty(), options.live) {
+        (true, true) => all_of(vec![live::on_this_node(site)?]),
+        (true, false) => {
+            all_of(vec![origin.latest_job(site, &options.user.clone().unwrap_or_else(own_name))?])
+        }
+        (false, true) => {
+            all_of(ids.iter().map(|id| live::of_job(site, origin, id)).collect::<Result<_, _>>()?)
+        }
+        (false, false) => origin.each_of(site, &ids)?,
     };
-    if format.json {
-        output::json(&to_json(&jobs, site), out)?;
-    } else if format.csv {
-        output::csv(&if all { jobs::gpus(&jobs) } else { list(&jobs, site) }, &site.zone, out)?;
-    } else if id.is_none() && !all {
-        let mut table = list(&jobs, site);
-        table.notes.push("These are the figures of this node alone.".to_owned());
-        format.print(&table, "", &site.zone, out)?;
-    } else if id.is_some() && !options.live && is_array(&jobs) {
-        array(&jobs, options, site, out)?;
-    } else {
-        out.write_all(reports(&jobs, all, site).as_bytes())?;
+    if !jobs.is_empty() {
+        print(jobs, options, site, out)?;
     }
-    Ok(())
+    if missing.is_empty() { Ok(()) } else { Err(origin.lacks(&missing.join(", "))) }
+}
+
+/// `found` has the rows of each job that was asked for.
+fn print(
+    found: Vec<Vec<Judged>>,
+    options: &Options,
+    site: &Site,
+    out: &mut impl Write,
+) -> Result<(), Error> {
+    let Options { all, format, ref layout, .. } = *options;
+    let is_this_node = options.live && options.job.is_empty() && options.jobs.is_empty();
+    if !(layout.is_for_scripts(format) || layout.picks_columns() || is_this_node && !all) {
+        for (nth, jobs) in found.iter().enumerate() {
+            write!(out, "{}", if nth > 0 { "\n" } else { "" })?;
+            if !options.live && is_array(jobs) {
+                array(jobs, options, site, out)?;
+            } else {
+                out.write_all(reports(jobs, all, site).as_bytes())?;
+            }
+        }
+        return Ok(());
+    }
+    let jobs: Vec<_> = found.into_iter().flatten().collect();
+    if format.json && !layout.picks_columns() {
+        return Ok(output::json(&to_json(&jobs, site), out)?);
+    }
+    let mut table = if all {
+        jobs::gpus(&jobs)
+    } else {
+        let mut list = tables::list_for(layout);
+        jobs.iter().for_each(|job| list.add(job, &site.config.advice));
+        list.table()
+    };
+    table
+        .notes
+        .extend(is_this_node.then(|| "These are the figures of this node alone.".to_owned()));
+    layout.print(format, table, "No GPU is on record.", &site.zone, out)
 }
 
 pub fn is_array(jobs: &[Judged]) -> bool {

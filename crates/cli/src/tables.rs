@@ -11,7 +11,7 @@ use gpuacct_review::table::{Cell, Column, Table};
 use gpuacct_review::top::{By, GROUPINGS, Top};
 
 use crate::error::Error;
-use crate::output::{self, Format, Terminal};
+use crate::output::{self, Format, Layout, Terminal};
 use crate::selection::{Selection, Whose};
 use crate::site::Site;
 
@@ -49,15 +49,38 @@ pub struct Options {
     order: Order,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    layout: Layout,
+}
+
+impl Options {
+    /// Refuses a wrong column before the long query, not after it.
+    fn check(&self, empty: Table) -> Result<(), Error> {
+        self.layout.pick(self.order.apply(empty)?).map(drop)
+    }
+
+    fn print(
+        &self,
+        table: Table,
+        if_empty: &str,
+        site: &Site,
+        out: &mut impl Write,
+    ) -> Result<(), Error> {
+        self.layout.print(self.format, self.order.apply(table)?, if_empty, &site.zone, out)
+    }
+}
+
+/// Starts a list of jobs that has every column that the layout may ask for.
+pub fn list_for(layout: &Layout) -> Jobs {
+    if layout.picks_columns() { Jobs::with_columns_on_request() } else { Jobs::default() }
 }
 
 pub fn jobs(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), Error> {
-    let Options { selection, order, format } = options;
-    // This refuses a wrong column before the long query, not after it.
-    order.apply(Jobs::default().table())?;
-    let mut jobs = Jobs::default();
+    let Options { selection, layout, .. } = options;
+    options.check(list_for(layout).table())?;
+    let mut jobs = list_for(layout);
     selection.each(site, Whose::Own, |job| jobs.add(&job, &site.config.advice))?;
-    Ok(format.print(&order.apply(jobs.table())?, &selection.hint(), &site.zone, out)?)
+    options.print(jobs.table(), &selection.hint(), site, out)
 }
 
 #[derive(Args)]
@@ -77,15 +100,15 @@ fn groupings() -> impl TypedValueParser<Value = By> {
 }
 
 pub fn top(options: &TopOptions, site: &Site, out: &mut impl Write) -> Result<(), Error> {
-    let TopOptions { by, table: Options { selection, order, format } } = options;
+    let TopOptions { by, table: table @ Options { selection, .. } } = options;
     let (mut top, advice) = (Top::new(*by), &site.config.advice);
-    order.apply(top.table(advice))?;
+    table.check(top.table(advice))?;
     selection.each(site, Whose::Everyones, |job| top.add(&job))?;
     if top.has_too_many_nodes() {
         return Err(Error::TooManyNodes);
     }
     let if_empty = selection.hint().replace("No job", "No GPU job");
-    Ok(format.print(&order.apply(top.table(advice))?, &if_empty, &site.zone, out)?)
+    table.print(top.table(advice), &if_empty, site, out)
 }
 
 #[derive(Args)]
@@ -98,12 +121,12 @@ pub struct FaultsOptions {
 }
 
 pub fn faults(options: &FaultsOptions, site: &Site, out: &mut impl Write) -> Result<(), Error> {
-    let FaultsOptions { all, table: Options { selection, order, format } } = options;
+    let FaultsOptions { all, table: table @ Options { selection, .. } } = options;
     let mut faults = Faults::new(*all);
-    order.apply(faults.table())?;
+    table.check(faults.table())?;
     selection.each(site, Whose::Everyones, |job| faults.add(&job))?;
     let if_empty = format!("No such fault was recorded {}.", selection.period());
-    Ok(format.print(&order.apply(faults.table())?, &if_empty, &site.zone, out)?)
+    table.print(faults.table(), &if_empty, site, out)
 }
 
 #[derive(Args)]
@@ -150,7 +173,7 @@ pub fn print_summary(
             let named = |row| [vec![Cell::text(Some(section.key))], row].concat();
             all.rows.extend(section.table.rows.into_iter().map(named));
         }
-        output::csv(&all, &site.zone, out)?;
+        format.print(&all, "", &site.zone, out)?;
     } else {
         let terminal = Terminal::of_stdout();
         summary

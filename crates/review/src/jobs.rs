@@ -48,6 +48,17 @@ const FIELDS: &[Field<Judged>] = &[
     ("verdict", "Verdict", 0, |job| Cell::text(Some(job.verdict.name()))),
 ];
 
+/// More of Slurm's facts. They stay out of the usual columns, which end with the figures, so that a
+/// new figure moves no column.
+const ON_REQUEST: &[Field<Judged>] = &[
+    ("raw_job", "Raw id", DATA_ONLY, |job| Cell::Text(job.run.job.id.to_string())),
+    ("qos", "QOS", DATA_ONLY, |job| Cell::text(job.qos.as_ref())),
+    ("submit", "Submit", DATA_ONLY, |job| Cell::of(Cell::Time, job.run.job.submit)),
+    ("eligible", "Eligible", DATA_ONLY, |job| Cell::of(Cell::Time, job.run.job.eligible)),
+    ("time_limit", "Timelimit", DATA_ONLY, |job| Cell::text(job.run.job.time_limit.as_ref())),
+    ("cpus", "CPUs", DATA_ONLY, |job| Cell::of(Cell::Count, job.run.booking.cpus)),
+];
+
 fn hours(secs: Option<u64>) -> Cell {
     Cell::hours(secs.map(|secs| secs as f64))
 }
@@ -73,6 +84,7 @@ fn cell(figure: &Figure, values: &[(&Figure, u64)]) -> Cell {
 
 pub struct Jobs {
     table: Table,
+    on_request: &'static [Field<Judged>],
     unreadable: Unreadable,
 }
 
@@ -82,11 +94,18 @@ impl Default for Jobs {
         table.columns.push(Column { key: "findings", heading: "Findings", rank: 5 });
         let names = [INCOMPLETE].into_iter().chain(figures().iter().map(|figure| figure.name));
         table.columns.extend(names.map(data_column));
-        Self { table, unreadable: Unreadable::default() }
+        Self { table, on_request: &[], unreadable: Unreadable::default() }
     }
 }
 
 impl Jobs {
+    /// Also has the columns that are shown only to those who ask for them by name.
+    pub fn with_columns_on_request() -> Self {
+        let mut jobs = Self { on_request: ON_REQUEST, ..Self::default() };
+        jobs.table.columns.extend(Table::new(ON_REQUEST).columns);
+        jobs
+    }
+
     pub fn add(&mut self, job: &Judged, advice: &Advice) {
         let mut row = table::row(FIELDS, job);
         row.push(Cell::List(
@@ -97,6 +116,7 @@ impl Jobs {
         row.push(Cell::List(incomplete.map(|total| total.figure.name.to_owned()).collect()));
         let values: Vec<_> = totals.iter().map(|total| (total.figure, total.value)).collect();
         row.extend(figures().iter().map(|figure| cell(figure, &values)));
+        row.extend(table::row(self.on_request, job));
         self.table.rows.push(row);
         self.unreadable.add(&job.run);
     }

@@ -18,6 +18,7 @@ pub struct Judged {
     pub cost: Cost,
     /// The record as it was stored, where the caller has kept that.
     pub stored: Option<Record>,
+    pub qos: Option<String>,
 }
 
 impl Judged {
@@ -29,6 +30,7 @@ impl Judged {
             time: if run.may_have_gpus() { GpuTime::of(&run) } else { GpuTime::default() },
             cost: Cost::of(&run, &config.rates),
             stored: None,
+            qos: None,
             run,
         }
     }

@@ -127,6 +127,14 @@ impl Table {
         }
     }
 
+    /// Keeps the columns at these places, in that order.
+    pub fn keep_columns(&mut self, places: &[usize]) {
+        self.columns = places.iter().map(|&place| self.columns[place]).collect();
+        for row in &mut self.rows {
+            *row = places.iter().map(|&place| row[place].clone()).collect();
+        }
+    }
+
     /// Hides empty columns from the terminal only. JSON and CSV always have the same columns.
     pub fn hide_if_empty(&mut self, keys: &[&str]) {
         let nothing = [Cell::Unknown, Cell::List(Vec::new())];

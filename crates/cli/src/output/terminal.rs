@@ -79,6 +79,26 @@ impl Terminal {
     }
 
     pub fn print(&self, table: &Table, zone: &TimeZone, out: &mut impl Write) -> io::Result<()> {
+        self.print_parts(table, false, zone, out)
+    }
+
+    /// Prints the rows with no headings and no notes.
+    pub fn print_rows(
+        &self,
+        table: &Table,
+        zone: &TimeZone,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        self.print_parts(table, true, zone, out)
+    }
+
+    fn print_parts(
+        &self,
+        table: &Table,
+        is_bare: bool,
+        zone: &TimeZone,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
         let mut columns = lay_out(table, zone);
         let all = columns.len();
         self.fit(&mut columns);
@@ -89,18 +109,23 @@ impl Terminal {
         };
         let used =
             (0..2).filter(|&nth| columns.iter().any(|column| !column.heading[nth].is_empty()));
-        for heading in
-            line_up(&shapes, used.map(|nth| cells(&|column| column.heading[nth].to_owned())))
-        {
-            writeln!(out, "{}", self.paint(Tone::Heading, &heading))?;
+        if !is_bare {
+            for heading in
+                line_up(&shapes, used.map(|nth| cells(&|column| column.heading[nth].to_owned())))
+            {
+                writeln!(out, "{}", self.paint(Tone::Heading, &heading))?;
+            }
+            let rule = cells(&|column| "-".repeat(column.width));
+            writeln!(out, "{}", line_up(&shapes, [rule].into_iter()).concat())?;
         }
-        let rule = cells(&|column| "-".repeat(column.width));
-        writeln!(out, "{}", line_up(&shapes, [rule].into_iter()).concat())?;
         for batch in (0..table.rows.len()).collect::<Vec<_>>().chunks(ROWS_AT_ONCE) {
             let rows = batch.iter().map(|&row| cells(&|column| column.cells[row].0.clone()));
             for (&row, line) in batch.iter().zip(line_up(&shapes, rows)) {
                 writeln!(out, "{}", self.paint_row(line, &columns, row))?;
             }
+        }
+        if is_bare {
+            return Ok(());
         }
         let hidden = (columns.len() < all).then(|| {
             format!(

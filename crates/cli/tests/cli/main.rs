@@ -4,6 +4,7 @@ mod corrections;
 mod dumps;
 mod figures;
 mod frozen;
+mod habits;
 mod limits;
 mod output;
 mod pages;
@@ -45,6 +46,26 @@ fn printed(words: &str, dump: &str) -> String {
 #[track_caller]
 fn json(words: &str, dump: &str) -> Value {
     serde_json::from_str(&printed(&format!("{words} --json"), dump)).unwrap()
+}
+
+/// What a command that must fail says on standard error.
+#[track_caller]
+fn refusal(words: &str, dump: &str) -> String {
+    let output = feed(&mut command(words), dump);
+    assert!(!output.status.success(), "`{words}` succeeded");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+/// Runs the command without `--from`. Each script stands in for the Slurm command of its name.
+fn with_slurm(words: &str, scripts: &[(&str, &str)]) -> Output {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, script) in scripts {
+        // A child writes the file, so that no other test's child inherits it open for writing.
+        let mut writer = Command::new("sh");
+        writer.args(["-c", r#"printf '#!/bin/bash\n%s\n' "$1" >"$0"; chmod +x "$0""#]);
+        assert!(writer.arg(folder.path().join(name)).arg(script).status().unwrap().success());
+    }
+    command(words).env("PATH", folder.path()).output().unwrap()
 }
 
 /// Those keys of each row, as one line of text.

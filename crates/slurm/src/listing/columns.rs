@@ -21,6 +21,7 @@ pub enum Column {
     Uid,
     Account,
     Partition,
+    Qos,
     State,
     Submit,
     Eligible,
@@ -157,7 +158,7 @@ impl Columns {
         let comment = text(AdminComment).unwrap_or_default();
         if id.contains('.') || is_unowned {
             let (job, booking) = Default::default();
-            return Ok(Listed { kind: Kind::Step, job, booking, comment });
+            return Ok(Listed { kind: Kind::Step, job, booking, qos: None, comment });
         }
         let is_resizing = state.as_deref() == Some("RESIZING");
         let kind = if is_resizing { Kind::BeforeResize } else { Kind::Job };
@@ -203,6 +204,6 @@ impl Columns {
             )?),
             ..by_tres
         };
-        Ok(Listed { kind, job, booking, comment })
+        Ok(Listed { kind, job, booking, qos: text(Qos), comment })
     }
 }

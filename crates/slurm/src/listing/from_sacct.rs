@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use gpuacct_os::child;
 
 use super::columns::Columns;
-use super::listed::{BUFFER_BYTES, Kind, Sink, lossy};
+use super::listed::{BUFFER_BYTES, Kind, Listed, Sink, lossy};
 use super::query::Query;
 use crate::{Error, sacct};
 
 /// What the commands ask sacct for. A dump needs JobID and AdminComment, and uses the rest.
-pub const FIELDS: &str = "JobID,JobIDRaw,Cluster,User,Account,Partition,State,Submit,Eligible,\
+pub const FIELDS: &str = "JobID,JobIDRaw,Cluster,User,Account,Partition,QOS,State,Submit,Eligible,\
     Start,End,ElapsedRaw,Timelimit,NNodes,NodeList,AllocCPUS,AllocTRES,JobName,AdminComment";
 
 /// Runs `sacct` as the caller, who sees what Slurm lets them see.
@@ -44,6 +44,11 @@ pub fn list_within(
         String::from_utf8_lossy(&bytes).into_owned()
     });
     let output = BufReader::with_capacity(BUFFER_BYTES, Impatient { output, patience });
+    let each = &mut |row: Listed| {
+        if query.wants_state(row.booking.state.as_deref()) {
+            each(row);
+        }
+    };
     let read = read_rows(output, &delimiter, each).map_err(|error| match (error, patience) {
         (Error::Io(error), Some(limit)) if error.kind() == ErrorKind::TimedOut => {
             Error::TimedOut { program: "sacct".to_owned(), limit }

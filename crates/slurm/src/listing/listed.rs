@@ -19,18 +19,23 @@ pub struct Listed {
     pub(super) kind: Kind,
     pub(super) job: Job,
     pub(super) booking: Booking,
+    pub(super) qos: Option<String>,
     pub(super) comment: String,
 }
 
 impl Listed {
+    pub fn qos(&self) -> Option<&str> {
+        self.qos.as_deref()
+    }
+
     pub fn into_run(self) -> Run {
         Run::from_comment(self.job, self.booking, &self.comment)
     }
 
     pub(super) fn differs_only_in_name(&self, other: &Self) -> bool {
         let job = Job { name: other.job.name.clone(), ..self.job.clone() };
-        (self.kind, &job, &self.booking, &self.comment)
-            == (other.kind, &other.job, &other.booking, &other.comment)
+        (self.kind, &job, &self.booking, &self.qos, &self.comment)
+            == (other.kind, &other.job, &other.booking, &other.qos, &other.comment)
     }
 }
 

@@ -24,6 +24,8 @@ const STATES: [(&str, &str); 14] = [
     ("TO", "TIMEOUT"),
 ];
 
+const STATES_BEFORE_THE_END: [&str; 3] = ["PENDING", "RUNNING", "SUSPENDED"];
+
 /// Which jobs are wanted. An empty list leaves nothing out.
 #[derive(Clone, Debug, Default)]
 pub struct Query {
@@ -32,6 +34,7 @@ pub struct Query {
     pub all_users: bool,
     pub accounts: Vec<String>,
     pub partitions: Vec<String>,
+    pub qos: Vec<String>,
     pub states: Vec<String>,
     pub clusters: Vec<String>,
     pub start: Option<String>,
@@ -45,18 +48,25 @@ pub(super) struct Sieve {
 }
 
 impl Query {
-    /// Without jobs or a start, sacct is asked for the week up to now.
+    /// Without jobs or a start, sacct is asked for the week up to now. Jobs that have not ended
+    /// need no period, since sacct then looks at this moment.
     pub fn arguments(&self) -> Vec<String> {
         let lists = [
             ("jobs", &self.jobs),
             ("user", &self.users),
             ("accounts", &self.accounts),
             ("partition", &self.partitions),
+            ("qos", &self.qos),
             ("state", &self.states),
             ("clusters", &self.clusters),
         ];
         let lists = lists.map(|(name, list)| (name, (!list.is_empty()).then(|| list.join(","))));
-        let by_time = self.jobs.is_empty();
+        let is_unended = |word: &String| {
+            state_named(word).is_some_and(|state| STATES_BEFORE_THE_END.contains(&state))
+        };
+        let is_about_now =
+            !self.states.is_empty() && self.states.iter().all(is_unended) && self.end.is_none();
+        let by_time = self.jobs.is_empty() && !is_about_now;
         let start = self.start.clone().or_else(|| by_time.then(|| self.week_before_the_end()));
         // With a state and no end, sacct would look at one moment only.
         let end = self.end.clone().or(start.as_ref().map(|_| "now".to_owned()));
@@ -64,6 +74,13 @@ impl Query {
         let options = options.filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
         let everyone = (self.all_users && self.users.is_empty()).then(|| "--allusers".to_owned());
         options.chain(everyone).collect()
+    }
+
+    /// For RUNNING, sacct lists every job that ran at some time in the period, so its rows are
+    /// checked again. A state that only sacct knows is left to sacct.
+    pub(super) fn wants_state(&self, state: Option<&str>) -> bool {
+        let is_it = |word: &String| state_named(word).is_none_or(|wanted| state == Some(wanted));
+        self.states.is_empty() || self.states.iter().any(is_it)
     }
 
     fn week_before_the_end(&self) -> String {
@@ -81,6 +98,7 @@ impl Query {
             (!self.users.is_empty() && !is_by_uid, Column::User, "-u", "User"),
             (!self.accounts.is_empty(), Column::Account, "-A", "Account"),
             (!self.partitions.is_empty(), Column::Partition, "-r", "Partition"),
+            (!self.qos.is_empty(), Column::Qos, "-q", "QOS"),
             (!self.states.is_empty(), Column::State, "-s", "State"),
             (!self.clusters.is_empty(), Column::Cluster, "-M", "Cluster"),
             (self.start.is_some(), Column::End, "-S", "End"),
@@ -98,10 +116,7 @@ impl Query {
             text.as_ref().map(time).transpose()
         };
         let state = |word: &String| {
-            let is_it = |name: &str| name.eq_ignore_ascii_case(word);
-            let known = STATES.iter().find(|(short, long)| is_it(short) || is_it(long));
-            let known = known.map(|(_, long)| (*long).to_owned());
-            known.ok_or(Problem::NotAState(word.clone()))
+            state_named(word).map(str::to_owned).ok_or(Problem::NotAState(word.clone()))
         };
         let mut query = self.clone();
         query.states = self.states.iter().map(state).collect::<Result<_, _>>()?;
@@ -110,8 +125,13 @@ impl Query {
     }
 }
 
+fn state_named(word: &str) -> Option<&'static str> {
+    let is_it = |name: &str| name.eq_ignore_ascii_case(word);
+    STATES.iter().find(|(short, long)| is_it(short) || is_it(long)).map(|&(_, long)| long)
+}
+
 impl Sieve {
-    pub fn keeps(&self, Listed { job, booking, .. }: &Listed) -> bool {
+    pub fn keeps(&self, Listed { job, booking, qos, .. }: &Listed) -> bool {
         let query = &self.query;
         let is_in = |list: &[String], value: Option<&String>| {
             list.is_empty() || value.is_some_and(|value| list.contains(value))
@@ -128,6 +148,7 @@ impl Sieve {
             && is_in(&query.users, Some(&job.user))
             && is_in(&query.accounts, job.account.as_ref())
             && is_in(&query.partitions, job.partition.as_ref())
+            && is_in(&query.qos, qos.as_ref())
             && is_in(&query.states, booking.state.as_ref())
             && is_in(&query.clusters, Some(&job.cluster))
             && from.zip(job.end).is_none_or(|(from, end)| from <= end)

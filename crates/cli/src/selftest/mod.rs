@@ -1,5 +1,7 @@
 //! `gpuacct selftest`: a known load in a child process, measured by the meter that jobs get.
 
+mod outcome;
+
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
 use std::thread;
@@ -11,18 +13,18 @@ use gpuacct_gpu::nvml::Library;
 use gpuacct_gpu::{
     Allocation, Clock, Device, Driver, Meter, Now, Selection, Start, Surroundings, select,
 };
+use gpuacct_record::Node;
 use gpuacct_record::units::MIB;
-use gpuacct_record::{Gpu, Node, Reason};
 
+use self::outcome::{Outcome, Tested};
 use crate::error::Error;
+use crate::output;
 
 /// A kernel this short is safe on a GPU that also drives a display.
 const KERNEL_LENGTH: Duration = Duration::from_millis(250);
 /// The load idles this long before and after its work, so a meter that counts held time as busy
 /// fails.
 const IDLE_TIME: Duration = Duration::from_secs(2);
-/// A CUDA context takes a few hundred MiB of its own.
-const MAX_CONTEXT_BYTES: u64 = 1024 * MIB;
 /// The load gets this much extra time to start CUDA and compile its kernel.
 const START_LIMIT: Duration = Duration::from_secs(120);
 
@@ -34,6 +36,9 @@ pub struct Options {
     /// Turn accounting mode on if it is off, and leave it on (needs root)
     #[arg(long)]
     enable_accounting: bool,
+    /// Print JSON, where an unknown figure is null
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     load: LoadOptions,
 }
@@ -78,34 +83,20 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<(), Error> {
     let library = Library::open()?;
     let driver = &mut library.driver();
     let device = choose(driver, &options.gpu)?;
-    let model = device.model.as_deref().unwrap_or("unknown model");
-    let version = library.driver_version().unwrap_or_else(|| "unknown".into());
-    writeln!(out, "GPU {}: {model}, {}, driver {version}", device.index, device.uuid)?;
+    let tested = Tested {
+        index: device.index.into(),
+        uuid: device.uuid.clone(),
+        model: device.model.clone(),
+        driver: library.driver_version(),
+    };
     let LoadOptions { seconds, mib } = options.load;
-    writeln!(out, "Keeping it busy for {seconds} s with {mib} MiB...\n")?;
-
-    let (node, expected_ms) = measure(options, device, driver)?;
-    let gpu = &node.per_gpu[0];
-    let busy_error_ms = 1000 + expected_ms / 20;
-    let busy_ok = gpu.busy_ms.is_some_and(|ms| ms.abs_diff(expected_ms) <= busy_error_ms);
-    let bytes = mib * MIB;
-    let memory_ok =
-        (gpu.peak_bytes).is_some_and(|peak| (bytes..=bytes + MAX_CONTEXT_BYTES).contains(&peak));
-    let secs = |ms: u64| format!("{:.1} s", ms as f64 / 1000.0);
-    let mebibytes = |bytes: u64| format!("{} MiB", bytes / MIB);
-    let busy_allowed = format!("within {}", secs(busy_error_ms));
-    let memory_allowed = format!("up to {} more", mebibytes(MAX_CONTEXT_BYTES));
-    writeln!(out, "{:<12}{:>10}{:>10}  {:<22}Result", "", "Expected", "Measured", "Allowed")?;
-    for (name, expected, measured, allowed, ok) in [
-        ("Busy time", secs(expected_ms), gpu.busy_ms.map(secs), busy_allowed, busy_ok),
-        ("Peak memory", mebibytes(bytes), gpu.peak_bytes.map(mebibytes), memory_allowed, memory_ok),
-    ] {
-        let (measured, result) =
-            (measured.unwrap_or("unknown".into()), if ok { "ok" } else { "FAILED" });
-        writeln!(out, "{name:<12}{expected:>10}{measured:>10}  {allowed:<22}{result}")?;
+    if !options.json {
+        writeln!(out, "{tested}\nKeeping it busy for {seconds} s with {mib} MiB...\n")?;
     }
-    print_sources(&node, gpu, out)?;
-    if busy_ok && memory_ok { Ok(()) } else { Err(Error::Mismatch) }
+    let (node, expected_ms) = measure(options, device, driver)?;
+    let outcome = Outcome::new(tested, &node, expected_ms, mib * MIB);
+    if options.json { output::json(&outcome, out) } else { outcome.print(out) }?;
+    if outcome.ok { Ok(()) } else { Err(Error::Mismatch) }
 }
 
 fn choose(driver: &mut dyn Driver, wanted: &str) -> Result<Device, Error> {
@@ -160,38 +151,6 @@ fn measure(
     let expected_ms = output.trim().parse().ok().filter(|_| status.success());
     let expected_ms = expected_ms.ok_or(Error::LoadFailed(status))?;
     Ok((meter.usage("", None).node, expected_ms))
-}
-
-fn print_sources(node: &Node, gpu: &Gpu, out: &mut impl Write) -> Result<(), Error> {
-    let (pipes, errors) =
-        (gpu.pipes.clone().unwrap_or_default(), gpu.errors.clone().unwrap_or_default());
-    let method =
-        gpu.method.map_or("none".to_owned(), |method| format!("{method:?}").to_lowercase());
-    writeln!(out, "\n{:<24}{method}", "Source of busy time")?;
-    let memory = if gpu.peak_sampled { "sampling" } else { "accounting" };
-    writeln!(out, "{:<24}{}", "Source of peak memory", gpu.peak_bytes.map_or("none", |_| memory))?;
-    for (source, has_it) in [
-        ("Energy", gpu.joules.is_some()),
-        ("Throttling", gpu.throttle_ms.is_some()),
-        ("SM and pipes (GPM)", pipes.sm_pct.is_some()),
-        ("PCIe traffic", pipes.pcie_mib.is_some()),
-        ("NVLink traffic", pipes.nvlink_mib.is_some()),
-        ("Xid errors", !node.reasons.contains(&Reason::NoXidListener)),
-        ("ECC errors", errors.ecc_uncorrected.is_some()),
-        ("Remapped rows", errors.remapped_rows.is_some()),
-        ("PCIe replays", errors.pcie_replays.is_some()),
-        ("NVLink errors", errors.nvlink.is_some()),
-        ("NVLink fabric", gpu.fabric.is_some()),
-    ] {
-        writeln!(out, "{source:<24}{}", if has_it { "yes" } else { "no" })?;
-    }
-    for reason in &node.reasons {
-        writeln!(out, "Note: {}.", reason.explanation())?;
-    }
-    if node.reasons.contains(&Reason::AccountingOff) {
-        writeln!(out, "To test accounting too, run this as root with --enable-accounting.")?;
-    }
-    Ok(())
 }
 
 /// Prints for how many milliseconds the GPU was busy.
