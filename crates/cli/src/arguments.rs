@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::{bundle, digest, doctor, flush, html, selftest, show, tables};
+use crate::{bundle, digest, doctor, flush, html, selftest, show, summary, tables, top};
 
 /// Tells every Slurm job, and the site, what the job did with its GPUs.
 #[derive(Parser)]
@@ -24,9 +24,9 @@ pub enum Command {
     /// List jobs, your own unless you say otherwise
     Jobs(tables::Options),
     /// Rank users, accounts, nodes and more by the GPU-hours that they wasted
-    Top(tables::TopOptions),
+    Top(top::Options),
     /// Say whether the jobs used their GPUs, and how well
-    Summary(tables::SummaryOptions),
+    Summary(summary::Options),
     /// List hardware faults by node and GPU, with the jobs that they hit
     Faults(tables::FaultsOptions),
     /// Write a web page about one job, or a review of many

@@ -19,6 +19,16 @@ pub enum Error {
     File { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
     #[error("{0}; {cure}", cure = cure_for(.0))]
     Sacct(gpuacct_slurm::Error),
+    /// It holds the listing's own explanation.
+    #[error("{0}")]
+    BadPeriod(gpuacct_slurm::Error),
+    #[error("--by takes one key, or two that differ, such as month,account")]
+    BadKeys,
+    #[error(
+        "that gives more than {} rows; choose fewer jobs, or rank by node alone",
+        gpuacct_record::hostlist::MAX_HOSTS
+    )]
+    TooManyRows,
     /// It holds the table's own explanation.
     #[error("{0}")]
     BadColumn(String),

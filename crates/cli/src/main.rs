@@ -8,7 +8,9 @@ mod doctor;
 mod error;
 mod filter;
 mod flush;
+mod framing;
 mod html;
+mod keys;
 mod live;
 mod manual;
 mod origin;
@@ -18,7 +20,9 @@ mod selection;
 mod selftest;
 mod show;
 mod site;
+mod summary;
 mod tables;
+mod top;
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -52,8 +56,8 @@ fn run(command: Command, config: Option<&Path>) -> Result<(), Error> {
     let outcome = match command {
         Command::Show(options) => show::run(&options, &site()?, out),
         Command::Jobs(options) => tables::jobs(&options, &site()?, out),
-        Command::Top(options) => tables::top(&options, &site()?, out),
-        Command::Summary(options) => tables::summary(&options, &site()?, out),
+        Command::Top(options) => top::run(&options, &site()?, out),
+        Command::Summary(options) => summary::run(&options, &site()?, out),
         Command::Faults(options) => tables::faults(&options, &site()?, out),
         Command::Html(options) => html::run(options, &site()?, out),
         Command::Digest(options) => digest::run(&options, &site()?, out),

@@ -122,13 +122,14 @@ impl Origin {
         Ok(rows)
     }
 
+    /// Passes each job on. For a dump, it gives the earliest end among all its jobs.
     pub fn list(
         &self,
         site: &Site,
         query: &Query,
         judge: fn(Run, &Config) -> Judged,
         take: impl FnMut(Judged) + Send,
-    ) -> Result<(), Error> {
+    ) -> Result<Option<i64>, Error> {
         let progress = progress();
         let read = |pass_on: &mut dyn FnMut(Listed)| {
             let each = &mut |row| {
@@ -140,10 +141,10 @@ impl Origin {
                 let patience =
                     (!io::stderr().is_terminal()).then_some(site.config.deadlines.listing);
                 return listing::list_within(site.slurm("sacct"), query, patience, each)
+                    .map(|()| None)
                     .map_err(Error::Sacct);
             };
-            let now = jiff::Timestamp::now().to_zoned(site.zone.clone());
-            listing::read_dump(open(path)?, query, &now, each).map_err(at(path))
+            listing::read_dump_and_reach(open(path)?, query, &site.now, each).map_err(at(path))
         };
         let judge = |row: Listed| Judged {
             qos: row.qos().map(str::to_owned),

@@ -1,7 +1,7 @@
 //! Which jobs a command looks at, and where they come from.
 
 use clap::Args;
-use gpuacct_review::Judged;
+use gpuacct_review::{Judged, Period};
 use gpuacct_slurm::listing::Query;
 
 use crate::error::Error;
@@ -9,6 +9,10 @@ use crate::filter::Filter;
 pub use crate::origin::Origin;
 use crate::origin::own_name;
 use crate::site::Site;
+
+const WEEK_SECS: i64 = 7 * 86_400;
+/// sacct reads the clock a moment after this command does, so it is asked for a little more.
+const CLOCK_MARGIN_SECS: i64 = 60;
 
 #[derive(Args)]
 #[command(next_help_heading = "Which jobs, as for sacct")]
@@ -39,10 +43,13 @@ pub struct Selection {
     states: Vec<String>,
     /// Jobs since then, such as 2026-03-14 or now-30days [default: a week ago; all of a file]
     #[arg(short = 'S', long, value_name = "TIME")]
-    starttime: Option<String>,
+    pub starttime: Option<String>,
     /// Jobs until then [default: now]
     #[arg(short = 'E', long, value_name = "TIME")]
     endtime: Option<String>,
+    /// Count only a job's share between -S and -E, so that periods add up
+    #[arg(short = 'T', long)]
+    pub truncate: bool,
     #[command(flatten)]
     pub origin: Origin,
     #[command(flatten)]
@@ -75,8 +82,51 @@ impl Selection {
         whose: Whose,
         mut take: impl FnMut(Judged) + Send,
     ) -> Result<(), Error> {
+        let cut = self.truncate.then(|| self.bounds(site)).transpose()?;
+        let take = |job| {
+            let job = Judged { cut, ..job };
+            if job.share() > 0.0 {
+                take(job);
+            }
+        };
+        self.each_whole(site, whose, None, take).map(drop)
+    }
+
+    /// Passes jobs on without heeding `-T`. `since` stands in for `-S`, and a few earlier jobs may
+    /// come with it. For a dump, it gives the earliest end among all its jobs.
+    pub fn each_whole(
+        &self,
+        site: &Site,
+        whose: Whose,
+        since: Option<i64>,
+        mut take: impl FnMut(Judged) + Send,
+    ) -> Result<Option<i64>, Error> {
         self.filter.check(&site.config.advice)?;
-        let query = Query {
+        let mut query = self.query(whose);
+        if let Some(since) = since {
+            let offset = since.max(2 * CLOCK_MARGIN_SECS) - site.now.timestamp().as_second();
+            query.start = Some(format!("now{:+}", offset - CLOCK_MARGIN_SECS));
+        }
+        self.origin.list(site, &query, Judged::new, |job| {
+            if self.filter.keeps(&job, &site.config.advice) {
+                take(job);
+            }
+        })
+    }
+
+    /// Gives the period that was asked for. An end that is left open is the least or the greatest
+    /// number.
+    pub fn bounds(&self, site: &Site) -> Result<Period, Error> {
+        let [start, end] = self.query(Whose::Own).window(&site.now).map_err(Error::BadPeriod)?;
+        let now = site.now.timestamp().as_second();
+        let is_by_time = self.origin.from.is_none() && self.jobs.is_empty();
+        let start =
+            start.or(is_by_time.then(|| end.unwrap_or(now).min(now).saturating_sub(WEEK_SECS)));
+        Ok(Period { start: start.unwrap_or(i64::MIN), end: end.unwrap_or(i64::MAX) })
+    }
+
+    fn query(&self, whose: Whose) -> Query {
+        Query {
             jobs: self.jobs.clone(),
             users: if self.me { vec![own_name()] } else { self.users.clone() },
             all_users: self.allusers || whose == Whose::Everyones || !self.accounts.is_empty(),
@@ -87,12 +137,7 @@ impl Selection {
             clusters: self.origin.clusters.clone(),
             start: self.starttime.clone(),
             end: self.endtime.clone(),
-        };
-        self.origin.list(site, &query, Judged::new, |job| {
-            if self.filter.keeps(&job, &site.config.advice) {
-                take(job);
-            }
-        })
+        }
     }
 
     /// Describes the period in words, such as "in the last 7 days".

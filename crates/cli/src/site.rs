@@ -11,6 +11,8 @@ use crate::error::{Error, at, say};
 pub struct Site {
     pub config: Config,
     pub zone: TimeZone,
+    /// The clock is read once, so that `now` means one moment throughout a command.
+    pub now: jiff::Zoned,
 }
 
 impl Site {
@@ -29,7 +31,8 @@ impl Site {
                 Config::default()
             }
         };
-        Ok(Self { config, zone: TimeZone::system() })
+        let zone = TimeZone::system();
+        Ok(Self { config, now: jiff::Timestamp::now().to_zoned(zone.clone()), zone })
     }
 
     pub fn slurm(&self, program: &str) -> std::process::Command {

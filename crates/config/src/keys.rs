@@ -77,6 +77,7 @@ pub const KEYS: &[(&str, Setter)] = keys! { value:
     "cost.electricity_per_kwh" => rates.electricity_per_kwh = Some(rate(value)?),
     "cost.cooling_pct" => rates.cooling_pct = Some(rate(value)?),
     "cost.co2_grams_per_kwh" => rates.co2_grams_per_kwh = Some(rate(value)?),
+    "capacity.gpus" => staff.capacity_gpus = Some(number(value, 1..=10_000_000)?),
 };
 
 /// Tables whose keys the site chooses. Each setter is given that key.

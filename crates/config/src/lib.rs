@@ -7,6 +7,7 @@ mod error;
 mod keys;
 mod rates;
 mod settings;
+mod staff;
 mod switches;
 
 pub use advice::{Advice, FINDINGS, MigProfile, Pattern};
@@ -14,5 +15,6 @@ pub use error::{BadKey, Error};
 pub use keys::keys;
 pub use rates::{ByModel, Rates};
 pub use settings::{Config, Deadlines, Imex, RecordFormat};
+pub use staff::Staff;
 
 pub const PATH: &str = "/etc/gpuacct/gpuacct.toml";

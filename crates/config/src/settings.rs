@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Advice, Rates};
+use crate::{Advice, Rates, Staff};
 
 /// `slurm-conf-examples/gpuacct.toml` explains each setting.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +27,7 @@ pub struct Config {
     pub textfile_dir: Option<PathBuf>,
     pub dcgm_job_map_dir: Option<PathBuf>,
     pub imex: Imex,
+    pub staff: Staff,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
@@ -94,6 +95,7 @@ impl Default for Config {
                 nodes_file: "/etc/nvidia-imex/nodes_config.cfg".into(),
                 wait: Duration::from_secs(60),
             },
+            staff: Staff::default(),
         }
     }
 }

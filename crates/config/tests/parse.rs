@@ -140,7 +140,7 @@ fn the_manuals_examples_are_valid() {
     let manual = include_str!("../../../docs/configuration.md");
     let examples: Vec<_> =
         manual.split("```toml").skip(1).map(|block| block.split("```").next().unwrap()).collect();
-    assert_eq!(examples.len(), 5);
+    assert_eq!(examples.len(), 6);
     for example in examples {
         let (config, bad) = Config::parse(example).unwrap();
         assert!(bad.is_empty() && config != Config::default(), "{example}: {bad:?}");

@@ -47,7 +47,7 @@ impl Digest {
         }
         let user = self.0.entry(job.run.job.user.clone()).or_default();
         user.jobs += 1;
-        let wasted_secs = job.time.wasted.unwrap_or_default();
+        let wasted_secs = job.counted(job.time.wasted.unwrap_or_default());
         user.wasted_secs = user.wasted_secs.saturating_add(wasted_secs);
         if job.verdict != Verdict::Wasteful {
             return;

@@ -56,6 +56,7 @@ impl Faults {
             .faults
             .iter()
             .filter(|fault| self.of_any_blame || fault.blame == Blame::Hardware)
+            .filter(|fault| is_in_cut(job, fault.time))
         {
             let key = (cluster.clone(), fault.node.clone(), fault.gpu, fault.kind, fault.xid);
             let entry = self.entries.entry(key).or_insert_with(|| Entry {
@@ -95,4 +96,11 @@ impl Faults {
         }));
         table
     }
+}
+
+/// A fault that the epilog found can bear a time after the job's end. It counts at that end, since
+/// the job is in no later period.
+fn is_in_cut(job: &Judged, time: i64) -> bool {
+    let Some((cut, span)) = job.cut.zip(job.span()) else { return true };
+    (cut.start..cut.end).contains(&time.clamp(span.start, span.end - 1))
 }

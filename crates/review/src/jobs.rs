@@ -16,9 +16,11 @@ const FIELDS: &[Field<Judged>] = &[
     ("account", "Account", 8, |job| Cell::text(job.run.job.account.as_ref())),
     ("partition", "Partition", 9, |job| Cell::text(job.run.job.partition.as_ref())),
     ("state", "State", 5, |job| Cell::text(job.run.booking.state.as_ref())),
-    ("start", "Start", 7, |job| Cell::of(Cell::Time, job.run.job.start)),
-    ("end", "End", DATA_ONLY, |job| Cell::of(Cell::Time, job.run.job.end)),
-    ("elapsed_secs", "Elapsed", 3, |job| Cell::of(Cell::Seconds, job.run.elapsed_secs())),
+    ("start", "Start", 7, |job| time_in_cut(job, job.run.job.start)),
+    ("end", "End", DATA_ONLY, |job| time_in_cut(job, job.run.job.end)),
+    ("elapsed_secs", "Elapsed", 3, |job| {
+        Cell::of(Cell::Seconds, job.run.elapsed_secs().map(|secs| job.counted(secs)))
+    }),
     ("nodes", "Nodes", DATA_ONLY, |job| {
         Cell::of(Cell::Count, Some(job.run.record.gpuacct.nodes).filter(|&n| n > 0))
     }),
@@ -32,16 +34,20 @@ const FIELDS: &[Field<Judged>] = &[
     ("model", "Model", DATA_ONLY, |job| Cell::text(job.model())),
     ("program", "Program", DATA_ONLY, |job| Cell::text(job.program())),
     ("busy_pct", "Busy", 0, |job| Cell::of(Cell::Percent, job.time.busy_pct())),
-    ("wasted_gpu_hours", "GPU-h\nwasted", 0, |job| hours(job.time.wasted)),
-    ("allocated_gpu_hours", "GPU-h\nalloc", DATA_ONLY, |job| hours(job.time.allocated)),
-    ("measured_gpu_hours", "GPU-h\nmeasured", DATA_ONLY, |job| hours(job.time.measured)),
+    ("wasted_gpu_hours", "GPU-h\nwasted", 0, |job| hours(job, job.time.wasted)),
+    ("allocated_gpu_hours", "GPU-h\nalloc", DATA_ONLY, |job| hours(job, job.time.allocated)),
+    ("measured_gpu_hours", "GPU-h\nmeasured", DATA_ONLY, |job| hours(job, job.time.measured)),
     ("gpusecs", "gpusecs", DATA_ONLY, |job| Cell::of(Cell::Count, job.run.record.gpusecs)),
     ("maxgpusecs", "maxgpusecs", DATA_ONLY, |job| Cell::of(Cell::Count, job.run.record.maxgpusecs)),
     ("maxmem", "GPU mem\nmax", 4, |job| Cell::of(Cell::Bytes, job.run.record.maxmem)),
     ("summem", "GPU mem\nsum", DATA_ONLY, |job| Cell::of(Cell::Bytes, job.run.record.summem)),
     ("cpu_pct", "CPU", 6, |job| Cell::of(Cell::Percent, job.run.record.gpuacct.cpu_pct())),
-    ("kwh", "kWh", DATA_ONLY, |job| Cell::of(Cell::Figure, job.cost.kwh)),
-    ("cost", "Cost", 6, |job| Cell::of(Cell::Money, job.cost.total())),
+    ("kwh", "kWh", DATA_ONLY, |job| {
+        Cell::of(Cell::Figure, job.cost.kwh.map(|kwh| kwh * job.share()))
+    }),
+    ("cost", "Cost", 6, |job| {
+        Cell::of(Cell::Money, job.cost.total().map(|cost| cost * job.share()))
+    }),
     ("labels", "Labels", 7, |job| Cell::List(job.labels().collect())),
     ("source", "Source", DATA_ONLY, |job| Cell::Text(job.run.source.name())),
     ("status", "Status", DATA_ONLY, |job| Cell::text(Some(job.status()))),
@@ -59,8 +65,13 @@ const ON_REQUEST: &[Field<Judged>] = &[
     ("cpus", "CPUs", DATA_ONLY, |job| Cell::of(Cell::Count, job.run.booking.cpus)),
 ];
 
-fn hours(secs: Option<u64>) -> Cell {
-    Cell::hours(secs.map(|secs| secs as f64))
+fn time_in_cut(job: &Judged, time: Option<i64>) -> Cell {
+    let in_cut = |time: i64| job.cut.map_or(time, |cut| time.max(cut.start).min(cut.end));
+    Cell::of(Cell::Time, time.map(in_cut))
+}
+
+fn hours(job: &Judged, secs: Option<u64>) -> Cell {
+    Cell::hours(secs.map(|secs| secs as f64 * job.share()))
 }
 
 /// This column names the figures that some of the job's nodes or GPUs are missing from.

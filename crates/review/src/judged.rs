@@ -5,6 +5,10 @@ use std::collections::BTreeSet;
 use gpuacct_config::Config;
 use gpuacct_record::{Record, Run, Status, hostlist};
 use gpuacct_report::{Cost, GpuTime, Verdict};
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
+use crate::period::{Period, Unit};
 
 /// These are the record's statuses, and one for jobs that have no record.
 pub const STATUSES: [&str; 5] = ["used", "unused", "unknown", "not_measured", "no_gpu"];
@@ -19,6 +23,9 @@ pub struct Judged {
     /// The record as it was stored, where the caller has kept that.
     pub stored: Option<Record>,
     pub qos: Option<String>,
+    /// If this is set, the views count only the job's time in that period. The other fields stay
+    /// those of the whole job.
+    pub cut: Option<Period>,
 }
 
 impl Judged {
@@ -31,8 +38,41 @@ impl Judged {
             cost: Cost::of(&run, &config.rates),
             stored: None,
             qos: None,
+            cut: None,
             run,
         }
+    }
+
+    /// Gives the time in which the job ran. A job of no length gets a second, so that it lies in
+    /// one period.
+    pub fn span(&self) -> Option<Period> {
+        let (job, details) = (&self.run.job, &self.run.record.gpuacct);
+        let secs = self.run.elapsed_secs().filter(|_| self.run.has_started())?;
+        let start = job.start.or(details.start).or_else(|| job.end?.checked_sub_unsigned(secs))?;
+        Some(Period { start, end: start.checked_add_unsigned(secs.max(1))? })
+    }
+
+    /// Gives the part of the span that counts.
+    pub(crate) fn counted_span(&self) -> Option<Period> {
+        self.cut.map_or(self.span(), |cut| self.span()?.overlap(cut))
+    }
+
+    /// Gives the share of the job that counts. A job whose times are unknown counts whole.
+    pub fn share(&self) -> f64 {
+        let Some(span) = self.cut.and_then(|_| self.span()) else { return 1.0 };
+        self.counted_span().map_or(0.0, |part| part.secs() as f64 / span.secs() as f64)
+    }
+
+    /// Gives the part of the job's seconds, or GPU-seconds, that counts.
+    pub(crate) fn counted(&self, secs: u64) -> u64 {
+        (secs as f64 * self.share()).round() as u64
+    }
+
+    /// Lists each day or month of the time that counts, with its share of the whole job.
+    pub(crate) fn shares_by(&self, unit: Unit, zone: &TimeZone) -> Option<Vec<(Date, f64)>> {
+        let (whole, pieces) =
+            (self.span()?.secs() as f64, self.counted_span()?.pieces(unit, zone)?);
+        Some(pieces.into_iter().map(|(day, secs)| (day, secs as f64 / whole)).collect())
     }
 
     pub fn status(&self) -> &'static str {

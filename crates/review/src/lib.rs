@@ -7,9 +7,13 @@
 mod anonymize;
 pub mod digest;
 pub mod faults;
+mod frame;
+mod groups;
 pub mod jobs;
 mod judged;
+mod node_shares;
 pub mod pages;
+mod period;
 pub mod summary;
 pub mod table;
 pub mod top;
@@ -17,4 +21,6 @@ mod totals;
 mod unreadable;
 
 pub use anonymize::Anonymizer;
+pub use frame::Frame;
 pub use judged::{Judged, STATUSES};
+pub use period::Period;

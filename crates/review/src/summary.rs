@@ -5,17 +5,16 @@ use std::collections::BTreeMap;
 use gpuacct_config::{Advice, MigProfile};
 use gpuacct_report::format::{self, count};
 use gpuacct_report::{Verdict, mig};
-use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
+use crate::frame::Frame;
+use crate::period::Unit;
 use crate::table::{Cell, Field, Table};
 use crate::totals::{COST_FIELDS, GPU_FIELDS, Sum, Totals};
 use crate::unreadable::Unreadable;
 use crate::{Judged, STATUSES};
 
-/// A job that seems longer than this has a broken time.
-const MAX_DAYS_OF_A_JOB: usize = 400;
 /// This is over 27 years. Broken times could otherwise fill the table with millions of days.
 const MAX_DAYS: usize = 10_000;
 
@@ -41,6 +40,16 @@ pub struct Section {
     pub table: Table,
 }
 
+/// A section's key, its heading and its rows.
+type Part<'a> = (&'static str, &'static str, Vec<&'a Totals>);
+
+fn section(&(key, heading, ref rows): &Part) -> Section {
+    let name: Field<Totals> = ("name", heading, 0, |totals| Cell::Text(totals.name.clone()));
+    let mut table = Table::of(&[&[name], GPU_FIELDS, COST_FIELDS].concat(), rows.iter().copied());
+    table.hide_if_empty(&["cost", "cloud_cost"]);
+    Section { key, table }
+}
+
 impl Summary {
     pub fn new(zone: TimeZone) -> Self {
         let tenth = |nth| format!("{}-{} %", nth * 10, if nth == 9 { 100 } else { nth * 10 + 9 });
@@ -64,7 +73,8 @@ impl Summary {
             return;
         }
         self.unreadable.add(&job.run);
-        let totals = Totals::of(job);
+        let whole = Totals::of_whole(job);
+        let totals = whole.scaled(job.share());
         self.by_status
             .iter_mut()
             .filter(|row| row.name == job.status())
@@ -89,28 +99,14 @@ impl Summary {
                 self.by_profile.entry(candidate.fits).or_insert_with(|| Totals::named(&name()));
             sum.add(&totals);
         }
-        for (day, share) in self.days(job).unwrap_or_default() {
+        for (day, share) in job.shares_by(Unit::Day, &self.zone).unwrap_or_default() {
             if self.by_day.len() == MAX_DAYS && !self.by_day.contains_key(&day) {
                 self.has_too_many_days = true;
                 break;
             }
             let sum = self.by_day.entry(day).or_insert_with(|| Totals::named(&day.to_string()));
-            sum.add(&totals.scaled(share));
+            sum.add(&whole.scaled(share));
         }
-    }
-
-    /// Lists each day on which the job ran, with its share of the job's time.
-    fn days(&self, job: &Judged) -> Option<Vec<(Date, f64)>> {
-        let start = job.run.job.start.or(job.run.record.gpuacct.start)?;
-        let secs = i64::try_from(job.run.elapsed_secs()?).ok()?.max(1);
-        let (mut from, end, mut days) = (start, start.checked_add(secs)?, Vec::new());
-        while from < end && days.len() < MAX_DAYS_OF_A_JOB {
-            let day = self.zone.to_datetime(Timestamp::from_second(from).ok()?).date();
-            let midnight = self.zone.to_timestamp(day.tomorrow().ok()?.into()).ok()?.as_second();
-            days.push((day, (midnight.min(end) - from) as f64 / secs as f64));
-            from = midnight;
-        }
-        Some(days)
     }
 
     /// Sums up the period in a few sentences.
@@ -151,24 +147,54 @@ impl Summary {
         lines
     }
 
+    /// Gives the frame's sentences on cost, capacity and change.
+    pub fn remarks_in(&self, frame: &Frame, before: &Self) -> Vec<String> {
+        frame.remarks(&self.all, &before.all)
+    }
+
     pub fn sections(&self) -> Vec<Section> {
-        let section = |key, heading, rows: Vec<&Totals>| {
-            let name: Field<Totals> =
-                ("name", heading, 0, |totals| Cell::Text(totals.name.clone()));
-            let mut table = Table::of(&[&[name], GPU_FIELDS, COST_FIELDS].concat(), rows);
-            table.hide_if_empty(&["cost", "cloud_cost"]);
-            Section { key, table }
+        self.parts().iter().map(section).collect()
+    }
+
+    /// Works like [`Self::sections`], and adds the frame's columns. `before` has the jobs of the
+    /// period before.
+    pub fn sections_in(&self, frame: &Frame, before: &Self) -> Vec<Section> {
+        let no_jobs = Totals::default();
+        let framed = |(part, (.., earlier)): (Part, Part)| {
+            let mut section = section(&part);
+            let cells = |totals: &&Totals| {
+                if part.0 == "by_day" {
+                    let day = totals
+                        .name
+                        .parse()
+                        .ok()
+                        .and_then(|day| Unit::Day.starting(day, &self.zone));
+                    return frame.cells(totals, None, frame.part(day));
+                }
+                let same = earlier.iter().copied().find(|earlier| earlier.name == totals.name);
+                frame.cells(
+                    totals,
+                    frame.before.ok().map(|_| same.unwrap_or(&no_jobs)),
+                    frame.period,
+                )
+            };
+            Frame::add_columns(&mut section.table, part.2.iter().map(cells));
+            section
         };
+        self.parts().into_iter().zip(before.parts()).map(framed).collect()
+    }
+
+    fn parts(&self) -> Vec<Part<'_>> {
         let is_met = |totals: &&Totals| totals.jobs > 0;
         let mut profiles: Vec<_> = self.by_profile.iter().collect();
         profiles.sort_by_key(|(profile, _)| profile.is_none());
         vec![
-            section("total", "GPU jobs", vec![&self.all]),
-            section("by_status", "Status", self.by_status.iter().filter(is_met).collect()),
-            section("by_verdict", "Verdict", self.by_verdict.iter().filter(is_met).collect()),
-            section("by_use", "GPU use", self.by_use.iter().collect()),
-            section("by_day", "Day", self.by_day.values().collect()),
-            section(
+            ("total", "GPU jobs", vec![&self.all]),
+            ("by_status", "Status", self.by_status.iter().filter(is_met).collect()),
+            ("by_verdict", "Verdict", self.by_verdict.iter().filter(is_met).collect()),
+            ("by_use", "GPU use", self.by_use.iter().collect()),
+            ("by_day", "Day", self.by_day.values().collect()),
+            (
                 "mig",
                 "One-GPU jobs\nthat would fit",
                 profiles.into_iter().map(|(_, totals)| totals).collect(),

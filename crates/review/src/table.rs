@@ -17,6 +17,10 @@ pub struct Column {
 
 pub const DATA_ONLY: u8 = u8::MAX;
 
+/// Columns whose names start so give way to the others when a short name fits both.
+const LATER_COLUMNS: [&str; 6] =
+    ["wasted_cost", "currency", "period_", "capacity_", "previous_", "change_"];
+
 /// A column, and how to fill it from a `T`.
 pub type Field<T> = (&'static str, &'static str, u8, fn(&T) -> Cell);
 
@@ -27,6 +31,8 @@ pub enum Cell {
     List(Vec<String>),
     Count(u64),
     Figure(f64),
+    /// A difference between two figures.
+    Change(f64),
     Percent(u64),
     Money(f64),
     Bytes(u64),
@@ -63,7 +69,7 @@ impl Serialize for Cell {
             Self::Count(n) | Self::Percent(n) | Self::Bytes(n) | Self::Seconds(n) => {
                 to.serialize_u64(n)
             }
-            Self::Figure(value) | Self::Money(value) => {
+            Self::Figure(value) | Self::Change(value) | Self::Money(value) => {
                 to.serialize_f64((value * 1e6).round() / 1e6)
             }
             Self::Time(secs) => to.serialize_i64(secs),
@@ -114,11 +120,13 @@ impl Table {
         let keys = || self.columns.iter().map(|column| column.key);
         let mut fitting: Vec<_> =
             keys().enumerate().filter(|(_, name)| name.starts_with(key)).collect();
-        // A new figure must not make a short name ambiguous that scripts already use.
-        let is_figure =
-            |name: &str| name != key && figures().iter().any(|figure| figure.name == name);
-        if fitting.iter().any(|(_, name)| !is_figure(name)) {
-            fitting.retain(|(_, name)| !is_figure(name));
+        // A new column must not make a short name ambiguous that scripts already use.
+        let gives_way = |name: &str| {
+            let is_figure = figures().iter().any(|figure| figure.name == name);
+            name != key && (is_figure || LATER_COLUMNS.iter().any(|start| name.starts_with(start)))
+        };
+        if fitting.iter().any(|(_, name)| !gives_way(name)) {
+            fitting.retain(|(_, name)| !gives_way(name));
         }
         match (fitting.iter().find(|(_, name)| *name == key), fitting.as_slice()) {
             (Some(&(place, _)), _) | (None, &[(place, _)]) => Ok(place),

@@ -4,57 +4,61 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gpuacct_config::Advice;
 use gpuacct_record::hostlist::MAX_HOSTS;
-use gpuacct_record::{Details, Node};
+use jiff::ToSpan;
+use jiff::tz::TimeZone;
 
 use crate::Judged;
-use crate::judged::{NONE, UNKNOWN};
-use crate::table::{Cell, Column, Field, Table};
+use crate::frame::Frame;
+use crate::groups::{self, month_name, month_named};
+pub use crate::groups::{By, GROUPINGS};
+use crate::period::{Period, Unit};
+use crate::table::{self, Cell, Column, Table};
 use crate::totals::{COST_FIELDS, GPU_FIELDS, HOST_FIELDS, Sum, Totals};
 use crate::unreadable::Unreadable;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum By {
-    User,
-    Account,
-    Partition,
-    Node,
-    Model,
-    Program,
-    Label,
+/// No user or account can have this name.
+const TOTAL: &str = "(total)";
+
+#[derive(Default)]
+struct Group {
+    totals: Totals,
+    /// The accounts that a user's jobs were charged to.
+    accounts: BTreeSet<String>,
 }
 
-pub const GROUPINGS: [(&str, &str, By); 7] = [
-    ("user", "User", By::User),
-    ("account", "Account", By::Account),
-    ("partition", "Partition", By::Partition),
-    ("node", "Node", By::Node),
-    ("model", "Model", By::Model),
-    ("program", "Program", By::Program),
-    ("label", "Label", By::Label),
-];
-
 pub struct Top {
-    by: By,
-    /// Each group has its totals, and the accounts that a user's jobs were charged to.
-    groups: BTreeMap<String, (Totals, BTreeSet<String>)>,
+    keys: Vec<By>,
+    zone: TimeZone,
+    /// A group has a name for each key.
+    groups: BTreeMap<Vec<String>, Group>,
     all: Totals,
     unreadable: Unreadable,
 }
 
 impl Top {
     pub fn new(by: By) -> Self {
+        Self::by_all(&[by], TimeZone::UTC)
+    }
+
+    /// Groups by several keys at once. Months are those of `zone`.
+    pub fn by_all(keys: &[By], zone: TimeZone) -> Self {
         Self {
-            by,
+            keys: keys.to_vec(),
+            zone,
             groups: BTreeMap::new(),
             all: Totals::default(),
             unreadable: Unreadable::default(),
         }
     }
 
-    /// A short host list can name very many nodes. Once there are more than one list may have, no
-    /// further job is added, and the table must not be shown.
+    /// A short host list can name very many nodes. Once there are more rows for nodes than one list
+    /// may have names, no further job is added, and the table must not be shown.
     pub fn has_too_many_nodes(&self) -> bool {
-        self.by == By::Node && self.groups.len() > MAX_HOSTS
+        self.keys.contains(&By::Node) && self.groups.len() > MAX_HOSTS
+    }
+
+    fn lists_accounts(&self) -> bool {
+        self.keys == [By::User]
     }
 
     pub fn add(&mut self, job: &Judged) {
@@ -62,46 +66,116 @@ impl Top {
             return;
         }
         self.unreadable.add(&job.run);
-        let (totals, facts) = (Totals::of(job), &job.run.job);
-        self.all.add(&totals);
-        let account = facts.account.as_ref().filter(|_| self.by == By::User);
-        let mut add = |name: Option<&str>, totals: &Totals| {
-            let name = name.filter(|name| !name.is_empty()).unwrap_or(UNKNOWN);
-            let new = || (Totals::named(name), BTreeSet::new());
-            let (sum, accounts) = self.groups.entry(name.to_owned()).or_insert_with(new);
+        self.all.add(&Totals::of(job));
+        let account = job.run.job.account.as_ref().filter(|_| self.lists_accounts());
+        groups::share_out(job, &self.keys, &self.zone, |names, totals| {
+            let Group { totals: sum, accounts } = self.groups.entry(names).or_default();
             sum.add(totals);
             accounts.extend(account.filter(|account| !accounts.contains(*account)).cloned());
-        };
-        match self.by {
-            By::User => add(Some(&facts.user), &totals),
-            By::Account => add(facts.account.as_deref(), &totals),
-            By::Partition => add(facts.partition.as_deref(), &totals),
-            By::Model => add(job.model().as_deref(), &totals),
-            By::Program => add(job.program().as_deref(), &totals),
-            By::Label if job.run.record.gpuacct.labels.is_empty() => add(Some(NONE), &totals),
-            By::Label => job.labels().for_each(|label| add(Some(&label), &totals)),
-            By::Node => share_among_nodes(job, &totals, add),
-        }
+        });
     }
 
     pub fn table(&self, advice: &Advice) -> Table {
-        let &(key, heading, _) =
-            GROUPINGS.iter().find(|&&(.., by)| by == self.by).expect("all are listed");
-        let name: Field<Totals> = (key, heading, 0, |totals| Cell::Text(totals.name.clone()));
-        let fields = [&[name], GPU_FIELDS, HOST_FIELDS, COST_FIELDS].concat();
-        let mut table = Table::of(&fields, self.groups.values().map(|(totals, _)| totals));
-        for (row, (totals, accounts)) in table.rows.iter_mut().zip(self.groups.values()) {
-            row.push(Cell::List(wasting(totals, advice)));
-            if self.by == By::User {
-                row.insert(1, Cell::List(accounts.iter().cloned().collect()));
-            }
+        self.finish(self.unsorted(advice))
+    }
+
+    /// Works like [`Self::table`], and adds the frame's columns. `before` has the jobs of the period
+    /// before.
+    pub fn table_in(&self, frame: &Frame, before: &Self, advice: &Advice) -> Table {
+        let mut table = self.unsorted(advice);
+        let rows = self.groups.iter().map(|(names, group)| {
+            let Some(place) = self.keys.iter().position(|&key| key == By::Month) else {
+                return frame.cells(
+                    &group.totals,
+                    frame.before.ok().map(|_| before.totals_of(names)).as_ref(),
+                    frame.period,
+                );
+            };
+            let earlier = self.month_before(names, place, frame, before);
+            let month = month_named(&names[place]).and_then(|day| self.month(day));
+            frame.cells(&group.totals, earlier.as_ref(), frame.part(month))
+        });
+        Frame::add_columns(&mut table, rows);
+        self.finish(table)
+    }
+
+    /// Gives the row of totals for [`Self::table_in`]. A job counts once in it.
+    pub fn total_in(&self, frame: &Frame, before: &Self, advice: &Advice) -> Vec<Cell> {
+        let mut names = vec![String::new(); self.keys.len()];
+        names[0] = TOTAL.to_owned();
+        let group = Group { totals: self.all.clone(), ..Group::default() };
+        let mut row = self.row(&names, &group, advice);
+        row.extend(frame.cells(&self.all, frame.before.ok().and(Some(&before.all)), frame.period));
+        row
+    }
+
+    /// Gives the frame's sentences on cost, capacity and change.
+    pub fn remarks_in(&self, frame: &Frame, before: &Self) -> Vec<String> {
+        frame.remarks(&self.all, &before.all)
+    }
+
+    fn totals_of(&self, names: &[String]) -> Totals {
+        self.groups.get(names).map(|group| group.totals.clone()).unwrap_or_default()
+    }
+
+    fn month(&self, first_day: jiff::civil::Date) -> Option<Period> {
+        Unit::Month.starting(first_day, &self.zone)
+    }
+
+    /// A month is set against the month before it, if the jobs of both are all known.
+    fn month_before(
+        &self,
+        names: &[String],
+        place: usize,
+        frame: &Frame,
+        before: &Self,
+    ) -> Option<Totals> {
+        let first_day = month_named(&names[place])?;
+        let earlier_day = first_day.checked_sub(1.month()).ok()?;
+        let (month, earlier) = (self.month(first_day)?, self.month(earlier_day)?);
+        frame.known.filter(|known| known.contains(month) && known.contains(earlier))?;
+        let mut names = names.to_vec();
+        names[place] = month_name(earlier_day);
+        match frame.before {
+            Ok(period) if period.contains(earlier) => Some(before.totals_of(&names)),
+            Ok(period) if period.overlap(earlier).is_some() => None,
+            _ => Some(self.totals_of(&names)),
         }
-        table.columns.push(Column { key: "wasting", heading: "Wasting", rank: 4 });
-        if self.by == By::User {
-            table.columns.insert(1, Column { key: "accounts", heading: "Account", rank: 6 });
-        }
+    }
+
+    fn key_columns(&self) -> impl Iterator<Item = Column> {
+        let listed = self.keys.iter().filter_map(|key| GROUPINGS.iter().find(|(.., by)| by == key));
+        listed.map(|&(key, heading, _)| Column { key, heading, rank: 0 })
+    }
+
+    fn row(&self, names: &[String], group: &Group, advice: &Advice) -> Vec<Cell> {
+        let mut row: Vec<_> = names.iter().cloned().map(Cell::Text).collect();
+        row.extend(
+            self.lists_accounts().then(|| Cell::List(group.accounts.iter().cloned().collect())),
+        );
+        row.extend(table::row(&[GPU_FIELDS, HOST_FIELDS, COST_FIELDS].concat(), &group.totals));
+        row.push(Cell::List(wasting(&group.totals, advice)));
+        row
+    }
+
+    fn unsorted(&self, advice: &Advice) -> Table {
+        let accounts = Column { key: "accounts", heading: "Account", rank: 6 };
+        let columns = (self.key_columns().chain(self.lists_accounts().then_some(accounts)))
+            .chain(Table::new(&[GPU_FIELDS, HOST_FIELDS, COST_FIELDS].concat()).columns)
+            .chain([Column { key: "wasting", heading: "Wasting", rank: 4 }]);
+        let rows = self.groups.iter().map(|(names, group)| self.row(names, group, advice));
+        Table { columns: columns.collect(), rows: rows.collect(), notes: Vec::new() }
+    }
+
+    /// The most wasteful come first, but months stay in their order.
+    fn finish(&self, mut table: Table) -> Table {
         table.hide_if_empty(&["accounts", "cost", "cloud_cost"]);
-        table.sort("wasted_gpu_hours", false).expect("it is among the columns");
+        let order: &[_] = match self.keys[..] {
+            [By::Month, ..] => &["wasted_gpu_hours", "month"],
+            [_, By::Month] => &[],
+            _ => &["wasted_gpu_hours"],
+        };
+        order.iter().for_each(|key| table.sort(key, false).expect("it is among the columns"));
         let unmeasured = self.all.jobs - self.all.measured_jobs;
         table.notes.extend((unmeasured > 0).then(|| {
             format!("Not measured: {unmeasured} of {} jobs. Their time counts as allocated, never as wasted.", self.all.jobs)
@@ -120,54 +194,4 @@ fn wasting(totals: &Totals, advice: &Advice) -> Vec<String> {
     ];
     let low = shares.into_iter().filter(|(_, pct, limit)| pct.is_some_and(|pct| pct < *limit));
     low.map(|(thing, ..)| thing.to_owned()).collect()
-}
-
-/// A node that the record names gets its own GPU time, and the others share the rest evenly. The
-/// nodes' shares always add up to the job's figures.
-fn share_among_nodes(job: &Judged, totals: &Totals, mut add: impl FnMut(Option<&str>, &Totals)) {
-    const GPU_SUMS: [Sum; 5] = [Sum::Allocated, Sum::Measured, Sum::Held, Sum::Busy, Sum::Wasted];
-    let (mut others, details) = (job.nodes(), &job.run.record.gpuacct);
-    if others.is_empty() {
-        return add(None, totals);
-    }
-    let even = totals.scaled(1.0 / others.len() as f64);
-    let named: Vec<_> = details.per_node.iter().filter(|node| others.remove(&node.name)).collect();
-    let times: Vec<_> = named.iter().map(|node| gpu_time(node, details)).collect();
-    let (mut own, mut share) = (vec![even.clone(); named.len()], even);
-    for (nth, sum) in GPU_SUMS.into_iter().enumerate() {
-        // A node that didn't report has only its allocation.
-        let others_reported = details.reported > named.len() as u64;
-        let has_rest = !others.is_empty() && (nth == 0 || others_reported);
-        let (all, of_named) =
-            (totals.get(sum), times.iter().filter_map(|time| time[nth]).sum::<f64>());
-        let for_named = all.map(|all| if has_rest { all.min(of_named) } else { all });
-        let scale = for_named.map(|secs| if of_named > 0.0 { secs / of_named } else { 0.0 });
-        for (own, time) in own.iter_mut().zip(&times) {
-            own.set(sum, time[nth].zip(scale).map(|(secs, scale)| secs * scale));
-        }
-        let rest = all.zip(for_named).filter(|_| has_rest).map(|(all, named)| all - named);
-        share.set(sum, rest.map(|rest| rest / others.len() as f64));
-    }
-    named.iter().zip(&own).for_each(|(node, own)| add(Some(&node.name), own));
-    others.iter().for_each(|name| add(Some(name), &share));
-}
-
-/// Gives the node's allocated, measured, held, busy and wasted time.
-fn gpu_time(node: &Node, details: &Details) -> [Option<f64>; 5] {
-    let secs = |ms: u64| ms as f64 / 1000.0;
-    let mean = details.allocsecs.zip(details.gpus.filter(|&gpus| gpus > 0));
-    let mean = mean.map(|(secs, gpus)| secs as f64 / gpus as f64);
-    let whole_job = details.start.zip(details.end).map(|(start, end)| end.abs_diff(start) as f64);
-    let secs_each = if details.resized { node.watched_ms.map(secs).or(whole_job) } else { mean };
-    let allocated = node.gpus.zip(secs_each).map(|(gpus, secs)| gpus as f64 * secs);
-    let known = node.per_gpu.iter().filter(|gpu| gpu.busy_ms.is_some());
-    let measured = if node.per_gpu.is_empty() {
-        node.busy_ms.and(allocated)
-    } else {
-        known.filter_map(|gpu| gpu.measured_ms.map(secs).or(secs_each)).reduce(|a, b| a + b)
-    };
-    let held = node.per_gpu.iter().filter_map(|gpu| gpu.held_ms.map(secs)).reduce(|a, b| a + b);
-    let held = held.or(node.held_ms.zip(node.gpus).map(|(ms, gpus)| secs(ms) * gpus as f64));
-    let busy = node.busy_ms.map(secs);
-    [allocated, measured, held, busy, measured.zip(busy).map(|(all, busy)| (all - busy).max(0.0))]
 }

@@ -22,6 +22,8 @@ pub enum Sum {
     Kwh,
     Co2Grams,
     Cost,
+    /// The share of the cost that the wasted time has in the allocated time.
+    WastedCost,
     CloudCost,
 }
 use Sum::*;
@@ -39,12 +41,19 @@ impl Totals {
         Self { name: name.to_owned(), ..Self::default() }
     }
 
+    /// Gives the sums of the part of the job that counts.
     pub fn of(job: &Judged) -> Self {
+        Self::of_whole(job).scaled(job.share())
+    }
+
+    pub fn of_whole(job: &Judged) -> Self {
         let (details, time, cost) = (&job.run.record.gpuacct, job.time, job.cost);
         let secs = |secs: Option<u64>| secs.map(|secs| secs as f64);
         let cpu = details.coresecs.zip(details.cpusecs);
         let limit = job.run.booking.mem_bytes.or(details.hostmem_limit);
         let memory = limit.zip(details.hostmem).zip(secs(job.run.elapsed_secs()));
+        let wasted_share = secs(time.wasted).zip(secs(time.allocated));
+        let wasted_share = wasted_share.map(|(wasted, all)| (wasted / all.max(1.0)).min(1.0));
         let sums = [
             secs(time.allocated),
             secs(time.measured),
@@ -60,6 +69,7 @@ impl Totals {
             cost.kwh,
             cost.co2_grams,
             cost.total(),
+            cost.total().zip(wasted_share).map(|(cost, share)| cost * share),
             cost.cloud,
         ];
         Self { name: String::new(), jobs: 1, measured_jobs: time.measured.is_some().into(), sums }
@@ -80,6 +90,11 @@ impl Totals {
 
     pub fn get(&self, sum: Sum) -> Option<f64> {
         self.sums[sum as usize]
+    }
+
+    /// No jobs have used nothing, which is not unknown.
+    pub fn get_or_zero_if_no_jobs(&self, sum: Sum) -> Option<f64> {
+        self.get(sum).or((self.jobs == 0).then_some(0.0))
     }
 
     pub fn set(&mut self, sum: Sum, value: Option<f64>) {

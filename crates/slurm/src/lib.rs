@@ -18,6 +18,8 @@ pub mod process;
 mod process_table;
 pub mod sacct;
 pub mod scontrol;
+#[cfg(feature = "listing")]
+pub mod sinfo;
 pub mod stdout_pattern;
 
 pub use error::{Complaint, Error};

@@ -198,6 +198,11 @@ fn text(cell: &Cell, zone: &TimeZone) -> String {
         Cell::List(ref texts) => format::name(&texts.join(","), WIDEST_TEXT),
         Cell::Count(count) => count.to_string(),
         Cell::Figure(value) => format::figure(value),
+        // What is left of a difference between equal sums is no change.
+        Cell::Change(value) if value.abs() < 1e-5 => "0".to_owned(),
+        Cell::Change(value) => {
+            format!("{}{}", if value < 0.0 { '-' } else { '+' }, format::figure(value.abs()))
+        }
         Cell::Percent(pct) => format!("{pct} %"),
         Cell::Money(amount) => format::amount(amount),
         Cell::Bytes(bytes) => format::size(bytes),

@@ -80,7 +80,7 @@ impl<'a> SitePage<'a> {
             run.elapsed_secs(),
             run.record.gpuacct.gpus,
             judged.time.busy_pct(),
-            judged.time.wasted,
+            judged.time.wasted.map(|secs| judged.counted(secs)),
             judged.verdict.name(),
             nodes,
         ]));

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use gpuacct_record::units::combine;
 use jiff::Zoned;
 
 use super::attempts::Attempts;
@@ -16,10 +17,23 @@ use crate::Error;
 /// Times that name no zone are taken to be in that of `now`. Each attempt is passed on once, and
 /// those that have not ended come last.
 pub fn read_dump(input: impl Read, query: &Query, now: &Zoned, each: Sink) -> Result<(), Error> {
+    read_dump_and_reach(input, query, now, each).map(drop)
+}
+
+/// Works like [`read_dump`], and gives the earliest end among all the dump's jobs. sacct lists the
+/// jobs that ended after its `-S`, so the dump reaches back at least that far.
+pub fn read_dump_and_reach(
+    input: impl Read,
+    query: &Query,
+    now: &Zoned,
+    each: Sink,
+) -> Result<Option<i64>, Error> {
     let mut lines = Lines::new(input);
     let layout = header::find(&mut lines, now.time_zone())?;
     let sieve = query.sieve(&layout.columns, now)?;
+    let mut first_end = None;
     let mut pass_on = |row: Listed| {
+        first_end = combine(first_end, row.job.end, i64::min);
         if sieve.keeps(&row) {
             each(row);
         }
@@ -36,5 +50,5 @@ pub fn read_dump(input: impl Read, query: &Query, now: &Zoned, each: Sink) -> Re
     }
     rows.finish()?.map(take).transpose()?;
     attempts.finish().for_each(pass_on);
-    Ok(())
+    Ok(first_end)
 }

@@ -76,6 +76,18 @@ impl Query {
         options.chain(everyone).collect()
     }
 
+    /// Gives the start and the end in epoch seconds, where they are set. sacct takes a few rare
+    /// spellings that this refuses.
+    pub fn window(&self, now: &Zoned) -> Result<[Option<i64>; 2], crate::Error> {
+        Ok(self.times(now)?)
+    }
+
+    fn times(&self, now: &Zoned) -> Result<[Option<i64>; 2], Problem> {
+        let time =
+            |text: &String| time::in_option(text, now).ok_or(Problem::NotATime(text.clone()));
+        Ok([self.start.as_ref().map(time).transpose()?, self.end.as_ref().map(time).transpose()?])
+    }
+
     /// For RUNNING, sacct lists every job that ran at some time in the period, so its rows are
     /// checked again. A state that only sacct knows is left to sacct.
     pub(super) fn wants_state(&self, state: Option<&str>) -> bool {
@@ -110,18 +122,13 @@ impl Query {
         {
             return Err(Problem::NeedsColumn { option, column });
         }
-        let time = |text: &Option<String>| {
-            let time =
-                |text: &String| time::in_option(text, now).ok_or(Problem::NotATime(text.clone()));
-            text.as_ref().map(time).transpose()
-        };
         let state = |word: &String| {
             state_named(word).map(str::to_owned).ok_or(Problem::NotAState(word.clone()))
         };
         let mut query = self.clone();
         query.states = self.states.iter().map(state).collect::<Result<_, _>>()?;
         query.clusters.retain(|name| !matches!(name.as_str(), "all" | "-1"));
-        Ok(Sieve { query, window: [time(&self.start)?, time(&self.end)?] })
+        Ok(Sieve { query, window: self.times(now)? })
     }
 }
 

@@ -64,7 +64,9 @@ fn american(text: &str, today: Date) -> Option<DateTime> {
     let (date, time) = text.split_once('-').unwrap_or((text, "0:00"));
     let mut numbers = date.split('/').map(|number| number.parse::<i8>().ok());
     let (month, day) = (numbers.next()??, numbers.next()??);
-    let year = numbers.next().map_or(Some(today.year()), |year| Some(2000 + i16::from(year?)))?;
+    // sacct takes a month that is still to come for last year's.
+    let latest_year = today.year() - i16::from(month > today.month());
+    let year = numbers.next().map_or(Some(latest_year), |year| Some(2000 + i16::from(year?)))?;
     Some(Date::new(year, month, day).ok()?.to_datetime(clock(time)?))
 }
 

@@ -1,0 +1,177 @@
+//! Reads the jobs of a period and of the one before it in one pass, and finds what their figures are
+//! set against.
+
+use std::thread;
+use std::time::Duration;
+
+use clap::Args;
+use gpuacct_review::{Frame, Judged, Period};
+use gpuacct_slurm::sinfo;
+
+use crate::error::Error;
+use crate::selection::{Selection, Whose};
+use crate::site::Site;
+
+const SINFO_LIMIT: Duration = Duration::from_secs(5);
+/// A dump doesn't say when it starts. It is taken to cover a period if one of its jobs ended in this
+/// first part of it, or earlier.
+const FIRST_PART: u64 = 20;
+const FIRST_PART_OF_A_MONTH_SECS: i64 = 31 * 86_400 / FIRST_PART as i64;
+const OPEN: Period = Period { start: i64::MIN, end: i64::MAX };
+
+#[derive(Args)]
+#[command(next_help_heading = "What the figures are set against")]
+pub struct Framing {
+    /// Compare with the period before even without -S, or if a dump seems not to cover it
+    #[arg(long)]
+    compare: bool,
+    /// Don't compare with the period before, which halves sacct's work
+    #[arg(long, conflicts_with = "compare")]
+    no_compare: bool,
+    /// How many GPUs the cluster has [default: capacity.gpus, or else what sinfo lists]
+    #[arg(long, value_name = "GPUS", value_parser = clap::value_parser!(u64).range(1..))]
+    capacity: Option<u64>,
+}
+
+/// Two of one view: for the period, and for the one before it.
+pub struct Both<T> {
+    pub now: T,
+    pub before: T,
+}
+
+impl<T> Both<T> {
+    pub fn new(make: impl Fn() -> T) -> Self {
+        Self { now: make(), before: make() }
+    }
+}
+
+impl Framing {
+    pub fn read<T: Send>(
+        &self,
+        selection: &Selection,
+        site: &Site,
+        views: &mut Both<T>,
+        add: impl Fn(&mut T, &Judged) + Sync,
+    ) -> Result<Frame, Error> {
+        thread::scope(|scope| {
+            let count = || self.gpus(selection, site);
+            let counting = thread::Builder::new().spawn_scoped(scope, count);
+            let frame = self.read_jobs(selection, site, views, add)?;
+            let counted = counting.ok().and_then(|thread| thread.join().ok());
+            Ok(Frame { gpus: counted.unwrap_or_else(count), ..frame })
+        })
+    }
+
+    fn read_jobs<T: Send>(
+        &self,
+        selection: &Selection,
+        site: &Site,
+        views: &mut Both<T>,
+        add: impl Fn(&mut T, &Judged) + Sync,
+    ) -> Result<Frame, Error> {
+        let (is_dump, now) = (selection.origin.from.is_some(), site.now.timestamp().as_second());
+        let bounds = match selection.bounds(site) {
+            Err(error) if selection.truncate || self.compare => return Err(error),
+            // sacct knows more spellings of a time, and has the last word.
+            bounds => bounds.unwrap_or(OPEN),
+        };
+        let is_from_now = selection.starttime.iter().any(|time| time.starts_with("now"));
+        let ends_now = (!is_dump && bounds != OPEN) || (is_from_now && bounds.end == OPEN.end);
+        let asked =
+            Period { end: if ends_now { bounds.end.min(now) } else { bounds.end }, ..bounds };
+        let mut before = self.period_before(asked, selection, site);
+
+        let (mut ran, mut has_overhang) = (None::<Period>, false);
+        let since = before.ok().map(|before| before.start);
+        let first_end = selection.each_whole(site, Whose::Everyones, since, |mut job| {
+            if before.is_ok_and(|before| enters(&mut job, before, selection.truncate)) {
+                add(&mut views.before, &job);
+            }
+            if enters(&mut job, bounds, selection.truncate) {
+                add(&mut views.now, &job);
+                let Some(span) = job.span().filter(|_| job.run.may_have_gpus()) else { return };
+                has_overhang |=
+                    !selection.truncate && (span.start < bounds.start || span.end > bounds.end);
+                let Period { start, end } = ran.unwrap_or(span);
+                ran = Some(Period { start: start.min(span.start), end: end.max(span.end) });
+            }
+        })?;
+
+        let is_in_doubt = is_dump && !self.compare;
+        let covers = |period: Period| {
+            first_end.is_some_and(|end| {
+                end <= period.start.saturating_add_unsigned(period.secs() / FIRST_PART)
+            })
+        };
+        if is_in_doubt && before.is_ok_and(|before| !covers(before)) {
+            before =
+                Err("the dump seems not to cover the period before; --compare uses what it has");
+        }
+        let period = ends_filled_in(asked, ran);
+        // Where the jobs alone give an end, they stop a little short of the dump's own.
+        let known = period.map(|period| {
+            let slack = |is_open| if is_open { FIRST_PART_OF_A_MONTH_SECS } else { 0 };
+            let start = before
+                .map_or(period.start.saturating_sub(slack(asked.start == OPEN.start)), |before| {
+                    before.start
+                });
+            let reach =
+                first_end.filter(|_| is_in_doubt).map(|end| end.saturating_sub(slack(true)));
+            Period {
+                start: start.max(reach.unwrap_or(start)),
+                end: period.end.saturating_add(slack(asked.end == OPEN.end)),
+            }
+        });
+        let blank = Frame::new(&site.config.rates.currency, site.zone.clone());
+        Ok(Frame { period, has_overhang, before, known, ..blank })
+    }
+
+    /// The period before doubles sacct's work, so a quick look at the last week goes without it.
+    fn period_before(
+        &self,
+        asked: Period,
+        selection: &Selection,
+        site: &Site,
+    ) -> Result<Period, &'static str> {
+        if self.no_compare {
+            Err("--no-compare leaves out the period before")
+        } else if asked.start == OPEN.start || asked.end == OPEN.end {
+            Err("it takes -S and -E to tell which period came before")
+        } else if selection.starttime.is_none() && !self.compare {
+            Err("the period before is read only with -S or --compare")
+        } else {
+            asked.before(&site.zone).ok_or("the period has no length")
+        }
+    }
+
+    fn gpus(&self, selection: &Selection, site: &Site) -> Result<u64, String> {
+        let (origin, cure) = (&selection.origin, "give it with --capacity");
+        // The setting is about this cluster, and -M may name another.
+        let configured = site.config.staff.capacity_gpus.filter(|_| origin.clusters.is_empty());
+        match self.capacity.or(configured) {
+            Some(gpus) => Ok(gpus),
+            None if origin.from.is_some() => Err(format!("a dump doesn't tell it; {cure}")),
+            None => match sinfo::count_gpus(site.slurm("sinfo"), &origin.clusters, SINFO_LIMIT) {
+                Ok(0) => Err(format!("sinfo shows you no GPU; {cure}")),
+                Ok(gpus) => Ok(gpus),
+                Err(error) => Err(format!("sinfo gave no answer ({error}); {cure}")),
+            },
+        }
+    }
+}
+
+/// Whether the job counts in the period. If jobs are split, it is cut to the period.
+fn enters(job: &mut Judged, period: Period, is_split: bool) -> bool {
+    job.cut = is_split.then_some(period);
+    let facts = &job.run.job;
+    facts.end.is_none_or(|end| period.start <= end)
+        && facts.start.or(facts.submit).is_none_or(|start| start <= period.end)
+        && job.share() > 0.0
+}
+
+/// An end that was left open is that of the time in which the jobs ran.
+fn ends_filled_in(asked: Period, ran: Option<Period>) -> Option<Period> {
+    let start = if asked.start == OPEN.start { ran?.start } else { asked.start };
+    let end = if asked.end == OPEN.end { ran?.end } else { asked.end };
+    (start < end).then_some(Period { start, end })
+}

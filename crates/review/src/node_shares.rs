@@ -1,0 +1,67 @@
+//! Shares a job's figures out among its nodes.
+
+use gpuacct_record::{Details, Node};
+
+use crate::Judged;
+use crate::totals::{Sum, Totals};
+
+/// A node that the record names gets its own GPU time, and the others share the rest evenly. The
+/// nodes' shares always add up to the job's figures.
+pub fn share_among_nodes(
+    job: &Judged,
+    totals: &Totals,
+    mut add: impl FnMut(Option<&str>, &Totals),
+) {
+    const GPU_SUMS: [Sum; 5] = [Sum::Allocated, Sum::Measured, Sum::Held, Sum::Busy, Sum::Wasted];
+    let (mut others, details) = (job.nodes(), &job.run.record.gpuacct);
+    if others.is_empty() {
+        return add(None, totals);
+    }
+    let even = totals.scaled(1.0 / others.len() as f64);
+    let named: Vec<_> = details.per_node.iter().filter(|node| others.remove(&node.name)).collect();
+    let times: Vec<_> = named.iter().map(|node| gpu_time(node, details)).collect();
+    let (mut own, mut share) = (vec![even.clone(); named.len()], even);
+    for (nth, sum) in GPU_SUMS.into_iter().enumerate() {
+        // A node that didn't report has only its allocation. CSCS's record neither names nor counts
+        // its nodes.
+        let others_reported = named.is_empty() || details.reported > named.len() as u64;
+        let has_rest = !others.is_empty() && (nth == 0 || others_reported);
+        let (all, of_named) =
+            (totals.get(sum), times.iter().filter_map(|time| time[nth]).sum::<f64>());
+        let for_named = all.map(|all| if has_rest { all.min(of_named) } else { all });
+        let scale = for_named.map(|secs| if of_named > 0.0 { secs / of_named } else { 0.0 });
+        for (own, time) in own.iter_mut().zip(&times) {
+            own.set(sum, time[nth].zip(scale).map(|(secs, scale)| secs * scale));
+        }
+        let rest = all.zip(for_named).filter(|_| has_rest).map(|(all, named)| all - named);
+        share.set(sum, rest.map(|rest| rest / others.len() as f64));
+    }
+    let cost_of_a_sec = totals.get(Sum::WastedCost).zip(totals.get(Sum::Wasted));
+    let cost_of_a_sec = cost_of_a_sec.map(|(cost, secs)| cost / secs.max(1.0));
+    for node in own.iter_mut().chain([&mut share]) {
+        let cost = node.get(Sum::Wasted).zip(cost_of_a_sec).map(|(secs, cost)| secs * cost);
+        node.set(Sum::WastedCost, cost);
+    }
+    named.iter().zip(&own).for_each(|(node, own)| add(Some(&node.name), own));
+    others.iter().for_each(|name| add(Some(name), &share));
+}
+
+/// Gives the node's allocated, measured, held, busy and wasted time.
+fn gpu_time(node: &Node, details: &Details) -> [Option<f64>; 5] {
+    let secs = |ms: u64| ms as f64 / 1000.0;
+    let mean = details.allocsecs.zip(details.gpus.filter(|&gpus| gpus > 0));
+    let mean = mean.map(|(secs, gpus)| secs as f64 / gpus as f64);
+    let whole_job = details.start.zip(details.end).map(|(start, end)| end.abs_diff(start) as f64);
+    let secs_each = if details.resized { node.watched_ms.map(secs).or(whole_job) } else { mean };
+    let allocated = node.gpus.zip(secs_each).map(|(gpus, secs)| gpus as f64 * secs);
+    let known = node.per_gpu.iter().filter(|gpu| gpu.busy_ms.is_some());
+    let measured = if node.per_gpu.is_empty() {
+        node.busy_ms.and(allocated)
+    } else {
+        known.filter_map(|gpu| gpu.measured_ms.map(secs).or(secs_each)).reduce(|a, b| a + b)
+    };
+    let held = node.per_gpu.iter().filter_map(|gpu| gpu.held_ms.map(secs)).reduce(|a, b| a + b);
+    let held = held.or(node.held_ms.zip(node.gpus).map(|(ms, gpus)| secs(ms) * gpus as f64));
+    let busy = node.busy_ms.map(secs);
+    [allocated, measured, held, busy, measured.zip(busy).map(|(all, busy)| (all - busy).max(0.0))]
+}
