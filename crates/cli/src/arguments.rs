@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::{bundle, digest, doctor, flush, html, selftest, show, summary, tables, top};
+use crate::{bundle, digest, doctor, flush, html, mig, selftest, show, summary, tables, top};
 
 /// Tells every Slurm job, and the site, what the job did with its GPUs.
 #[derive(Parser)]
@@ -27,6 +27,8 @@ pub enum Command {
     Top(top::Options),
     /// Say whether the jobs used their GPUs, and how well
     Summary(summary::Options),
+    /// Say how many GPUs to split into which MIG profiles, and how many that frees
+    Mig(mig::Options),
     /// List hardware faults by node and GPU, with the jobs that they hit
     Faults(tables::FaultsOptions),
     /// Write a web page about one job, or a review of many

@@ -5,6 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use clap::Args;
+use gpuacct_record::units::combine;
 use gpuacct_review::{Frame, Judged, Period};
 use gpuacct_slurm::sinfo;
 
@@ -69,19 +70,15 @@ impl Framing {
         views: &mut Both<T>,
         add: impl Fn(&mut T, &Judged) + Sync,
     ) -> Result<Frame, Error> {
-        let (is_dump, now) = (selection.origin.from.is_some(), site.now.timestamp().as_second());
         let bounds = match selection.bounds(site) {
             Err(error) if selection.truncate || self.compare => return Err(error),
             // sacct knows more spellings of a time, and has the last word.
             bounds => bounds.unwrap_or(OPEN),
         };
-        let is_from_now = selection.starttime.iter().any(|time| time.starts_with("now"));
-        let ends_now = (!is_dump && bounds != OPEN) || (is_from_now && bounds.end == OPEN.end);
-        let asked =
-            Period { end: if ends_now { bounds.end.min(now) } else { bounds.end }, ..bounds };
+        let asked = up_to_now(bounds, selection, site);
         let mut before = self.period_before(asked, selection, site);
 
-        let (mut ran, mut has_overhang) = (None::<Period>, false);
+        let mut ran = None;
         let since = before.ok().map(|before| before.start);
         let first_end = selection.each_whole(site, Whose::Everyones, since, |mut job| {
             if before.is_ok_and(|before| enters(&mut job, before, selection.truncate)) {
@@ -89,15 +86,11 @@ impl Framing {
             }
             if enters(&mut job, bounds, selection.truncate) {
                 add(&mut views.now, &job);
-                let Some(span) = job.span().filter(|_| job.run.may_have_gpus()) else { return };
-                has_overhang |=
-                    !selection.truncate && (span.start < bounds.start || span.end > bounds.end);
-                let Period { start, end } = ran.unwrap_or(span);
-                ran = Some(Period { start: start.min(span.start), end: end.max(span.end) });
+                ran = widened(ran, &job);
             }
         })?;
 
-        let is_in_doubt = is_dump && !self.compare;
+        let is_in_doubt = selection.origin.from.is_some() && !self.compare;
         let covers = |period: Period| {
             first_end.is_some_and(|end| {
                 end <= period.start.saturating_add_unsigned(period.secs() / FIRST_PART)
@@ -122,6 +115,8 @@ impl Framing {
                 end: period.end.saturating_add(slack(asked.end == OPEN.end)),
             }
         });
+        let has_overhang = !selection.truncate
+            && ran.is_some_and(|ran| ran.start < bounds.start || ran.end > bounds.end);
         let blank = Frame::new(&site.config.rates.currency, site.zone.clone());
         Ok(Frame { period, has_overhang, before, known, ..blank })
     }
@@ -160,8 +155,29 @@ impl Framing {
     }
 }
 
+/// sacct knows nothing of the future, so its period ends now at the latest. So does a dump's that is
+/// counted back from now.
+pub fn up_to_now(bounds: Period, selection: &Selection, site: &Site) -> Period {
+    let is_from_now = selection.starttime.iter().any(|time| time.starts_with("now"));
+    let is_from_sacct = selection.origin.from.is_none();
+    if (is_from_sacct && bounds != OPEN) || (is_from_now && bounds.end == OPEN.end) {
+        Period { end: bounds.end.min(site.now.timestamp().as_second()), ..bounds }
+    } else {
+        bounds
+    }
+}
+
+/// Widens the time in which GPU jobs ran, so that it holds this job too.
+pub fn widened(ran: Option<Period>, job: &Judged) -> Option<Period> {
+    let span = job.span().filter(|_| job.run.may_have_gpus());
+    combine(ran, span, |ran, span| Period {
+        start: ran.start.min(span.start),
+        end: ran.end.max(span.end),
+    })
+}
+
 /// Whether the job counts in the period. If jobs are split, it is cut to the period.
-fn enters(job: &mut Judged, period: Period, is_split: bool) -> bool {
+pub fn enters(job: &mut Judged, period: Period, is_split: bool) -> bool {
     job.cut = is_split.then_some(period);
     let facts = &job.run.job;
     facts.end.is_none_or(|end| period.start <= end)
@@ -170,7 +186,7 @@ fn enters(job: &mut Judged, period: Period, is_split: bool) -> bool {
 }
 
 /// An end that was left open is that of the time in which the jobs ran.
-fn ends_filled_in(asked: Period, ran: Option<Period>) -> Option<Period> {
+pub fn ends_filled_in(asked: Period, ran: Option<Period>) -> Option<Period> {
     let start = if asked.start == OPEN.start { ran?.start } else { asked.start };
     let end = if asked.end == OPEN.end { ran?.end } else { asked.end };
     (start < end).then_some(Period { start, end })

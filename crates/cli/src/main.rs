@@ -13,6 +13,7 @@ mod html;
 mod keys;
 mod live;
 mod manual;
+mod mig;
 mod origin;
 mod output;
 mod parallel;
@@ -58,6 +59,7 @@ fn run(command: Command, config: Option<&Path>) -> Result<(), Error> {
         Command::Jobs(options) => tables::jobs(&options, &site()?, out),
         Command::Top(options) => top::run(&options, &site()?, out),
         Command::Summary(options) => summary::run(&options, &site()?, out),
+        Command::Mig(options) => mig::run(&options, &site()?, out),
         Command::Faults(options) => tables::faults(&options, &site()?, out),
         Command::Html(options) => html::run(options, &site()?, out),
         Command::Digest(options) => digest::run(&options, &site()?, out),

@@ -124,9 +124,12 @@ fn print(
     let terminal = Terminal::of_stdout();
     lines.iter().try_for_each(|line| writeln!(out, "{}", terminal.wrap(line, 0)))?;
     for Section { key, table } in sections {
-        let table = layout.pick(table)?;
+        let mut table = layout.pick(table)?;
         if shown.contains(&key) && !table.rows.is_empty() {
             writeln!(out)?;
+            if key == "mig" {
+                table.notes.push("`gpuacct mig` says how many GPUs to split.".to_owned());
+            }
             terminal.print(&table, &site.zone, out)?;
         }
     }

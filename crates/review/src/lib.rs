@@ -1,7 +1,7 @@
 //! From many jobs to what staff read: rankings, summaries, notes to users, and pages. No I/O.
 //!
-//! Each view is fed one [`Judged`] job at a time. Only the list of jobs and the site's page grow
-//! with their number.
+//! Each view is fed one [`Judged`] job at a time. Only the list of jobs, the MIG plan and the
+//! site's page grow with their number.
 #![forbid(unsafe_code)]
 
 mod anonymize;
@@ -11,6 +11,7 @@ mod frame;
 mod groups;
 pub mod jobs;
 mod judged;
+pub mod mig;
 mod node_shares;
 pub mod pages;
 mod period;

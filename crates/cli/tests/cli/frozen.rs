@@ -22,8 +22,15 @@ fn the_flags() {
 
 #[test]
 fn the_json_and_the_csv() {
-    let views =
-        ["show 2", "jobs -j 3,7", "top -u bob,dave", "summary -j 3", "faults", "digest -u bob"];
+    let views = [
+        "show 2",
+        "jobs -j 3,7",
+        "top -u bob,dave",
+        "summary -j 3",
+        "mig",
+        "faults",
+        "digest -u bob",
+    ];
     let both = |words: &str| {
         format!(
             "$ {words}\n{:#}\n{}",

@@ -6,6 +6,7 @@ mod figures;
 mod frozen;
 mod habits;
 mod limits;
+mod mig;
 mod months;
 mod output;
 mod pages;
