@@ -47,6 +47,16 @@ pub enum Error {
         gpuacct_record::hostlist::MAX_HOSTS
     )]
     TooManyNodes,
+    #[error(
+        "can't list the accounts' coordinators: {0}; --no-copies writes the notes without them"
+    )]
+    Coordinators(gpuacct_slurm::Error),
+    #[error(
+        "no job in the dump has a value for {0}, which an exclusion needs; save that column too"
+    )]
+    ExclusionNeeds(&'static str),
+    #[error("no note is written until the settings under [digest] can be read")]
+    BadDigestSettings,
     #[error("name the page's file with -o, as in -o job.html")]
     PageOnTerminal,
     #[error("job {0} is not running, as far as sacct has heard; leave out --live for its report")]

@@ -12,6 +12,7 @@ mod framing;
 mod html;
 mod keys;
 mod live;
+mod mail;
 mod manual;
 mod mig;
 mod origin;

@@ -55,6 +55,12 @@ pub(crate) enum Cause {
     TooManyPatterns(usize),
     #[error("bad regex: {0}")]
     BadRegex(#[from] regex_lite::Error),
+    #[error("expected one line")]
+    NotOneLine,
+    #[error("expected some text, in lines of up to {0} bytes with no control characters")]
+    NotMailText(usize),
+    #[error("there is no placeholder {{{0}}} here; choose from {1}")]
+    NoSuchPlaceholder(String, String),
 }
 
 /// The known name that is nearest to a wrong one, if any is near.

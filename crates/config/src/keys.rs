@@ -9,7 +9,7 @@ use toml::Spanned;
 use toml::de::DeValue;
 
 use crate::error::Cause;
-use crate::{ByModel, Config, Pattern};
+use crate::{ByModel, Config, Pattern, Template};
 
 pub type Value<'a> = Spanned<DeValue<'a>>;
 type Checked<T> = Result<T, Cause>;
@@ -78,6 +78,14 @@ pub const KEYS: &[(&str, Setter)] = keys! { value:
     "cost.cooling_pct" => rates.cooling_pct = Some(rate(value)?),
     "cost.co2_grams_per_kwh" => rates.co2_grams_per_kwh = Some(rate(value)?),
     "capacity.gpus" => staff.capacity_gpus = Some(number(value, 1..=10_000_000)?),
+    "digest.min_wasted_pct" => staff.digest.min_wasted_pct = Some(pct(value)?),
+    "digest.exclude_users" => staff.digest.exclude_users = typed(value)?,
+    "digest.exclude_accounts" => staff.digest.exclude_accounts = typed(value)?,
+    "digest.exclude_partitions" => staff.digest.exclude_partitions = typed(value)?,
+    "digest.exclude_qos" => staff.digest.exclude_qos = typed(value)?,
+    "digest.copy_coordinators" => staff.digest.copy_coordinators = typed(value)?,
+    "digest.subject" => staff.digest.subject = Template::subject(typed(value)?)?,
+    "digest.text" => staff.digest.text = Template::text(typed(value)?)?,
 };
 
 /// Tables whose keys the site chooses. Each setter is given that key.

@@ -9,12 +9,14 @@ mod rates;
 mod settings;
 mod staff;
 mod switches;
+mod template;
 
 pub use advice::{Advice, FINDINGS, MigProfile, Pattern};
 pub use error::{BadKey, Error};
 pub use keys::keys;
 pub use rates::{ByModel, Rates};
 pub use settings::{Config, Deadlines, Imex, RecordFormat};
-pub use staff::Staff;
+pub use staff::{DigestSettings, Staff};
+pub use template::{Fillings, Template};
 
 pub const PATH: &str = "/etc/gpuacct/gpuacct.toml";

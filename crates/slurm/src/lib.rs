@@ -17,6 +17,8 @@ pub mod listing;
 pub mod process;
 mod process_table;
 pub mod sacct;
+#[cfg(feature = "listing")]
+pub mod sacctmgr;
 pub mod scontrol;
 #[cfg(feature = "listing")]
 pub mod sinfo;

@@ -8,6 +8,7 @@ mod habits;
 mod limits;
 mod mig;
 mod months;
+mod notes;
 mod output;
 mod pages;
 mod views;
@@ -58,8 +59,13 @@ fn refusal(words: &str, dump: &str) -> String {
     String::from_utf8(output.stderr).unwrap()
 }
 
-/// Runs the command without `--from`. Each script stands in for the Slurm command of its name.
+/// Runs the command without `--from`, and with [`stand_ins`] for Slurm.
 fn with_slurm(words: &str, scripts: &[(&str, &str)]) -> Output {
+    command(words).env("PATH", stand_ins(scripts).path()).output().unwrap()
+}
+
+/// Makes a folder in which each script stands in for the Slurm command of its name.
+fn stand_ins(scripts: &[(&str, &str)]) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     for (name, script) in scripts {
         // A child writes the file, so that no other test's child inherits it open for writing.
@@ -67,7 +73,7 @@ fn with_slurm(words: &str, scripts: &[(&str, &str)]) -> Output {
         writer.args(["-c", r#"printf '#!/bin/bash\n%s\n' "$1" >"$0"; chmod +x "$0""#]);
         assert!(writer.arg(folder.path().join(name)).arg(script).status().unwrap().success());
     }
-    command(words).env("PATH", folder.path()).output().unwrap()
+    folder
 }
 
 /// Those keys of each row, as one line of text.
