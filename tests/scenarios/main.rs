@@ -34,6 +34,7 @@ mod releases;
 mod report;
 mod selftest;
 mod sharing;
+mod staff;
 mod versions;
 mod watcher;
 
