@@ -21,15 +21,15 @@ fn the_report_has_verdict_findings_and_cost_and_show_prints_the_same() {
     let verdict = |report: String| report.lines().nth(1).unwrap().to_owned();
     assert!(verdict(good.report()).starts_with("Efficient: "), "{}", good.report());
     assert!(!good.report().contains("#SBATCH"), "{}", good.report());
-    assert!(verdict(wasteful.report()).starts_with("Wasteful: 0.00"), "{}", wasteful.report());
+    assert!(verdict(wasteful.report()).starts_with("Wasteful: "), "{}", wasteful.report());
     assert!(
-        verdict(unlucky.report()).starts_with("Hit by a hardware fault: Xid 48 on n1 GPU 3 at 20")
+        unlucky.report().contains("an error.\nHit by a hardware fault: Xid 48 on n1 GPU 3 at 20")
     );
-    let pasted: Vec<_> =
-        wasteful.report().lines().filter(|line| line.starts_with('#')).map(str::to_owned).collect();
-    assert_eq!(pasted, ["#SBATCH --gres=gpu:1", "#SBATCH --time=00:01:00"]);
-    let pasted = pasted.join("\n");
-    lab.alice(&format!("sbatch --test-only <<'END'\n#!/bin/sh\n{pasted}\n#SBATCH --cpus-per-gpu=2  # in place of --cpus-per-task\ntrue\nEND"));
+    assert!(
+        wasteful
+            .report()
+            .contains("\nPut this on the command line: --gres=gpu:1 --time=00:01:00\n")
+    );
     assert!(wasteful.report().contains("Cloud equivalent"));
     for job in [good, wasteful, unlucky] {
         job.outcome();
@@ -54,12 +54,12 @@ fn script_habits_and_a_sites_patterns_come_with_line_numbers() {
     );
     for install in [Install::Plugin, Install::Scripts] {
         let lab = Lab::of(2).install(install).config(&config).start();
-        lab.alice("printf '#!/bin/sh\\n#SBATCH -N 2 --gres=gpu:1\\ncd /tmp # hunter2\\ngpuload --secs 2\\nsleep 1\\n' >job.sh; sbatch job.sh");
+        lab.alice("printf '#!/bin/sh\\n#SBATCH -N 2 --gres=gpu:1\\ncd /tmp # hunter2\\ngpuload --secs 2\\nsleep 2\\n' >job.sh; sbatch job.sh");
         let job = lab.job(1);
         assert!(!job.completed().comment.contains("hunter2"));
         let report = job.report();
         for line in [
-            "Script line 2: several nodes and no srun",
+            "Script line 2: with no srun",
             "Script line 3: That is small:\ncd /scratch",
             "Script line 5: sleep",
         ] {
@@ -73,7 +73,7 @@ fn script_habits_and_a_sites_patterns_come_with_line_numbers() {
 
 #[test]
 fn a_jobs_shape_placement_and_throttling_reach_its_findings() {
-    let lab = Lab::of(2).config(&format!("{ADVISE_ALL}off = ['idle_cpu', 'memory_over_asked', 'low_gpu_use', 'sleep', 'many_cores']")).start();
+    let lab = Lab::of(2).config(&format!("{ADVISE_ALL}off = ['idle_cpu', 'memory_over_asked', 'low_gpu_use', 'sleep', 'many_cores']\nmig_profiles = ['1g.20gb']")).start();
     let cases = [
         ("--gres=gpu:1", "gpuload --idle-before 4 --secs 8", "[slow_start]"),
         ("--gres=gpu:1", "gpuload --secs 8 --idle-after 4", "[idle_tail]"),
@@ -108,7 +108,14 @@ fn running_out_of_memory_or_time_is_the_first_finding_with_cgroups() {
         lab.submit("--gres=gpu:1 --mem=60", "gpuload --secs 3; head -c 300M /dev/zero | tail");
     let slow = lab.submit("--gres=gpu:1 -t 2", "gpuload --secs 900 & sampled; pause");
     lab.root(&format!("scontrol update JobId={} EndTime=now+3", slow.await_pause().id));
-    assert!(greedy.report().contains("1. Serious: A process ran out of main memory, and was killed. Ask for more, if the node has it:\n#SBATCH --mem=90M "), "{}", greedy.report());
+    assert!(
+        greedy.report().contains(
+            "1. Serious: A process ran out of main memory, and was killed. Ask for more memory.\n"
+        ),
+        "{}",
+        greedy.report()
+    );
+    assert!(greedy.report().contains("line: --mem=90M\n"), "{}", greedy.report());
     slow.outcome();
     assert!(findings(&lab, &slow.id).starts_with("[time_limit_reached"));
 }

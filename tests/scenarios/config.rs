@@ -96,7 +96,7 @@ fn with_a_broken_file_nothing_is_changed_or_written_and_the_record_is_kept() {
 }
 
 #[test]
-fn a_trial_logs_what_it_would_write_and_writes_nothing() {
+fn a_trial_keeps_its_records_on_the_node_for_the_usual_commands() {
     let lab = Lab::of(2).config("trial = true").start();
     let job = lab.submit(
         "-N2 --gres=gpu:1 --comment=gpuacct:report=own.txt",
@@ -106,7 +106,11 @@ fn a_trial_logs_what_it_would_write_and_writes_nothing() {
     assert_eq!(lab.spool("n1"), [""; 0]);
     job.resume();
     lab.await_log(r#"job 1: trial: the record would be: {"gpusecs":3,"maxgpusecs":2,"#);
-    lab.await_log("The job used its 2 GPUs, busy for");
+    lab.await_log("It used its 2 GPUs, busy for");
+    let from_trial =
+        |words| lab.on("n1", &format!("gpuacct {words} --from /var/lib/gpuacct/trial.txt"));
+    assert_eq!(from_trial("jobs -a -nP -o JobID,User,State,gpus"), "1|alice|COMPLETED|2");
+    assert!(from_trial("top").contains("alice") && from_trial("show 1").contains("300 MiB"));
     lab.assert_unharmed();
 
     lab.set_config("");

@@ -1,11 +1,26 @@
 //! Watchers that hang or are killed while a job's figures are being merged.
 
+use std::process::Command;
+
 use gpuacct_lab::{Install, Lab, Setup, until};
 
 use crate::{LOAD_BY_NODE, TITLE, kill, signal};
 
 /// The node whose name is in /srv/late runs its epilog only once that file is gone.
 const LATE_EPILOG: &str = "#!/bin/sh\nwhile /bin/grep -qsx $SLURMD_NODENAME /srv/late; do /bin/sleep 0.1; done\nexec /usr/libexec/gpuacct/epilog\n";
+
+/// As sites' plugins do, this gives each step a /tmp that nobody else sees.
+const PRIVATE_TMP: &str = r#"#define _GNU_SOURCE
+#include <sched.h>
+#include <sys/mount.h>
+const char plugin_name[] = "private", plugin_type[] = "spank";
+const unsigned plugin_version = VERSION, spank_plugin_version = 1;
+int spank_remote(void *spank);
+int slurm_spank_init_post_opt(void *spank, int count, char **arguments) {
+  if (spank_remote(spank) != 1) return 0;
+  return unshare(CLONE_NEWNS) || mount("", "/", 0, MS_REC | MS_SLAVE, 0) || mount("/srv/private", "/tmp", 0, MS_BIND, 0);
+}
+"#;
 
 fn late_epilog(nodes: usize) -> Setup {
     let hooks = "PrologFlags=Alloc\nProlog=/usr/libexec/gpuacct/prolog\nEpilog=/etc/slurm/epilog";
@@ -49,14 +64,20 @@ fn watchers_killed_after_their_last_reading_lose_nothing() {
 
 #[test]
 fn a_report_that_has_to_wait_still_reaches_a_private_tmp() {
-    // As sites' plugins do, this gives each step a /tmp that nobody else sees.
-    let private = "mkdir -m 1777 /srv/private; mv /usr/sbin/slurmstepd* /opt
-        printf '#!/bin/sh\\nexec /usr/bin/unshare -m /bin/sh -c \"/bin/mount --bind /srv/private /tmp; exec /opt/slurmstepd $*\"' >/usr/sbin/slurmstepd
-        chmod +x /usr/sbin/slurmstepd";
-    let lab = late_epilog(2).release("24.11").on_head(private).file("/srv/late", "n2\n");
-    let lab = lab
-        .file("/etc/slurm/plugstack.conf", "optional /usr/lib/gpuacct/gpuacct.so job_hooks=off\n")
-        .start();
+    let lab = late_epilog(2).on_head("mkdir -m 1777 /srv/private").file("/srv/late", "n2\n");
+    let plugins = "optional /srv/private.so\noptional /usr/lib/gpuacct/gpuacct.so job_hooks=off\n";
+    let lab =
+        lab.file("/etc/slurm/plugstack.conf", plugins).file("/srv/private.c", PRIVATE_TMP).start();
+    let version =
+        lab.release.split('.').fold(0, |sum, part| (sum + part.parse::<u32>().unwrap()) << 8);
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-fPIC", &format!("-DVERSION={version}"), "-o"]);
+    assert!(
+        cc.args(["so", "c"].map(|end| lab.path(&format!("/srv/private.{end}"))))
+            .status()
+            .unwrap()
+            .success()
+    );
     let job = lab.submit("-N2 --gres=gpu:1 -o /tmp/out", "gpuload");
     let waits = "grep -qs '\"reported\":1' /var/lib/gpuacct/spool/*.json";
     until("the collector to wait", || lab.try_run("n1", "root", waits).status.success());

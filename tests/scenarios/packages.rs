@@ -105,7 +105,9 @@ fn an_upgrade_loses_no_record_and_a_removal_drains_no_node() {
         let running = lab.submit("-N2 --gres=gpu:1", &script);
         running.await_pause();
         lab.root(remove);
-        running.resume().completed().assert_exact([6, 4, 200, 300]);
+        let outcome = running.resume().completed();
+        assert_eq!(outcome.figures(), [6, 4, 200, 300].map(Some), "{}", outcome.comment);
+        outcome.assert_lacks(gpuacct_record::Reason::NoEpilog);
         let later = lab.submit("-N2 --gres=gpu:1", LOAD_BY_NODE);
         until("a later job to complete", || {
             later.rows().first().is_some_and(|row| row.0 == "COMPLETED 0:0")

@@ -28,17 +28,19 @@ fn they_read_our_js1_and_print_our_figures_with_cgroups() {
 
     let ours = gpuacct(&lab, "alice", "show 1")[0]["busy_pct"].as_f64().unwrap();
     assert!((20.0..=30.0).contains(&ours));
+    // Ours is a share of Slurm's whole seconds. JS1 has the time from prolog to epilog.
+    let is_near = |theirs: f64| (ours - 5.0..=ours + 3.0).contains(&theirs);
     let printed = lab.root(&format!("{REPORTSEFF} -p --format JobID,GPUEff,GPUMem 1 2 3 4"));
     let rows: Vec<Vec<_>> = printed.lines().skip(1).map(|line| line.split('|').collect()).collect();
     let percent = |text: &str| text.trim_end_matches('%').parse::<f64>().unwrap();
-    assert!((percent(rows[0][1]) - ours).abs() <= 2.0 && percent(rows[0][2]) == 30.0, "{printed}");
+    assert!(is_near(percent(rows[0][1])) && percent(rows[0][2]) == 30.0, "{printed}");
     assert!(rows[1..].iter().all(|row| row[1] == "---") && rows.len() == 4, "{printed}");
 
     let printed = lab.root(DEFENSE_SHIELD);
     let row = |user| printed.lines().find(|line| line.contains(user));
     let words: Vec<_> =
         row("alice").unwrap_or_else(|| panic!("{printed}")).split_whitespace().collect();
-    assert!((percent(words[4]) - ours).abs() <= 2.0 && row("bob").is_none(), "{printed}");
+    assert!(is_near(percent(words[4])) && row("bob").is_none(), "{printed}");
 }
 
 /// As the docs warn.

@@ -176,8 +176,16 @@ impl Lab {
     }
 
     fn state_left(&self, node: &str) -> Vec<String> {
-        let lasting =
-            ["finished", "claims", "health", "job-map", "spool", "stored", "recheck.lock"];
+        let lasting = [
+            "finished",
+            "claims",
+            "health",
+            "job-map",
+            "spool",
+            "stored",
+            "recheck.lock",
+            "trial.txt",
+        ];
         let all = self.on(
             node,
             "find /run/gpuacct /run/gpuacct-live /var/lib/gpuacct -mindepth 1 ! -path '*/stored/*' 2>/dev/null || true",

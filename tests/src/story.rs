@@ -36,6 +36,11 @@ pub struct Story {
     pub xids: Vec<u64>,
     pub missing_nodes: u32,
     pub script: ScriptLines,
+    /// The job's `#SBATCH` options. By default they say what the other fields do, with a task a node.
+    pub options: Option<&'static str>,
+    /// The rest of its script.
+    pub commands: Script,
+    pub limits: Option<Limits>,
     pub labels: Vec<(String, String)>,
 }
 
@@ -67,6 +72,15 @@ impl Default for Story {
             xids: Vec::new(),
             missing_nodes: 0,
             script: ScriptLines::new(),
+            options: None,
+            commands: Script { launches: true, ..Script::default() },
+            limits: Some(Limits {
+                cpus: Some(64),
+                mem_mib: Some(500_000),
+                gpus: Some(4),
+                nodes: 32,
+                ..Limits::default()
+            }),
             labels: Vec::new(),
         }
     }
@@ -102,7 +116,41 @@ impl Story {
     pub fn record(&self) -> Record {
         let mut record = self.tally().record(&self.names());
         record.gpuacct.labels = self.labels.iter().cloned().collect();
+        record.gpuacct.request = Some(self.request());
         record
+    }
+
+    fn request(&self) -> Request {
+        let gres = Some(self.gpus[0].len())
+            .filter(|&gpus| gpus > 0)
+            .map(|gpus| format!("--gres=gpu:{gpus}"));
+        let usual = format!(
+            "-N {} {} -c {} --mem={}G -t {}",
+            self.gpus.len(),
+            gres.unwrap_or_default(),
+            self.cores,
+            self.memory_gib,
+            clock(self.limit_secs)
+        );
+        let words = || self.options.unwrap_or(&usual).split_whitespace();
+        let options = sbatch::options(words());
+        let size = |option: &sbatch::Spelled| {
+            Some((option.name.as_slurm_keeps_it().long().to_owned(), option.number()?))
+        };
+        let nodes = ("nodes".to_owned(), self.gpus.len() as u64);
+        let typed =
+            options.iter().find_map(|option| option.value.split(':').find(|word| *word == "h100"));
+        Request {
+            sizes: [nodes].into_iter().chain(options.iter().filter_map(size)).collect(),
+            gpu_type: typed.map(str::to_owned),
+            command: Some(Vec::new()),
+            script: Some(Script {
+                options: Script::with_options(words()).options,
+                ..self.commands.clone()
+            }),
+            limits: self.limits.clone(),
+            ..Request::default()
+        }
     }
 
     pub fn run(&self) -> Run {

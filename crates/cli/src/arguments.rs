@@ -50,6 +50,8 @@ pub enum Command {
     #[command(hide = true)]
     LivePart { job: u32 },
     #[command(hide = true)]
+    LastLine { job: u32 },
+    #[command(hide = true)]
     DoctorProbe,
     #[command(hide = true)]
     ManPages { folder: PathBuf },

@@ -11,6 +11,7 @@ mod flush;
 mod framing;
 mod html;
 mod keys;
+mod last_line;
 mod live;
 mod mail;
 mod manual;
@@ -71,6 +72,7 @@ fn run(command: Command, config: Option<&Path>) -> Result<(), Error> {
         Command::Completions { shell } => manual::completions(shell, out),
         Command::SelftestLoad(options) => selftest::run_load(&options, lines),
         Command::LivePart { job } => live::print_part(job, lines),
+        Command::LastLine { job } => last_line::run(job, &site()?, out),
         Command::DoctorProbe => doctor::probe(out),
         Command::ManPages { folder } => manual::man_pages(&folder),
     };

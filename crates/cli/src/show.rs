@@ -5,7 +5,7 @@ use std::io::Write;
 
 use clap::Args;
 use gpuacct_report::format::count;
-use gpuacct_report::{Finding, Report, findings};
+use gpuacct_report::{Counsel, Finding, Report, findings, plan_for_array};
 use gpuacct_review::Judged;
 use gpuacct_review::jobs::{self, Jobs};
 use gpuacct_review::summary::Summary;
@@ -133,7 +133,10 @@ pub fn to_json(jobs: &[Judged], site: &Site) -> Value {
     let each = jobs.iter().zip(table.records()).map(|(job, columns)| {
         let mut object = json!(columns);
         object["verdict_text"] = json!(report(job, site).verdict_lines());
-        object["advice"] = json!(findings(&job.run, &site.config.advice));
+        let Counsel { findings, plan, next_step } = Counsel::of(&job.run, &site.config.advice);
+        object["advice"] = json!(findings);
+        object["plan"] = json!(plan);
+        object["next_step"] = json!(next_step);
         object["costs"] = json!(job.cost);
         object["record"] =
             json!(job.run.has_record().then_some(job.stored.as_ref().unwrap_or(&job.run.record)));
@@ -209,13 +212,13 @@ fn array(
     }
     let mut common: Vec<_> = common.into_values().collect();
     common.sort_by_key(|(tasks, _)| std::cmp::Reverse(*tasks));
+    let plan = plan_for_array(tasks.iter().map(|task| &task.run), advice);
     for (tasks, finding) in common.iter().take(COMMON_FINDINGS) {
-        writeln!(
-            out,
-            "\nIn {}, such as this:\n{}",
-            count(*tasks, "task"),
-            finding.lines("").join("\n")
-        )?;
+        let lines = finding.lines_in_array().join("\n");
+        writeln!(out, "\nIn {}, such as this:\n{lines}", count(*tasks, "task"))?;
+    }
+    if let Some(plan) = plan {
+        writeln!(out, "\nThis suits every task.\n{}", plan.lines().join("\n"))?;
     }
     Ok(())
 }

@@ -49,6 +49,8 @@ pub struct Advice {
     pub full_cpu_pct: u64,
     pub throttled_pct: u64,
     pub full_gpu_memory_pct: u64,
+    /// A job whose GPUs' memory is this full is not called wasteful. 0 spares none.
+    pub spare_memory_pct: u64,
     pub cores_per_gpu: u64,
     pub idle_cpu_pct: u64,
     pub low_memory_pct: u64,
@@ -65,7 +67,7 @@ impl Default for Advice {
     fn default() -> Self {
         Self {
             min_secs: 300,
-            trust_samples: false,
+            trust_samples: true,
             efficient_pct: 50,
             low_gpu_pct: 25,
             very_low_gpu_pct: 15,
@@ -76,6 +78,7 @@ impl Default for Advice {
             full_cpu_pct: 90,
             throttled_pct: 20,
             full_gpu_memory_pct: 95,
+            spare_memory_pct: 0,
             cores_per_gpu: 12,
             idle_cpu_pct: 50,
             low_memory_pct: 10,

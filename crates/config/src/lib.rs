@@ -15,7 +15,7 @@ pub use advice::{Advice, FINDINGS, MigProfile, Pattern};
 pub use error::{BadKey, Error};
 pub use keys::keys;
 pub use rates::{ByModel, Rates};
-pub use settings::{Config, Deadlines, Imex, RecordFormat};
+pub use settings::{Config, Deadlines, Destination, Imex, RecordFormat};
 pub use staff::{DigestSettings, Staff};
 pub use template::{Fillings, Template};
 

@@ -14,6 +14,7 @@ pub struct Config {
     pub partitions: Vec<String>,
     pub gpu_jobs_only: bool,
     pub change_accounting_mode: bool,
+    pub report_destination: Destination,
     pub quota_file_systems: Vec<PathBuf>,
     pub deadlines: Deadlines,
     pub fan_in: u32,
@@ -35,6 +36,19 @@ pub struct Config {
 pub enum RecordFormat {
     Json,
     Js1,
+}
+
+/// Where a job's report goes, unless its user chooses another place.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Destination {
+    /// The job's output, unless that is plainly data.
+    Auto,
+    Stdout,
+    Stderr,
+    /// A file of its own in the job's folder.
+    File,
+    None,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,6 +83,7 @@ impl Default for Config {
             partitions: Vec::new(),
             gpu_jobs_only: false,
             change_accounting_mode: true,
+            report_destination: Destination::Auto,
             quota_file_systems: Vec::new(),
             deadlines: Deadlines {
                 prolog: Duration::from_secs(8),

@@ -2,8 +2,8 @@
 
 use toml::de::DeValue;
 
-use crate::Config;
 use crate::keys::Value;
+use crate::{Config, Destination};
 
 /// A key must be at least this similar to a switch's name to count as an attempt at that switch.
 const LEAST_LIKENESS: f64 = 0.7;
@@ -17,7 +17,7 @@ struct Switch {
 }
 
 const OFF: &str = "gpuacct is switched off";
-const SWITCHES: [Switch; 6] = [
+const SWITCHES: [Switch; 7] = [
     Switch {
         name: "enabled",
         lets_go: Some(true),
@@ -47,6 +47,12 @@ const SWITCHES: [Switch; 6] = [
         lets_go: Some(true),
         hold: |config| config.change_accounting_mode = false,
         effect: "no GPU setting is changed",
+    },
+    Switch {
+        name: "destination",
+        lets_go: None,
+        hold: |config| config.report_destination = Destination::None,
+        effect: "no report is written unless its user asks for it",
     },
     Switch {
         name: "names",

@@ -23,7 +23,7 @@ pub struct Ended {
 
 impl Ended {
     /// Until the row has its end, slurmctld's own copy of the comment could overwrite ours.
-    pub(crate) fn look_up(slurm: &Installation, pending: &Pending) -> Result<Self, Error> {
+    pub fn look_up(slurm: &Installation, pending: &Pending) -> Result<Self, Error> {
         Self::among(&rows(slurm, &[pending.attempt.job])?, pending)
     }
 
@@ -34,6 +34,11 @@ impl Ended {
         record.expect_nodes(row.nodes);
         if let Some(grant) = pending.attempt.grant(rows) {
             record.settle(&grant);
+        }
+        if let Some(request) =
+            record.gpuacct.request.as_mut().filter(|_| !row.submit_line.is_empty())
+        {
+            request.add_command(&row.submit_line);
         }
         let joules = row.joules.unwrap_or_default();
         if pending.alone {

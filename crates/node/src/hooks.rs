@@ -148,6 +148,7 @@ fn finish_watching(site: &Site, job: &LocalJob) -> Result<(), Error> {
     if !is_first.unwrap_or(was_watched || !paths::socket(id).exists()) {
         return Ok(());
     }
+    State::leave_comment(job);
     match close_watcher(job, was_watched, deadline) {
         Some(mut watcher) => _ = wait_for(&mut watcher, None, Instant::now() + deadlines.delivery),
         None if Instant::now() < deadline => return spool_unwatched(site, job),

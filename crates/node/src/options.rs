@@ -2,25 +2,74 @@
 
 use std::collections::BTreeMap;
 
+use gpuacct_config::Destination;
+use gpuacct_report::format::ascii;
+
 const MAX_LABELS: usize = 8;
 const MAX_LABEL_BYTES: usize = 48;
+/// A word that is at least this similar to one of ours is taken for a slip of the hand.
+const LEAST_LIKENESS: f64 = 0.65;
+const PLACES: [(&str, Destination); 11] = [
+    ("auto", Destination::Auto),
+    ("stdout", Destination::Stdout),
+    ("stderr", Destination::Stderr),
+    ("file", Destination::File),
+    ("off", Destination::None),
+    ("none", Destination::None),
+    ("no", Destination::None),
+    ("false", Destination::None),
+    ("on", Destination::Auto),
+    ("yes", Destination::Auto),
+    ("true", Destination::Auto),
+];
 
 #[derive(Debug, PartialEq)]
-pub enum Destination<'a> {
-    Stdout,
-    Nowhere,
+pub enum Choice<'a> {
+    Place(Destination),
     /// The name is a pattern like those of `sbatch -o`.
     File(&'a [u8]),
 }
 
 /// If the comment has several words about the report, the last one counts.
-pub fn destination(comment: &[u8]) -> Destination<'_> {
+pub fn choice(comment: &[u8], of_site: Destination) -> Choice<'_> {
     let mut words = comment.rsplit(u8::is_ascii_whitespace);
-    match words.find_map(|word| word.strip_prefix(b"gpuacct:report=")) {
-        None | Some(b"" | b"on") => Destination::Stdout,
-        Some(word) if word.eq_ignore_ascii_case(b"off") => Destination::Nowhere,
-        Some(pattern) => Destination::File(pattern),
+    let chosen = words.find_map(|word| read_place(word.strip_prefix(b"gpuacct:report=")?));
+    chosen.unwrap_or(Choice::Place(of_site))
+}
+
+/// Gives `None` for a misspelt place. A file with such a name can be given as `./NAME`.
+fn read_place(value: &[u8]) -> Option<Choice<'_>> {
+    let word = String::from_utf8_lossy(value).to_lowercase();
+    let is_path = word.contains(['.', '/', '%']);
+    match PLACES.iter().find(|(name, _)| *name == word) {
+        Some(&(_, place)) => Some(Choice::Place(place)),
+        None if value.is_empty() => Some(Choice::Place(Destination::Auto)),
+        None if !is_path && PLACES.iter().any(|(name, _)| is_like(&word, name)) => None,
+        None => Some(Choice::File(value)),
     }
+}
+
+fn is_like(word: &str, name: &str) -> bool {
+    word.len() <= 2 * name.len()
+        && strsim::normalized_damerau_levenshtein(word, name) >= LEAST_LIKENESS
+}
+
+/// Gives a line for each word that was meant as an option and is none.
+pub fn mistakes(comment: &[u8]) -> Vec<String> {
+    let mistake = |word: &[u8]| {
+        let text = String::from_utf8_lossy(word);
+        let is_for_us = text
+            .split_once([':', '='])
+            .is_some_and(|(start, _)| is_like(&start.to_lowercase(), "gpuacct"));
+        let hint = match word.strip_prefix(b"gpuacct:report=") {
+            Some(value) if read_place(value).is_some() => return None,
+            Some(_) => "Try stdout, stderr, file, off or a file's path.",
+            None if !is_for_us || word.starts_with(b"gpuacct:labels=") => return None,
+            None => "The options are gpuacct:report= and gpuacct:labels=.",
+        };
+        Some(format!("The option `{}` was ignored. {hint}", ascii(&text, 30)))
+    };
+    comment.split(u8::is_ascii_whitespace).filter_map(mistake).collect()
 }
 
 /// Reads the labels from each word like `gpuacct:labels=exp=a,run=2`. A name alone has an empty
@@ -45,11 +94,40 @@ mod tests {
 
     #[test]
     fn options_are_whole_words_among_the_users_own() {
-        assert_eq!(destination(b""), Destination::Stdout);
-        assert_eq!(destination(b"run 7\tgpuacct:report=off"), Destination::Nowhere);
-        assert_eq!(destination(b"no-gpuacct:report=off"), Destination::Stdout);
-        assert_eq!(destination(b"gpuacct:report=off gpuacct:report=on"), Destination::Stdout);
-        assert_eq!(destination(b"gpuacct:report=r\xff-%j x"), Destination::File(b"r\xff-%j"));
+        let chosen = |comment| choice(comment, Destination::Stderr);
+        assert_eq!(chosen(b""), Choice::Place(Destination::Stderr));
+        assert_eq!(chosen(b"run 7\tgpuacct:report=OFF"), Choice::Place(Destination::None));
+        assert_eq!(chosen(b"no-gpuacct:report=off"), Choice::Place(Destination::Stderr));
+        assert_eq!(
+            chosen(b"gpuacct:report=off gpuacct:report=on"),
+            Choice::Place(Destination::Auto)
+        );
+        assert_eq!(chosen(b"gpuacct:report=r\xff-%j x"), Choice::File(b"r\xff-%j"));
+        assert_eq!(chosen(b"gpuacct:report=usage"), Choice::File(b"usage"));
+        assert_eq!(chosen(b"gpuacct:report=./stderr"), Choice::File(b"./stderr"));
+    }
+
+    #[test]
+    fn a_mistyped_option_is_named_and_changes_nothing() {
+        for word in [
+            "gpuacct:report=sterr",
+            "gpuacct:report=of",
+            "gpuacct:reprot=off",
+            "gpuact:report=off",
+            "GPUACCT:report=off",
+            "gpuacct:label=a",
+            "gpuacct=off",
+        ] {
+            assert_eq!(
+                choice(word.as_bytes(), Destination::Auto),
+                Choice::Place(Destination::Auto)
+            );
+            assert!(mistakes(word.as_bytes())[0].contains(&format!("`{word}` was ignored")));
+        }
+        assert_eq!(
+            mistakes(b"gpu:4 gpuacct test a=b gpuacct:report=x.txt gpuacct:labels=a"),
+            [""; 0]
+        );
     }
 
     #[test]

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use gpuacct_os::as_user::{self, User};
 use gpuacct_protocol::Error;
-use gpuacct_record::ScriptLines;
-use gpuacct_report::script::{MAX_SCRIPT_BYTES, scan};
+use gpuacct_record::{Script, ScriptLines};
+use gpuacct_report::script::{MAX_SCRIPT_BYTES, scan, sizes};
 use serde::{Deserialize, Serialize};
 
 use crate::job::LocalJob;
@@ -26,7 +26,14 @@ pub struct Request {
     nodes: u32,
 }
 
-pub fn look_at(path: &Path, job: &LocalJob) -> Result<ScriptLines, Error> {
+#[derive(Default, Serialize, Deserialize)]
+pub struct Found {
+    pub lines: ScriptLines,
+    /// This is unknown for a script that was gone, or too long to read whole.
+    pub sizes: Option<Script>,
+}
+
+pub fn look_at(path: &Path, job: &LocalJob) -> Result<Found, Error> {
     let path = path.to_owned().into_os_string().into_vec();
     let request = Request { user: job.owner(), path, nodes: job.node_count };
     let mut command = Helper::this_program().command(Task::Script);
@@ -39,11 +46,14 @@ pub fn run(request: Request) -> Result<(), Error> {
     let mut script = Vec::new();
     // The script is gone if the job has just ended.
     let Some(file) = request.user.assume()?.read(&as_user::path(&request.path))? else {
-        return Ok(serde_json::to_writer(std::io::stdout(), &ScriptLines::new())?);
+        return Ok(serde_json::to_writer(std::io::stdout(), &Found::default())?);
     };
     file.take(MAX_SCRIPT_BYTES + 1).read_to_end(&mut script)?;
     // A script that was cut off may call srun further down, so it is not checked for that.
-    let nodes = if script.len() as u64 > MAX_SCRIPT_BYTES { 1 } else { request.nodes };
-    let found = scan(&String::from_utf8_lossy(&script), &patterns, nodes);
+    let (is_whole, script) =
+        (script.len() as u64 <= MAX_SCRIPT_BYTES, String::from_utf8_lossy(&script));
+    let nodes = if is_whole { request.nodes } else { 1 };
+    let found =
+        Found { lines: scan(&script, &patterns, nodes), sizes: is_whole.then(|| sizes(&script)) };
     Ok(serde_json::to_writer(std::io::stdout(), &found)?)
 }

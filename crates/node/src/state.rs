@@ -11,7 +11,7 @@ use gpuacct_host::Sources;
 use gpuacct_os::{files, log};
 use gpuacct_protocol::message::{Part, Sender};
 use gpuacct_protocol::{Error, paths, versioned};
-use gpuacct_record::{NodeUsage, Reason, ScriptLines, Tally};
+use gpuacct_record::{NodeUsage, Reason, Script, ScriptLines, Tally};
 use gpuacct_report::metrics::FaultKey;
 use gpuacct_slurm::scontrol::Description;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,7 @@ use crate::job::{Gpus, LocalJob};
 
 const STATE_FILE: &str = "state.json";
 const GPUS_FILE: &str = "gpus.json";
+const COMMENT_FILE: &str = "comment";
 const NO_EPILOG_FILE: &str = "no-epilog";
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +41,7 @@ pub struct State {
     pub parts: Vec<Part>,
     /// This is known once the job's script has been read, which only its batch host can do.
     pub script: Option<ScriptLines>,
+    pub script_sizes: Option<Script>,
     #[serde(default)]
     pub exported_faults: Vec<(FaultKey, u64)>,
     #[serde(default)]
@@ -102,6 +104,21 @@ impl State {
         self.path(NO_EPILOG_FILE).exists()
     }
 
+    /// The epilog is told the job's comment anew, and leaves it for the watcher.
+    pub fn leave_comment(job: &LocalJob) {
+        // An epilog without the job's credential is told neither its partition nor its comment.
+        if job.env.partition.is_some() {
+            let _ = fs::write(paths::job_folder(job.id()).join(COMMENT_FILE), &job.env.comment);
+        }
+    }
+
+    /// Takes up labels and options that the user changed while the job ran.
+    pub fn take_up_comment(&mut self) {
+        if let Ok(comment) = fs::read(self.path(COMMENT_FILE)) {
+            self.job.env.comment = comment;
+        }
+    }
+
     fn read(job: &LocalJob) -> Result<Self, Error> {
         versioned::from_json(&fs::read(paths::job_folder(job.id()).join(STATE_FILE))?)
     }
@@ -119,6 +136,7 @@ impl State {
             host: Sources::default(),
             parts: Vec::new(),
             script: None,
+            script_sizes: None,
             exported_faults: Vec::new(),
             runs_imex: false,
             imex_failed_at: None,
@@ -143,6 +161,7 @@ impl State {
     pub fn tally(&self, usage: NodeUsage) -> Tally {
         let mut tally = Tally::of_node(self.job.position, usage);
         tally.add_script(self.script.clone().unwrap_or_default());
+        tally.add_script_sizes(self.script_sizes.clone());
         tally.add_position(self.place.gpus, self.place.block.clone());
         if self.host.was_alone() && self.began.is_some() {
             tally.add_alone();

@@ -29,6 +29,9 @@ pub enum Message {
     /// The plugin sends this. The descriptor of the batch script's output follows on the same
     /// connection.
     Stdout,
+    /// The plugin sends this as an srun on a terminal ends. The answer is one line of text, or
+    /// nothing.
+    Line,
     Part(Box<Part>),
     /// The first node sends this to the batch host, if that is another node.
     ExpectReport,

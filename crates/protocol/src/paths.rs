@@ -15,6 +15,9 @@ pub const RECHECK_LOCK: &str = "/var/lib/gpuacct/recheck.lock";
 /// Records that can't be stored are kept here for good.
 pub const SET_ASIDE: &str = "/var/lib/gpuacct/set-aside";
 
+/// On trial, the records of the jobs that this node collects are added to this file.
+pub const TRIAL: &str = "/var/lib/gpuacct/trial.txt";
+
 pub fn in_run(name: &str) -> PathBuf {
     Path::new(RUN).join(name)
 }

@@ -24,7 +24,9 @@ mod plausible;
 mod reading;
 mod reason;
 mod record;
+mod request;
 mod run;
+pub mod sbatch;
 mod summarize;
 mod tally;
 mod timeline;
@@ -45,6 +47,7 @@ pub use record::{
     Details, Energy, EnergySource, FORMAT_VERSION, MAX_RECORD_BYTES, Record, Shape, Status,
     Straggler,
 };
+pub use request::{Limits, Request, Script};
 pub use run::{Booking, Run, Source};
 pub use tally::Tally;
 pub use timeline::{Point, Series, Timeline};

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::ScriptLines;
 use crate::js1::Js1Node;
 use crate::units::combine;
+use crate::{Script, ScriptLines};
 
 const GROUPS_COUNTED: usize = 64;
 
@@ -22,6 +22,8 @@ pub(crate) struct Placement {
     pub blocks: BTreeSet<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub script: ScriptLines,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script_sizes: Option<Script>,
     /// Where the site asks for JS1, this has every node's figures. A sample of the nodes would skew
     /// its readers' means.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -34,6 +36,7 @@ impl Placement {
         keep_first(&mut self.cliques, other.cliques);
         keep_first(&mut self.blocks, other.blocks);
         self.script.extend(other.script);
+        self.script_sizes = self.script_sizes.take().or(other.script_sizes);
         self.js1.extend(other.js1);
     }
 }

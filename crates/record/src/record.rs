@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::units::{is_false, percent};
-use crate::{Fault, Gpu, Method, Node, Reason, ScriptLines, Series};
+use crate::{Fault, Gpu, Method, Node, Reason, Request, ScriptLines, Series};
 
 /// New fields leave this as it is. It rises only when an earlier release would misread a record.
 pub const FORMAT_VERSION: u32 = 1;
@@ -111,6 +111,8 @@ pub struct Details {
     /// The patterns that the job's script matches, each with its first line numbers.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub script: ScriptLines,
+    /// What the job asked for.
+    pub request: Option<Request>,
     /// The gravest faults come first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<Fault>,
@@ -280,6 +282,7 @@ fn drop_some_detail(details: &mut Details) -> bool {
         || drop_a_row(&mut details.per_node)
         || drop_further_series(details.timeline.iter_mut())
         || drop_totals(details)
+        || details.request.take().is_some()
 }
 
 fn drop_further_series<'a>(timelines: impl Iterator<Item = &'a mut Series>) -> bool {

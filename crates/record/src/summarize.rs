@@ -125,6 +125,7 @@ impl Tally {
             blocks: several(self.placement.blocks.len()),
             labels: Default::default(),
             script: self.placement.script.clone(),
+            request: None,
             faults: self.faults.clone(),
             faults_dropped: (faults_dropped > 0).then_some(faults_dropped),
             per_node: self.nodes.clone(),

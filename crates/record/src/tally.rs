@@ -11,7 +11,7 @@ use crate::placement::Placement;
 use crate::totals::Subtotals;
 use crate::units::{add_known, combine, is_false, sum_known};
 use crate::{
-    Activity, Fault, Gpu, Method, Node, NodeSet, NodeUsage, Reason, ScriptLines, Timeline,
+    Activity, Fault, Gpu, Method, Node, NodeSet, NodeUsage, Reason, Script, ScriptLines, Timeline,
 };
 
 const LEAST_BUSY_NODES_KEPT: usize = 56;
@@ -149,6 +149,11 @@ impl Tally {
 
     pub fn is_resent(&self) -> bool {
         self.resent
+    }
+
+    /// What the job's script says of its size, if the batch host has read it.
+    pub fn script_sizes(&self) -> Option<&Script> {
+        self.placement.script_sizes.as_ref()
     }
 
     /// Gives the times of the first prolog and the last epilog, in epoch milliseconds.
@@ -301,6 +306,10 @@ impl Tally {
 
     pub fn add_script(&mut self, lines: ScriptLines) {
         self.placement.script = lines;
+    }
+
+    pub fn add_script_sizes(&mut self, sizes: Option<Script>) {
+        self.placement.script_sizes = sizes;
     }
 
     pub fn add_js1(&mut self) {

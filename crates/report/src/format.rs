@@ -40,6 +40,37 @@ pub fn hours(secs: u64) -> String {
     figure(secs as f64 / 3600.0)
 }
 
+/// Writes GPU time in a unit that suits it, as in "45 GPU-minutes".
+pub fn gpu_time(secs: u64) -> String {
+    format!("{} {}", in_unit_of(secs, secs), gpu_unit(secs).1)
+}
+
+/// Writes a part of a job's GPU time in the unit of the whole, as in "9.0 of 10.0 GPU-hours".
+pub(crate) fn share_of_gpu_time(part: Option<u64>, all: Option<u64>) -> String {
+    let whole = all.or(part).unwrap_or_default();
+    let [part, all] = [part, all].map(|secs| or_unknown(secs.map(|secs| in_unit_of(secs, whole))));
+    format!("{part} of {all} {}", gpu_unit(whole).1)
+}
+
+fn gpu_unit(secs: u64) -> (u64, &'static str) {
+    match secs {
+        ..600 => (1, "GPU-seconds"),
+        600..7200 => (60, "GPU-minutes"),
+        _ => (3600, "GPU-hours"),
+    }
+}
+
+/// Writes a number of seconds in the unit that suits `whole`.
+pub(crate) fn in_unit_of(secs: u64, whole: u64) -> String {
+    let unit = gpu_unit(whole).0;
+    match secs as f64 / unit as f64 {
+        _ if unit == 1 || secs == 0 => secs.to_string(),
+        ..0.05 => "under 0.1".to_owned(),
+        value @ ..100.0 => format!("{value:.1}"),
+        value => format!("{value:.0}"),
+    }
+}
+
 /// Writes at least two significant digits, so that a small figure doesn't read as 0.
 pub fn figure(value: f64) -> String {
     let decimals = match value {

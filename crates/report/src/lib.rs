@@ -1,27 +1,34 @@
 //! From one job's record to what people read: verdict, findings, cost, report and metrics. No I/O.
 #![forbid(unsafe_code)]
 
+mod case;
 pub mod columns;
 mod cost;
+mod counsel;
+mod ending;
 mod faults;
 mod findings;
 pub mod format;
 mod gpu_time;
 pub mod metrics;
 pub mod mig;
+mod plan;
 pub mod script;
 mod text;
 mod totals;
 mod verdict;
 
 pub use cost::Cost;
+pub use counsel::{Counsel, findings, plan_for_array};
+pub use ending::bad_ending;
 pub use faults::{describe_fault, fault_label};
-pub use findings::{Finding, findings};
+pub use findings::Finding;
 pub use gpu_time::GpuTime;
 use gpuacct_config::Config;
 use gpuacct_record::{Booking, Job, Record, Run};
 pub use jiff::tz::TimeZone;
-pub use text::{Bar, FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, bars};
+pub use plan::{Changes, Plan};
+pub use text::{Bar, FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, bars, one_line};
 pub use totals::{WordedTotal, worded_totals};
 pub use verdict::{Verdict, is_ground_for_advice};
 

@@ -29,6 +29,21 @@ pub struct Candidate {
 }
 
 pub fn candidate(run: &Run, advice: &Advice) -> Option<Candidate> {
+    among(run, advice, |gpu| profiles(gpu, advice))
+}
+
+/// Reads the profile at the end of a GPU's type in Slurm, such as `nvidia_h100_1g.10gb`.
+pub(crate) fn profile_of_type(name: &str) -> Option<MigProfile> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+    name.rsplit(['_', '-']).next().filter(|_| is_plain)?.to_owned().try_into().ok()
+}
+
+/// Works like [`candidate`], with the profiles that `offered` gives for the job's GPU.
+pub(crate) fn among(
+    run: &Run,
+    advice: &Advice,
+    offered: impl FnOnce(&Gpu) -> Option<Vec<MigProfile>>,
+) -> Option<Candidate> {
     let details = &run.record.gpuacct;
     let is_whole = crate::gpu_time::is_whole_if_samples_count(details);
     if details.gpus != Some(1) || details.status != Status::Used || !is_whole || shares_a_gpu(run) {
@@ -39,7 +54,7 @@ pub fn candidate(run: &Run, advice: &Advice) -> Option<Candidate> {
     let holds = |profile: &MigProfile| {
         busy_pct < advice.mig_pct * profile.slices && peak_bytes < profile.gigabytes * GIGABYTE
     };
-    let fits = profiles(gpu, advice)?.into_iter().filter(holds);
+    let fits = offered(gpu)?.into_iter().filter(holds);
     // A larger 1g takes as much of the GPU's memory as a 2g.
     Some(Candidate {
         busy_pct,

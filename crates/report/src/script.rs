@@ -1,7 +1,8 @@
-//! Finds patterns in a job's script. Only their names and line numbers are kept, never its text.
+//! Finds patterns and sizes in a job's script. Of a pattern, only its name and line numbers are kept.
 
 use gpuacct_config::Pattern;
-use gpuacct_record::ScriptLines;
+use gpuacct_record::sbatch::{self, Name, Spelled};
+use gpuacct_record::{Script, ScriptLines};
 use regex_lite::Regex;
 
 pub const MAX_SCRIPT_BYTES: u64 = 256 << 10;
@@ -14,6 +15,9 @@ const HABITS: [(&str, &str); 3] = [
     ("cpu_amber", r"(^|[\s/])(pmemd|sander)(\.MPI|\.OMP)?(\s|$)"),
 ];
 const LAUNCHER: &str = r"\b(srun|mpirun|mpiexec|orterun|charmrun|aprun|ibrun|ssh|pdsh|deepspeed)\b";
+const STEP: &str = r"\bsrun\s";
+const FIXED_RANKS: &str =
+    r"\b(mpirun|mpiexec)\b.*\s--?np?\s+\d|--(nproc.per.node|nnodes|num.gpus|num.processes)[= ]\d";
 const NODES_OPTION: &str = r"^#SBATCH\s.*(-N|--nodes)";
 
 pub fn scan(script: &str, site_patterns: &[Pattern], nodes: u32) -> ScriptLines {
@@ -32,6 +36,36 @@ pub fn scan(script: &str, site_patterns: &[Pattern], nodes: u32) -> ScriptLines 
         found.insert("no_srun".to_owned(), matches(NODES_OPTION, lines()));
     }
     found
+}
+
+/// Reads what the script says of the job's size. Of its text, only those options are kept.
+pub fn sizes(script: &str) -> Script {
+    // sbatch reads options only up to the first command.
+    let is_comment = |line: &&str| line.trim().is_empty() || line.trim_start().starts_with('#');
+    let directives =
+        script.lines().take_while(is_comment).filter_map(|line| line.strip_prefix("#SBATCH"));
+    let words: Vec<_> =
+        directives.flat_map(|line| shlex::Shlex::new(line).collect::<Vec<_>>()).collect();
+    let mut sizes = Script::with_options(words.iter().map(String::as_str));
+    let [launcher, step, ranks] =
+        [LAUNCHER, STEP, FIXED_RANKS].map(|regex| Regex::new(regex).expect("it is valid"));
+    for command in script.replace("\\\n", " ").lines().filter(|line| !is_comment(line)) {
+        sizes.launches |= launcher.is_match(command);
+        let own =
+            step.find(command).map(|srun| step_options(&command[srun.end()..])).unwrap_or_default();
+        let names = own.iter().map(|option| option.name.as_slurm_keeps_it());
+        let of_ranks = [Name::Ntasks, Name::Nodes].into_iter().filter(|_| ranks.is_match(command));
+        sizes.fixed.extend(names.chain(of_ranks).map(|name| name.long().to_owned()));
+    }
+    sizes
+}
+
+/// Lists the sizes that an srun sets. One that is taken from a variable follows the job's.
+fn step_options(arguments: &str) -> Vec<Spelled> {
+    let mut options =
+        sbatch::options(arguments.split_whitespace().map(|word| word.trim_matches(['"', '\''])));
+    options.retain(|option| option.name < Name::Time && option.number().is_some());
+    options
 }
 
 fn matches<'a>(regex: &str, lines: impl Iterator<Item = (u32, &'a str)>) -> Vec<u32> {

@@ -2,9 +2,10 @@
 
 use gpuacct_config::Advice;
 use gpuacct_record::units::percent;
-use gpuacct_record::{Details, Harm, Run, Source, Status};
+use gpuacct_record::{Details, Gpu, Harm, Run, Source, Status};
 use jiff::tz::TimeZone;
 
+use crate::ending::bad_ending;
 use crate::gpu_time::{hardware_failure, is_whole_if_samples_count, shares_a_gpu};
 use crate::{GpuTime, describe_fault, format};
 
@@ -37,6 +38,7 @@ impl Verdict {
             Status::NoGpu => Self::NoGpu,
             Status::Unknown => Self::NotMeasurable,
             Status::Used if is_busy && !one_unused => Self::Efficient,
+            Status::Used if is_whole && needs_gpu_memory(run, advice) => Self::Efficient,
             _ if !is_whole => Self::NotMeasurable,
             Status::Unused => Self::Wasteful,
             Status::Used if time.wasted.and(busy_pct).is_some() => Self::Wasteful,
@@ -52,12 +54,11 @@ impl Verdict {
     /// Gives the verdict as one line. `self` must be the verdict on `run`.
     pub fn sentence(self, run: &Run, zone: &TimeZone) -> String {
         let time = GpuTime::of(run);
-        let of_all = |part: Option<u64>| {
-            let [part, all] =
-                [part, time.measured].map(|secs| format::or_unknown(secs.map(format::hours)));
-            format!("{part} of {all} GPU-hours")
-        };
+        let of_all = |part: Option<u64>| format::share_of_gpu_time(part, time.measured);
         match self {
+            Self::Efficient if bad_ending(run).is_some() => {
+                format!("Until then, {} did work.", of_all(time.busy))
+            }
             Self::Efficient => format!("Efficient: {} did work.", of_all(time.busy)),
             Self::Wasteful => format!("Wasteful: {} went unused.", of_all(time.wasted)),
             Self::HardwareFault => {
@@ -71,6 +72,19 @@ impl Verdict {
             Self::NoGpu => "No GPU: there is no GPU time to judge.".to_owned(),
         }
     }
+}
+
+/// Whether the site spares the job, because it used all its GPUs and needed their memory.
+pub fn needs_gpu_memory(run: &Run, advice: &Advice) -> bool {
+    let details = &run.record.gpuacct;
+    let is_full = |gpu: &Gpu| {
+        let pct = gpu.peak_bytes.zip(gpu.total_bytes).and_then(|(peak, all)| percent(peak, all));
+        pct >= Some(advice.spare_memory_pct)
+    };
+    advice.spare_memory_pct > 0
+        && details.used_gpus >= details.gpus
+        && details.each_gpu().next().is_some()
+        && details.each_gpu().all(|(_, gpu)| is_full(gpu))
 }
 
 /// Whether the figures are good enough to tell a user what to change.

@@ -23,7 +23,12 @@ fn with_script(story: &mut Story, text: &str) {
     );
 }
 
-/// The finding, the line to paste, and a job made of a figure: the one that triggers and the one that misses.
+fn on_mig_site(story: &mut Story, pct: u64, mib: u64) {
+    (story.gpus, story.gpu_mib, story.limit_secs) = (vec![vec![Some(pct)]], mib, 21_000);
+    story.limits.as_mut().unwrap().mig = ["1g.10gb", "1g.20gb", "3g.40gb"].map(String::from).into();
+}
+
+/// The finding, the line to paste (if it has one), and a job made of a figure: the one that triggers and the one that misses.
 type Case = (&'static str, &'static str, fn(&mut Story, u64), u64, u64);
 
 const CASES: &[Case] = &[
@@ -43,8 +48,8 @@ const CASES: &[Case] = &[
     ),
     (
         "unused_gpu",
-        "#SBATCH --nodes=1 --gres=gpu:4",
-        |story, n| story.gpus = vec![vec![Some(90); 4], vec![(n > 0).then_some(90); 4]],
+        "#SBATCH --gres=gpu:3",
+        |story, n| story.gpus = vec![vec![Some(90), Some(90), Some(90), (n > 0).then_some(90)]; 2],
         0,
         1,
     ),
@@ -55,25 +60,25 @@ const CASES: &[Case] = &[
         24,
         25,
     ),
-    ("low_gpu_use", "#SBATCH --gres=gpu:2", |story, n| story.gpus = vec![vec![Some(n); 4]], 24, 25),
     (
-        "mig_fits",
-        "#SBATCH --gres=gpu:1g.10gb:1",
-        |story, n| (story.gpus, story.gpu_mib) = (vec![vec![Some(n)]], 9536),
-        14,
-        15,
+        "low_gpu_use",
+        "#SBATCH --gres=gpu:2 --time=04:08:00",
+        |story, n| (story.gpus, story.gpu_mib) = (vec![vec![Some(n); 4]], 9000),
+        24,
+        25,
     ),
+    ("mig_fits", "#SBATCH --gres=gpu:1g.10gb:1", |story, n| on_mig_site(story, n, 9536), 14, 15),
     (
         "mig_fits",
         "#SBATCH --gres=gpu:1g.20gb:1",
-        |story, n| (story.gpus, story.gpu_mib) = (vec![vec![Some(14)]], n),
+        |story, n| on_mig_site(story, 14, n),
         9537,
         38_147,
     ),
     (
         "mig_fits",
-        "#SBATCH --gres=gpu:3g.40gb:1",
-        |story, n| (story.gpus, story.gpu_mib) = (vec![vec![Some(14)]], n),
+        "#SBATCH --gres=gpu:3g.40gb:1 --time=03:58:00",
+        |story, n| on_mig_site(story, 14, n),
         38_146,
         38_147,
     ),
@@ -93,7 +98,7 @@ const CASES: &[Case] = &[
     ),
     (
         "straggler",
-        "#SBATCH --exclude=n2",
+        "",
         |story, n| {
             story.gpus = vec![vec![Some(90); 4], vec![Some(90), Some(n), Some(90), Some(90)]]
         },
@@ -102,38 +107,35 @@ const CASES: &[Case] = &[
     ),
     (
         "starved_gpu",
-        "#SBATCH --cpus-per-gpu=16",
+        "#SBATCH --cpus-per-task=12",
         |story, n| (story.gpus, story.cpu_pct) = (vec![vec![Some(30)]], n),
         90,
         89,
     ),
     (
         "starved_gpu",
-        "#SBATCH --cpus-per-gpu=16",
+        "#SBATCH --cpus-per-task=12",
         |story, n| (story.gpus, story.cpu_pct) = (vec![vec![Some(n)]], 99),
         49,
         50,
     ),
     ("throttled", "#SBATCH --exclude=n1", |story, n| story.hot_secs = n, 2000, 1900),
-    (
-        "gpu_memory_full",
-        "#SBATCH --gres=gpu:2",
-        |story, n| story.gpu_mib = 81_920 * n / 100,
-        95,
-        94,
-    ),
+    ("gpu_memory_full", "", |story, n| story.gpu_mib = 81_920 * n / 100, 95, 94),
     (
         "spread_thin",
-        "#SBATCH --nodes=1 --gres=gpu:4",
-        |story, n| (story.gpus, story.node_gpus) = (vec![vec![Some(90); 2]; 2], n),
+        "#SBATCH --nodes=1 --ntasks-per-node=4 --gres=gpu:4 --mem=145G",
+        |story, n| {
+            (story.gpus, story.node_gpus) = (vec![vec![Some(90); 2]; 2], n);
+            story.options = Some("-N2 --ntasks-per-node=2 -c4 --gres=gpu:2 --mem=100G");
+        },
         4,
         3,
     ),
-    ("many_cores", "#SBATCH --cpus-per-gpu=11", |story, n| story.cores = n, 13, 12),
-    ("idle_cpu", "#SBATCH --cpus-per-gpu=5", |story, n| story.cpu_pct = n, 49, 50),
+    ("many_cores", "#SBATCH --cpus-per-task=11", |story, n| story.cores = n, 13, 12),
+    ("idle_cpu", "#SBATCH --cpus-per-task=5 --time=04:19:00", |story, n| story.cpu_pct = n, 49, 50),
     (
         "serial",
-        "#SBATCH --nodes=1 --ntasks=1 --cpus-per-task=1",
+        "#SBATCH --cpus-per-task=2",
         |story, n| (story.gpus, story.cores, story.cpu_pct) = (vec![vec![]], 10, n),
         11,
         12,
@@ -163,8 +165,9 @@ const CASES: &[Case] = &[
     ),
     (
         "sleep",
-        "#SBATCH --begin=now+1hour",
+        "",
         |story, n| {
+            story.idle_start_secs = 1000;
             with_script(
                 story,
                 ["make && sleep 600", "./train --sleep 6 # sleep 5\n# sleep 1\nsleep 0.1"]
@@ -176,27 +179,27 @@ const CASES: &[Case] = &[
     ),
     (
         "sleep",
-        "#SBATCH --begin=now+1hour",
+        "",
         |story, n| {
-            story.gpus = vec![vec![Some(n)]];
+            story.idle_tail_secs = n;
             with_script(story, "sleep 5");
         },
-        94,
-        95,
+        1100,
+        900,
     ),
     (
         "sleep",
-        "#SBATCH --begin=now+1hour",
+        "",
         |story, n| {
-            (story.gpus, story.cpu_pct) = (vec![vec![]], n);
+            (story.gpus, story.cores, story.cpu_pct) = (vec![vec![]], 1, n);
             with_script(story, "sleep 5");
         },
-        94,
-        95,
+        90,
+        91,
     ),
     (
         "no_srun",
-        "srun PROGRAM",
+        "#SBATCH --nodes=1",
         |story, n| {
             (story.gpus, story.cpu_pct) = (vec![vec![Some(90); 4], vec![None; 4]], 1);
             with_script(story, ["./train # srun", "srun ./train"][n as usize]);
@@ -206,7 +209,7 @@ const CASES: &[Case] = &[
     ),
     (
         "no_srun",
-        "srun PROGRAM",
+        "#SBATCH --nodes=1",
         |story, n| {
             (story.gpus, story.cpu_pct) =
                 (vec![vec![Some(90); 4], vec![(n > 0).then_some(90); 4]], 1);
@@ -250,7 +253,7 @@ fn each_has_a_trigger_and_a_near_miss_and_can_be_turned_off() {
     for name in FINDINGS {
         assert!(CASES.iter().any(|case| case.0 == name), "{name} has no case");
     }
-    let mut printed = String::new();
+    let (mut printed, mut fixes) = (String::new(), Vec::new());
     for &(name, fix, make, trigger, miss) in CASES {
         let [trigger, miss] =
             [trigger, miss].map(|figure| Story::with(|story| make(story, figure)));
@@ -259,7 +262,7 @@ fn each_has_a_trigger_and_a_near_miss_and_can_be_turned_off() {
             .iter()
             .find(|finding| finding.name == name)
             .unwrap_or_else(|| panic!("no {name} in {found:?}"));
-        assert_eq!(finding.fix.as_ref().unwrap().split("  # ").next(), Some(fix), "{name}");
+        fixes.push((name, finding.fix.clone().unwrap_or_default(), fix));
         assert!(
             !names(&miss, &Advice::default()).contains(&name.into()),
             "{name} on its near miss"
@@ -269,11 +272,13 @@ fn each_has_a_trigger_and_a_near_miss_and_can_be_turned_off() {
         );
         let lines = finding.lines("1. ");
         assert!(
-            lines[0].ends_with(':') && lines[0].len() + 2 < MAX_COLUMNS,
+            lines.iter().all(|line| line.len() + 2 < MAX_COLUMNS),
             "{lines:?} has no room to spare"
         );
         printed += &(lines.join("\n") + "\n");
     }
+    fixes.retain(|(_, given, right)| given != right);
+    assert_eq!(fixes, []);
     insta::assert_snapshot!(printed);
 }
 
@@ -307,7 +312,7 @@ fn short_incomplete_and_faulted_jobs_get_none_and_only_a_whole_and_sound_jobs_wa
     );
     assert_eq!(
         idle(|story| story.reasons = vec![Reason::AccountingOff]),
-        (false, Verdict::Wasteful, Some(76_000))
+        (true, Verdict::Wasteful, Some(76_000))
     );
     assert_eq!(idle(|story| story.xids = vec![79]), (false, Verdict::HardwareFault, None));
     assert_eq!(idle(|story| story.xids = vec![13]), (true, Verdict::Wasteful, Some(76_000)));
@@ -315,7 +320,8 @@ fn short_incomplete_and_faulted_jobs_get_none_and_only_a_whole_and_sound_jobs_wa
     let sampled = Story::with(|story| {
         (story.gpus, story.reasons) = (vec![vec![None]], vec![Reason::AccountingOff])
     });
-    assert_eq!(names(&sampled, &advice("advice.trust_samples = true")), ["unused_gpu"]);
+    assert_eq!(names(&sampled, &Advice::default()), ["unused_gpu"]);
+    assert_eq!(names(&sampled, &advice("advice.trust_samples = false")), [""; 0]);
 }
 
 #[test]
@@ -328,6 +334,18 @@ fn the_verdict_turns_at_the_sites_threshold_and_at_one_unused_gpu() {
     assert_eq!(verdict(&[Some(49)], "advice.efficient_pct = 40"), Verdict::Efficient);
     assert_eq!(verdict(&[Some(99), Some(99), Some(99), None], ""), Verdict::Wasteful);
     assert_eq!(verdict(&[], ""), Verdict::NoGpu);
+}
+
+#[test]
+fn a_site_can_spare_a_job_that_needs_its_gpus_memory() {
+    let judged = |gpus: Vec<Option<u64>>, toml| {
+        let (story, advice) = (Story::with(|story| story.gpus = vec![gpus]), advice(toml));
+        (Verdict::of(&story.run(), &advice), names(&story, &advice).join(" "))
+    };
+    let [at_75, at_76] = ["advice.spare_memory_pct = 75", "advice.spare_memory_pct = 76"];
+    assert_eq!(judged(vec![Some(10); 4], at_75), (Verdict::Efficient, String::new()));
+    assert_eq!(judged(vec![Some(10); 4], at_76), (Verdict::Wasteful, "low_gpu_use".into()));
+    assert_eq!(judged(vec![Some(90), None], at_75), (Verdict::Wasteful, "unused_gpu".into()));
 }
 
 #[test]
@@ -348,6 +366,7 @@ fn a_site_sets_thresholds_profiles_links_and_patterns() {
     );
     let story = Story::with(|story| {
         (story.gpus, story.gpu_mib) = (vec![vec![Some(20)]], 20_000);
+        (story.limits, story.limit_secs) = (None, 16_020);
         let text = "#!/bin/sh\n#SBATCH -o /home/a/out\n# not /home/ here\ncd /home/a\r\n";
         story.script = script::scan(text, &advice.patterns, 1);
     });
@@ -356,7 +375,7 @@ fn a_site_sets_thresholds_profiles_links_and_patterns() {
     assert_eq!(
         lines,
         [
-            "Advice: At 20 % busy and 19.5 GiB, a slice of a GPU would do:",
+            "Advice: At 20 % busy and 19.5 GiB, the job fits the MIG profile 2g.24gb. Ask for a slice of a GPU:",
             "#SBATCH --gres=gpu:2g.24gb:1",
             "   See https://example.org/mig",
             "Advice: Script lines 2, 4: Home is slow:",
@@ -391,10 +410,8 @@ fn memory_advice_is_for_the_fullest_node_even_one_that_the_record_dropped() {
 }
 
 #[test]
-fn a_gpu_without_mig_gets_no_profile() {
-    let story = Story::with(|story| {
-        (story.gpus, story.gpu_mib, story.model) = (vec![vec![Some(5)]], 100, "NVIDIA L40S")
-    });
+fn a_site_without_mig_gets_no_profile() {
+    let story = Story::with(|story| (story.gpus, story.gpu_mib) = (vec![vec![Some(5)]], 100));
     assert_eq!(names(&story, &Advice::default()), ["low_gpu_use"]);
 }
 

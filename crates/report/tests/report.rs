@@ -89,6 +89,27 @@ fn a_job_hit_by_a_hardware_fault() {
 }
 
 #[test]
+fn the_first_lines_say_how_the_job_ended_the_verdict_and_what_to_do() {
+    let head = |change: fn(&mut Story)| {
+        let text = told(&Story::with(change), "", |report| report.text(&[]));
+        text.lines().skip(1).take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
+    };
+    assert_eq!(
+        head(|story| story.state = "TIMEOUT"),
+        "Timed out: Slurm ended the job at its time limit.\nUntil then, 2.5 of 2.8 GPU-hours did work.\n\
+         The job used its 1 GPU, busy for 90 % of the time.\n\
+         Next: Save checkpoints, or ask for more time. The new options are at the end."
+    );
+    assert!(head(|story| story.state = "CANCELLED").starts_with("Cancelled: "));
+    assert!(head(|story| story.secs = 10).starts_with("Efficient: 9 of 10 GPU-seconds did work."));
+    assert!(head(|story| story.secs = 1200).starts_with("Efficient: 18.0 of 20.0 GPU-minutes"));
+    assert!(
+        head(|story| story.xids = vec![79])
+            .contains("not to blame. Xid 79 means that the GPU fell off")
+    );
+}
+
+#[test]
 fn a_job_with_no_gpu() {
     insta::assert_snapshot!(told(
         &Story::with(|story| story.gpus = vec![vec![]]),

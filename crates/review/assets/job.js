@@ -11,8 +11,9 @@ function jobSections(job) {
   const hasGpus = job.verdict !== "no_gpu";
   return [
     jobHeader(job),
-    html("section", { class: `card verdict ${job.verdict}` }, job.verdictLines.map((line) => html("p", {}, line))),
-    job.findings.length > 0 && card("What to change", null, html("ol", {}, job.findings.map(finding))),
+    html("section", { class: `card verdict ${job.endedBadly && job.verdict === "efficient" ? "not_measurable" : job.verdict}` },
+      job.verdictLines.map((line) => html("p", {}, line)), job.nextStep && html("p", {}, `Next: ${job.nextStep}`)),
+    job.findings.length > 0 && card("What to change", null, html("ol", {}, job.findings.map(finding)), job.plan && planLines(job.plan)),
     html("div", { class: "tiles" }, job.bars.map((bar) => tile(bar.name, percent(bar.pct), meter(bar.pct), html("p", { class: "soft" }, bar.of)))),
     job.notes.length > 0 && card("Notes", null, html("ul", {}, job.notes.map((note) => html("li", {}, note)))),
     hasGpus && job.start != null && job.end > job.start && timeCharts(job, gpus),
@@ -39,9 +40,22 @@ function jobHeader(job) {
     ]));
 }
 
-function finding({ serious, text, fix, link }) {
-  return html("li", {}, serious && html("strong", {}, "Serious: "), text, fix ? ":" : ".",
-    link && [" (", html("a", { href: link, rel: "noreferrer" }, "more"), ")"], fix && html("code", {}, fix));
+/**
+ * @param {{serious: boolean, text: string, fix: ?string, link: ?string, in_plan: boolean, caveat: ?string}} found
+ * @returns {HTMLElement}
+ */
+function finding({ serious, text, fix, link, in_plan: inPlan, caveat }) {
+  const command = !inPlan && fix;
+  return html("li", {}, serious && html("strong", {}, "Serious: "), text, command ? ":" : ".", caveat && ` ${caveat}.`,
+    link && [" (", html("a", { href: link, rel: "noreferrer" }, "more"), ")"], command && html("code", {}, command));
+}
+
+/**
+ * @param {string[]} lines
+ * @returns {HTMLElement[]}
+ */
+function planLines(lines) {
+  return lines.map((line) => html(line.startsWith("#SBATCH") ? "code" : "p", {}, line));
 }
 
 function timeCharts(job, gpus) {

@@ -46,6 +46,7 @@ impl Anonymizer {
         details.prior_comment = None;
         details.labels.clear();
         details.script.clear();
+        details.request = None;
         for node in &mut details.per_node {
             node.programs = node.programs.iter().map(|name| self.alias("program", name)).collect();
             for gpu in &mut node.per_gpu {

@@ -10,11 +10,7 @@ use crate::{HookEnv, hostlist};
 /// Gives a node's own setting, or else that of a `NodeName=DEFAULT` line before it.
 pub fn node_setting<'a>(slurm_conf: &'a [Line], node: &str, key: &str) -> Option<&'a str> {
     let own = slurm_conf.iter().position(|line| line.names_node(node))?;
-    let is_default = |line: &&Line| {
-        (line.get("NodeName")).is_some_and(|name| name.eq_ignore_ascii_case("default"))
-    };
-    let defaults = slurm_conf[..own].iter().rev().filter(is_default);
-    ([&slurm_conf[own]].into_iter().chain(defaults)).find_map(|line| line.get(key))
+    conf::own_or_default(slurm_conf, own, "NodeName", key)
 }
 
 /// Counts the CPUs that Slurm can give to jobs on the node.

@@ -36,6 +36,19 @@ pub fn setting<'a>(slurm_conf: &'a [Line], key: &str) -> Option<&'a str> {
     slurm_conf.iter().rev().find_map(|line| line.get(key))
 }
 
+/// Gives a setting of the line at `own`, or else that of an earlier line where `kind` is `DEFAULT`.
+pub(crate) fn own_or_default<'a>(
+    lines: &'a [Line],
+    own: usize,
+    kind: &str,
+    key: &str,
+) -> Option<&'a str> {
+    let is_default =
+        |line: &&Line| line.get(kind).is_some_and(|name| name.eq_ignore_ascii_case("default"));
+    let defaults = lines[..own].iter().rev().filter(is_default);
+    [&lines[own]].into_iter().chain(defaults).find_map(|line| line.get(key))
+}
+
 /// Reads the job's slurm.conf. If that fails, the failure is logged and the result is empty.
 pub fn of_job(env: &HookEnv) -> Vec<Line> {
     let path = slurm_conf_path(env);

@@ -77,6 +77,12 @@ fn declared_gres<'a>(slurm_conf: &'a [Line], node: &str, name: &str) -> Vec<(&'a
     gres.unwrap_or_default().split(',').filter_map(of_name).collect()
 }
 
+/// Lists the types of GPU in a `Gres=` that end in a MIG profile, such as `a100_1g.10gb`.
+pub(crate) fn mig_types(gres: &str) -> impl Iterator<Item = &str> {
+    let types = gres.split(',').filter_map(|entry| entry.strip_prefix("gpu:")?.split(':').next());
+    types.filter(|name| name.contains("g.") && name.ends_with("gb"))
+}
+
 pub(crate) fn declared_count(slurm_conf: &[Line], node: &str, name: &str) -> u64 {
     declared_gres(slurm_conf, node, name).iter().map(|(_, count)| count).sum()
 }

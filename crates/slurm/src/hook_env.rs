@@ -38,9 +38,10 @@ pub struct HookEnv {
     pub gpu_positions: Vec<u32>,
     /// The same GPUs, where Slurm names them by UUID.
     pub gpu_uuids: Vec<String>,
-    /// This and the next two are the user's bytes, which need not be UTF-8.
+    /// This and the next three are the user's bytes, which need not be UTF-8.
     pub work_dir: Vec<u8>,
     pub stdout_pattern: Option<Vec<u8>>,
+    pub stderr_pattern: Option<Vec<u8>>,
     pub comment: Vec<u8>,
 }
 
@@ -69,6 +70,7 @@ impl HookEnv {
             gpu_uuids: (list("CUDA_VISIBLE_DEVICES").into_iter().filter(is_uuid)).collect(),
             work_dir: bytes("SLURM_JOB_WORK_DIR").unwrap_or_default(),
             stdout_pattern: bytes("SLURM_JOB_STDOUT"),
+            stderr_pattern: bytes("SLURM_JOB_STDERR"),
             comment: bytes("SLURM_JOB_COMMENT").unwrap_or_default(),
         })
     }

@@ -14,8 +14,10 @@ pub mod libslurm;
 mod linking;
 #[cfg(feature = "listing")]
 pub mod listing;
+pub mod partition;
 pub mod process;
 mod process_table;
+mod request;
 pub mod sacct;
 #[cfg(feature = "listing")]
 pub mod sacctmgr;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Installation, child, hostlist};
 
-const FIELDS: &str = "JobIDRaw,JobID,UID,Start,End,State,NNodes,NodeList,ConsumedEnergyRaw,AdminComment,AllocTRES,Suspended";
+const FIELDS: &str = "JobIDRaw,JobID,UID,Start,End,State,NNodes,NodeList,ConsumedEnergyRaw,AdminComment,AllocTRES,Suspended,SubmitLine";
 /// This allows for a node's clock, and is less than Slurm waits before it starts a requeued job
 /// again.
 pub const CLOCK_SLACK_SECS: i64 = 3;
@@ -32,6 +32,8 @@ pub struct Row {
     /// This is unknown where Slurm's accounting counts none for the job.
     pub gpus: Option<u64>,
     pub suspended_secs: u64,
+    /// The command that submitted the job. It is the user's text.
+    pub submit_line: String,
 }
 
 /// One run of a job, as a node saw it. Times are epoch seconds.
@@ -121,6 +123,7 @@ fn parse_row(fields: &[&str]) -> Option<Row> {
         admin_comment: comment.to_owned(),
         gpus: more.first().and_then(|tres| gpus_in(tres)),
         suspended_secs: more.get(1).and_then(|time| parse_duration(time)).unwrap_or_default(),
+        submit_line: more.get(2).copied().unwrap_or_default().to_owned(),
     })
 }
 

@@ -6,10 +6,12 @@
 use std::process::Command;
 use std::time::Duration;
 
-use gpuacct_record::{ArrayTask, Job, JobId};
+use gpuacct_record::{ArrayTask, Job, JobId, Request};
 use serde::{Deserialize, Serialize};
 
-use crate::{Complaint, Error, HookEnv, Installation, child, conf, gres, sacct};
+use crate::{
+    Complaint, Error, HookEnv, Installation, child, conf, gres, partition, request, sacct,
+};
 
 const LIMIT: Duration = Duration::from_secs(20);
 
@@ -23,13 +25,20 @@ pub struct Description {
     /// For a job with shards or MPS shares: how much of a GPU they come to on each node, in
     /// thousandths.
     pub gpu_permille: Option<u64>,
+    /// A heterogeneous job has none, since its script's options are those of several jobs.
+    pub request: Option<Request>,
 }
 
 /// Gives `None` when slurmctld no longer knows the job.
 pub fn describe(slurm: &Installation, env: &HookEnv) -> Result<Option<Description>, Error> {
     let mut command = slurm.command("scontrol");
     command.args(["--local", "show", "job", &env.job.to_string()]);
-    ask(&mut command)?.map(|output| parse(&output, env)).transpose()
+    let mut description = ask(&mut command)?.map(|output| parse(&output, env)).transpose()?;
+    let request = description.as_mut().and_then(|known| known.request.as_mut());
+    if let Some((request, name)) = request.zip(env.partition.as_ref()) {
+        request.limits = partition::limits(&conf::of_job(env), name, &env.node);
+    }
+    Ok(description)
 }
 
 fn ask(command: &mut Command) -> Result<Option<String>, Error> {
@@ -81,6 +90,9 @@ pub fn parse(output: &str, env: &HookEnv) -> Result<Description, Error> {
         // Slurm 22.05 calls the first of these TRES.
         gpus: value(fields, "AllocTRES=").or(value(fields, "TRES=")).and_then(sacct::gpus_in),
         gpu_permille: value(fields, "TresPerNode=").and_then(|list| gpu_permille(list, env)),
+        request: value(ids, "HetJobId=")
+            .is_none()
+            .then(|| request::of_fields(|key| value(fields, key))),
     })
 }
 

@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use gpuacct_record::JobId;
+use gpuacct_record::Limits;
 use gpuacct_slurm::cgroup::JobCgroup;
 use gpuacct_slurm::gres::NodeGres;
 use gpuacct_slurm::libslurm::LibSlurm;
@@ -115,4 +116,37 @@ fn the_library_is_the_one_that_sacct_links_whatever_its_name_and_is_refused_if_u
     };
     assert!(check("42").unwrap().ends_with("lib64/slurm/libslurmfull-42.so"));
     assert!(check("99").unwrap_err().to_string().contains("is not of Slurm 22.05 to 26.05"));
+}
+
+#[test]
+fn a_partitions_limits_follow_defaults_node_sets_and_caps() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("slurm.conf");
+    let text = "MaxMemPerNode=900\nNodeName=DEFAULT CPUs=64 RealMemory=1000\n\
+                NodeName=a[1-3] Gres=gpu:h100:4 Feature=whole\nNodeName=m1 Gres=gpu:h100_1g.10gb:7\n\
+                NodeSet=whole Feature=whole\nPartitionName=DEFAULT MaxTime=1-00:00:00\n\
+                PartitionName=big Nodes=whole OverSubscribe=EXCLUSIVE MinNodes=2\n\
+                PartitionName=all Nodes=ALL MaxTime=INFINITE MaxMemPerNode=500 MaxCPUsPerNode=32\n";
+    std::fs::write(&path, text).unwrap();
+    let lines = gpuacct_slurm::conf::read(&path, "lab").unwrap();
+    let limits = |name| gpuacct_slurm::partition::limits(&lines, name, "a2");
+    let node = Limits { cpus: Some(64), mem_mib: Some(900), gpus: Some(4), ..Limits::default() };
+    let big = Limits {
+        minutes: Some(1440),
+        min_nodes: Some(2),
+        nodes: 3,
+        whole_nodes: true,
+        ..node.clone()
+    };
+    let all = Limits {
+        cpus: Some(32),
+        mem_mib: Some(500),
+        nodes: 4,
+        mig: ["h100_1g.10gb".into()].into(),
+        ..node
+    };
+    assert_eq!(
+        [limits("big"), limits("all"), limits("made_with_scontrol")],
+        [Some(big), Some(all), None]
+    );
 }

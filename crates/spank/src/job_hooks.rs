@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use slurm_spank::{SpankHandle, spank_log_error};
+use slurm_spank::{SpankError, SpankHandle, spank_log_error};
 
 use crate::outcome::Outcome;
 
@@ -17,11 +17,17 @@ pub fn run(spank: &SpankHandle, hook: &str) -> Outcome {
     if arguments.contains(&"job_hooks=off") {
         return Ok(());
     }
-    let folder = arguments.iter().find_map(|argument| argument.strip_prefix("libexec="));
-    let program = Path::new(folder.unwrap_or(DEFAULT_FOLDER)).join(hook);
+    let program = Path::new(&folder(spank)?).join(hook);
     match Command::new(&program).stdin(Stdio::null()).spawn() {
         Ok(mut child) => _ = child.wait(),
         Err(error) => spank_log_error!("gpuacct: can't run {}: {error}", program.display()),
     }
     Ok(())
+}
+
+/// Gives the folder that has gpuacct's hooks.
+pub fn folder(spank: &SpankHandle) -> Result<String, SpankError> {
+    let named =
+        spank.plugin_argv()?.into_iter().find_map(|argument| argument.strip_prefix("libexec="));
+    Ok(named.unwrap_or(DEFAULT_FOLDER).to_owned())
 }

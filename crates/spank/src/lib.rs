@@ -5,6 +5,7 @@
 mod job_hooks;
 mod outcome;
 mod step;
+mod terminal;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -17,13 +18,22 @@ SPANK_PLUGIN!(b"gpuacct", include!(concat!(env!("OUT_DIR"), "/slurm_version")), 
 #[derive(Default)]
 struct Gpuacct {
     step: step::Step,
+    terminal: terminal::Terminal,
 }
 
-// SAFETY: the plugin starts no thread, and leaves the environment alone.
+// SAFETY: the plugin starts no thread, and changes the environment only before srun starts one.
 unsafe impl Plugin for Gpuacct {
     /// The default would install a logger that the user's `RUST_LOG` controls.
     fn setup(&mut self, _: &mut SpankHandle) -> Outcome {
         Ok(())
+    }
+
+    fn init_post_opt(&mut self, spank: &mut SpankHandle) -> Outcome {
+        harmless(|| self.terminal.notice(spank))
+    }
+
+    fn exit(&mut self, spank: &mut SpankHandle) -> Outcome {
+        harmless(|| self.terminal.end_salloc(spank))
     }
 
     fn job_prolog(&mut self, spank: &mut SpankHandle) -> Outcome {
@@ -43,7 +53,7 @@ unsafe impl Plugin for Gpuacct {
     }
 
     fn task_exit(&mut self, spank: &mut SpankHandle) -> Outcome {
-        harmless(|| self.step.task_ended(spank))
+        harmless(|| if self.step.task_ended(spank)? { terminal::end_srun(spank) } else { Ok(()) })
     }
 }
 

@@ -43,16 +43,23 @@ impl Step {
         Ok(send(&watcher, &[0], &[ControlMessage::ScmRights(&[handle.as_raw_fd()])])?)
     }
 
-    pub fn task_ended(&mut self, spank: &SpankHandle) -> Outcome {
+    /// Returns true if this was the step's last task on the node.
+    pub fn task_ended(&mut self, spank: &SpankHandle) -> Result<bool, Box<dyn std::error::Error>> {
         self.tasks_ended += 1;
-        if self.tasks_ended == spank.job_local_task_count()? {
-            let mut watcher = tell(spank.job_id()?, "step_ended")?;
-            watcher.set_nonblocking(false)?;
-            watcher.set_read_timeout(Some(READING_LIMIT))?;
-            let _ = watcher.read(&mut [0]);
+        let is_last = self.tasks_ended == spank.job_local_task_count()?;
+        if is_last {
+            let _ = ask(spank.job_id()?, "step_ended")?.read(&mut [0]);
         }
-        Ok(())
+        Ok(is_last)
     }
+}
+
+/// Gives the connection on which the watcher answers. Reading it waits only briefly.
+pub fn ask(job: u32, message: &str) -> io::Result<UnixStream> {
+    let watcher = tell(job, message)?;
+    watcher.set_nonblocking(false)?;
+    watcher.set_read_timeout(Some(READING_LIMIT))?;
+    Ok(watcher)
 }
 
 /// Never blocks, whatever state the watcher is in.

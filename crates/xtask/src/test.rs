@@ -10,7 +10,7 @@ use crate::{package, prepare, released};
 /// Scenarios mostly wait, so more of them than cores can run at once.
 const SCENARIOS_AT_ONCE: &str = "12";
 /// The modules whose scenarios lean on what differs between Slurm's releases.
-const RELEASE_DEPENDENT: [&str; 12] = [
+const RELEASE_DEPENDENT: [&str; 15] = [
     "live::",
     "commands::arrays",
     "doctor::a_sound",
@@ -20,6 +20,9 @@ const RELEASE_DEPENDENT: [&str; 12] = [
     "delivery::",
     "allocation::",
     "overwritten::",
+    "plans::each_style",
+    "terminal::",
+    "staff::jobs_are",
     "releases::",
     "messages_that_are_forged",
     "a_shrunk_job",

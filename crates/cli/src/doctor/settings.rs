@@ -46,7 +46,7 @@ pub fn load(named: Option<&Path>, checks: &mut Checks) -> Config {
     } else if config.trial {
         checks.warn(
             TOPIC,
-            "gpuacct is on trial, and only logs: see `journalctl -t gpuacct`",
+            "gpuacct is on trial, and keeps records only in /var/lib/gpuacct/trial.txt",
             "set trial = false",
         );
     }

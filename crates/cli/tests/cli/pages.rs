@@ -52,7 +52,8 @@ fn a_jobs_page_has_verdict_findings_charts_tables_and_cost() {
     let browser = Browser::start();
     look_at(&browser, &page("job", "4242", &dump_of(&[story])));
     assert_eq!(browser.texts(".verdict p")[0], "Wasteful: 12.8 of 22.2 GPU-hours went unused.");
-    assert_eq!(browser.texts("code")[0], "#SBATCH --nodes=2 --gres=gpu:3");
+    assert!(browser.texts("li")[0].starts_with("Serious: The job used only 6 of its 8 GPUs."));
+    assert!(browser.texts("code")[0].starts_with("sbatch --dependency="));
     assert_eq!(
         browser.texts("h2"),
         [
@@ -150,9 +151,7 @@ fn the_review_has_every_chart_and_a_table_that_opens_each_job() {
     browser.type_into("input", "BOB n2 exp");
     assert_eq!(ids(), "3");
     browser.click("#jobs a");
-    until("the job to open", || {
-        browser.texts("#job code").concat().contains("--gres=gpu:1g.10gb:1")
-    });
+    until("the job to open", || browser.texts("#job code").concat().contains("nsys profile"));
     browser.click("#job > a");
     until("the review to be back", || browser.eval("all('#review')[0].hidden") == false);
     // The middle of the chart is on n2, late in the day, where job 3 ran.

@@ -3,7 +3,7 @@
 use gpuacct_gpu::Now;
 use gpuacct_protocol::Pending;
 use gpuacct_protocol::message::Sender;
-use gpuacct_record::Tally;
+use gpuacct_record::{Request, Tally};
 use gpuacct_slurm::scontrol::Description;
 
 use crate::job::LocalJob;
@@ -46,6 +46,9 @@ impl Ending {
         let in_all = on_each_node.map(|permille| permille.saturating_mul(details.reported));
         let of_each_gpu = in_all.zip(details.gpus).and_then(|(all, gpus)| all.checked_div(gpus));
         details.gpu_share_permille = of_each_gpu.map(|permille| permille.min(1000));
+        let request = self.description.as_ref().and_then(|known| known.request.clone());
+        details.request =
+            request.map(|request| Request { script: tally.script_sizes().cloned(), ..request });
         pending
     }
 }

@@ -5,6 +5,7 @@ mod holdings;
 mod reporting;
 mod standby;
 mod transport;
+mod trial;
 
 use std::sync::mpsc;
 use std::thread;
@@ -91,6 +92,7 @@ fn take_last_reading(watcher: &mut Watcher, ended: Now, standby: &mut Standby) -
     let mut usage = watcher.sampler.finish(&watcher.state, deadline);
     watcher.each_observer(|observer, scene| observer.before_release(scene, &mut usage, deadline));
     watcher.state.complete(&mut usage, ended);
+    watcher.state.take_up_comment();
     standby.hand_over(&watcher.state, ended, &tally(watcher, usage.clone()));
     claims::release_all(watcher.state.job.id());
     watcher.hook.tell(Progress::Closed);
@@ -140,7 +142,8 @@ fn merge_report_and_store(
         }
         Some(pending) if config.trial => {
             holdings.discard_figures();
-            reporting::log_trial(ending, pending.record);
+            holdings.hook.release();
+            trial::keep(ending, &pending);
         }
         Some(pending) => {
             drop(report_inbox);

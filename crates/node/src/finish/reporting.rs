@@ -7,8 +7,7 @@ use gpuacct_os::log;
 use gpuacct_protocol::inbox::Inbox;
 use gpuacct_protocol::message::{Message, ReportOrder, SEND_LIMIT};
 use gpuacct_protocol::paths;
-use gpuacct_record::{Booking, Grant, Job, Record, Run};
-use gpuacct_report::{Report, TimeZone};
+use gpuacct_record::{Booking, Grant, Job, Record};
 use gpuacct_slurm::sacct::CLOCK_SLACK_SECS;
 use gpuacct_slurm::scontrol::{self, Description};
 
@@ -35,6 +34,25 @@ pub fn write_report(ending: &Ending, stdout: &Stdout, record: &Record, ended: Op
         Some(description) => description.batch_host.clone(),
         None => None,
     };
+    let order = order(ending, description, record, ended);
+    let written = match batch_host {
+        Some(host) if host != job.env.node && job.node_names().contains(&host) => {
+            let (socket, order) = (paths::report_socket(job.id()), Message::Report(order.into()));
+            Helper::this_program().send(&job.slurm, &host, socket, &order, SEND_LIMIT)
+        }
+        host => report::write(&site.config, job, order, host.map(|_| stdout)),
+    };
+    log::or_log(job.id(), "write the report", written);
+}
+
+/// Gathers all that a report tells, from slurmctld's description and slurmdbd's row if they came.
+pub fn order(
+    ending: &Ending,
+    description: Option<Description>,
+    record: &Record,
+    ended: Option<Ended>,
+) -> ReportOrder {
+    let job = &ending.job;
     let gpus = description.as_ref().and_then(|description| description.gpus);
     let mut facts: Job =
         description.map_or_else(|| job.env.to_job(), |description| description.job);
@@ -49,15 +67,7 @@ pub fn write_report(ending: &Ending, stdout: &Stdout, record: &Record, ended: Op
     };
     let record =
         ended.map_or_else(|| settled_without_row(record, &facts, gpus), |ended| ended.record);
-    let order = ReportOrder { job: facts, record, booking };
-    let written = match batch_host {
-        Some(host) if host != job.env.node && job.node_names().contains(&host) => {
-            let (socket, order) = (paths::report_socket(job.id()), Message::Report(order.into()));
-            Helper::this_program().send(&job.slurm, &host, socket, &order, SEND_LIMIT)
-        }
-        host => report::write(&site.config, job, order, host.map(|_| stdout)),
-    };
-    log::or_log(job.id(), "write the report", written);
+    ReportOrder { job: facts, record, booking }
 }
 
 /// When slurmdbd is slow, the report takes the job's size and start from slurmctld.
@@ -69,20 +79,6 @@ fn settled_without_row(record: &Record, job: &Job, gpus: Option<u64>) -> Record 
         record.settle(&Grant { gpus, gpu_secs, secs, ..Grant::default() });
     }
     record
-}
-
-/// Logs what a job on trial would have been told. A line of the log has room only for the record's
-/// totals.
-pub fn log_trial(ending: &Ending, record: Record) {
-    let site = &ending.site;
-    let mut run = Run::of_record(ending.job.env.to_job(), Booking::default(), record);
-    let report = Report { run: &run, config: &site.config, zone: &TimeZone::system() };
-    let findings = gpuacct_report::findings(&run, &site.config.advice);
-    let findings = findings.iter().map(|finding| format!("{}.", finding.text));
-    let gist: Vec<_> = report.verdict_lines().into_iter().chain(findings).collect();
-    log::job(run.job.id, format_args!("trial: the report would say: {}", gist.join(" ")));
-    run.record.shrink_to(0);
-    log::job(run.job.id, format_args!("trial: the record would be: {}", run.record.to_json()));
 }
 
 /// A batch host that isn't the collector waits here for the record, and then writes the report.

@@ -5,8 +5,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::process::Stdio;
 use std::time::Duration;
 
-use gpuacct_config::Config;
-use gpuacct_os::as_user::Target;
+use gpuacct_config::{Config, Destination};
+use gpuacct_os::as_user::{self, Target};
 use gpuacct_os::files;
 use gpuacct_protocol::Error;
 use gpuacct_protocol::message::ReportOrder;
@@ -15,11 +15,18 @@ use gpuacct_slurm::{HookEnv, stdout_pattern};
 
 use super::writer::Request;
 use crate::job::LocalJob;
-use crate::options::{self, Destination};
+use crate::options::{self, Choice};
 use crate::tasks::{self, Helper, Task};
 
 /// The writer is given up after this long, since the home folder's server may be slow or gone.
 const WRITE_LIMIT: Duration = Duration::from_secs(30);
+
+/// Output with one of these endings is read by a program, which a report would break.
+const DATA_ENDINGS: [&str; 38] = [
+    "csv", "tsv", "psv", "tab", "json", "jsonl", "ndjson", "xml", "yaml", "yml", "toml", "dat",
+    "bin", "npy", "npz", "h5", "nc", "parquet", "pkl", "gz", "bz2", "xz", "zst", "zip", "tar",
+    "fa", "fasta", "fq", "fastq", "sam", "bam", "vcf", "bed", "pdb", "xyz", "sdf", "png", "pdf",
+];
 
 /// The batch script's output, as well as it is known.
 pub enum Stdout {
@@ -64,26 +71,77 @@ pub fn write(
     order: ReportOrder,
     stdout: Option<&Stdout>,
 ) -> Result<(), Error> {
-    let env = &job.env;
-    let mut command = Helper::this_program().command(Task::Report);
-    command.stdout(Stdio::null());
-    let target = match (options::destination(&env.comment), stdout) {
-        (Destination::Nowhere, _) | (Destination::Stdout, None) => return Ok(()),
-        (Destination::File(pattern), _) => {
-            Target::OwnFile(expand(pattern, env, &order.job)?.remove(0))
-        }
-        (Destination::Stdout, Some(Stdout::Path(path))) => Target::Existing(vec![path.clone()]),
-        (Destination::Stdout, Some(Stdout::Pattern)) => {
-            Target::Existing(expand(stdout_pattern::of_job(env, &order.job), env, &order.job)?)
-        }
-        (Destination::Stdout, Some(Stdout::Descriptor(descriptor))) => {
-            command.stdout(descriptor.try_clone()?);
-            Target::Stdout
+    let places = Places { env: &job.env, job: &order.job, stdout };
+    let mut remarks = options::mistakes(&job.env.comment);
+    let targets = match options::choice(&job.env.comment, config.report_destination) {
+        Choice::Place(place) => places.targets(place)?,
+        Choice::File(pattern) => {
+            let own = places.own_file(pattern).map_err(|error| {
+                remarks.push(format!("The report's file name was ignored: {error}."))
+            });
+            own.into_iter().chain(places.targets(Destination::Auto).unwrap_or_default()).collect()
         }
     };
-    let request = Request { user: job.owner(), target, order };
+    if targets.is_empty() {
+        return Ok(());
+    }
+    let mut command = Helper::this_program().command(Task::Report);
+    command.stdout(Stdio::null());
+    if let Some(Stdout::Descriptor(descriptor)) = stdout {
+        command.stdout(descriptor.try_clone()?);
+    }
+    let request = Request { user: job.owner(), targets, remarks, order };
     let limit = WRITE_LIMIT + config.deadlines.quota;
     tasks::ask(&mut command, &request, limit)
+}
+
+struct Places<'a> {
+    env: &'a HookEnv,
+    job: &'a Job,
+    stdout: Option<&'a Stdout>,
+}
+
+impl Places<'_> {
+    /// Lists the files to try, the best first.
+    fn targets(&self, place: Destination) -> Result<Vec<Target>, Error> {
+        let stdout = match (place, self.stdout) {
+            (Destination::File, _) => return Ok(vec![self.own_file(b"gpuacct-%j.txt")?]),
+            (Destination::None, _) | (_, None) => return Ok(Vec::new()),
+            (_, Some(stdout)) => stdout,
+        };
+        let pattern = stdout_pattern::of_job(self.env, self.job);
+        let (output, name) = match stdout {
+            Stdout::Descriptor(descriptor) => (Target::Stdout, Stdout::path_of(descriptor)),
+            Stdout::Path(path) => (Target::Existing(vec![path.clone()]), Some(path.clone())),
+            Stdout::Pattern => {
+                let paths = expand(pattern, self.env, self.job)?;
+                (Target::Existing(paths.clone()), paths.into_iter().next())
+            }
+        };
+        let errors = self.env.stderr_pattern.as_deref().filter(|errors| *errors != pattern);
+        let error_file = |errors| expand(errors, self.env, self.job).map(Target::Existing);
+        match (place, name.filter(|name| is_data(name)), errors) {
+            (Destination::Stderr, _, Some(errors)) => Ok(vec![error_file(errors)?]),
+            (Destination::Auto | Destination::Stderr, Some(data), _) => {
+                let errors = errors
+                    .filter(|errors| !is_data(errors))
+                    .and_then(|errors| error_file(errors).ok());
+                let beside = Target::OwnFile([data.as_slice(), b".gpuacct.txt"].concat());
+                Ok(errors.into_iter().chain([beside]).collect())
+            }
+            _ => Ok(vec![output]),
+        }
+    }
+
+    fn own_file(&self, pattern: &[u8]) -> Result<Target, Error> {
+        Ok(Target::OwnFile(expand(pattern, self.env, self.job)?.remove(0)))
+    }
+}
+
+fn is_data(path: &[u8]) -> bool {
+    let path = as_user::path(path);
+    let ending = path.extension().unwrap_or_default();
+    DATA_ENDINGS.iter().any(|data| ending.eq_ignore_ascii_case(data))
 }
 
 fn expand(pattern: &[u8], env: &HookEnv, job: &Job) -> Result<Vec<Vec<u8>>, Error> {

@@ -1,5 +1,6 @@
 //! The child that writes a report, as the user.
 
+use std::fs::File;
 use std::io::{self, Write};
 
 use gpuacct_config::Config;
@@ -16,18 +17,43 @@ use crate::site::Site;
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     pub user: User,
-    pub target: Target,
+    /// The report goes to the first of these that takes it.
+    pub targets: Vec<Target>,
+    /// These lines say what was wrong with the user's options.
+    pub remarks: Vec<String>,
     pub order: ReportOrder,
 }
 
-pub fn run(Request { user, target, order }: Request) -> Result<(), Error> {
+pub fn run(Request { user, targets, mut remarks, order }: Request) -> Result<(), Error> {
     // The config is read while this process is still root, since the user may not be allowed to
     // read it.
     let config = Site::load().config;
-    let Some(mut file) = user.assume()?.append(&target)? else { return Ok(()) };
-    let quotas = quotas(&config, user.uid);
+    let (as_user, zone, mut known_quotas) = (user.assume()?, TimeZone::system(), None);
     let run = Run::of_record(order.job, order.booking, order.record);
-    let report = Report { run: &run, config: &config, zone: &TimeZone::system() }.text(&quotas);
+    let report = Report { run: &run, config: &config, zone: &zone };
+    let mut outcome = Ok(());
+    for target in &targets {
+        outcome = match as_user.append(target) {
+            // The user has named a device or a pipe, and so wants no report.
+            Ok(None) if matches!(target, Target::OwnFile(_)) => return Ok(()),
+            Ok(None) => continue,
+            Ok(Some(file)) => {
+                let quotas = known_quotas.get_or_insert_with(|| quotas(&config, user.uid));
+                append(file, &report.text_with(quotas, &remarks))
+            }
+            Err(error) => Err(error.into()),
+        };
+        match &outcome {
+            Ok(()) => break,
+            Err(error) => {
+                remarks.insert(0, format!("The report could not go to its file: {error}."))
+            }
+        }
+    }
+    outcome
+}
+
+fn append(mut file: File, report: &str) -> Result<(), Error> {
     // The job's last line may lack its line break.
     let gap = if file.metadata()?.len() > 0 { "\n" } else { "" };
     file.write_all(format!("{gap}{report}").as_bytes())?;

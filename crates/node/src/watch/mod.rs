@@ -2,6 +2,7 @@
 
 mod hook;
 mod host;
+mod line;
 mod observer;
 mod observers;
 mod watcher;

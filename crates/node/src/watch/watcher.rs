@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use super::hook::Hook;
 use super::host::HostWatch;
 use super::observer::{Observer, Scene};
-use super::observers;
+use super::{line, observers};
 use crate::job::{Gpus, LocalJob};
 use crate::receipts::Receipts;
 use crate::report::Stdout;
@@ -166,6 +166,7 @@ impl Watcher {
                 Message::Finish => (self.hook, finish) = (Hook::connected(connection), true),
                 Message::StepEnded => self.host.on_step_end(connection),
                 Message::Stdout => self.stdout_sender = Some(connection),
+                Message::Line => line::answer(connection, &self.site, &self.state, &self.sampler),
                 Message::Part(part) => self.keep(*part, None),
                 Message::Offer { part, from } => self.keep(*part, Some(from)),
                 Message::ExpectReport => self.state.is_batch_host = true,

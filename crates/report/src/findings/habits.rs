@@ -2,9 +2,12 @@
 
 use gpuacct_record::Status;
 
-use super::rule::{Case, Finding};
+use super::rule::Finding;
+use crate::case::Case;
+use crate::plan::Wish;
 
-const HARDLY_IDLE_PCT: u64 = 95;
+/// A sleep counts only if the job stood still for this share of its time.
+const STANDSTILL_PCT: u64 = 10;
 
 pub fn findings<'a>(case: &'a Case) -> impl Iterator<Item = Finding> + 'a {
     let script = &case.run.record.gpuacct.script;
@@ -21,42 +24,55 @@ fn finding(case: &Case, name: &str, lines: &[u32]) -> Option<Finding> {
     };
     let all_gpu_time = case.gpus * case.secs;
     let no_gpu_worked = details.status == Status::Unused;
-    let (cost, text, fix) = match name {
-        "sleep" if case.time.busy_pct().or(case.cpu_pct()) < Some(HARDLY_IDLE_PCT) => (
-            0,
-            "sleep holds the allocation idle. To start later instead",
-            "#SBATCH --begin=now+1hour",
-        ),
-        "no_srun" if !several_nodes_worked(case) => (
-            case.gpus.max(1) * case.secs * (case.nodes - 1) / case.nodes,
-            "several nodes and no srun, so only the first one works. Start the program with",
-            "srun PROGRAM",
-        ),
-        "cpu_gromacs" if no_gpu_worked => (
-            all_gpu_time,
-            "GROMACS ran without a GPU. Load a CUDA build, and have it insist on one",
-            "gmx mdrun -nb gpu",
-        ),
+    let finding =
+        |cost, seen: &str, cure| Finding::new(name, cost, format!("{place}: {seen}"), cure);
+    Some(match name {
+        "sleep" if standstill_secs(case)? * 100 >= case.secs * STANDSTILL_PCT => {
+            finding(0, "a sleep may have held the job idle", "Do the waiting outside the job")
+        }
+        "no_srun" if !several_nodes_worked(case) => {
+            let cost = case.gpus.max(1) * case.secs * (case.nodes - 1) / case.nodes;
+            let seen = "with no srun, only the first node works";
+            finding(cost, seen, "Ask for one node, or use srun").wishing(Wish::NoIdleNodes)
+        }
+        "cpu_gromacs" if no_gpu_worked => {
+            let cure = "Load a CUDA build of GROMACS, and have it insist on a GPU";
+            finding(all_gpu_time, "mdrun used no GPU", cure).with_command("gmx mdrun -nb gpu")
+        }
         "cpu_amber" if no_gpu_worked => {
-            (all_gpu_time, "this is AMBER's CPU build. The one for GPUs is", "pmemd.cuda")
+            finding(all_gpu_time, "this is AMBER's CPU build", "Run the build for GPUs")
+                .with_command("pmemd.cuda")
         }
         _ => {
             let pattern = case.advice.patterns.iter().find(|pattern| pattern.name == name)?;
-            let text = format!("{place}: {}", pattern.text.trim_end_matches(['.', ':']));
             // A site's own words come before the built-in findings that cost nothing.
-            let finding = Finding::new(name, 1, text, String::new());
-            return Some(Finding { fix: pattern.fix.clone(), ..finding });
+            Finding {
+                fix: pattern.fix.clone(),
+                ..finding(1, pattern.text.trim_end_matches(['.', ':']), "")
+            }
         }
+    })
+}
+
+/// Gives the seconds for which no GPU is known to have worked, or without GPUs, not even one core.
+fn standstill_secs(case: &Case) -> Option<u64> {
+    let details = &case.run.record.gpuacct;
+    let secs = match details.status {
+        Status::Used => {
+            let shape = case.shape()?;
+            shape
+                .first_use_secs
+                .saturating_add(shape.longest_gap_secs)
+                .saturating_add(shape.idle_tail_secs)
+        }
+        _ => case.secs.saturating_sub(details.cpusecs?),
     };
-    Some(Finding::new(name, cost, format!("{place}: {text}"), fix.to_owned()))
+    Some(secs.min(case.secs))
 }
 
 /// Several nodes can work without an srun in the script, as when another script calls it.
 fn several_nodes_worked(case: &Case) -> bool {
     let details = &case.run.record.gpuacct;
-    let worked = details.per_node.iter().filter(|node| {
-        let cpu_ms = node.host.as_ref().and_then(|host| host.cpu_ms);
-        node.held_ms > Some(0) || cpu_ms > Some(case.secs * 100)
-    });
+    let worked = details.per_node.iter().filter(|node| case.worked_on(node));
     worked.count() > 1 || details.used_gpus > Some(case.gpus.div_ceil(case.nodes))
 }

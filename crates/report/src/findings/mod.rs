@@ -1,18 +1,15 @@
-//! What went wrong, and the line that mends it next time.
+//! What went wrong in a job.
 
 mod gpus;
 mod habits;
 mod host;
 mod rule;
 
-use gpuacct_config::Advice;
-use gpuacct_record::Run;
-
-use self::rule::Case;
 pub use self::rule::Finding;
-use crate::{GpuTime, Verdict, is_ground_for_advice};
+use crate::case::Case;
+use crate::ending::ended_early;
+use crate::plan::Wish;
 
-const MAX_FINDINGS: usize = 3;
 /// Each finding, and those that it explains or whose advice would contradict its own.
 const SUPERSEDES: [(&str, &[&str]); 6] = [
     ("starved_gpu", &["low_gpu_use", "mig_fits"]),
@@ -23,37 +20,24 @@ const SUPERSEDES: [(&str, &[&str]); 6] = [
     ("out_of_memory", &["memory_over_asked"]),
 ];
 
-/// Gives the findings, the costliest first. A job that is short, incompletely measured or hit by a
-/// fault gets none.
-pub fn findings(run: &Run, advice: &Advice) -> Vec<Finding> {
-    let details = &run.record.gpuacct;
-    let secs = run.elapsed_secs().filter(|&secs| secs >= advice.min_secs.max(1));
-    let Some(secs) = secs.filter(|_| is_ground_for_advice(details, advice)) else {
-        return Vec::new();
-    };
-    // No one size of a resized job is the one to advise on.
-    if Verdict::of(run, advice) == Verdict::HardwareFault || details.resized {
-        return Vec::new();
-    }
-    let secs = secs.saturating_sub(details.suspendedsecs.unwrap_or_default()).max(1);
-    let (gpus, nodes) = (details.gpus.unwrap_or_default(), details.nodes.max(1));
-    // A damaged record could overflow the rules' products.
-    if secs.max(gpus).max(nodes) > 1 << 26 {
-        return Vec::new();
-    }
-    let case = Case { run, advice, time: GpuTime::of(run), secs, gpus, nodes };
-    let by_rules = gpus::RULES.iter().chain(host::RULES).filter_map(|rule| rule(&case));
-    let mut found: Vec<_> = by_rules.chain(habits::findings(&case)).collect();
-    found.retain(|finding| !advice.off.contains(&finding.name));
+/// Gives every finding, the costliest first.
+pub fn all(case: &Case) -> Vec<Finding> {
+    let by_rules = gpus::RULES.iter().chain(host::RULES).filter_map(|rule| rule(case));
+    let mut found: Vec<_> = by_rules.chain(habits::findings(case)).collect();
+    found.retain(|finding| !case.advice.off.contains(&finding.name));
+    // A job that was stopped early may not have come to need its cores, memory or nodes.
+    let is_about_gpus = |wish: &Wish| matches!(wish, Wish::NoUnusedGpus | Wish::FewerGpus(_));
+    let is_premature =
+        |wish: &Wish| ended_early(case.run) && wish.takes_away() && !is_about_gpus(wish);
+    found.retain(|finding| !finding.wish.as_ref().is_some_and(is_premature));
     for (name, superseded) in SUPERSEDES {
         if found.iter().any(|finding| finding.name == name) {
             found.retain(|finding| !superseded.contains(&finding.name.as_str()));
         }
     }
     found.sort_by_key(|finding| std::cmp::Reverse((finding.cost, finding.serious)));
-    found.truncate(MAX_FINDINGS);
     for finding in &mut found {
-        finding.link = advice.links.get(&finding.name).cloned();
+        finding.link = case.advice.links.get(&finding.name).cloned();
     }
     found
 }

@@ -1,47 +1,74 @@
 //! A rule looks at a case, and may give a finding.
 
-use gpuacct_config::Advice;
-use gpuacct_record::Run;
 use serde::Serialize;
 
-use crate::GpuTime;
+use crate::case::Case;
+use crate::plan::{Obstacle, Wish};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Finding {
     pub name: String,
     pub serious: bool,
     pub text: String,
-    /// The line to paste.
+    /// The line to paste. All findings that the job's plan mends have the same one.
     pub fix: Option<String>,
     pub link: Option<String>,
+    /// Whether the job's plan mends it.
+    pub in_plan: bool,
+    /// Why the plan doesn't.
+    pub caveat: Option<&'static str>,
     /// A rough figure in GPU-seconds, which only ranks the findings.
     #[serde(skip)]
-    pub(super) cost: u64,
+    pub(crate) cost: u64,
+    /// What to do about it. It is the end of `text`.
+    #[serde(skip)]
+    pub(crate) cure: &'static str,
+    #[serde(skip)]
+    pub(crate) wish: Option<Wish>,
 }
 
 impl Finding {
-    pub(super) fn new(name: &str, cost: u64, text: String, fix: String) -> Self {
-        Self { name: name.to_owned(), serious: false, text, fix: Some(fix), link: None, cost }
+    /// `seen` and `cure` are sentences without their full stops.
+    pub(super) fn new(name: &str, cost: u64, seen: String, cure: &'static str) -> Self {
+        let text = if cure.is_empty() { seen } else { format!("{seen}. {cure}") };
+        let name = name.to_owned();
+        Self {
+            name,
+            serious: false,
+            text,
+            fix: None,
+            link: None,
+            in_plan: false,
+            caveat: None,
+            cost,
+            cure,
+            wish: None,
+        }
     }
 
     pub(super) fn serious(self, serious: bool) -> Self {
         Self { serious, ..self }
     }
-}
 
-/// What each rule looks at.
-pub struct Case<'a> {
-    pub run: &'a Run,
-    pub advice: &'a Advice,
-    pub time: GpuTime,
-    pub secs: u64,
-    pub gpus: u64,
-    pub nodes: u64,
-}
+    /// Has the planner try a change to the job's request.
+    pub(super) fn wishing(self, wish: Wish) -> Self {
+        Self { wish: Some(wish), ..self }
+    }
 
-/// sbatch refuses the two options together.
-pub fn ask_for_cores(each_gpu: u64) -> String {
-    format!("#SBATCH --cpus-per-gpu={each_gpu}  # in place of --cpus-per-task")
+    /// Gives a command to paste. It must be safe whatever the plan changes.
+    pub(super) fn with_command(self, command: &str) -> Self {
+        Self { fix: Some(command.to_owned()), ..self }
+    }
+
+    pub(crate) fn meet(&mut self, obstacle: Obstacle) {
+        self.caveat = Some(obstacle.sentence());
+        if obstacle.rules_out_cure() {
+            let seen = self.text.strip_suffix(self.cure).unwrap_or(&self.text);
+            self.text = seen.trim_end_matches(['.', ' ']).to_owned();
+            self.cure = obstacle.sentence();
+        }
+        self.serious &= obstacle != Obstacle::EndedEarly;
+    }
 }
 
 pub type Rule = fn(&Case) -> Option<Finding>;

@@ -1,6 +1,7 @@
 //! The Batch Job Summary Report.
 
 mod blocks;
+mod headline;
 mod notes;
 mod pictures;
 mod quota;
@@ -10,12 +11,15 @@ use gpuacct_config::Config;
 use gpuacct_record::Run;
 use jiff::tz::TimeZone;
 
+pub use self::headline::one_line;
 pub use self::pictures::{Bar, bars};
 pub use self::quota::{FileUsage, Quota};
 pub use self::table::MAX_COLUMNS;
-use crate::{Cost, Finding, Verdict, findings, format};
+use crate::plan::Obstacle;
+use crate::{Cost, Counsel, Finding, Plan, format};
 
 pub const MAX_LINES: usize = 50;
+const MAX_REMARKS: usize = 2;
 /// The table of nodes needs this many lines for its heading, the worst nodes, the best one and a
 /// note.
 const FEWEST_NODE_LINES: usize = 6;
@@ -31,22 +35,32 @@ type Block = Vec<String>;
 
 impl Report<'_> {
     /// Writes the report within [`MAX_LINES`]. If not all fits, the pictures are left out first,
-    /// and then most of the notes.
+    /// then most of the notes, and then the quotas.
     pub fn text(&self, quotas: &[Quota]) -> String {
-        let (head, quotas) = (self.head(), blocks::quotas(quotas));
-        let [cost, advice] = [self.cost(), self.advice()];
-        let tail = |(with_pictures, notes_of_a_kind): (bool, usize)| {
+        self.text_with(quotas, &[])
+    }
+
+    /// Works like [`Self::text`], with a line for each remark on the user's options.
+    pub fn text_with(&self, quotas: &[Quota], remarks: &[String]) -> String {
+        let counsel = Counsel::of(self.run, &self.config.advice);
+        let (head, quotas) = (self.head(&counsel), blocks::quotas(quotas));
+        let [cost, advice, foot] = [self.cost(), counsel.lines(), self.foot(remarks)];
+        let tail = |(with_pictures, notes_of_a_kind, with_quotas): (bool, usize, bool)| {
             let pictures = if with_pictures { pictures::lines(self.run) } else { Vec::new() };
+            let quotas = if with_quotas { quotas.clone() } else { Vec::new() };
             let notes = notes::notes(self.run, self.zone, notes_of_a_kind);
-            [quotas.clone(), pictures, notes, cost.clone(), advice.clone()]
+            [quotas, pictures, notes, cost.clone(), advice.clone(), foot.clone()]
         };
         let room = |tail: &[Block]| {
             let blocks = head.iter().chain(tail).filter(|block| !block.is_empty());
             MAX_LINES.saturating_sub(blocks.map(|block| block.len() + 1).sum())
         };
         let fewest = blocks::nodes(self.run, FEWEST_NODE_LINES).len();
-        let mut tails = [(true, 3), (true, 1), (false, 1)].into_iter().map(tail);
-        let tail = tails.find(|tail| room(tail) > fewest).unwrap_or_else(|| tail((false, 0)));
+        let mut tails = [(true, 3, true), (true, 1, true), (false, 1, true), (false, 0, true)]
+            .into_iter()
+            .map(tail);
+        let tail =
+            tails.find(|tail| room(tail) > fewest).unwrap_or_else(|| tail((false, 0, false)));
         let nodes = match room(&tail) {
             room if room >= fewest => blocks::nodes(self.run, room),
             _ => Vec::new(),
@@ -56,6 +70,7 @@ impl Report<'_> {
 
     /// With every node, GPU, figure and fault that the record has, however long that gets.
     pub fn full_text(&self) -> String {
+        let counsel = Counsel::of(self.run, &self.config.advice);
         let rest = [
             blocks::nodes(self.run, usize::MAX),
             blocks::gpus(self.run),
@@ -63,15 +78,14 @@ impl Report<'_> {
             pictures::lines(self.run),
             notes::notes(self.run, self.zone, usize::MAX),
             self.cost(),
-            self.advice(),
+            counsel.lines(),
         ];
-        join(self.head().iter().chain(&rest))
+        join(self.head(&counsel).iter().chain(&rest))
     }
 
-    /// Gives the verdict, and what it rests on.
+    /// Says how the job ended, the verdict, and what that rests on.
     pub fn verdict_lines(&self) -> Vec<String> {
-        let verdict = Verdict::of(self.run, &self.config.advice).sentence(self.run, self.zone);
-        [verdict].into_iter().chain(notes::summary(self.run)).collect()
+        headline::lines(self.run, &self.config.advice, self.zone)
     }
 
     /// Says what the figures lack, and what happened to the job.
@@ -79,9 +93,13 @@ impl Report<'_> {
         notes::notes(self.run, self.zone, usize::MAX)
     }
 
-    fn head(&self) -> [Block; 4] {
-        let verdict =
-            self.verdict_lines().into_iter().map(|line| format::ascii(&line, MAX_COLUMNS));
+    fn head(&self, counsel: &Counsel) -> [Block; 4] {
+        let next = counsel.next_step.as_ref().map(|step| format!("Next: {step}"));
+        let verdict = self
+            .verdict_lines()
+            .into_iter()
+            .chain(next)
+            .map(|line| format::ascii(&line, MAX_COLUMNS));
         [
             [blocks::title(&self.run.job)].into_iter().chain(verdict).collect(),
             blocks::times(self.run, self.zone),
@@ -94,23 +112,50 @@ impl Report<'_> {
         blocks::cost(&Cost::of(self.run, &self.config.rates).cells(&self.config.rates))
     }
 
-    fn advice(&self) -> Block {
-        let findings = findings(self.run, &self.config.advice);
-        (1..)
-            .zip(&findings)
-            .flat_map(|(rank, finding)| finding.lines(&format!("{rank}. ")))
-            .collect()
+    fn foot(&self, remarks: &[String]) -> Block {
+        let last = format!(
+            "By gpuacct. For more, run `gpuacct show {} --all`. To turn it off: --comment=gpuacct:report=off",
+            self.run.id()
+        );
+        let lines = remarks.iter().take(MAX_REMARKS).chain([&last]);
+        lines.map(|line| format::ascii(line, MAX_COLUMNS)).collect()
+    }
+}
+
+impl Counsel {
+    /// Gives the numbered findings, and then the plan.
+    pub fn lines(&self) -> Vec<String> {
+        let each = (1..)
+            .zip(&self.findings)
+            .flat_map(|(rank, finding)| finding.lines_beside_plan(&format!("{rank}. ")));
+        let plan = self.plan.iter().flat_map(Plan::lines);
+        each.chain(plan.map(|line| format::ascii(&line, MAX_COLUMNS))).collect()
     }
 }
 
 impl Finding {
     /// The line to paste isn't indented, since sbatch ignores an indented option.
     pub fn lines(&self, prefix: &str) -> Vec<String> {
+        self.lines_with(prefix, self.fix.as_ref())
+    }
+
+    /// Works like [`Self::lines`], for a place that shows one plan for the task's whole array.
+    pub fn lines_in_array(&self) -> Vec<String> {
+        let caveat = self.caveat.filter(|&caveat| caveat != Obstacle::OneTaskOfMany.sentence());
+        Self { caveat, ..self.clone() }.lines_beside_plan("")
+    }
+
+    fn lines_beside_plan(&self, prefix: &str) -> Vec<String> {
+        self.lines_with(prefix, self.fix.as_ref().filter(|_| !self.in_plan))
+    }
+
+    fn lines_with(&self, prefix: &str, fix: Option<&String>) -> Vec<String> {
         let label = if self.serious { "Serious" } else { "Advice" };
-        let end = if self.fix.is_some() { ':' } else { '.' };
+        let end = if fix.is_some() { ':' } else { '.' };
         let lines = [
             Some(format!("{prefix}{label}: {}{end}", self.text)),
-            self.fix.clone(),
+            fix.cloned(),
+            self.caveat.map(|caveat| format!("   {caveat}.")),
             self.link.as_ref().map(|link| format!("   See {link}")),
         ];
         lines.iter().flatten().map(|line| format::ascii(line, MAX_COLUMNS)).collect()

@@ -14,8 +14,10 @@ pub fn notes(run: &Run, zone: &TimeZone, limit: usize) -> Vec<String> {
     let details = &run.record.gpuacct;
     let reasons = details.reasons.iter().map(|(&why, &nodes)| reason(details, why, nodes));
     let fault = |fault| format!("{}: {}.", fault_label(fault), describe_fault(fault, zone));
-    let unattributed = (details.unattributedsecs)
-        .map(|secs| format!("Unattributed: {secs} busy seconds may be this job's or another's."));
+    let unattributed = (details.unattributedsecs).map(|secs| {
+        let time = format::gpu_time(secs);
+        format!("Unattributed: {time} of work may be this job's or another's.")
+    });
     let origin = match run.source {
         Source::Gpuacct if run.is_in_state("RUNNING") => {
             Some("The job is running. These are its figures so far.")
@@ -94,14 +96,16 @@ pub fn summary(run: &Run) -> Option<String> {
                 Some(used) => format!("The job used {used} of its {gpus}"),
                 None => format!("The job used its {gpus}"),
             };
-            let allocated = format::or_unknown(details.allocsecs.map(|secs| secs.to_string()));
-            let (secs, which) = match details.measuredsecs {
-                Some(secs) => (Some(secs), format!("measured, of {allocated} allocated")),
-                None => (details.allocsecs, "allocated".to_owned()),
+            let which = match details.measuredsecs {
+                Some(_) => {
+                    let share = format::share_of_gpu_time(details.measuredsecs, details.allocsecs);
+                    format!("the time that was measured, {share}")
+                }
+                None => "the time".to_owned(),
             };
+            let secs = details.measuredsecs.or(details.allocsecs);
             let share = record.gpusecs.zip(secs).and_then(|(busy, secs)| {
-                let pct = percent(busy, secs)?.min(100);
-                Some(format!(", busy for {pct} % of the {secs} GPU-seconds {which}"))
+                Some(format!(", busy for {} % of {which}", percent(busy, secs)?.min(100)))
             });
             format!("{used}{}.", share.unwrap_or_default())
         }

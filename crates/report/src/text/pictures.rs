@@ -36,19 +36,22 @@ pub fn bars(run: &Run) -> Vec<Bar> {
     };
     let of =
         |number: Option<u64>, thing| number.map(|number| format!("of {}", count(number, thing)));
-    let gpu_memory = details.each_gpu().map(|(_, gpu)| gpu.total_bytes);
-    let gpu_memory = gpu_memory.reduce(|a, b| a?.checked_add(b?)).flatten();
-    // A large job's record has only some of its GPUs, which stand for the rest.
-    let gpu_memory = gpu_memory.zip(details.gpus).and_then(|(bytes, gpus)| {
-        (bytes.checked_div(details.each_gpu().count() as u64)?).checked_mul(gpus)
-    });
+    let peaks = details.each_gpu().filter_map(|(_, gpu)| Some((gpu.peak_bytes?, gpu.total_bytes)));
+    let fullest = peaks.max_by_key(|&(peak, all)| (share(Some(peak), all), peak));
+    let only_gpu = run.record.maxmem.filter(|_| details.gpus == Some(1)).map(|peak| (peak, None));
+    let (peak, total) = fullest.or(only_gpu).unzip();
+    let mut gpu_memory = memory("GPU memory", peak, total.flatten());
+    if peak.is_some() && details.gpus != Some(1) {
+        // A large job's record has only some of its GPUs.
+        gpu_memory.of += if details.truncated { ", fullest kept" } else { ", fullest GPU" };
+    }
     let gpu_bars = [
         Bar {
             name: "GPU busy",
             pct: GpuTime::of(run).busy_pct(),
             of: of(details.gpus, "GPU").unwrap_or_default(),
         },
-        memory("GPU memory", run.record.summem, gpu_memory),
+        gpu_memory,
     ];
     let host_bars = [
         Bar {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use gpuacct_config::Advice;
 use gpuacct_record::units::percent;
 use gpuacct_report::format::{self, ascii};
-use gpuacct_report::{Verdict, findings};
+use gpuacct_report::{Counsel, Verdict};
 
 use crate::Judged;
 
@@ -94,15 +94,20 @@ impl User {
 fn paragraph(job: &Judged, wasted_secs: u64, advice: &Advice) -> String {
     let name = job.run.job.name.as_ref().map(|name| format!(" \"{}\"", ascii(name, 30)));
     let heading = format!(
-        "Job {}{} left {} GPU-hours unused.",
+        "Job {}{} left {} unused.",
         ascii(&job.run.id(), 24),
         name.unwrap_or_default(),
-        format::hours(wasted_secs),
+        format::gpu_time(wasted_secs),
     );
     [vec![heading], advice_lines(job, advice)].concat().join("\n")
 }
 
 /// Says how to mend the job.
 fn advice_lines(job: &Judged, advice: &Advice) -> Vec<String> {
-    findings(&job.run, advice).first().map(|finding| finding.lines("")).unwrap_or_default()
+    let counsel = Counsel::of(&job.run, advice);
+    if counsel.findings.is_empty() {
+        counsel.next_step.into_iter().collect()
+    } else {
+        counsel.lines()
+    }
 }

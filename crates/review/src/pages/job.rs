@@ -3,7 +3,9 @@
 use gpuacct_config::Config;
 use gpuacct_record::units::percent;
 use gpuacct_record::{Fault, Gpu, Node};
-use gpuacct_report::{Report, bars, describe_fault, fault_label, findings, worded_totals};
+use gpuacct_report::{
+    Counsel, Plan, Report, bad_ending, bars, describe_fault, fault_label, worded_totals,
+};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
@@ -45,6 +47,7 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
         let text = format!("{}: {}", fault_label(fault), describe_fault(fault, zone));
         json!({"time": fault.time, "node": fault.node, "gpu": fault.gpu, "text": text})
     };
+    let counsel = Counsel::of(run, &config.advice);
     let start = details.start.or(job.start);
     json!({
         "id": run.id(),
@@ -62,7 +65,10 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
         "labels": judged.labels().collect::<Vec<_>>(),
         "verdict": judged.verdict.name(),
         "verdictLines": report.verdict_lines(),
-        "findings": findings(run, &config.advice),
+        "endedBadly": bad_ending(run).is_some(),
+        "nextStep": counsel.next_step.as_ref().filter(|_| counsel.findings.is_empty()),
+        "findings": counsel.findings,
+        "plan": counsel.plan.as_ref().map(Plan::lines),
         "notes": report.notes(),
         "bars": bars(run),
         "totals": worded_totals(run),

@@ -1,0 +1,105 @@
+//! What a job asked for, and where its user wrote that. Advice is a change to this.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::sbatch::{self, Name, Spelled};
+use crate::units::is_false;
+
+/// No job has more options for its size, and with this limit they always fit into the record.
+const MAX_OPTIONS: usize = 24;
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Request {
+    /// The job's sizes as slurmctld had them, under the long names of sbatch's options. Memory is
+    /// in MiB and time in minutes. The GPUs of `--gres` stand under `gpus-per-node`.
+    pub sizes: BTreeMap<String, u64>,
+    /// The type of GPU that the job asked for, if it named one.
+    pub gpu_type: Option<String>,
+    /// The nodes that the job excluded.
+    pub exclude: Option<String>,
+    /// The job's options go on the command line, as for srun, salloc and `sbatch --wrap`.
+    #[serde(skip_serializing_if = "is_false")]
+    pub inline: bool,
+    /// The options for the job's size that were on the command line, as they were spelt.
+    pub command: Option<Vec<String>>,
+    pub script: Option<Script>,
+    pub limits: Option<Limits>,
+}
+
+/// What a job's script says of the job's size.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Script {
+    /// The options for the job's size in its `#SBATCH` lines, as they were spelt.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<String>,
+    /// It starts tasks with srun, mpirun or the like.
+    #[serde(skip_serializing_if = "is_false")]
+    pub launches: bool,
+    /// The long names of the options to which those commands give values of their own.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub fixed: BTreeSet<String>,
+}
+
+/// What slurm.conf allows in the job's partition, on a node like the job's first.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Limits {
+    pub cpus: Option<u64>,
+    pub mem_mib: Option<u64>,
+    pub gpus: Option<u64>,
+    /// This is absent where the partition has no time limit.
+    pub minutes: Option<u64>,
+    pub min_nodes: Option<u64>,
+    /// How many nodes the partition has at least.
+    pub nodes: u64,
+    /// Every job of the partition gets whole nodes.
+    #[serde(skip_serializing_if = "is_false")]
+    pub whole_nodes: bool,
+    /// The partition's types of GPU that are MIG profiles.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub mig: BTreeSet<String>,
+}
+
+impl Request {
+    /// Notes the options in Slurm's SubmitLine.
+    ///
+    /// That line has lost its quotes, and ends with the program's own arguments. So a size counts
+    /// only if slurmctld had the same value.
+    pub fn add_command(&mut self, submit_line: &str) {
+        let words = || submit_line.split_whitespace();
+        let agrees = |option: &Spelled| match option.name {
+            Name::Exclude => self.exclude.is_some(),
+            name if name >= Name::Exclusive => true,
+            name => option.number().is_some_and(|number| {
+                let by_slurm = self.sizes.get(name.as_slurm_keeps_it().long());
+                let is_range = name == Name::Nodes && option.value.contains('-');
+                by_slurm == Some(&number) || is_range
+            }),
+        };
+        let mut options = sbatch::options(words());
+        options.retain(agrees);
+        self.command = Some(texts(options));
+        self.inline |= words().any(|word| word == "--wrap" || word.starts_with("--wrap="));
+    }
+}
+
+impl Script {
+    /// `words` are those of the script's `#SBATCH` lines.
+    pub fn with_options<'a>(words: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { options: texts(sbatch::options(words)), ..Self::default() }
+    }
+}
+
+fn texts(options: Vec<Spelled>) -> Vec<String> {
+    options.into_iter().take(MAX_OPTIONS).map(|option| option.text).collect()
+}

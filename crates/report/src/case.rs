@@ -1,0 +1,91 @@
+//! A job that is fit to be advised on, and the figures that both findings and plans rest on.
+
+use gpuacct_config::Advice;
+use gpuacct_record::units::MIB;
+use gpuacct_record::{Limits, Node, Run, Status};
+
+use crate::{GpuTime, Verdict, is_ground_for_advice};
+
+/// A damaged record with larger figures could overflow the rules' products.
+pub const MAX_FIGURE: u64 = 1 << 26;
+/// Even a small job gets this much memory to spare, since its peak varies from run to run.
+const LEAST_SPARE_MIB: u64 = 100;
+
+pub struct Case<'a> {
+    pub run: &'a Run,
+    pub advice: &'a Advice,
+    pub time: GpuTime,
+    pub secs: u64,
+    pub gpus: u64,
+    pub nodes: u64,
+}
+
+impl<'a> Case<'a> {
+    /// Gives `None` for a job that was incompletely measured, hit by a fault or resized.
+    pub fn of(run: &'a Run, advice: &'a Advice) -> Option<Self> {
+        let details = &run.record.gpuacct;
+        let secs =
+            run.elapsed_secs()?.saturating_sub(details.suspendedsecs.unwrap_or_default()).max(1);
+        let (gpus, nodes) = (details.gpus.unwrap_or_default(), details.nodes.max(1));
+        let is_fit = is_ground_for_advice(details, advice)
+            && Verdict::of(run, advice) != Verdict::HardwareFault
+            && !details.resized
+            && secs.max(gpus).max(nodes) <= MAX_FIGURE;
+        is_fit.then(|| Self { run, advice, time: GpuTime::of(run), secs, gpus, nodes })
+    }
+
+    pub fn limits(&self) -> Option<&'a Limits> {
+        self.run.record.gpuacct.request.as_ref()?.limits.as_ref()
+    }
+
+    pub fn used_gpus(&self) -> u64 {
+        let details = &self.run.record.gpuacct;
+        let by_status = if details.status == Status::Unused { 0 } else { self.gpus };
+        details.used_gpus.unwrap_or(by_status).min(self.gpus)
+    }
+
+    /// Whether the node opened a GPU, or used over a tenth of a core.
+    pub fn worked_on(&self, node: &Node) -> bool {
+        let cpu_ms = node.host.as_ref().and_then(|host| host.cpu_ms);
+        node.held_ms > Some(0) || cpu_ms > Some(self.secs * 100)
+    }
+
+    pub fn cores(&self) -> Option<u64> {
+        let details = &self.run.record.gpuacct;
+        let of_nodes = details.per_node.iter().map(|node| node.host.as_ref()?.cores);
+        let of_nodes = of_nodes.reduce(|a, b| a?.checked_add(b?)).flatten();
+        let of_nodes = of_nodes.filter(|_| details.per_node.len() as u64 == details.nodes);
+        self.run.booking.cpus.or(of_nodes).filter(|cores| (1..MAX_FIGURE).contains(cores))
+    }
+
+    pub fn cpu_pct(&self) -> Option<u64> {
+        self.run.record.gpuacct.cpu_pct()
+    }
+
+    /// Gives the cores that the job needs, with a fifth to spare.
+    pub fn cores_needed(&self) -> Option<u64> {
+        Some((self.cores()? * self.cpu_pct()? * 6).div_ceil(500).max(1))
+    }
+
+    /// Gives the main memory of all the job's nodes, in bytes.
+    pub fn memory_limit(&self) -> Option<u64> {
+        self.run.booking.mem_bytes.or(self.run.record.gpuacct.hostmem_limit)
+    }
+
+    /// Gives the peak of main memory on the fullest node, in bytes.
+    pub fn fullest_node(&self) -> Option<u64> {
+        let details = &self.run.record.gpuacct;
+        if self.nodes == 1 { details.hostmem } else { details.hostmem_max }
+    }
+}
+
+/// Gives the MiB to ask for, to hold a peak of that many bytes.
+pub fn mib_to_hold(peak_bytes: u64) -> u64 {
+    let mib = peak_bytes.div_ceil(MIB);
+    mib + mib.div_ceil(5).max(LEAST_SPARE_MIB)
+}
+
+/// Gives the minutes to ask for, for a job that takes that many seconds.
+pub fn minutes_to_hold(secs: u64) -> u64 {
+    (secs.saturating_mul(6) / 5).div_ceil(60)
+}

@@ -1,0 +1,26 @@
+//! How a job ended, in words.
+
+use gpuacct_record::Run;
+
+/// Slurm's states for a job that did not complete.
+const ENDINGS: [(&str, &str); 9] = [
+    ("TIMEOUT", "Timed out: Slurm ended the job at its time limit."),
+    ("OUT_OF_MEMORY", "Killed: the job ran out of main memory."),
+    ("FAILED", "Failed: the job ended with an error."),
+    ("CANCELLED", "Cancelled: the job was stopped before its end."),
+    ("NODE_FAIL", "Cut short: one of the job's nodes failed."),
+    ("BOOT_FAIL", "Cut short: one of the job's nodes did not start."),
+    ("PREEMPTED", "Preempted: Slurm gave the job's nodes to another job."),
+    ("REQUEUED", "Requeued: this attempt was stopped, and the job went back into the queue."),
+    ("DEADLINE", "Cut short: the job reached its deadline."),
+];
+
+/// Gives `None` for a job that completed, is still running, or whose state is unknown.
+pub fn bad_ending(run: &Run) -> Option<&'static str> {
+    ENDINGS.iter().find(|(state, _)| run.is_in_state(state)).map(|&(_, sentence)| sentence)
+}
+
+/// Whether the job was stopped before it had either finished or used up its time.
+pub fn ended_early(run: &Run) -> bool {
+    bad_ending(run).is_some() && !run.is_in_state("TIMEOUT")
+}

@@ -1,0 +1,203 @@
+//! Tries each wish on the job's request, and keeps it only if the job would still run.
+
+use gpuacct_record::Limits;
+use gpuacct_record::sbatch::Name;
+use gpuacct_record::units::MIB;
+
+use super::asked::Asked;
+use super::changes::Plan;
+use super::grants::Granter;
+use super::sizes::{GPU_OPTIONS, MEMORY_OPTIONS, Sizes};
+use super::wish::{Obstacle, Wish};
+use crate::case::{Case, mib_to_hold, minutes_to_hold};
+use crate::ending::ended_early;
+
+/// These options say how the job lies on its nodes in ways that a plan can't follow.
+const LAYOUT_OPTIONS: [Name; 4] =
+    [Name::GpusPerSocket, Name::NtasksPerSocket, Name::TresPerTask, Name::Mincpus];
+const NODE_OPTIONS: [Name; 3] = [Name::Nodelist, Name::Nodefile, Name::Segment];
+const TASK_OPTIONS: [Name; 3] = [Name::Ntasks, Name::NtasksPerNode, Name::NtasksPerGpu];
+
+pub struct Planner<'a> {
+    case: &'a Case<'a>,
+    asked: Asked,
+    sizes: Sizes,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(case: &'a Case<'a>) -> Self {
+        let asked = Asked::of(case);
+        Self { case, sizes: asked.sizes.clone(), asked }
+    }
+
+    fn granter(&self) -> Granter<'_> {
+        Granter { case: self.case, asked: &self.asked }
+    }
+
+    /// Adds the wish to the plan, or says why that isn't safe. Wishes must come in their order.
+    pub fn try_wish(&mut self, wish: &Wish) -> Result<(), Obstacle> {
+        let run = self.case.run;
+        if wish.takes_away() && !run.is_in_state("COMPLETED") {
+            return Err(if ended_early(run) {
+                Obstacle::EndedEarly
+            } else {
+                Obstacle::NotFinished
+            });
+        }
+        let mut sizes = self.sizes.clone();
+        self.granter().grant(wish, &mut sizes)?;
+        if sizes == self.asked.sizes {
+            return Err(Obstacle::Uneven);
+        }
+        if !sizes.has_shape_of(&self.sizes) {
+            self.keep_cores(&mut sizes);
+            self.keep_memory(&mut sizes);
+            self.keep_time(&mut sizes)?;
+        }
+        self.check_ties(&sizes)?;
+        self.check_room(&sizes)?;
+        self.sizes = sizes;
+        Ok(())
+    }
+
+    pub fn plan(&self) -> Option<Plan> {
+        Plan::between(&self.asked, &self.sizes)
+    }
+
+    /// Gives one plan that suits each of several jobs with the same request, as an array's tasks.
+    pub fn plan_for_all(planners: &[Self]) -> Option<Plan> {
+        let first = planners.first()?;
+        let is_alike = |other: &Self| other.asked.sizes == first.asked.sizes;
+        let mut sizes = first.asked.sizes.clone();
+        if !planners.iter().all(is_alike) {
+            return None;
+        }
+        if planners.iter().all(|other| other.sizes.has_shape_of(&first.sizes)) {
+            sizes = Sizes { exclude: sizes.exclude, ..first.sizes.clone() };
+        }
+        // A task whose own plan has another shape needs all that it asked for.
+        let suited = |planner: &Self| {
+            let own = if planner.sizes.has_shape_of(&sizes) {
+                &planner.sizes
+            } else {
+                &first.asked.sizes
+            };
+            (own.node_mib(), own.get(Name::Time))
+        };
+        let needs: Vec<_> = planners.iter().map(suited).collect();
+        let most = |need: fn(&(Option<u64>, Option<u64>)) -> Option<u64>| {
+            needs.iter().map(need).reduce(|a, b| Some(a?.max(b?))).flatten()
+        };
+        match most(|need| need.0) {
+            mib if mib == sizes.node_mib() => {}
+            Some(mib) => sizes.set_node_mib_at_most(mib),
+            None => _ = sizes.options.insert(Name::Mem, 0),
+        }
+        sizes.options.extend(most(|need| need.1).map(|minutes| (Name::Time, minutes)));
+        Plan::between(&first.asked, &sizes)
+    }
+
+    /// Fewer GPUs or tasks may take cores with them that the job needs.
+    fn keep_cores(&self, sizes: &mut Sizes) {
+        let Some(had) = self.case.cores().filter(|_| !self.asked.is_guess) else { return };
+        let needed = self.case.cores_needed().unwrap_or(had).min(had);
+        if sizes.cores() < needed && !sizes.exclusive {
+            sizes.set_cores_at_least(needed);
+        }
+    }
+
+    /// The job needs no more than it had, and no less than it used.
+    fn keep_memory(&self, sizes: &mut Sizes) {
+        let (case, crowding) = (self.case, self.granter().crowding(sizes));
+        let had = case
+            .memory_limit()
+            .map(|bytes| bytes / MIB / case.nodes)
+            .or(self.asked.sizes.node_mib());
+        let used = case.fullest_node().map(|bytes| mib_to_hold(bytes.saturating_mul(crowding)));
+        let needed =
+            [had.map(|mib| mib.saturating_mul(crowding)), used].into_iter().flatten().min();
+        if let Some(needed) =
+            needed.filter(|&needed| sizes.node_mib().is_some_and(|mib| mib < needed))
+        {
+            sizes.set_node_mib(needed);
+        }
+    }
+
+    /// A longer limit must not be so long that the next report asks for a shorter one.
+    fn keep_time(&self, sizes: &mut Sizes) -> Result<(), Obstacle> {
+        let longest = self.granter().longest_secs(sizes);
+        let least = (longest.saturating_add(longest / 20)).div_ceil(60);
+        if longest == self.case.secs || sizes.get(Name::Time).is_none_or(|minutes| minutes >= least)
+        {
+            return Ok(());
+        }
+        let allowed = self.case.limits().ok_or(Obstacle::NoTime)?.minutes.unwrap_or(u64::MAX);
+        let unremarked = self.case.secs * 100 / self.case.advice.low_time_pct.max(1) / 60;
+        let minutes = minutes_to_hold(longest).min(allowed).min(unremarked);
+        sizes.options.insert(Name::Time, minutes);
+        if minutes >= least { Ok(()) } else { Err(Obstacle::NoTime) }
+    }
+
+    /// Refuses a change to a size that something else in the job depends on.
+    fn check_ties(&self, new: &Sizes) -> Result<(), Obstacle> {
+        let (asked, old) = (&self.asked, &self.asked.sizes);
+        let has_any = |names: &[Name]| names.iter().any(|&name| asked.has(name));
+        let fixes_any = |names: &[Name]| names.iter().any(|name| asked.fixed.contains(name));
+        let (nodes_change, tasks_change) = (new.nodes() != old.nodes(), new.tasks() != old.tasks());
+        let gpus_change = new.gpus() != old.gpus() || new.gpu_type != old.gpu_type;
+        let gave_up_nodes = new.exclusive != old.exclusive;
+        let is_tied = (!new.has_shape_of(old) && has_any(&LAYOUT_OPTIONS))
+            || ((nodes_change || new.exclude != old.exclude) && has_any(&NODE_OPTIONS))
+            || (nodes_change && fixes_any(&[Name::Nodes, Name::NtasksPerNode, Name::GpusPerNode]))
+            || (tasks_change && fixes_any(&TASK_OPTIONS))
+            || ((gpus_change || gave_up_nodes) && fixes_any(&GPU_OPTIONS))
+            || ((new.cores() < old.cores() || gave_up_nodes)
+                && fixes_any(&[Name::CpusPerTask, Name::CpusPerGpu]))
+            || (new.node_mib() != old.node_mib() && fixes_any(&MEMORY_OPTIONS))
+            || (new.get(Name::Time) < old.get(Name::Time)
+                && has_any(&[Name::TimeMin, Name::Signal]));
+        let is_unwritten = |name: &Name| old.get(*name).is_some() && !asked.has(*name);
+        let is_gres_unread = asked.written(Name::GpusPerNode).any(|option| option.value.is_empty());
+        if asked.is_guess {
+            // Without the job's options, only a single node's GPUs and cores are plain enough.
+            let is_plain = new.has_shape_of(old) || old.nodes() == 1 || new.gpus() == 0;
+            return if is_plain { Ok(()) } else { Err(Obstacle::Unknown) };
+        }
+        match (is_tied, gpus_change) {
+            (true, _) => Err(Obstacle::Fixed),
+            (_, true) if GPU_OPTIONS.iter().any(is_unwritten) => Err(Obstacle::SetElsewhere),
+            (_, true) if is_gres_unread => Err(Obstacle::Unknown),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whatever grows on a node must fit the partition.
+    fn check_room(&self, new: &Sizes) -> Result<(), Obstacle> {
+        let (case, old) = (self.case, &self.asked.sizes);
+        let limit = |pick: fn(&Limits) -> Option<u64>| case.limits().and_then(pick);
+        let on_node = |all: u64| all.div_ceil(new.nodes());
+        let had_mib = case.memory_limit().map(|bytes| bytes / MIB / case.nodes).max(old.node_mib());
+        let sizes = [
+            (
+                Some(on_node(new.gpus())),
+                Some(case.gpus.div_ceil(case.nodes)),
+                limit(|limits| limits.gpus),
+            ),
+            (
+                Some(on_node(new.cores())),
+                Some(case.cores().unwrap_or(0).max(old.cores()).div_ceil(case.nodes)),
+                limit(|limits| limits.cpus),
+            ),
+            (new.node_mib(), had_mib, limit(|limits| limits.mem_mib)),
+        ];
+        for (wanted, _, most) in sizes.into_iter().filter(|(wanted, had, _)| wanted > had) {
+            if wanted > Some(most.ok_or(Obstacle::Unknown)?) {
+                return Err(Obstacle::NoRoom);
+            }
+        }
+        if Some(new.nodes()) < limit(|limits| limits.min_nodes) && new.nodes() < old.nodes() {
+            return Err(Obstacle::NoRoom);
+        }
+        Ok(())
+    }
+}
