@@ -32,6 +32,7 @@ fn users_choose_a_place_and_hear_of_a_mistake() {
     for (option, remark) in [
         ("report=sterr", "The option `gpuacct:report=sterr` was ignored."),
         ("reprot=off", "The option `gpuacct:reprot=off` was ignored."),
+        ("report=/srv", "could not go to its file: /srv: is a directory"),
         ("report=/etc/mine.txt", "could not go to its file: /etc/mine.txt: Permission denied"),
     ] {
         let report = with(option, "").report();

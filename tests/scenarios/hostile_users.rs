@@ -104,7 +104,7 @@ fn odd_bytes_in_names_paths_and_options() {
         assert!(report.starts_with(&format!("{TITLE} for Job \"é|?[2J?\"???JobId=1 ")), "{report}");
         assert!(!report.contains(|c: char| c.is_control() && c != '\n'));
         assert_eq!(lab.job(1).outcome().comment, victim.comment);
-        lab.await_log("longer than 4096 bytes");
+        assert!(long.report().contains("longer than 4096 bytes"), "{}", long.report());
     }
 }
 

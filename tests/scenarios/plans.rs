@@ -86,8 +86,11 @@ fn each_style_of_options_gets_a_plan_that_runs_and_is_not_taken_back() {
         ("-N2 --gres=gpu:2", "", "srun /srv/work 1 90", (2, 2)),
         ("-N2 --gres=gpu:2", "", "/srv/work 2 90", (2, 1)),
         ("--exclusive --gres=gpu:1", "", "/srv/work 1 90", (1, 1)),
+        ("-p defaults --gres=gpu:2 -c2 --mem=2G", "", "/srv/work 1 90", (1, 1)),
     ];
-    let lab = &site(6).start();
+    let lab = &site(6)
+        .slurm_conf("PartitionName=defaults Nodes=ALL DefMemPerGPU=500 DefCpuPerGPU=2")
+        .start();
     let try_style = |nth: usize| {
         let (options, command_line, body, expected) = styles[nth];
         let first = Submission {
@@ -130,18 +133,18 @@ fn where_no_change_is_safe_there_are_words_and_no_line() {
         ("-p whole --gres=gpu:1 --mem=100", "/srv/work 1 90", "more than it asked for"),
         ("--gres=gpu:1", "sleep 3; exit 1", "This run ended early"),
         (
-            "--gres=gpu:2",
+            "--gres=gpu:2 --mem=100",
             "for gpu in 0 1; do gpuload --gpu $gpu --util 10 --secs 4 --mib 70000 & done; wait",
             "would not fit",
         ),
-        ("--gres=gpu:2", "srun --gres=gpu:2 /srv/work 1 90", "change them together"),
+        ("--gres=gpu:2 --mem=100", "srun --gres=gpu:2 /srv/work 1 90", "change them together"),
         (
-            "-N2 --ntasks-per-node=1 --gres=gpu:1",
+            "-N2 --ntasks-per-node=1 --gres=gpu:1 --mem=100",
             "srun /srv/work 1 90",
             "must pick a GPU of its own",
         ),
         (
-            "--gres=gpu:1 --mem=200",
+            "--gres=gpu:1 --mem=100",
             "never_called() {\n  sleep 3\n}\ngpuload --util 90 --secs 20 --mib 30000",
             "\nEfficient: ",
         ),

@@ -72,6 +72,9 @@ impl Assumed {
                 let path = path(bytes);
                 match File::options().append(true).create_new(true).mode(0o640).open(&path) {
                     Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                        if path.is_dir() {
+                            return Err(Error::at(&path)(ErrorKind::IsADirectory.into()));
+                        }
                         find(&path, self.uid)?
                     }
                     created => return created.map(Some).map_err(Error::at(&path)),

@@ -56,6 +56,8 @@ pub struct Script {
 pub struct Limits {
     pub cpus: Option<u64>,
     pub mem_mib: Option<u64>,
+    /// Slurm gives a job more cores if its memory for each is over this.
+    pub mem_per_cpu_mib: Option<u64>,
     pub gpus: Option<u64>,
     /// This is absent where the partition has no time limit.
     pub minutes: Option<u64>,

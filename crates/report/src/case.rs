@@ -64,7 +64,12 @@ impl<'a> Case<'a> {
 
     /// Gives the cores that the job needs, with a fifth to spare.
     pub fn cores_needed(&self) -> Option<u64> {
-        Some((self.cores()? * self.cpu_pct()? * 6).div_ceil(500).max(1))
+        let details = &self.run.record.gpuacct;
+        let (used, all) = details.cpusecs.zip(details.coresecs.filter(|&secs| secs > 0))?;
+        let tenths = (u128::from(self.cores()?) * u128::from(used.min(all)) * 10)
+            .div_ceil(all.into()) as u64;
+        // A serial program has no use for a spare core, unless it also drives a GPU.
+        Some(if tenths <= 11 && self.gpus == 0 { 1 } else { (tenths * 6).div_ceil(50).max(1) })
     }
 
     /// Gives the main memory of all the job's nodes, in bytes.

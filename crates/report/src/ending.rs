@@ -2,8 +2,11 @@
 
 use gpuacct_record::Run;
 
-/// Slurm's states for a job that did not complete.
-const ENDINGS: [(&str, &str); 9] = [
+/// A report has this state if slurmdbd was too slow to give the real one.
+pub const UNTOLD: &str = "COMPLETING";
+/// Slurm's states for a job that is not known to have completed.
+const ENDINGS: [(&str, &str); 10] = [
+    (UNTOLD, "Ended: Slurm's database has not said yet how."),
     ("TIMEOUT", "Timed out: Slurm ended the job at its time limit."),
     ("OUT_OF_MEMORY", "Killed: the job ran out of main memory."),
     ("FAILED", "Failed: the job ended with an error."),
@@ -15,12 +18,12 @@ const ENDINGS: [(&str, &str); 9] = [
     ("DEADLINE", "Cut short: the job reached its deadline."),
 ];
 
-/// Gives `None` for a job that completed, is still running, or whose state is unknown.
+/// Gives `None` for a job that completed, is still running, or whose state is not listed.
 pub fn bad_ending(run: &Run) -> Option<&'static str> {
     ENDINGS.iter().find(|(state, _)| run.is_in_state(state)).map(|&(_, sentence)| sentence)
 }
 
 /// Whether the job was stopped before it had either finished or used up its time.
 pub fn ended_early(run: &Run) -> bool {
-    bad_ending(run).is_some() && !run.is_in_state("TIMEOUT")
+    bad_ending(run).is_some() && !run.is_in_state("TIMEOUT") && !run.is_in_state(UNTOLD)
 }

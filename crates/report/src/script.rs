@@ -16,8 +16,8 @@ const HABITS: [(&str, &str); 3] = [
 ];
 const LAUNCHER: &str = r"\b(srun|mpirun|mpiexec|orterun|charmrun|aprun|ibrun|ssh|pdsh|deepspeed)\b";
 const STEP: &str = r"\bsrun\s";
-const FIXED_RANKS: &str =
-    r"\b(mpirun|mpiexec)\b.*\s--?np?\s+\d|--(nproc.per.node|nnodes|num.gpus|num.processes)[= ]\d";
+/// This is tried once Slurm's own variables, which follow the job's size, are out of the line.
+const FIXED_RANKS: &str = r#"(\b(mpirun|mpiexec)\b.*\s--?np?|\s-(tp|ntmpi)|--(nproc.per.node|nnodes|num.gpus|num.processes|devices|gpus|n.gpus?|world.size|\w+.(model.)?parallel.size))[= ]\s*["']?[\d$]"#;
 const NODES_OPTION: &str = r"^#SBATCH\s.*(-N|--nodes)";
 
 pub fn scan(script: &str, site_patterns: &[Pattern], nodes: u32) -> ScriptLines {
@@ -50,6 +50,7 @@ pub fn sizes(script: &str) -> Script {
     let [launcher, step, ranks] =
         [LAUNCHER, STEP, FIXED_RANKS].map(|regex| Regex::new(regex).expect("it is valid"));
     for command in script.replace("\\\n", " ").lines().filter(|line| !is_comment(line)) {
+        let command = &command.replace(['{', '}'], "").replace("$SLURM_", "SLURM_");
         sizes.launches |= launcher.is_match(command);
         let own =
             step.find(command).map(|srun| step_options(&command[srun.end()..])).unwrap_or_default();
@@ -60,11 +61,13 @@ pub fn sizes(script: &str) -> Script {
     sizes
 }
 
-/// Lists the sizes that an srun sets. One that is taken from a variable follows the job's.
+/// Lists the sizes that an srun sets. A variable of the user's counts as a fixed size.
 fn step_options(arguments: &str) -> Vec<Spelled> {
     let mut options =
         sbatch::options(arguments.split_whitespace().map(|word| word.trim_matches(['"', '\''])));
-    options.retain(|option| option.name < Name::Time && option.number().is_some());
+    options.retain(|option| {
+        option.name < Name::Time && (option.number().is_some() || option.value.contains('$'))
+    });
     options
 }
 

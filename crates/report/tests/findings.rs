@@ -123,7 +123,7 @@ const CASES: &[Case] = &[
     ("gpu_memory_full", "", |story, n| story.gpu_mib = 81_920 * n / 100, 95, 94),
     (
         "spread_thin",
-        "#SBATCH --nodes=1 --ntasks-per-node=4 --gres=gpu:4 --mem=145G",
+        "#SBATCH --nodes=1 --ntasks-per-node=4 --gres=gpu:4 --mem=144G",
         |story, n| {
             (story.gpus, story.node_gpus) = (vec![vec![Some(90); 2]; 2], n);
             story.options = Some("-N2 --ntasks-per-node=2 -c4 --gres=gpu:2 --mem=100G");
@@ -132,10 +132,10 @@ const CASES: &[Case] = &[
         3,
     ),
     ("many_cores", "#SBATCH --cpus-per-task=11", |story, n| story.cores = n, 13, 12),
-    ("idle_cpu", "#SBATCH --cpus-per-task=5 --time=04:19:00", |story, n| story.cpu_pct = n, 49, 50),
+    ("idle_cpu", "#SBATCH --cpus-per-task=5 --time=03:50:00", |story, n| story.cpu_pct = n, 49, 50),
     (
         "serial",
-        "#SBATCH --cpus-per-task=2",
+        "#SBATCH --cpus-per-task=1 --time=04:37:00",
         |story, n| (story.gpus, story.cores, story.cpu_pct) = (vec![vec![]], 10, n),
         11,
         12,

@@ -115,6 +115,9 @@ fn sizes_in_the_scripts_own_commands_hold_the_plan_back() {
         "srun --gres=gpu:4 ./a",
         "srun \\\n -n 4 ./a",
         "mpirun -np 4 ./a",
+        "srun -n ${NP} ./a",
+        "torchrun --nproc_per_node=$NGPU a.py",
+        "vllm serve --tensor-parallel-size 4",
         "torchrun --nproc_per_node=4 a.py",
     ] {
         assert_words(&running(command), "change them together");
@@ -176,6 +179,27 @@ fn what_grows_fits_the_partition() {
     let alone =
         Story::with(|story| (story.hot_secs, story.limits.as_mut().unwrap().nodes) = (5000, 1));
     assert_words(&alone, "too few other nodes");
+}
+
+#[test]
+fn cores_are_cut_only_as_far_as_the_sites_memory_for_each_allows() {
+    let serial = |peak_mib| {
+        job("--gres=gpu:1 -c16 --mem-per-cpu=4G", &[&[BUSY]], |story| {
+            (story.cores, story.cpu_pct, story.memory_gib, story.peak_mib) = (16, 6, 64, peak_mib);
+            story.limits.as_mut().unwrap().mem_per_cpu_mib = Some(4096);
+        })
+    };
+    assert_plan(&serial(20 << 10), "-c16 > --cpus-per-task=6");
+    assert_words(&serial(60 << 10), "ties memory to cores");
+}
+
+#[test]
+fn a_report_that_slurmdbd_was_too_slow_for_guesses_no_ending() {
+    let story = job("--gres=gpu:1", &[&[None]], |story| story.state = "COMPLETING");
+    assert_words(
+        &story,
+        "1. Advice: The job never used its 1 GPU. If the program needs no GPU, ask for none.\n   New options depend",
+    );
 }
 
 #[test]

@@ -19,11 +19,11 @@ pub fn limits(slurm_conf: &[Line], partition: &str, node: &str) -> Option<Limits
     let at_most = |size: Option<u64>, most: Option<u64>| Some(size?.min(most.unwrap_or(u64::MAX)));
     let memory =
         of_node("RealMemory").map(|mib| mib.saturating_sub(of_node("MemSpecLimit").unwrap_or(0)));
-    let mut of_cluster = slurm_conf.iter().filter(|line| line.get("PartitionName").is_none());
-    let of_cluster = of_cluster.rfind(|line| line.get("MaxMemPerNode").is_some());
-    let of_cluster = of_cluster.and_then(|line| line.get("MaxMemPerNode"));
-    let most_memory = number("MaxMemPerNode")
-        .or(of_cluster.and_then(|mib| mib.parse().ok()).filter(|&mib| mib > 0));
+    let or_of_cluster = |key| {
+        let of_cluster = slurm_conf.iter().filter(|line| line.get("PartitionName").is_none());
+        let value = of_cluster.filter_map(|line| line.get(key)).next_back();
+        number(key).or(value.and_then(|mib| mib.parse().ok()).filter(|&mib| mib > 0))
+    };
     let lists = node_lists(slurm_conf, setting("Nodes").unwrap_or_default());
     let has = |node: &String| lists.iter().any(|list| hostlist::contains(list, node));
     let expand = |list: &str| hostlist::expand(list).unwrap_or_default();
@@ -42,7 +42,8 @@ pub fn limits(slurm_conf: &[Line], partition: &str, node: &str) -> Option<Limits
     }
     Some(Limits {
         cpus: at_most(cluster::node_cpus(slurm_conf, node), number("MaxCPUsPerNode")),
-        mem_mib: at_most(memory, most_memory),
+        mem_mib: at_most(memory, or_of_cluster("MaxMemPerNode")),
+        mem_per_cpu_mib: or_of_cluster("MaxMemPerCPU"),
         gpus: Some(gres::declared_count(slurm_conf, node, "gpu")).filter(|&gpus| gpus > 0),
         minutes: setting("MaxTime").and_then(sbatch::minutes),
         min_nodes: number("MinNodes").filter(|&nodes| nodes > 1),

@@ -11,8 +11,6 @@ pub fn of_fields<'a>(field: impl Fn(&str) -> Option<&'a str>) -> Request {
     let gpus = |key| sbatch::gpus_in(field(key)?);
     let number_for_gpus = |key| gpus(key).map(|(_, number)| number);
     let memory = |key| sbatch::mebibytes(field(key)?);
-    let (cpus_per_gpu, mem_per_gpu) =
-        (number_for_gpus("CpusPerTres="), number_for_gpus("MemPerTres="));
     let sizes = [
         (Name::Nodes, count("NumNodes=")),
         (Name::Ntasks, count("NumTasks=")),
@@ -21,11 +19,11 @@ pub fn of_fields<'a>(field: impl Fn(&str) -> Option<&'a str>) -> Request {
         (Name::Gpus, number_for_gpus("TresPerJob=")),
         (Name::GpusPerNode, number_for_gpus("TresPerNode=")),
         (Name::GpusPerTask, number_for_gpus("TresPerTask=")),
-        (Name::CpusPerTask, count("CPUs/Task=").filter(|_| cpus_per_gpu.is_none())),
-        (Name::CpusPerGpu, cpus_per_gpu),
-        (Name::Mem, memory("MinMemoryNode=").filter(|_| mem_per_gpu.is_none())),
-        (Name::MemPerCpu, memory("MinMemoryCPU=").filter(|_| mem_per_gpu.is_none())),
-        (Name::MemPerGpu, mem_per_gpu),
+        (Name::CpusPerTask, count("CPUs/Task=")),
+        (Name::CpusPerGpu, number_for_gpus("CpusPerTres=")),
+        (Name::Mem, memory("MinMemoryNode=")),
+        (Name::MemPerCpu, memory("MinMemoryCPU=")),
+        (Name::MemPerGpu, number_for_gpus("MemPerTres=")),
         (Name::Time, field("TimeLimit=").and_then(sbatch::minutes)),
     ];
     let known = |(name, size): (Name, Option<u64>)| Some((name.long().to_owned(), size?));

@@ -61,7 +61,7 @@ pub fn order(
     facts.start = facts.start.or(ending.prolog);
     facts.end = row.and_then(|row| row.end).or(Some(ending.epilog));
     let booking = Booking {
-        state: row.map(|row| row.state.clone()),
+        state: Some(row.map_or("COMPLETING", |row| &row.state).to_owned()),
         cpus: job.env.cpus(job.node_count),
         ..Booking::default()
     };

@@ -74,6 +74,10 @@ pub fn write(
     let places = Places { env: &job.env, job: &order.job, stdout };
     let mut remarks = options::mistakes(&job.env.comment);
     let targets = match options::choice(&job.env.comment, config.report_destination) {
+        Choice::Place(Destination::File) => {
+            let usual = places.targets(Destination::Auto).unwrap_or_default();
+            [places.own_file(b"gpuacct-%j.txt")?].into_iter().chain(usual).collect()
+        }
         Choice::Place(place) => places.targets(place)?,
         Choice::File(pattern) => {
             let own = places.own_file(pattern).map_err(|error| {
@@ -105,7 +109,6 @@ impl Places<'_> {
     /// Lists the files to try, the best first.
     fn targets(&self, place: Destination) -> Result<Vec<Target>, Error> {
         let stdout = match (place, self.stdout) {
-            (Destination::File, _) => return Ok(vec![self.own_file(b"gpuacct-%j.txt")?]),
             (Destination::None, _) | (_, None) => return Ok(Vec::new()),
             (_, Some(stdout)) => stdout,
         };

@@ -67,7 +67,7 @@ impl Finding {
             self.text = seen.trim_end_matches(['.', ' ']).to_owned();
             self.cure = obstacle.sentence();
         }
-        self.serious &= obstacle != Obstacle::EndedEarly;
+        self.serious &= !matches!(obstacle, Obstacle::EndedEarly | Obstacle::EndingUnknown);
     }
 }
 

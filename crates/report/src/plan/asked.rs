@@ -60,6 +60,7 @@ impl Asked {
         };
         let exclusive = asked.written(Name::Exclusive).any(|option| option.value.is_empty());
         asked.sizes.exclusive = exclusive;
+        asked.drop_overridden_defaults();
         // slurmctld shows a number of tasks even where it only follows from other options.
         let mut implied = asked.sizes.clone();
         implied.options.remove(&Name::Ntasks);
@@ -94,6 +95,18 @@ impl Asked {
             launches: true,
             fixed: Vec::new(),
             is_guess: true,
+        }
+    }
+
+    /// slurmctld shows a site's default for each GPU even beside the user's own option.
+    fn drop_overridden_defaults(&mut self) {
+        for rivals in [
+            &[Name::MemPerGpu, Name::MemPerCpu, Name::Mem][..],
+            &[Name::CpusPerGpu, Name::CpusPerTask],
+        ] {
+            let shown = || rivals.iter().copied().filter(|&name| self.sizes.get(name).is_some());
+            let counts = shown().find(|&name| self.has(name)).or(shown().next());
+            self.sizes.options.retain(|name, _| !rivals.contains(name) || Some(*name) == counts);
         }
     }
 

@@ -41,10 +41,11 @@ impl Granter<'_> {
     /// Counts the nodes that worked. It is unknown if the record lacks some node's figures.
     pub fn working_nodes(&self) -> Option<u64> {
         let nodes = &self.case.run.record.gpuacct.per_node;
-        let is_known = nodes.len() as u64 == self.case.nodes
-            && nodes
-                .iter()
-                .all(|node| node.host.as_ref().is_some_and(|host| host.cpu_ms.is_some()));
+        // Where Slurm uses cgroups, a node without one has had no step.
+        let has_cpu_times =
+            nodes.iter().any(|node| node.host.as_ref().is_some_and(|host| host.cpu_ms.is_some()));
+        let is_known =
+            nodes.len() as u64 == self.case.nodes && (has_cpu_times || !self.asked.launches);
         let working = nodes.iter().filter(|node| self.case.worked_on(node));
         is_known.then(|| working.count().max(1) as u64)
     }
@@ -55,7 +56,7 @@ impl Granter<'_> {
     }
 
     /// Gives the longest that the job should take with these sizes. Work that was spread over more
-    /// GPUs or cores is taken to run one piece after the other.
+    /// GPUs is taken to run one piece after the other, and so is half of the cores' work.
     pub fn longest_secs(&self, sizes: &Sizes) -> u64 {
         let case = self.case;
         let slower = |work: u64, had: u64, has: u64| {
@@ -75,7 +76,7 @@ impl Granter<'_> {
         // The cores of idle nodes did none of the work.
         let by_cores = cpu.map_or(0, |(secs, cores)| {
             let working = cores * self.working_nodes().unwrap_or(case.nodes) / case.nodes;
-            slower(secs, working, sizes.cores())
+            slower(secs, working, sizes.cores()) / 2
         });
         case.secs.saturating_add(by_gpus.max(by_cores))
     }
@@ -193,6 +194,9 @@ impl Granter<'_> {
         let most = on_node
             .saturating_mul(sizes.nodes())
             .min(self.case.advice.cores_per_gpu * sizes.gpus());
+        if had >= self.case.advice.cores_per_gpu * sizes.gpus() {
+            return Err(Obstacle::HasItsCores);
+        }
         sizes.set_cores_at_most((had * 3 / 2).max(had + sizes.tasks().min(had)).min(most));
         if sizes.cores() > had { Ok(()) } else { Err(Obstacle::NoRoom) }
     }

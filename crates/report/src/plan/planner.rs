@@ -10,7 +10,7 @@ use super::grants::Granter;
 use super::sizes::{GPU_OPTIONS, MEMORY_OPTIONS, Sizes};
 use super::wish::{Obstacle, Wish};
 use crate::case::{Case, mib_to_hold, minutes_to_hold};
-use crate::ending::ended_early;
+use crate::ending::{UNTOLD, ended_early};
 
 /// These options say how the job lies on its nodes in ways that a plan can't follow.
 const LAYOUT_OPTIONS: [Name; 4] =
@@ -38,21 +38,26 @@ impl<'a> Planner<'a> {
     pub fn try_wish(&mut self, wish: &Wish) -> Result<(), Obstacle> {
         let run = self.case.run;
         if wish.takes_away() && !run.is_in_state("COMPLETED") {
-            return Err(if ended_early(run) {
-                Obstacle::EndedEarly
-            } else {
-                Obstacle::NotFinished
+            return Err(match run.booking.state.as_deref() {
+                None | Some(UNTOLD) => Obstacle::EndingUnknown,
+                _ if ended_early(run) => Obstacle::EndedEarly,
+                _ => Obstacle::NotFinished,
             });
         }
         let mut sizes = self.sizes.clone();
         self.granter().grant(wish, &mut sizes)?;
-        if sizes == self.asked.sizes {
-            return Err(Obstacle::Uneven);
-        }
         if !sizes.has_shape_of(&self.sizes) {
             self.keep_cores(&mut sizes);
             self.keep_memory(&mut sizes);
             self.keep_time(&mut sizes)?;
+        }
+        let keeps_its_cores =
+            sizes.cores() >= self.sizes.cores() && sizes.exclusive == self.sizes.exclusive;
+        if matches!(wish, Wish::FewerCores(_)) && keeps_its_cores {
+            return Err(Obstacle::CoresForMemory);
+        }
+        if sizes == self.asked.sizes {
+            return Err(Obstacle::Uneven);
         }
         self.check_ties(&sizes)?;
         self.check_room(&sizes)?;
@@ -100,26 +105,38 @@ impl<'a> Planner<'a> {
     /// Fewer GPUs or tasks may take cores with them that the job needs.
     fn keep_cores(&self, sizes: &mut Sizes) {
         let Some(had) = self.case.cores().filter(|_| !self.asked.is_guess) else { return };
-        let needed = self.case.cores_needed().unwrap_or(had).min(had);
+        // Slurm would add the cores back that the job's memory needs.
+        let for_each_cpu = self.case.limits().and_then(|limits| limits.mem_per_cpu_mib);
+        let for_memory = self
+            .mib_needed(sizes)
+            .zip(for_each_cpu)
+            .map(|(mib, each)| mib.div_ceil(each.max(1)).saturating_mul(sizes.nodes()));
+        let needed = self.case.cores_needed().unwrap_or(had).max(for_memory.unwrap_or(0)).min(had);
         if sizes.cores() < needed && !sizes.exclusive {
             sizes.set_cores_at_least(needed);
         }
     }
 
-    /// The job needs no more than it had, and no less than it used.
-    fn keep_memory(&self, sizes: &mut Sizes) {
+    /// Gives each node's memory. The job needs no more than it had, and no less than it used.
+    fn mib_needed(&self, sizes: &Sizes) -> Option<u64> {
         let (case, crowding) = (self.case, self.granter().crowding(sizes));
         let had = case
             .memory_limit()
             .map(|bytes| bytes / MIB / case.nodes)
             .or(self.asked.sizes.node_mib());
         let used = case.fullest_node().map(|bytes| mib_to_hold(bytes.saturating_mul(crowding)));
-        let needed =
-            [had.map(|mib| mib.saturating_mul(crowding)), used].into_iter().flatten().min();
-        if let Some(needed) =
-            needed.filter(|&needed| sizes.node_mib().is_some_and(|mib| mib < needed))
-        {
+        [had.map(|mib| mib.saturating_mul(crowding)), used].into_iter().flatten().min()
+    }
+
+    fn keep_memory(&self, sizes: &mut Sizes) {
+        let Some((needed, has)) = self.mib_needed(sizes).zip(sizes.node_mib()) else { return };
+        let for_each_cpu = self.case.limits().and_then(|limits| limits.mem_per_cpu_mib);
+        let most = for_each_cpu.map(|mib| mib.saturating_mul(sizes.cores() / sizes.nodes()));
+        if has < needed {
             sizes.set_node_mib(needed);
+        }
+        if let Some(most) = most.filter(|&most| most >= needed && sizes.node_mib() > Some(most)) {
+            sizes.set_node_mib_at_most(most);
         }
     }
 

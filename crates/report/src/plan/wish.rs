@@ -34,6 +34,9 @@ impl Wish {
 pub enum Obstacle {
     EndedEarly,
     NotFinished,
+    EndingUnknown,
+    HasItsCores,
+    CoresForMemory,
     OneTaskOfMany,
     GpuMemory,
     GrantsMore,
@@ -57,6 +60,15 @@ impl Obstacle {
             }
             Self::NotFinished => {
                 "The job did not run to its end, so check first that it needs no more later on"
+            }
+            Self::EndingUnknown => {
+                "New options depend on how the job ended. `gpuacct show` gives them once Slurm knows"
+            }
+            Self::HasItsCores => {
+                "The job has its fair share of cores already, so make its input cheaper to prepare"
+            }
+            Self::CoresForMemory => {
+                "This partition ties memory to cores, so the job needs them for its memory"
             }
             Self::OneTaskOfMany => {
                 "Other tasks may need more. `gpuacct show` with the array's id gives one plan for all"
@@ -98,6 +110,7 @@ impl Obstacle {
 
     /// Whether the finding's own advice can't be followed at all.
     pub fn rules_out_cure(self) -> bool {
-        matches!(self, Self::EndedEarly | Self::GpuMemory | Self::GrantsMore | Self::NoRoom)
+        use Obstacle::{CoresForMemory, EndedEarly, GpuMemory, GrantsMore, HasItsCores, NoRoom};
+        matches!(self, EndedEarly | GpuMemory | GrantsMore | NoRoom | HasItsCores | CoresForMemory)
     }
 }
