@@ -61,7 +61,7 @@ fn script_habits_and_a_sites_patterns_come_with_line_numbers() {
         for line in [
             "Script line 2: with no srun",
             "Script line 3: That is small:\ncd /scratch",
-            "Script line 5: sleep",
+            "Script line 5: a sleep",
         ] {
             assert!(report.contains(line), "{report}");
         }

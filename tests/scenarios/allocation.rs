@@ -27,7 +27,7 @@ fn without_alloc_the_time_before_a_nodes_first_step_is_allocated_and_unmeasured(
     outcome.assert_lacks(Reason::LateStart);
     let report = job.report();
     assert!(
-        report.contains(&format!("of {allocated} allocated")) && !report.contains("Efficient"),
+        report.contains(&format!("of {allocated} GPU-seconds")) && !report.contains("Efficient"),
         "{report}"
     );
 

@@ -17,7 +17,7 @@ fn no_driver() {
     let lab = Lab::of(1).hardware(|_, gpus| gpus.clear()).start();
     let not_loaded = lab.submit("--gres=gpu:2", "true");
     assert_unknown(&not_loaded.completed(), Reason::NoDriver);
-    assert!(not_loaded.report().contains("The job's 2 GPUs could not be measured."));
+    assert!(not_loaded.report().contains("Its 2 GPUs could not be measured."));
     lab.root("rm /usr/lib/libnvidia-ml.so.1");
     assert_unknown(&lab.submit("--gres=gpu:1", "true").completed(), Reason::NoDriver);
     lab.assert_unharmed();

@@ -84,7 +84,7 @@ fn an_unused_gpu_reads_0_and_a_job_without_one_has_no_figures() {
     let (unused, cpu_only) = (lab.submit("--gres=gpu:1", "true"), lab.submit("", "true"));
     unused.completed().assert_exact([0; 4]);
     assert_eq!(unused.completed().record.gpuacct.status, Status::Unused);
-    assert!(unused.report().contains("The job had 1 GPU and used none"));
+    assert!(unused.report().contains("It had 1 GPU and used none"));
 
     let outcome = cpu_only.completed();
     let details = &outcome.record.gpuacct;

@@ -64,7 +64,7 @@ fn failed_cancelled_and_timed_out_jobs_keep_their_state() {
         outcome.assert_exact([2, 2, 200, 200]);
         assert!(outcome.state.starts_with(state), "{}", outcome.state);
         let report = job.report();
-        assert!(report.lines().last().unwrap().starts_with("GPU timeline"), "{report}");
+        assert!(report.lines().last().unwrap().starts_with("By gpuacct."), "{report}");
     }
     lab.assert_unharmed();
 }

@@ -57,6 +57,7 @@ fn watchers_killed_after_their_last_reading_lose_nothing() {
     }
     lab.await_log("its watcher died after the last reading");
     lab.root("rm /srv/late");
+    until("all nodes' figures", || job.rows()[0].1.contains(r#""reported":5"#));
     job.completed().assert_exact([5, 1, 500, 1500]);
     lab.assert_unharmed();
     assert_eq!(job.output().matches(TITLE).count(), 1);

@@ -63,6 +63,12 @@ fn by_a_requeue_of_the_ended_job() {
     let lab = lab();
     let job = commented(&lab, &["ticket"]);
     lab.root(&format!("scontrol requeue {}", job.id));
+    if lab.release == "26.05" {
+        // This release leaves the ended attempt's row alone.
+        job.outcomes(2);
+        await_last_check(&lab);
+        return job.outcomes(1).remove(0).assert_exact([1, 1, 100, 100]);
+    }
     assert_eq!(comes_back(&lab, &job).as_deref(), Some("ticket"));
 }
 

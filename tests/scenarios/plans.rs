@@ -87,12 +87,19 @@ fn each_style_of_options_gets_a_plan_that_runs_and_is_not_taken_back() {
         ("-N2 --gres=gpu:2", "", "/srv/work 2 90", (2, 1)),
         ("--exclusive --gres=gpu:1", "", "/srv/work 1 90", (1, 1)),
         ("-p defaults --gres=gpu:2 -c2 --mem=2G", "", "/srv/work 1 90", (1, 1)),
+        ("-p defaults --gres=gpu:2 -c2", "--mem=2G", "/srv/work 1 90", (1, 1)),
     ];
     let lab = &site(6)
         .slurm_conf("PartitionName=defaults Nodes=ALL DefMemPerGPU=500 DefCpuPerGPU=2")
         .start();
     let try_style = |nth: usize| {
         let (options, command_line, body, expected) = styles[nth];
+        // Slurm 22.05 binds no GPU to a task that asks for a type.
+        let options = if lab.release == "22.05" {
+            options.replace("task=h100:", "task=")
+        } else {
+            options.to_owned()
+        };
         let first = Submission {
             directives: format!("#SBATCH {options} # mine"),
             command_line: command_line.into(),

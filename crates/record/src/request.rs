@@ -85,7 +85,11 @@ impl Request {
             name => option.number().is_some_and(|number| {
                 let by_slurm = self.sizes.get(name.as_slurm_keeps_it().long());
                 let is_range = name == Name::Nodes && option.value.contains('-');
-                by_slurm == Some(&number) || is_range
+                // Later releases show a site's default for each GPU in place of the job's memory.
+                let is_hidden = matches!(name, Name::Mem | Name::MemPerCpu)
+                    && by_slurm.is_none()
+                    && self.sizes.contains_key(Name::MemPerGpu.long());
+                by_slurm == Some(&number) || is_range || is_hidden
             }),
         };
         let mut options = sbatch::options(words());

@@ -46,11 +46,11 @@ pub fn keep(ending: &Ending, pending: &Pending) {
 }
 
 fn ended(ending: &Ending, pending: &Pending) -> Option<Ended> {
-    let tries = PAUSES_MS.into_iter().map(|ms| {
+    let mut tries = PAUSES_MS.into_iter().map(|ms| {
         thread::sleep(Duration::from_millis(ms));
         Ended::look_up(&ending.job.slurm, pending)
     });
-    tries.filter(|found| !matches!(found, Err(Error::NoRow | Error::NotEnded))).next()?.ok()
+    tries.find(|found| !matches!(found, Err(Error::NoRow | Error::NotEnded)))?.ok()
 }
 
 fn row(Run { job, booking, record, .. }: &Run, node_list: &str) -> Result<String, Error> {

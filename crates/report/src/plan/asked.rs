@@ -4,7 +4,7 @@ use gpuacct_record::sbatch::{self, Name, Spelled};
 use gpuacct_record::units::MIB;
 use gpuacct_record::{Request, Script};
 
-use super::sizes::Sizes;
+use super::sizes::{MEMORY_OPTIONS, Sizes};
 use crate::case::{Case, MAX_FIGURE};
 
 /// More memory than any node has, in MiB.
@@ -98,8 +98,16 @@ impl Asked {
         }
     }
 
-    /// slurmctld shows a site's default for each GPU even beside the user's own option.
+    /// slurmctld shows a site's default for each GPU beside the user's own option, or in its place.
     fn drop_overridden_defaults(&mut self) {
+        let all = self.in_script.iter().chain(&self.on_command);
+        let own = all.rev().find(|option| MEMORY_OPTIONS.contains(&option.name));
+        let own = own.and_then(|option| Some((option.name, option.number()?)));
+        if let Some((name, mib)) = own.filter(|&(_, mib)| mib < MAX_MIB)
+            && self.sizes.get(Name::MemPerGpu).is_some()
+        {
+            self.sizes.options.entry(name).or_insert(mib);
+        }
         for rivals in [
             &[Name::MemPerGpu, Name::MemPerCpu, Name::Mem][..],
             &[Name::CpusPerGpu, Name::CpusPerTask],

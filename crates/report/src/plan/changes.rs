@@ -117,8 +117,8 @@ fn spell(asked: &Asked, name: Name, sizes: &Sizes) -> Option<String> {
     };
     let is_gres = asked.written(name).last().is_none_or(|option| option.name == Name::Gres);
     if name == Name::GpusPerNode && is_gres {
-        let all = asked.in_script.iter().chain(&asked.on_command);
-        let gres = all.filter(|option| option.name == Name::Gres).next_back();
+        let mut all = asked.in_script.iter().chain(&asked.on_command);
+        let gres = all.rfind(|option| option.name == Name::Gres);
         let others = gres.into_iter().flat_map(|option| sbatch::other_gres(&option.value));
         let gpus = sizes.get(name).map(|count| format!("gpu:{}", typed(count)));
         let list: Vec<_> = gpus.into_iter().chain(others.map(str::to_owned)).collect();

@@ -89,16 +89,14 @@ impl<'a> Planner<'a> {
             };
             (own.node_mib(), own.get(Name::Time))
         };
-        let needs: Vec<_> = planners.iter().map(suited).collect();
-        let most = |need: fn(&(Option<u64>, Option<u64>)) -> Option<u64>| {
-            needs.iter().map(need).reduce(|a, b| Some(a?.max(b?))).flatten()
-        };
-        match most(|need| need.0) {
+        let (mibs, minutes): (Vec<_>, Vec<_>) = planners.iter().map(suited).unzip();
+        let most = |needs: Vec<Option<u64>>| needs.into_iter().reduce(|a, b| Some(a?.max(b?)))?;
+        match most(mibs) {
             mib if mib == sizes.node_mib() => {}
             Some(mib) => sizes.set_node_mib_at_most(mib),
             None => _ = sizes.options.insert(Name::Mem, 0),
         }
-        sizes.options.extend(most(|need| need.1).map(|minutes| (Name::Time, minutes)));
+        sizes.options.extend(most(minutes).map(|minutes| (Name::Time, minutes)));
         Plan::between(&first.asked, &sizes)
     }
 
