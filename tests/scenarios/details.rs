@@ -77,7 +77,7 @@ fn the_shape_shows_a_slow_start_a_gap_an_idle_tail_and_the_straggler() {
     busy.dedup();
     assert_eq!(busy, [false, true, false, true, false], "{}", outcome.comment);
     assert_eq!(known(&timeline.mem_mib).into_iter().max(), Some(1000));
-    assert_eq!(known(&timeline.power_w).into_iter().max(), Some(200));
+    assert_eq!(known(&timeline.power_w).into_iter().max(), Some(232));
 }
 
 #[test]

@@ -90,7 +90,7 @@ fn an_unused_gpu_reads_0_and_a_job_without_one_has_no_figures() {
     let details = &outcome.record.gpuacct;
     assert_eq!((details.status, details.nodes_have_gpus), (Status::NoGpu, Some(true)));
     assert_eq!(outcome.figures(), [None; 4]);
-    assert!(cpu_only.report().contains("The job had no GPU"));
+    assert!(cpu_only.report().contains("It had no GPU"));
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod driver_faults;
 mod figures;
 mod from_source;
 mod heavy;
+mod hidden_faults;
 mod hostile_users;
 mod installing;
 mod job_kinds;
@@ -25,6 +26,7 @@ mod mapping;
 mod merge_faults;
 mod node_faults;
 mod nvlink;
+mod output;
 mod overwritten;
 mod packages;
 mod peers;
@@ -37,9 +39,11 @@ mod report;
 mod selftest;
 mod sharing;
 mod staff;
+mod steps;
 mod terminal;
 mod versions;
 mod watcher;
+mod work;
 
 use gpuacct_lab::{Lab, Outcome};
 

@@ -21,7 +21,7 @@ fn rack(config: &str) -> Setup {
         .hardware(|node, gpus| gpus.iter_mut().for_each(|gpu| gpu.fabric_clique = Some(node as u32 / 3)))
         .file("/usr/bin/systemctl", SYSTEMCTL)
         .file("/usr/bin/nvidia-imex-ctl", STATUS)
-        .on_each_node(&format!("mkdir -p /etc/nvidia-imex; mount -t tmpfs tmpfs /etc/nvidia-imex; mkdir -m 777 /run/open; touch {NODES_FILE} /run/imex.log"))
+        .on_each_node(&format!("mkdir -p /etc/nvidia-imex; mount -t tmpfs tmpfs /etc/nvidia-imex; mkdir -m 777 /run/open; touch {NODES_FILE} /run/imex.log; mkdir -p /dev/nvidia-caps-imex-channels/channel0"))
         .config(&format!("{config}\n{IMPATIENT}"))
 }
 
@@ -67,6 +67,22 @@ fn beside_a_sites_own_scripts_the_report_tells_of_cliques_blocks_and_a_domain_th
 }
 
 #[test]
+fn a_domain_that_fails_in_mid_job_and_a_missing_channel_are_reported() {
+    let lab = rack("imex.wait_secs = 1").start();
+    for node in ["n1", "n2"] {
+        lab.on(node, "touch /run/imex.up; rm -rf /dev/nvidia-caps-imex-channels");
+    }
+    let job = lab.submit("-w n1,n2 --gres=gpu:1", &format!("{UNTIL_ASKED}; pause; {UNTIL_ASKED}"));
+    job.await_pause();
+    lab.on("n2", "rm -f /run/imex.up /run/open/asked");
+    let [down, no_channel] = [FaultKind::ImexDown, FaultKind::ImexNoChannel];
+    assert_eq!(
+        faults(&job.resume().completed()),
+        [(down, "n2"), (no_channel, "n1"), (no_channel, "n2")]
+    );
+}
+
+#[test]
 fn gpus_without_a_fabric_are_not_blamed_for_a_service_that_they_dont_need() {
     let lab = rack("").hardware(|_, _| {}).start();
     assert_eq!(faults(&lab.submit("-N2 --gres=gpu:1", UNTIL_ASKED).completed()), []);
@@ -91,7 +107,7 @@ fn the_service_runs_for_a_job_that_has_its_nodes_to_itself_and_for_no_other() {
         let calls = lab.on(node, &format!("cat /run/imex.log {NODES_FILE}"));
         assert_eq!(
             calls,
-            "restart nvidia-imex 127.0.1.2 127.0.1.3\nstop nvidia-imex 127.0.1.2 127.0.1.3"
+            "restart --no-block nvidia-imex 127.0.1.2 127.0.1.3\nstop nvidia-imex 127.0.1.2 127.0.1.3"
         );
     }
     lab.assert_unharmed();

@@ -79,9 +79,9 @@ fn each_style_of_options_gets_a_plan_that_runs_and_is_not_taken_back() {
         ("--gpus-per-node=h100:2 --cpus-per-gpu=1", "", "/srv/work 0 0", (0, 1)),
         ("--gres=gpu:1", "-J 'my job' --gres=gpu:3 -t 1:00:00", "/srv/work 2 90", (2, 1)),
         ("-N1 -n2 --gpus-per-task=h100:2", "", "srun /srv/work 1 90", (2, 1)),
-        ("-N1 -n4 --gpus-per-task=h100:1", "", "srun /srv/work 1 10", (1, 1)),
+        ("-N1 -n4 --gpus-per-task=h100:1", "", "srun /srv/work 1 5", (1, 1)),
         ("-N1 -n4 --gpus-per-task=h100:1", "", "/srv/work 2 90", (2, 1)),
-        ("-N1 --gpus=4 --ntasks-per-gpu=1", "", "/srv/work 4 10", (1, 1)),
+        ("-N1 --gpus=4 --ntasks-per-gpu=1", "", "/srv/work 4 5", (1, 1)),
         ("-N2 --ntasks-per-node=1 --gpus-per-task=1 --mem=2000", "", "srun /srv/work 1 90", (2, 1)),
         ("-N2 --gres=gpu:2", "", "srun /srv/work 1 90", (2, 2)),
         ("-N2 --gres=gpu:2", "", "/srv/work 2 90", (2, 1)),
@@ -94,7 +94,7 @@ fn each_style_of_options_gets_a_plan_that_runs_and_is_not_taken_back() {
         .start();
     let try_style = |nth: usize| {
         let (options, command_line, body, expected) = styles[nth];
-        // Slurm 22.05 binds no GPU to a task that asks for a type.
+        // On Slurm 22.05 the lab's tasks find no GPU if they ask for a type.
         let options = if lab.release == "22.05" {
             options.replace("task=h100:", "task=")
         } else {

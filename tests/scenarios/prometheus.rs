@@ -69,7 +69,7 @@ fn expected(name: &str) -> Vec<Expected> {
         "Errors that the hardware corrected" => vec![exactly([5.0])],
         "Utilisation" => vec![exactly([60.0, 60.0])],
         "GPU memory" => vec![exactly([1000.0 * MIB; 2])],
-        "Power" => vec![exactly([200_000.0; 2])],
+        "Power" => vec![exactly([232_000.0; 2])],
         "Main memory" => twice(0.1 * MIB..=400.0 * MIB),
         "NVLink traffic" => twice(1790.0 * MIB..=1810.0 * MIB),
         "PCIe traffic" => twice(178.0 * MIB..=182.0 * MIB),
@@ -169,6 +169,23 @@ fn every_panel_and_rule_gives_the_right_values_with_cgroups() {
     assert_eq!(query(&lab, r#"gpuacct_faults_total{xid="48"}"#), [1.0]);
     until("the spool's series to fall", || query(&lab, "gpuacct_spool_records") == [0.0; 2]);
     lab.assert_unharmed();
+}
+
+#[test]
+fn a_waiting_gpus_time_has_its_own_series() {
+    let lab = exporting(1).start();
+    lab.submit("--gres=gpu:1", "gpuload --profile waiting --secs 900");
+    let ms = |kind: &str| {
+        let line = lab.on(
+            "n1",
+            &format!(
+                "grep -hs '^gpuacct_job_gpu_{kind}_milliseconds' /tmp/textfile/*.prom || true"
+            ),
+        );
+        line.rsplit(' ').next()?.parse::<f64>().ok()
+    };
+    until("five seconds of waiting", || ms("waiting") > Some(5000.0));
+    assert!(ms("working").unwrap() < 2000.0);
 }
 
 #[test]

@@ -17,6 +17,7 @@ fn it_prints_measured_beside_expected_and_changes_no_setting_unless_asked() {
         [line(&sampled, "Source of busy time"), line(&sampled, "SM and pipes (GPM)")],
         [["sampling"], ["yes"]]
     );
+    assert!(sampled.contains("The rule tells work from waiting on this GPU."), "{sampled}");
     assert_eq!(lab.driver("n1").settings_changed, 0);
 
     let accounted = lab.on("n1", "gpuacct selftest --seconds 3 --gpu 1 --enable-accounting");

@@ -27,6 +27,15 @@ pub fn node(position: u32, gpus: u32, seed: u64) -> NodeUsage {
             thermal: Some(0),
             sync_boost: Some(0),
             board_limit: Some(0),
+            hardware_thermal: Some(0),
+            power_brake: Some(0),
+        }),
+        work_ms: Some(Work {
+            idle: Some(1000),
+            held: Some(600_000),
+            waiting: Some(0),
+            working: Some(3_000_000),
+            unknown: None,
         }),
         pipes: Some(Pipes {
             sm_pct: Some(80),
@@ -39,6 +48,8 @@ pub fn node(position: u32, gpus: u32, seed: u64) -> NodeUsage {
             mem_busy_pct: None,
             pcie_mib: Some(9_000_000),
             nvlink_mib: Some(90_000_000),
+            clock_pct: Some(97),
+            flops_pct: Some(29),
         }),
         errors: Some(Errors {
             ecc_corrected: Some(0),
@@ -84,7 +95,35 @@ pub fn node(position: u32, gpus: u32, seed: u64) -> NodeUsage {
         count: 1,
         shared: false,
     };
+    timeline.add_named(
+        start_ms,
+        end_ms,
+        &["working_pct", "sm_pct", "tensor_pct", "cpu_pct"].map(|name| (name, Some(seed % 101))),
+    );
+    let first = Stopped {
+        went_on_to_wait: true,
+        at_ms: start_ms + 600_000,
+        node: name.clone(),
+        gpu: 0,
+        tied: false,
+    };
+    let stall = Standstill {
+        from_ms: first.at_ms,
+        to_ms: first.at_ms + 90_000,
+        waiting: false,
+        traffic: true,
+        first: Some(first),
+    };
+    let step = Step {
+        ms: wall_ms / 2,
+        gpu_ms: wall_ms / 2 * u64::from(gpus),
+        busy_ms: Some(wall_ms / 4),
+        waiting_ms: None,
+        peak_bytes: Some(1 << 30),
+    };
+    let steps = ["batch", "0"].map(|id| (id.to_owned(), step.clone())).into();
     NodeUsage {
+        course: Course { stalls: Some(vec![stall]), steps, steps_seen: 2, ..Course::default() },
         node: Node {
             name,
             gpus: Some(gpus.into()),

@@ -42,6 +42,15 @@ pub struct Story {
     pub commands: Script,
     pub limits: Option<Limits>,
     pub labels: Vec<(String, String)>,
+    /// For this long at the end of its work, each GPU that is in use only waits.
+    pub waiting_secs: Option<u64>,
+    /// The clock of the last node's last GPU. The others are at their top clock.
+    pub slow_clock_pct: Option<u64>,
+    /// The tensor cores' share at full load.
+    pub tensor_pct: u64,
+    /// This is the same on every node, but only the first has a GPU that fell idle in a stall.
+    pub course: Course,
+    pub output: Option<Output>,
 }
 
 impl Default for Story {
@@ -82,6 +91,11 @@ impl Default for Story {
                 ..Limits::default()
             }),
             labels: Vec::new(),
+            waiting_secs: None,
+            slow_clock_pct: None,
+            tensor_pct: 60,
+            course: Course::default(),
+            output: None,
         }
     }
 }
@@ -91,6 +105,36 @@ impl Story {
         let mut story = Self::default();
         change(&mut story);
         story
+    }
+
+    /// Has the job hang for its last seconds, after the first GPU stopped.
+    pub fn hang(&mut self, secs: u64) {
+        let to_ms = (self.start + self.secs as i64) * 1000;
+        let from_ms = to_ms - secs as i64 * 1000;
+        let first = Some(Stopped {
+            went_on_to_wait: false,
+            at_ms: from_ms,
+            node: "n1".into(),
+            gpu: 0,
+            tied: false,
+        });
+        self.course.stalls =
+            Some(vec![Standstill { from_ms, to_ms, waiting: true, traffic: false, first }]);
+        self.waiting_secs = Some(secs);
+    }
+
+    /// Gives the job ten steps of one length. Step 3 is that busy, and the others 90 %.
+    pub fn pipeline(&mut self, pct: u64) {
+        let (ms, gpu_ms) = (self.secs * 100, self.secs * 100 * self.gpus[0].len() as u64);
+        let step = |pct| Step {
+            ms,
+            gpu_ms,
+            busy_ms: Some(gpu_ms * pct / 100),
+            waiting_ms: None,
+            peak_bytes: (pct > 0).then_some(GIB),
+        };
+        self.course.steps =
+            (0..10).map(|id| (id.to_string(), step(if id == 3 { pct } else { 90 }))).collect();
     }
 
     fn names(&self) -> Vec<String> {
@@ -108,6 +152,7 @@ impl Story {
             let mut tally = Tally::of_node(position, self.node(position as usize, name));
             tally.add_position(Some(self.node_gpus), None);
             tally.add_script(self.script.clone());
+            tally.add_output(self.output.clone());
             tally.add_js1();
             tally
         }))
@@ -201,7 +246,15 @@ impl Story {
             }
             let busy_ms = working_ms * pct.unwrap_or(0) / 100;
             let pipe = |at_full_load: u64| Some(busy_ms * at_full_load / (self.secs * 1000));
+            let is_last =
+                position + 1 == self.gpus.len() && index as usize + 1 == self.gpus[position].len();
+            let waiting_ms = self.waiting_secs.map(|secs| (secs * 1000).min(busy_ms));
             Gpu {
+                work_ms: waiting_ms.map(|ms| Work {
+                    waiting: Some(ms),
+                    working: Some(busy_ms - ms),
+                    ..Work::default()
+                }),
                 index,
                 uuid: format!(
                     "GPU-{:08x}-0000-4000-8000-{index:012x}",
@@ -223,7 +276,8 @@ impl Story {
                 pipes: Some(Pipes {
                     sm_pct: pipe(90),
                     occupancy_pct: pipe(45),
-                    tensor_pct: pipe(60),
+                    tensor_pct: pipe(self.tensor_pct),
+                    clock_pct: self.slow_clock_pct.map(|pct| if is_last { pct } else { 100 }),
                     fp64_pct: pipe(0),
                     fp32_pct: pipe(20),
                     fp16_pct: pipe(10),
@@ -253,6 +307,9 @@ impl Story {
             limit_bytes: Some(self.memory_gib * GIB),
             ..Host::default()
         };
+        let mut course = self.course.clone();
+        let firsts = course.stalls.iter_mut().flatten().flat_map(|stall| &mut stall.first);
+        firsts.for_each(|first| first.went_on_to_wait |= position > 0);
         NodeUsage {
             faults: self
                 .xids
@@ -275,6 +332,7 @@ impl Story {
             activity: works.then_some(Activity { first_ms, last_ms, longest_gap_ms: 0 }),
             timeline: all,
             margin_ms: 0,
+            course,
         }
     }
 

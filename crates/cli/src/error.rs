@@ -36,6 +36,12 @@ pub enum Error {
     NotInDump { path: PathBuf, id: String },
     #[error("sacct shows you no job {0}; check the id, or name its cluster with -M")]
     NoSuchJob(String),
+    #[error(
+        "job {job} has no figures for step {step}. A record keeps only the longest steps of a GPU job that ran srun"
+    )]
+    NoSuchStep { job: String, step: String },
+    #[error("a step is shown alone, as text or with --json")]
+    StepNotAlone,
     #[error("sacct shows you no job of {0} that ran in the last year; name one by its id")]
     NoLatestJob(String),
     #[error("{}: it has no job of {user} that ran; name a job, or a user with -u", path.display())]

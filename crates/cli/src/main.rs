@@ -23,6 +23,7 @@ mod selection;
 mod selftest;
 mod show;
 mod site;
+mod step;
 mod summary;
 mod tables;
 mod top;
@@ -68,7 +69,7 @@ fn run(command: Command, config: Option<&Path>) -> Result<(), Error> {
         Command::Bundle(options) => bundle::run(&options, &site()?, out),
         Command::Doctor(options) => doctor::run(&options, config, out),
         Command::Flush(options) => flush::run(&options, lines),
-        Command::Selftest(options) => selftest::run(&options, lines),
+        Command::Selftest(options) => selftest::run(&options, &site()?.config, lines),
         Command::Completions { shell } => manual::completions(shell, out),
         Command::SelftestLoad(options) => selftest::run_load(&options, lines),
         Command::LivePart { job } => live::print_part(job, lines),

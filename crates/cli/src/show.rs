@@ -15,8 +15,9 @@ use serde_json::{Value, json};
 use crate::error::Error;
 use crate::origin::{Found, own_name};
 use crate::output::{self, Format, Layout, Terminal};
-use crate::selection::{Origin, job_id};
+use crate::selection::Origin;
 use crate::site::Site;
+use crate::step::{self, job_or_step_id};
 use crate::{live, tables};
 
 const WORST_TASKS: usize = 10;
@@ -26,11 +27,11 @@ const STATES_BEFORE_A_RETRY: [&str; 4] = ["REQUEUED", "NODE_FAIL", "PREEMPTED", 
 
 #[derive(Args)]
 pub struct Options {
-    /// Such as 123, 123_4, 123+1 or 123,124 [default: your latest job]
-    #[arg(value_parser = job_id, value_delimiter = ',')]
+    /// Such as 123, 123_4, 123+1, 123,124 or the step 123.0 [default: your latest job]
+    #[arg(value_parser = job_or_step_id, value_delimiter = ',')]
     job: Vec<String>,
     /// The same, as sacct spells it
-    #[arg(short, long, value_name = "JOB", value_parser = job_id, value_delimiter = ',', conflicts_with = "job")]
+    #[arg(short, long, value_name = "JOB", value_parser = job_or_step_id, value_delimiter = ',', conflicts_with = "job")]
     jobs: Vec<String>,
     /// This user's latest job
     #[arg(short, long, conflicts_with_all = ["job", "jobs", "live"])]
@@ -57,6 +58,15 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     let mut seen = BTreeSet::new();
     ids.retain(|id| seen.insert(id.clone()));
     let origin = &options.origin;
+    if let Some((job, name)) = ids.iter().find_map(|id| id.split_once('.')) {
+        if ids.len() > 1 || (options.layout.is_for_scripts(options.format) && !options.format.json)
+        {
+            return Err(Error::StepNotAlone);
+        }
+        let jobs =
+            if options.live { live::of_job(site, origin, job) } else { origin.one_job(site, job) }?;
+        return step::print(&jobs, name, options.format.json, out);
+    }
     let all_of = |jobs| Found { jobs, missing: Vec::new() };
     let Found { jobs, missing } = match (ids.is_empty(), options.live) {
         (true, true) => all_of(vec![live::on_this_node(site)?]),

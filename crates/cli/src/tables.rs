@@ -5,6 +5,7 @@ use std::io::Write;
 use clap::Args;
 use gpuacct_review::faults::Faults;
 use gpuacct_review::jobs::Jobs;
+use gpuacct_review::suspects::Suspects;
 use gpuacct_review::table::Table;
 
 use crate::error::Error;
@@ -83,15 +84,29 @@ pub fn jobs(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), 
 
 #[derive(Args)]
 pub struct FaultsOptions {
-    /// Also the faults that programs caused, and those whose cause is unclear
+    /// Also the faults that programs caused, the unclear ones, and the errors in jobs' output
     #[arg(long)]
     all: bool,
+    /// Rank the nodes on which jobs fail most often, with what a repair ticket needs
+    #[arg(long, conflicts_with = "all")]
+    suspects: bool,
     #[command(flatten)]
     table: Options,
 }
 
 pub fn faults(options: &FaultsOptions, site: &Site, out: &mut impl Write) -> Result<(), Error> {
-    let FaultsOptions { all, table: table @ Options { selection, .. } } = options;
+    let FaultsOptions { all, suspects, table: table @ Options { selection, .. } } = options;
+    if *suspects {
+        let mut suspects = Suspects::default();
+        table.check(suspects.table())?;
+        selection.each(site, Whose::Everyones, |job| suspects.add(&job))?;
+        return table.print(
+            suspects.table(),
+            &format!("No node is suspect {}.", selection.period()),
+            site,
+            out,
+        );
+    }
     let mut faults = Faults::new(*all);
     table.check(faults.table())?;
     selection.each(site, Whose::Everyones, |job| faults.add(&job))?;

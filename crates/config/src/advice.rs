@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::error::Cause;
 
 /// The built-in findings, by the names that `advice.off` and `advice.links` take.
-pub const FINDINGS: [&str; 21] = [
+pub const FINDINGS: [&str; 28] = [
     "unused_gpu",
     "low_gpu_use",
     "mig_fits",
@@ -30,6 +30,13 @@ pub const FINDINGS: [&str; 21] = [
     "no_srun",
     "cpu_gromacs",
     "cpu_amber",
+    "hung",
+    "waiting",
+    "slow_gpu",
+    "regular_pauses",
+    "slow_input",
+    "no_tensor_cores",
+    "idle_step",
 ];
 /// With this limit, the line numbers always fit into the record.
 pub const MAX_PATTERNS: usize = 32;
@@ -39,6 +46,9 @@ const MAX_NAME_BYTES: usize = 24;
 pub struct Advice {
     pub min_secs: u64,
     pub trust_samples: bool,
+    pub hung_secs: u64,
+    pub slow_gpu_pct: u64,
+    pub paused_pct: u64,
     pub efficient_pct: u64,
     pub low_gpu_pct: u64,
     pub very_low_gpu_pct: u64,
@@ -68,6 +78,9 @@ impl Default for Advice {
         Self {
             min_secs: 300,
             trust_samples: true,
+            hung_secs: 300,
+            slow_gpu_pct: 15,
+            paused_pct: 15,
             efficient_pct: 50,
             low_gpu_pct: 25,
             very_low_gpu_pct: 15,

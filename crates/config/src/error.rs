@@ -53,6 +53,8 @@ pub(crate) enum Cause {
     NameTaken(String),
     #[error("there is room for {0} patterns")]
     TooManyPatterns(usize),
+    #[error("a pattern needs named groups such as (?<iteration>\\d+), and the names are {0}")]
+    BadGroups(String),
     #[error("bad regex: {0}")]
     BadRegex(#[from] regex_lite::Error),
     #[error("expected one line")]

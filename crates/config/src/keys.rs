@@ -9,6 +9,7 @@ use toml::Spanned;
 use toml::de::DeValue;
 
 use crate::error::Cause;
+use crate::output::check_patterns;
 use crate::{ByModel, Config, Pattern, Template};
 
 pub type Value<'a> = Spanned<DeValue<'a>>;
@@ -55,6 +56,15 @@ pub const KEYS: &[(&str, Setter)] = keys! { value:
     "imex.manage" => imex.manage = typed(value)?,
     "imex.nodes_file" => imex.nodes_file = path(value)?,
     "imex.wait_secs" => imex.wait = secs(value, 1..=600)?,
+    "waiting.least_util_pct" => waiting.least_util_pct = pct(value)?,
+    "waiting.most_memory_pct" => waiting.most_memory_pct = pct(value)?,
+    "waiting.most_power_pct" => waiting.most_power_pct = pct(value)?,
+    "output.progress" => output.progress = typed(value)?,
+    "output.causes" => output.causes = typed(value)?,
+    "output.progress_lines" => output.patterns = check_patterns(typed(value)?)?,
+    "advice.hung_secs" => advice.hung_secs = number(value, 2..=DAY_SECS)?,
+    "advice.slow_gpu_pct" => advice.slow_gpu_pct = number(value, 5..=100)?,
+    "advice.paused_pct" => advice.paused_pct = pct(value)?,
     "advice.min_secs" => advice.min_secs = number(value, 0..=DAY_SECS)?,
     "advice.trust_samples" => advice.trust_samples = typed(value)?,
     "advice.efficient_pct" => advice.efficient_pct = pct(value)?,

@@ -5,6 +5,7 @@ mod advice;
 mod document;
 mod error;
 mod keys;
+mod output;
 mod rates;
 mod settings;
 mod staff;
@@ -14,8 +15,9 @@ mod template;
 pub use advice::{Advice, FINDINGS, MigProfile, Pattern};
 pub use error::{BadKey, Error};
 pub use keys::keys;
+pub use output::{PROGRESS_FIGURES, Reading};
 pub use rates::{ByModel, Rates};
-pub use settings::{Config, Deadlines, Destination, Imex, RecordFormat};
+pub use settings::{Config, Deadlines, Destination, Imex, RecordFormat, Waiting};
 pub use staff::{DigestSettings, Staff};
 pub use template::{Fillings, Template};
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Advice, Rates, Staff};
+use crate::{Advice, Rates, Reading, Staff};
 
 /// `slurm-conf-examples/gpuacct.toml` explains each setting.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +23,8 @@ pub struct Config {
     pub record_format: RecordFormat,
     /// Whether the stored record may say what the job ran.
     pub record_names: bool,
+    pub waiting: Waiting,
+    pub output: Reading,
     pub advice: Advice,
     pub rates: Rates,
     pub textfile_dir: Option<PathBuf>,
@@ -49,6 +51,14 @@ pub enum Destination {
     /// A file of its own in the job's folder.
     File,
     None,
+}
+
+/// A GPU is waiting when all three hold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Waiting {
+    pub least_util_pct: u64,
+    pub most_memory_pct: u64,
+    pub most_power_pct: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -101,6 +111,8 @@ impl Default for Config {
             slurm_prefix: None,
             record_format: RecordFormat::Json,
             record_names: true,
+            waiting: Waiting { least_util_pct: 95, most_memory_pct: 2, most_power_pct: 30 },
+            output: Reading::default(),
             advice: Advice::default(),
             rates: Rates::default(),
             textfile_dir: None,

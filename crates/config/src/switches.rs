@@ -17,7 +17,7 @@ struct Switch {
 }
 
 const OFF: &str = "gpuacct is switched off";
-const SWITCHES: [Switch; 7] = [
+const SWITCHES: [Switch; 9] = [
     Switch {
         name: "enabled",
         lets_go: Some(true),
@@ -53,6 +53,18 @@ const SWITCHES: [Switch; 7] = [
         lets_go: None,
         hold: |config| config.report_destination = Destination::None,
         effect: "no report is written unless its user asks for it",
+    },
+    Switch {
+        name: "progress",
+        lets_go: Some(true),
+        hold: |config| config.output.progress = false,
+        effect: "jobs' output is not read for progress",
+    },
+    Switch {
+        name: "causes",
+        lets_go: Some(true),
+        hold: |config| config.output.causes = false,
+        effect: "jobs' output is not read for errors",
     },
     Switch {
         name: "names",

@@ -23,6 +23,17 @@ impl Entry {
     pub fn lock(path: &Path) -> Option<Self> {
         let file = File::open(path).ok()?;
         file.try_lock().ok()?;
+        Self::unless_removed(path, file)
+    }
+
+    /// Waits for whoever holds the entry.
+    pub(crate) fn await_lock(path: &Path) -> Option<Self> {
+        let file = File::open(path).ok()?;
+        file.lock().ok()?;
+        Self::unless_removed(path, file)
+    }
+
+    fn unless_removed(path: &Path, file: File) -> Option<Self> {
         let path = path.to_owned();
         (file.metadata().ok()?.nlink() > 0).then_some(Self { path, file })
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gpuacct_config::{Config, RecordFormat};
 use gpuacct_protocol::{Error, Pending};
-use gpuacct_record::{JobId, Js1, Record, comment};
+use gpuacct_record::{JobId, Js1, Output, Record, comment};
 use gpuacct_slurm::Installation;
 use gpuacct_slurm::libslurm::CommentUpdate;
 use gpuacct_slurm::sacct::{self, Row};
@@ -40,6 +40,11 @@ impl Ended {
         {
             request.add_command(&row.submit_line);
         }
+        // A job that caught an error and ended well has no cause.
+        if let Some(output) = record.gpuacct.output.as_mut().filter(|_| row.state == "COMPLETED") {
+            output.cause = None;
+        }
+        record.gpuacct.output.take_if(|output| *output == Output::default());
         let joules = row.joules.unwrap_or_default();
         if pending.alone {
             record.prefer_slurm_energy(joules);

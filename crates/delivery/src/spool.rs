@@ -31,8 +31,7 @@ impl Spool {
     /// Replaces the attempt's entry, if it has one. A full spool keeps only a record's totals, and
     /// cuts its largest entries down to theirs. It refuses a record once even that makes no room.
     pub fn put(&self, pending: &Pending) -> Result<Entry, Error> {
-        let Attempt { job, prolog, epilog, .. } = pending.attempt;
-        let path = self.folder.join(format!("{}-{job}.json", prolog.unwrap_or(epilog)));
+        let path = self.path_of(&pending.attempt);
         let (mut content, mut others) = (serde_json::to_vec(pending)?, self.sizes_without(&path));
         let mut taken: u64 = others.iter().map(|(bytes, _)| bytes).sum();
         if taken + content.len() as u64 > self.max_bytes {
@@ -45,6 +44,15 @@ impl Spool {
             taken -= shorten(other, *bytes).unwrap_or_default();
         }
         Entry::write(&path, &content).map_err(Error::at(&path))
+    }
+
+    /// Takes the entry that a dead watcher left, so that nobody delivers it over a fuller record.
+    pub fn take_over(&self, attempt: &Attempt) -> Option<Entry> {
+        Entry::await_lock(&self.path_of(attempt))
+    }
+
+    fn path_of(&self, Attempt { job, prolog, epilog, .. }: &Attempt) -> PathBuf {
+        self.folder.join(format!("{}-{job}.json", prolog.unwrap_or(*epilog)))
     }
 
     fn sizes_without(&self, path: &Path) -> Vec<(u64, PathBuf)> {

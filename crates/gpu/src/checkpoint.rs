@@ -9,7 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpuacct_record::{Fabric, Fault, Reason, Timeline};
 use serde::{Deserialize, Serialize};
 
-use crate::{Device, Now};
+use crate::stalls::Stalls;
+use crate::steps::StepMeter;
+use crate::work::WorkMeter;
+use crate::{Device, Now, WaitingRule};
 
 #[derive(Serialize, Deserialize)]
 pub struct Meter {
@@ -24,6 +27,12 @@ pub struct Meter {
     pub programs: BTreeSet<String>,
     pub faults: Vec<Fault>,
     pub reasons: BTreeSet<Reason>,
+    #[serde(default)]
+    pub rule: WaitingRule,
+    #[serde(default)]
+    pub stalls: Stalls,
+    #[serde(default)]
+    pub steps: StepMeter,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +63,13 @@ pub struct Gpu {
     pub timeline: Timeline,
     #[serde(default)]
     pub latest: Latest,
+    #[serde(default)]
+    pub work: WorkMeter,
+    /// The counters that version 1 doesn't know.
+    #[serde(default)]
+    pub later_counters: Counters,
+    #[serde(default)]
+    pub had_xid: bool,
 }
 
 /// Values by the name of a pipe or a counter. This version skips names that it doesn't know, but
@@ -84,7 +100,7 @@ pub struct Sampled {
     pub blind_us: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Counters {
     pub readings: ByName<(u64, u64)>,
     pub current: Vec<String>,

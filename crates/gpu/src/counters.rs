@@ -25,9 +25,11 @@ stored_as! {
 }
 
 impl Counters {
-    pub fn baseline(values: &BTreeMap<Counter, u64>) -> Self {
+    /// Follows only the counters that are wanted.
+    pub fn baseline(values: &BTreeMap<Counter, u64>, is_wanted: fn(Counter) -> bool) -> Self {
+        let wanted = values.iter().filter(|(counter, _)| is_wanted(**counter));
         Self {
-            readings: values.iter().map(|(&counter, &at)| (counter, (at, at))).collect(),
+            readings: wanted.map(|(&counter, &at)| (counter, (at, at))).collect(),
             ..Self::default()
         }
     }
@@ -39,7 +41,8 @@ impl Counters {
     /// Returns the errors that are new, with their numbers.
     pub fn update(&mut self, values: &BTreeMap<Counter, u64>) -> Vec<(FaultKind, u64)> {
         let mut faults = Vec::new();
-        self.current = values.keys().copied().collect();
+        self.current =
+            values.keys().copied().filter(|counter| self.readings.contains_key(counter)).collect();
         self.readings.retain(|counter, (_, last)| {
             let value = values.get(counter).copied().unwrap_or(*last);
             let Some(rise) = value.checked_sub(*last) else {
@@ -64,13 +67,16 @@ impl Counters {
         (joules > 0).then_some(joules)
     }
 
-    pub fn throttle_ms(&self) -> Option<Throttle> {
-        let ms = |counter| self.rise(counter).map(|ns| ns / 1_000_000);
+    /// `later` has the counters that version 1 doesn't know.
+    pub fn throttle_ms(&self, later: &Self) -> Option<Throttle> {
+        let ms = |counter| self.rise(counter).or(later.rise(counter)).map(|ns| ns / 1_000_000);
         let throttle = Throttle {
             power: ms(Counter::PowerThrottleNs),
             thermal: ms(Counter::ThermalThrottleNs),
             sync_boost: ms(Counter::SyncBoostThrottleNs),
             board_limit: ms(Counter::BoardLimitThrottleNs),
+            hardware_thermal: ms(Counter::HardwareThermalNs),
+            power_brake: ms(Counter::PowerBrakeNs),
         };
         (throttle != Throttle::default()).then_some(throttle)
     }

@@ -2,35 +2,23 @@
 //! needed, since the driver compiles the kernel from PTX.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::ptr::{null, null_mut};
 use std::time::{Duration, Instant};
 
+use gpuacct_record::units::MIB;
 use libloading::Library;
 
 use crate::Error;
 
 type Handle = *mut c_void;
 
-/// Spins until the GPU's nanosecond clock has advanced by its argument.
-const SPIN_PTX: &CStr = c"
-.version 6.0
-.target sm_50
-.address_size 64
-.visible .entry spin(.param .u64 nanoseconds)
-{
-    .reg .pred %early;
-    .reg .u64 %length, %end, %now;
-    ld.param.u64 %length, [nanoseconds];
-    mov.u64 %now, %globaltimer;
-    add.u64 %end, %now, %length;
-again:
-    mov.u64 %now, %globaltimer;
-    setp.lt.u64 %early, %now, %end;
-    @%early bra again;
-    ret;
-}
-";
+const SPIN_PTX: &str = include_str!("kernels/spin.ptx");
+const WORK_PTX: &str = include_str!("kernels/work.ptx");
+/// The working kernel's blocks, and the threads of each. They have fewer threads than a MiB has
+/// words, so each thread's first word is in the buffer.
+const WORK_SHAPE: (c_uint, c_uint) = (256, 512);
 
 /// Calls a function of libcuda by name, with each argument's C type.
 macro_rules! call {
@@ -47,6 +35,9 @@ macro_rules! call {
 pub struct Load {
     library: &'static Library,
     spin: Handle,
+    work: Handle,
+    /// The address and the bytes of the last allocation.
+    buffer: Cell<(u64, u64)>,
 }
 
 impl Load {
@@ -56,29 +47,61 @@ impl Load {
         let library = library.map_err(|error| Error::NoDriver(error.to_string()))?;
         // The library is never unloaded, because that would crash its own threads.
         let library = &*Box::leak(Box::new(library));
-        let (mut device, mut context, mut module, mut spin) =
-            (0, null_mut(), null_mut(), null_mut());
+        let (mut device, mut context) = (0, null_mut());
         call!(library, "cuInit", 0 => c_uint)?;
         call!(library, "cuDeviceGet", &mut device => *mut c_int, 0 => c_int)?;
         call!(library, "cuDevicePrimaryCtxRetain", &mut context => *mut Handle, device => c_int)?;
         call!(library, "cuCtxSetCurrent", context => Handle)?;
-        call!(library, "cuModuleLoadData", &mut module => *mut Handle, SPIN_PTX.as_ptr() => *const c_char)?;
-        call!(library, "cuModuleGetFunction",
-            &mut spin => *mut Handle, module => Handle, c"spin".as_ptr() => *const c_char)?;
-        Ok(Self { library, spin })
+        let kernel = |ptx: &str, name: &CStr| {
+            let ptx = CString::new(ptx).expect("PTX is text");
+            let (mut module, mut function) = (null_mut(), null_mut());
+            call!(library, "cuModuleLoadData", &mut module => *mut Handle, ptx.as_ptr() => *const c_char)?;
+            call!(library, "cuModuleGetFunction",
+                &mut function => *mut Handle, module => Handle, name.as_ptr() => *const c_char)?;
+            Ok::<_, Error>(function)
+        };
+        Ok(Self {
+            library,
+            spin: kernel(SPIN_PTX, c"spin")?,
+            work: kernel(WORK_PTX, c"work")?,
+            buffer: Cell::default(),
+        })
     }
 
     pub fn allocate(&self, bytes: usize) -> Result<(), Error> {
-        call!(self.library, "cuMemAlloc_v2", &mut 0 => *mut u64, bytes => usize)
+        let mut address = 0;
+        call!(self.library, "cuMemAlloc_v2", &mut address => *mut u64, bytes => usize)?;
+        self.buffer.set((address, bytes as u64));
+        Ok(())
     }
 
-    /// Keeps the GPU busy, and returns for how long by the host's clock.
+    /// Keeps the GPU busy doing nothing, and returns for how long by the host's clock.
     pub fn spin(&self, length: Duration) -> Result<Duration, Error> {
-        let mut nanoseconds = length.as_nanos() as u64;
-        let mut arguments: [Handle; 1] = [(&raw mut nanoseconds).cast()];
+        self.launch(self.spin, (1, 1), length)
+    }
+
+    /// Like [`Self::spin`], but the GPU reads and writes the memory that was allocated last.
+    pub fn work(&self, length: Duration) -> Result<Duration, Error> {
+        if self.buffer.get().1 < MIB {
+            return Err(Error::Failed("the working kernel needs a MiB of memory".to_owned()));
+        }
+        self.launch(self.work, WORK_SHAPE, length)
+    }
+
+    /// A kernel reads as many of the three arguments as it has.
+    fn launch(
+        &self,
+        kernel: Handle,
+        (blocks, threads): (c_uint, c_uint),
+        length: Duration,
+    ) -> Result<Duration, Error> {
+        let (address, bytes) = self.buffer.get();
+        let mut values = [length.as_nanos() as u64, address, bytes / 4];
+        let mut arguments: [Handle; 3] =
+            values.each_mut().map(|value| std::ptr::from_mut(value).cast());
         let started = Instant::now();
-        call!(self.library, "cuLaunchKernel", self.spin => Handle,
-            1 => c_uint, 1 => c_uint, 1 => c_uint, 1 => c_uint, 1 => c_uint, 1 => c_uint,
+        call!(self.library, "cuLaunchKernel", kernel => Handle,
+            blocks => c_uint, 1 => c_uint, 1 => c_uint, threads => c_uint, 1 => c_uint, 1 => c_uint,
             0 => c_uint, null_mut() => Handle, arguments.as_mut_ptr() => *mut Handle, null_mut() => *mut Handle)?;
         call!(self.library, "cuCtxSynchronize")?;
         Ok(started.elapsed())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_record::Fabric;
+use gpuacct_record::{Fabric, Ticket};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -23,6 +23,28 @@ pub trait Driver {
     fn listen_for_xids(&mut self, uuid: &str) -> Result<(), Error>;
     /// Gives the Xid errors since the last call.
     fn xids(&mut self) -> Result<Vec<Xid>, Error>;
+    /// Gives what doesn't change during a job.
+    fn rating(&mut self, _uuid: &str) -> Rating {
+        Rating::default()
+    }
+    /// Gives the SMs' clock now, in MHz.
+    fn clock_mhz(&mut self, _uuid: &str) -> Option<u64> {
+        None
+    }
+    /// Gives what the driver says that the GPU needs, as [`Ticket::recovery`] names it.
+    fn recovery_action(&mut self, _uuid: &str) -> Option<&'static str> {
+        None
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rating {
+    /// The default power limit, which a site's own cap doesn't change.
+    pub power_limit_mw: Option<u64>,
+    pub top_clock_mhz: Option<u64>,
+    /// Its node and its GPU are filled in later.
+    pub ticket: Ticket,
 }
 
 /// A whole GPU or a MIG instance.
@@ -111,6 +133,8 @@ pub enum Counter {
     PcieReplays,
     NvlinkErrors,
     NvlinkKib,
+    HardwareThermalNs,
+    PowerBrakeNs,
 }
 
 /// GPM's figures: per cent, or MiB a second for traffic.

@@ -10,6 +10,8 @@ pub enum Error {
     NotPermitted,
     #[error("the GPU is lost")]
     Lost,
+    #[error("the GPU needs a reset")]
+    ResetRequired,
     #[error("{0}")]
     Failed(String),
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuacct_record::units::{MIB, add_known};
-use gpuacct_record::{Fabric, FaultKind, Gpu, Method, Point, Reason, Timeline};
+use gpuacct_record::{Fabric, FaultKind, Gpu, Method, Point, Reason, Ticket, Timeline};
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{Owner, by_key, by_name, stored_as};
@@ -12,7 +12,11 @@ use crate::coverage::{Coverage, Span, length_us};
 use crate::ledger::{Context, Ledger};
 use crate::pipes::PipeMeans;
 use crate::presence::Presence;
-use crate::{Buffer, Counter, Device, Driver, Error, Now, Pipe, Sample, Start, Surroundings};
+use crate::steps::Share;
+use crate::work::{Doing, WorkMeter};
+use crate::{
+    Buffer, Counter, Device, Driver, Error, Now, Pipe, Sample, Start, Surroundings, WaitingRule,
+};
 
 /// One sample can stand for an interval of this length at most.
 pub const MAX_SAMPLE_SPAN_US: i64 = 5_000_000;
@@ -48,6 +52,10 @@ pub struct GpuMeter {
     known_from_us: Option<i64>,
     timeline: Timeline,
     pub latest: Latest,
+    work: WorkMeter,
+    later_counters: Counters,
+    /// An Xid has come since the last reading.
+    pub had_xid: bool,
 }
 
 /// The last reading, for those who watch a running job. A shared GPU's figures are left out.
@@ -73,7 +81,7 @@ stored_as! {
     Gpu for GpuMeter {
         device, shared_now, ever_shared, lost, read_us, sampling, disagreement_us, watched,
         has_hole, was_busy, baseline_bytes, held, sampled, peak_bytes, peak_sampled, counters,
-        fabric, reasons, known_from_us, timeline, latest,
+        fabric, reasons, known_from_us, timeline, latest, work, later_counters, had_xid,
     }
     and ledger: |ledger: Option<_>| ledger.map(Ledger::into), |stored: Option<_>| stored.map(Ledger::from);
     and presence: Presence::store, Presence::restore;
@@ -95,6 +103,10 @@ pub struct Interval {
     pub exits: usize,
     pub new_pids: Vec<u32>,
     pub faults: Vec<(FaultKind, u64)>,
+    pub doing: Doing,
+    /// The job's processes that are on the GPU now.
+    pub pids: Vec<u32>,
+    pub shares: Vec<Share>,
 }
 
 impl GpuMeter {
@@ -105,12 +117,15 @@ impl GpuMeter {
         surroundings: &mut dyn Surroundings,
     ) -> Self {
         let uuid = device.uuid.clone();
+        let counters = driver.counters(&uuid);
         let mut meter = Self {
             device,
-            counters: Counters::baseline(&driver.counters(&uuid)),
+            counters: Counters::baseline(&counters, |counter| counter <= Counter::NvlinkKib),
+            later_counters: Counters::baseline(&counters, |counter| counter > Counter::NvlinkKib),
             fabric: driver.fabric(&uuid),
             ..Self::default()
         };
+        meter.work.rating = driver.rating(&uuid);
         driver.pipes(&uuid);
         let sample = driver.sample(&uuid).unwrap_or_default();
         let accounting = start_accounting(&meter.device, start, driver);
@@ -142,6 +157,7 @@ impl GpuMeter {
     pub fn read(
         &mut self,
         thorough: bool,
+        rule: &WaitingRule,
         driver: &mut dyn Driver,
         surroundings: &mut dyn Surroundings,
         now: impl Fn(&mut dyn Surroundings) -> Now,
@@ -152,12 +168,9 @@ impl GpuMeter {
         }
         let uuid = self.device.uuid.clone();
         let buffer = (!self.sampling).then(|| driver.accounting(&uuid));
-        let Ok(mut sample) = driver.sample(&uuid) else {
-            self.lost = true;
-            self.latest = Latest::default();
-            self.reasons.insert(Reason::GpuLost);
-            interval.faults.push((FaultKind::GpuLost, 1));
-            return interval;
+        let mut sample = match driver.sample(&uuid) {
+            Ok(sample) => sample,
+            Err(error) => return self.give_up(&error, driver),
         };
         let now = now(surroundings);
         interval.span = (self.read_us.max(now.us - MAX_SAMPLE_SPAN_US), now.us);
@@ -167,9 +180,19 @@ impl GpuMeter {
         self.shared_now = surroundings.was_shared(&uuid);
         self.ever_shared |= self.shared_now;
         if thorough {
-            interval.faults = self.counters.update(&driver.counters(&uuid));
+            let counters = driver.counters(&uuid);
+            interval.faults = self.counters.update(&counters);
+            self.later_counters.update(&counters);
         }
-        self.read_pipes(thorough, driver, &mut sample, length_us(interval.span) / 1000);
+        // Old means would show the work before a wait, so a GPU that seems to wait gets fresh ones.
+        let seems_to_wait =
+            rule.judge(&sample, &self.work.rating, &BTreeMap::new()) == Doing::Waiting;
+        self.read_pipes(
+            thorough || seems_to_wait,
+            driver,
+            &mut sample,
+            length_us(interval.span) / 1000,
+        );
 
         let present = match &sample.running {
             Some(running) => self.presence.next(running, now.us, false, surroundings),
@@ -185,21 +208,75 @@ impl GpuMeter {
             self.count_sample(&sample, &before, &mut interval);
         }
         self.finish_interval(&sample, &mut interval);
+        self.judge(rule, &sample, &mut interval);
+        if thorough && interval.doing == Doing::Working {
+            driver.clock_mhz(&uuid).into_iter().for_each(|mhz| self.work.add_clock(mhz));
+        }
+        if interval.faults.iter().any(|&(kind, _)| kind == FaultKind::EccUncorrected) {
+            self.ask_for_recovery(driver);
+        }
         interval
     }
 
-    fn read_pipes(
-        &mut self,
-        thorough: bool,
-        driver: &mut dyn Driver,
-        sample: &mut Sample,
-        ms: u64,
-    ) {
+    fn give_up(&mut self, error: &Error, driver: &mut dyn Driver) -> Interval {
+        self.lost = true;
+        self.latest = Latest::default();
+        self.reasons.insert(Reason::GpuLost);
+        self.ask_for_recovery(driver);
+        let kind = if *error == Error::ResetRequired {
+            FaultKind::ResetRequired
+        } else {
+            FaultKind::GpuLost
+        };
+        Interval { faults: vec![(kind, 1)], ..Interval::default() }
+    }
+
+    /// Notes what the driver says that the GPU needs. An answer stays if the GPU gives no later one.
+    pub fn ask_for_recovery(&mut self, driver: &mut dyn Driver) {
+        if let Some(action) = driver.recovery_action(&self.device.uuid) {
+            self.work.rating.ticket.recovery = Some(action.to_owned());
+        }
+    }
+
+    pub fn ticket(&self, node: &str) -> Ticket {
+        Ticket { node: node.to_owned(), gpu: self.device.index, ..self.work.rating.ticket.clone() }
+    }
+
+    /// Power and memory activity are those of the whole GPU, so they say nothing of a part of it.
+    fn judge(&mut self, rule: &WaitingRule, sample: &Sample, interval: &mut Interval) {
+        let by_sample = if self.shared_now || self.device.is_mig() {
+            Doing::Unknown
+        } else {
+            rule.judge(sample, &self.work.rating, &self.latest.pipes)
+        };
+        let span_us = length_us(interval.span);
+        self.work.add(by_sample, sample, span_us);
+        // A short process may have come and gone between two samples.
+        let had_burst =
+            by_sample == Doing::Nothing && interval.shares.iter().any(|share| share.busy_us > 0);
+        interval.doing = if had_burst { Doing::Unknown } else { by_sample };
+        let ours: Vec<_> = self.presence.ours(self.shared_now).collect();
+        let busy_us = span_us * sample.util_pct.unwrap_or(0) / 100 / ours.len().max(1) as u64;
+        interval.pids = ours.iter().map(|&(pid, _)| pid).collect();
+        interval.shares.extend(ours.iter().map(|&(pid, present)| Share {
+            pid,
+            busy_us: if self.sampling && !self.shared_now { busy_us } else { 0 },
+            waiting_us: if by_sample == Doing::Waiting { busy_us } else { 0 },
+            peak_bytes: present.bytes,
+            now_on_gpu: Some(self.device.index),
+        }));
+    }
+
+    pub fn live_shares(&self) -> impl Iterator<Item = Share> {
+        self.ledger.iter().flat_map(Ledger::live_shares)
+    }
+
+    fn read_pipes(&mut self, is_due: bool, driver: &mut dyn Driver, sample: &mut Sample, ms: u64) {
         if let Some(pct) = sample.mem_busy_pct {
             self.pipes.add(Pipe::MemBusy, pct as f64, ms);
         }
         let is_mig = self.device.is_mig();
-        let pipes = (thorough || is_mig).then(|| driver.pipes(&self.device.uuid));
+        let pipes = (is_due || is_mig).then(|| driver.pipes(&self.device.uuid));
         let Some(pipes) = pipes else { return };
         self.latest.pipes.clear();
         let Some(pipes) = pipes else { return };
@@ -256,6 +333,7 @@ impl GpuMeter {
         interval.held.extend(drained.held);
         interval.busy = drained.bursts;
         interval.exits = drained.exits;
+        interval.shares = drained.shares;
         interval.new_pids.extend(drained.new_pids);
         for reason in drained.reasons {
             self.reasons.insert(reason);
@@ -381,8 +459,16 @@ impl GpuMeter {
             total_bytes: self.device.total_bytes,
             shared: self.ever_shared,
             joules: self.counters.joules().filter(|_| ended),
-            throttle_ms: self.counters.throttle_ms(),
-            pipes: self.pipes.summary(self.counters.rise(Counter::NvlinkKib)),
+            work_ms: figure(busy_us.map(|us| us / 1000)).zip(self.known_from_us).map(
+                |(busy_ms, from_us)| {
+                    let watched_ms = length_us((from_us, self.read_us)) / 1000;
+                    self.work.split(watched_ms, self.held.covered_ms().unwrap_or(0), busy_ms)
+                },
+            ),
+            throttle_ms: self.counters.throttle_ms(&self.later_counters),
+            pipes: self
+                .pipes
+                .summary(self.counters.rise(Counter::NvlinkKib), self.work.clock_pct()),
             errors: self.counters.errors(),
             fabric: self.fabric.clone(),
             timeline: self.timeline.series().filter(|series| !series.util_pct.is_empty()),

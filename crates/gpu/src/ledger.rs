@@ -11,6 +11,7 @@ use gpuacct_record::units::add_known;
 use crate::checkpoint::{Owner, each, stored_as};
 use crate::coverage::{Span, length_us, peak_together};
 use crate::presence::Presence;
+use crate::steps::Share;
 use crate::{Buffer, Now, ProcessRecord, Surroundings};
 
 /// The driver keeps this many finished processes for each GPU, and silently drops the oldest.
@@ -76,6 +77,8 @@ pub struct Drained {
     pub exits: usize,
     pub new_pids: Vec<u32>,
     pub reasons: Vec<Reason>,
+    /// What the job's processes that have ended used in all.
+    pub shares: Vec<Share>,
 }
 
 impl Ledger {
@@ -128,12 +131,14 @@ impl Ledger {
             } else {
                 drained.exits += 1;
                 self.totals.settle(&process, end_us);
+                drained.shares.extend(process.share(end_us));
             }
         }
         drained.peak_bytes = peak_together(peaks);
         for process in &vanished {
             let end_us = from_us.midpoint(now.us);
             self.totals.settle(process, end_us);
+            drained.shares.extend(process.share(end_us));
             drained.held.extend(process.is_charged().then_some((process.start_us, end_us)));
         }
         let finished = buffer.records.iter().filter(|record| !record.running);
@@ -151,6 +156,11 @@ impl Ledger {
             totals.settle(process, self.read_at.us);
         }
         totals
+    }
+
+    /// Gives what the job's live processes have used up to the last reading.
+    pub fn live_shares(&self) -> impl Iterator<Item = Share> {
+        self.live.iter().filter_map(|process| process.share(self.read_at.us))
     }
 
     pub fn has_live(&self) -> bool {
@@ -246,6 +256,11 @@ impl Process {
 
     fn is_charged(&self) -> bool {
         matches!(self.owner, Owner::ThisJob | Owner::Unknown) && self.doubtful_from_us.is_none()
+    }
+
+    fn share(&self, end_us: i64) -> Option<Share> {
+        let busy_us = self.busy_us(end_us).filter(|_| self.is_charged())?;
+        Some(Share { pid: self.key.0, busy_us, peak_bytes: self.peak_bytes, ..Share::default() })
     }
 
     fn busy_us(&self, end_us: i64) -> Option<u64> {

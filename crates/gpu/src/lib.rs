@@ -17,14 +17,18 @@ mod meter;
 pub mod nvml;
 mod pipes;
 mod presence;
+mod stalls;
+mod steps;
 mod surroundings;
+mod work;
 
 pub use clock::{Clock, Now};
 pub use driver::{
-    Buffer, Counter, Device, Driver, Pipe, PipeSample, ProcessRecord, Running, Sample, Xid,
+    Buffer, Counter, Device, Driver, Pipe, PipeSample, ProcessRecord, Rating, Running, Sample, Xid,
 };
 pub use error::Error;
 pub use gpu_meter::Latest;
 pub use mapping::{Allocation, Numbering, Selection, select};
 pub use meter::{LONGEST_PAUSE, Meter};
 pub use surroundings::{Start, Surroundings};
+pub use work::WaitingRule;

@@ -74,7 +74,7 @@ pub fn select(allocation: &Allocation, inventory: &[Result<Device, Error>]) -> S
     found.dedup();
     let shortfall = match errors.first() {
         _ if found.len() as u64 == count => None,
-        Some(Error::Lost) => Some(Reason::GpuLost),
+        Some(Error::Lost | Error::ResetRequired) => Some(Reason::GpuLost),
         Some(_) => Some(Reason::DriverError),
         None => Some(Reason::MappingAmbiguous),
     };

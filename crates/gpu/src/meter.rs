@@ -3,14 +3,17 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use gpuacct_record::{Blame, Fault, FaultKind, Node, NodeUsage, Reason, Timeline};
+use gpuacct_record::{Blame, Course, Fault, FaultKind, Node, NodeUsage, Reason, Timeline};
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{self, each, stored_as};
 use crate::coverage::{Coverage, length_us};
-use crate::gpu_meter::{GpuMeter, MAX_SAMPLE_SPAN_US};
+use crate::gpu_meter::{GpuMeter, Interval, MAX_SAMPLE_SPAN_US};
 use crate::ledger::FINISHED_KEPT;
-use crate::{Device, Driver, Latest, Now, Selection, Start, Surroundings};
+use crate::stalls::Stalls;
+use crate::steps::StepMeter;
+use crate::work::Doing;
+use crate::{Device, Driver, Latest, Now, Pipe, Selection, Start, Surroundings, WaitingRule};
 
 /// This pause keeps wake-ups under one a second, and still catches a sudden 100 exits a second.
 pub const LONGEST_PAUSE: Duration = Duration::from_millis(1100);
@@ -37,11 +40,15 @@ pub struct Meter {
     programs: BTreeSet<String>,
     faults: Vec<Fault>,
     reasons: BTreeSet<Reason>,
+    rule: WaitingRule,
+    stalls: Stalls,
+    steps: StepMeter,
 }
 
 stored_as! {
     Meter for Meter {
         count, began_us, read_at, exits_per_sec, held, busy, timeline, programs, faults, reasons,
+        rule, stalls, steps,
     }
     and gpus: each, each;
 }
@@ -80,6 +87,11 @@ impl Meter {
         self.listen(driver);
     }
 
+    /// Takes the site's thresholds in place of the usual ones.
+    pub fn judge_by(&mut self, rule: WaitingRule) {
+        self.rule = rule;
+    }
+
     fn listen(&mut self, driver: &mut dyn Driver) {
         for gpu in &self.gpus {
             if driver.listen_for_xids(&gpu.device.uuid).is_err() {
@@ -105,6 +117,7 @@ impl Meter {
         });
         for xid in &xids {
             if let Some(gpu) = self.gpus.iter().position(|gpu| gpu.device.uuid == xid.uuid) {
+                self.gpus[gpu].had_xid = true;
                 self.add_fault(gpu, FaultKind::Xid, Some(xid.code), 1, now);
             }
         }
@@ -122,10 +135,16 @@ impl Meter {
         let last = self.read_at;
         let now = |surroundings: &mut dyn Surroundings| steady_skew(surroundings.now(), last);
         let (mut held, mut busy, mut exits) = (Vec::new(), Vec::new(), 0);
+        let (mut doings, mut pids, mut shares) = (Vec::new(), BTreeSet::new(), Vec::new());
         for gpu in 0..self.gpus.len() {
-            let interval = self.gpus[gpu].read(thorough, driver, surroundings, now);
-            let (from_us, to_us) = interval.span;
-            self.timeline.add(from_us / 1000, to_us / 1000, interval.point);
+            if std::mem::take(&mut self.gpus[gpu].had_xid) {
+                self.gpus[gpu].ask_for_recovery(driver);
+            }
+            let interval = self.gpus[gpu].read(thorough, &self.rule, driver, surroundings, now);
+            self.add_to_timeline(gpu, &interval);
+            doings.push((self.gpus[gpu].device.index, interval.doing));
+            pids.extend(interval.pids);
+            shares.extend(interval.shares);
             held.extend(interval.held);
             busy.extend(interval.busy);
             exits = exits.max(interval.exits);
@@ -141,6 +160,9 @@ impl Meter {
         self.held.add(&held);
         self.busy.add(&busy);
         self.read_at = now(surroundings);
+        let from_us = last.us.max(self.read_at.us - MAX_SAMPLE_SPAN_US);
+        self.stalls.add(from_us / 1000, self.read_at.us / 1000, &doings);
+        self.steps.add(length_us((last.us, self.read_at.us)), &pids, &shares, surroundings);
         if self.read_at.skew_us != last.skew_us {
             self.reasons.insert(Reason::ClockStep);
         }
@@ -150,6 +172,23 @@ impl Meter {
         let rate = exits as u64 * 1_000_000 / length_us((last.us, self.read_at.us)).max(1000);
         self.exits_per_sec = rate.max(self.exits_per_sec / 2);
         exits
+    }
+
+    fn add_to_timeline(&mut self, gpu: usize, interval: &Interval) {
+        let (from_ms, to_ms) = (interval.span.0 / 1000, interval.span.1 / 1000);
+        let working_pct = match interval.doing {
+            Doing::Nothing | Doing::Waiting => Some(0),
+            Doing::Working => interval.point.util_pct,
+            Doing::Unknown => None,
+        };
+        let pipe = |pipe| self.gpus[gpu].latest.pipes.get(&pipe).copied();
+        let more = [
+            ("working_pct", working_pct),
+            ("sm_pct", pipe(Pipe::Sm)),
+            ("tensor_pct", pipe(Pipe::Tensor)),
+        ];
+        self.timeline.add(from_ms, to_ms, interval.point);
+        self.timeline.add_named(from_ms, to_ms, &more);
     }
 
     /// Says how long to wait for the next reading. The pause is short while the job is young, and
@@ -185,7 +224,23 @@ impl Meter {
             node.reasons.extend(reasons);
         }
         let on_node = |fault: &Fault| Fault { node: node_name.to_owned(), ..fault.clone() };
+        let live: Vec<_> = self.gpus.iter().flat_map(GpuMeter::live_shares).collect();
+        let is_whole = node.per_gpu.len() as u64 == self.count && cut_short.is_none();
+        let knows_busy = is_whole
+            && node
+                .per_gpu
+                .iter()
+                .all(|gpu| gpu.busy_ms.is_some() && gpu.unattributed_ms.is_none());
+        let course = Course {
+            stalls: self.stalls.longest(node_name).filter(|_| is_whole),
+            beat: self.stalls.beat(),
+            steps: self.steps.usage(self.count, &live, knows_busy),
+            steps_seen: self.steps.seen(),
+            slowest: None,
+            tickets: self.gpus.iter().map(|gpu| gpu.ticket(node_name)).collect(),
+        };
         NodeUsage {
+            course,
             node,
             span_ms: None,
             has_gpus: Some(self.count > 0),

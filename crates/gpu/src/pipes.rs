@@ -28,7 +28,7 @@ impl PipeMeans {
     }
 
     /// `nvlink_kib` is the counter's figure, for GPUs without GPM.
-    pub fn summary(&self, nvlink_kib: Option<u64>) -> Option<Pipes> {
+    pub fn summary(&self, nvlink_kib: Option<u64>, clock_pct: Option<u64>) -> Option<Pipes> {
         let known = |pipe| self.0.get(&pipe).filter(|(_, ms)| *ms > 0);
         let mean = |pipe| known(pipe).map(|(sum, ms)| (sum / *ms as f64).round() as u64);
         let mib = |pipe| known(pipe).map(|(sum, _)| (sum / 1000.0).round() as u64);
@@ -44,6 +44,10 @@ impl PipeMeans {
             pcie_mib: add_known(mib(Pipe::PcieTx), mib(Pipe::PcieRx)),
             nvlink_mib: add_known(mib(Pipe::NvlinkTx), mib(Pipe::NvlinkRx))
                 .or(nvlink_kib.map(|kib| kib / 1024)),
+            clock_pct,
+            flops_pct: mean(Pipe::Tensor)
+                .zip(clock_pct)
+                .map(|(tensor, clock)| (tensor * clock + 50) / 100),
         };
         (pipes != Pipes::default()).then_some(pipes)
     }

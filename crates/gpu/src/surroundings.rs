@@ -13,6 +13,14 @@ pub trait Surroundings {
     fn program(&mut self, pid: u32) -> Option<String>;
     /// Whether another job held the device at any time since this was last asked.
     fn was_shared(&mut self, uuid: &str) -> bool;
+    /// Lists the job's steps that run on this node now, by ids such as `0` or `batch`.
+    fn steps(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+    /// Gives the step of a live process of the job.
+    fn step_of(&mut self, _pid: u32) -> Option<String> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

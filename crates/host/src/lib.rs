@@ -7,10 +7,12 @@
 mod census;
 pub mod claims;
 mod counters;
+mod pace;
 mod probe;
 mod source;
 mod sources;
 
 pub use census::Census;
+pub use pace::Pace;
 pub use probe::Probe;
 pub use sources::Sources;

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use crate::tasks::Parcel;
 pub use crate::tasks::{Helper, Task};
 use crate::watch::{Launch, Watcher};
-use crate::{finish, imex, recheck, report, sampler, script};
+use crate::{finish, imex, output, recheck, report, sampler, script};
 
 pub fn main() -> ExitCode {
     let name = std::env::args_os().nth(1).unwrap_or_default();
@@ -53,6 +53,7 @@ fn run(task: Task) -> Result<(), Error> {
         }
         Task::Report => report::writer::run(input()?),
         Task::Script => script::run(input()?),
+        Task::Output => output::run(input()?),
         Task::Imex => imex::run(input()?),
         Task::Standby => finish::stand_by(),
         Task::Recheck => {

@@ -4,13 +4,13 @@ use std::fs;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use gpuacct_config::Config;
 use gpuacct_host::claims::{self, Claim};
-use gpuacct_os::child;
+use gpuacct_os::{child, files};
 use gpuacct_protocol::Error;
 use gpuacct_slurm::{HookEnv, cluster, conf, hostlist};
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,7 @@ const STATUS_PROGRAM: &str = "nvidia-imex-ctl";
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const STATUS_LIMIT: Duration = Duration::from_secs(10);
 const STATUS_PAUSE: Duration = Duration::from_secs(2);
+const CHANNELS: &str = "/dev/nvidia-caps-imex-channels";
 
 #[derive(Serialize, Deserialize)]
 pub struct Order {
@@ -63,14 +64,16 @@ pub fn set(config: &Config, start_for: Option<&HookEnv>, limit: Duration) -> Res
 }
 
 pub fn run(Order { start_for, nodes_file, limit }: Order) -> Result<(), Error> {
-    let systemctl = |verb| child::run(system("systemctl").args([verb, SERVICE]), &[], limit);
+    let systemctl =
+        |verb: &[&str]| child::run(system("systemctl").args(verb).arg(SERVICE), &[], limit);
     match start_for {
         Some(env) => {
             fs::write(&nodes_file, addresses(&env)?).map_err(Error::at(&nodes_file))?;
-            systemctl("restart")?;
+            // The service may take a minute to start, which is longer than a prolog can wait.
+            systemctl(&["restart", "--no-block"])?;
         }
         None => {
-            let stopped = systemctl("stop");
+            let stopped = systemctl(&["stop"]);
             fs::write(&nodes_file, "").map_err(Error::at(&nodes_file))?;
             stopped?;
         }
@@ -99,47 +102,82 @@ fn system(program: &str) -> Command {
     command
 }
 
-/// Asks in the background until the domain is up, or has had its time.
-pub struct Check(Receiver<Option<bool>>);
+/// A job reaches its domain through a channel device, which the site must make.
+pub fn has_channel() -> bool {
+    files::list(CHANNELS.as_ref()).next().is_some()
+}
+
+/// Asks in the background whether the job's nodes are ready: often at first, and then once in each
+/// `wait`.
+pub struct Check {
+    /// Each answer is the time since when the domain has been down, if it is.
+    answers: Receiver<Option<i64>>,
+    /// Dropping this ends the thread.
+    _running: Sender<()>,
+}
 
 impl Check {
-    pub fn begin(wait: Duration) -> Option<Self> {
-        let (answers, answer) = mpsc::channel();
-        let deadline = Instant::now() + wait;
+    pub fn begin(env: &HookEnv, wait: Duration) -> Option<Self> {
+        let ((tell, answers), (running, stop)) = (mpsc::channel(), mpsc::channel());
+        let (deadline, env) = (Instant::now() + wait, env.clone());
         let ask = move || {
+            let (ours, mut was_up, mut down_since) =
+                (addresses(&env).unwrap_or_default(), false, None);
             loop {
-                let status = child::run(system(STATUS_PROGRAM).arg("-N"), &[], STATUS_LIMIT);
-                let is_up = match status {
-                    Ok(status) => Some(domain_is_up(&String::from_utf8_lossy(&status))),
-                    // The program fails when the service isn't running.
-                    Err(gpuacct_os::Error::Failed { .. }) => Some(false),
-                    Err(_) => None,
+                let is_up = ask_status(&ours);
+                let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
+                let is_starting = !was_up && Instant::now() < deadline;
+                let before = down_since;
+                down_since = match is_up {
+                    Some(false) => down_since.or(Some(now)),
+                    // An outage after the start stays on record.
+                    Some(true) if is_starting => None,
+                    _ => down_since,
                 };
-                if answers.send(is_up).is_err() || is_up == Some(true) || Instant::now() >= deadline
-                {
+                was_up |= is_up == Some(true);
+                let pause = if is_starting && !was_up { STATUS_PAUSE } else { wait };
+                let is_unheard = down_since != before && tell.send(down_since).is_err();
+                if is_unheard || stop.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
                     return;
                 }
-                thread::sleep(STATUS_PAUSE);
             }
         };
-        thread::Builder::new().spawn(ask).ok().map(|_| Self(answer))
+        thread::Builder::new().spawn(ask).ok().map(|_| Self { answers, _running: running })
     }
 
-    pub fn found_it_down(&self) -> bool {
-        self.0.try_iter().flatten().last() == Some(false)
+    pub fn down_since(&self) -> Option<i64> {
+        self.answers.try_iter().last().flatten()
     }
 }
 
-/// Some drivers print no line for the domain, and then every node must be ready.
-fn domain_is_up(status: &str) -> bool {
-    let lines = || status.lines().map(str::trim);
-    let mut nodes = lines().filter(|line| line.starts_with("Node #")).peekable();
-    match lines().find_map(|line| line.strip_prefix("Domain State:")) {
-        Some(state) => state.trim() == "UP",
-        None => {
-            nodes.peek().is_some()
-                && nodes.all(|node| node.split([' ', '-']).any(|word| word == "READY"))
+fn ask_status(addresses: &str) -> Option<bool> {
+    match child::run(system(STATUS_PROGRAM).arg("-N"), &[], STATUS_LIMIT) {
+        Ok(status) => Some(is_up_for(&String::from_utf8_lossy(&status), addresses)),
+        // Without IMEX_CMD_ENABLED=1 the program fails even though the service runs.
+        Err(gpuacct_os::Error::Failed { .. }) => {
+            let active =
+                child::run(system("systemctl").args(["is-active", SERVICE]), &[], STATUS_LIMIT);
+            matches!(active, Err(gpuacct_os::Error::Failed { .. })).then_some(false)
         }
+        Err(_) => None,
+    }
+}
+
+/// A domain that spans a rack is degraded by any of its nodes, so only the job's own count. If the
+/// status names none of those, as where IMEX has a network of its own, this node's line counts.
+fn is_up_for(status: &str, addresses: &str) -> bool {
+    let lines = || status.lines().map(str::trim);
+    let nodes = || lines().filter(|line| line.starts_with("Node #"));
+    let has = |line: &str, wanted: &str| line.split_whitespace().any(|word| word == wanted);
+    let mut ours: Vec<_> =
+        nodes().filter(|line| addresses.lines().any(|address| has(line, address))).collect();
+    if ours.is_empty() {
+        ours.extend(nodes().filter(|line| has(line, "*")));
+    }
+    match lines().find_map(|line| line.strip_prefix("Domain State:")) {
+        _ if !ours.is_empty() => ours.iter().all(|line| has(line, "READY")),
+        Some(state) => state.trim() == "UP",
+        None => nodes().next().is_some() && nodes().all(|line| has(line, "READY")),
     }
 }
 
@@ -148,15 +186,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_domains_line_decides_and_else_the_nodes_do() {
-        let status = |second: &str, end: &str| {
-            domain_is_up(&format!(
-                "C - Connected - Ready for operation\nNodes:\nNode #0 * 10.0.0.1 * - READY\n\
-                 Node #1   - 10.0.0.2   - {second}\n\n Nodes From\\To  0 1\n 0  C C\n 1  C C\n{end}"
-            ))
-        };
-        assert!(status("READY", "Domain State: UP\n") && status("READY", ""));
-        assert!(!status("READY", "Domain State: DEGRADED\n"));
-        assert!(!status("UNAVAILABLE", "") && !status("NOT_READY", "") && !domain_is_up(""));
+    fn only_the_jobs_own_nodes_must_be_ready() {
+        let status = "C - Connected - Ready for operation\nNodes:\nNode #0 * 10.0.0.1 * - READY\n\
+            Node #1   - 10.0.0.2   - READY\nNode #2   - 10.0.0.21  - UNAVAILABLE\n\nDomain State: DEGRADED\n";
+        assert!(is_up_for(status, "10.0.0.1\n10.0.0.2\n") && is_up_for(status, "192.0.2.1\n"));
+        assert!(!is_up_for(status, "10.0.0.1\n10.0.0.21\n"));
+        assert!(!is_up_for(&status.replace('*', "-"), "") && !is_up_for("", ""));
     }
 }

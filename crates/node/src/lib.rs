@@ -12,7 +12,9 @@ pub mod helper;
 pub mod hooks;
 pub mod imex;
 pub mod job;
+mod kernel_log;
 mod options;
+mod output;
 mod receipts;
 mod recheck;
 mod report;
@@ -22,6 +24,8 @@ mod site;
 mod state;
 mod tasks;
 mod watch;
+
+pub use site::waiting_rule;
 
 // The rest has moved to other crates. Programs that use it from here keep working.
 pub use gpuacct_protocol::{Error, live, message};

@@ -64,12 +64,35 @@ pub fn mistakes(comment: &[u8]) -> Vec<String> {
         let hint = match word.strip_prefix(b"gpuacct:report=") {
             Some(value) if read_place(value).is_some() => return None,
             Some(_) => "Try stdout, stderr, file, off or a file's path.",
-            None if !is_for_us || word.starts_with(b"gpuacct:labels=") => return None,
-            None => "The options are gpuacct:report= and gpuacct:labels=.",
+            None if !is_for_us || is_other_option(word) => return None,
+            None => "After gpuacct: comes report=, labels=, progress= or output=off.",
         };
         Some(format!("The option `{}` was ignored. {hint}", ascii(&text, 30)))
     };
     comment.split(u8::is_ascii_whitespace).filter_map(mistake).collect()
+}
+
+fn is_other_option(word: &[u8]) -> bool {
+    [b"gpuacct:labels=".as_slice(), b"gpuacct:progress="]
+        .iter()
+        .any(|start| word.starts_with(start))
+        || [b"gpuacct:output=off".as_slice(), b"gpuacct:output=on"]
+            .iter()
+            .any(|whole| word.eq_ignore_ascii_case(whole))
+}
+
+fn last_value<'a>(comment: &'a [u8], start: &[u8]) -> Option<&'a [u8]> {
+    comment.rsplit(u8::is_ascii_whitespace).find_map(|word| word.strip_prefix(start))
+}
+
+/// Any value but `on` counts as `off`, so that a slip of the hand can't have a file read.
+pub fn may_read_output(comment: &[u8]) -> bool {
+    last_value(&comment.to_ascii_lowercase(), b"gpuacct:output=").is_none_or(|value| value == b"on")
+}
+
+/// The name is a pattern like those of `sbatch -o`.
+pub fn progress_file(comment: &[u8]) -> Option<&[u8]> {
+    last_value(comment, b"gpuacct:progress=").filter(|name| !name.is_empty())
 }
 
 /// Reads the labels from each word like `gpuacct:labels=exp=a,run=2`. A name alone has an empty

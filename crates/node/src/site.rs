@@ -2,8 +2,15 @@
 
 use std::path::Path;
 
-use gpuacct_config::{Config, PATH};
+use gpuacct_config::{Config, PATH, Waiting};
+use gpuacct_gpu::WaitingRule;
 use gpuacct_os::log;
+
+/// Gives the site's thresholds as a meter takes them.
+pub fn waiting_rule(config: &Config) -> WaitingRule {
+    let Waiting { least_util_pct, most_memory_pct, most_power_pct } = config.waiting;
+    WaitingRule { least_util_pct, most_memory_pct, most_power_pct }
+}
 
 pub struct Site {
     pub config: Config,

@@ -7,16 +7,19 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use gpuacct_gpu::{Clock, Now};
-use gpuacct_host::Sources;
+use gpuacct_host::{Pace, Sources};
 use gpuacct_os::{files, log};
 use gpuacct_protocol::message::{Part, Sender};
 use gpuacct_protocol::{Error, paths, versioned};
 use gpuacct_record::{NodeUsage, Reason, Script, ScriptLines, Tally};
 use gpuacct_report::metrics::FaultKey;
+use gpuacct_report::output::Scan;
 use gpuacct_slurm::scontrol::Description;
 use serde::{Deserialize, Serialize};
 
 use crate::job::{Gpus, LocalJob};
+use crate::kernel_log::LoggedXids;
+use crate::options;
 
 const STATE_FILE: &str = "state.json";
 const GPUS_FILE: &str = "gpus.json";
@@ -37,6 +40,12 @@ pub struct State {
     pub is_batch_host: bool,
     pub stdout_path: Option<Vec<u8>>,
     pub host: Sources,
+    #[serde(default)]
+    pub pace: Pace,
+    #[serde(default)]
+    pub logged_xids: LoggedXids,
+    /// Only the batch host reads the job's output.
+    pub output: Option<Scan>,
     /// What other nodes have sent so far.
     pub parts: Vec<Part>,
     /// This is known once the job's script has been read, which only its batch host can do.
@@ -134,6 +143,9 @@ impl State {
             is_batch_host: false,
             stdout_path: None,
             host: Sources::default(),
+            pace: Pace::default(),
+            logged_xids: LoggedXids::default(),
+            output: None,
             parts: Vec::new(),
             script: None,
             script_sizes: None,
@@ -152,6 +164,8 @@ impl State {
     /// Adds the host's figures and the job's times to a usage that has only the GPUs' side.
     pub fn complete(&self, usage: &mut NodeUsage, until: Now) {
         self.host.report(self.job.env.cpus_at(self.job.position), usage);
+        self.pace.report(usage);
+        self.logged_xids.add_to(usage);
         usage.span_ms = self.began.map(|began| (began.ms(), until.ms()));
         if self.checkpoint_lost {
             usage.node.reasons.insert(Reason::CheckpointLost);
@@ -162,6 +176,8 @@ impl State {
         let mut tally = Tally::of_node(self.job.position, usage);
         tally.add_script(self.script.clone().unwrap_or_default());
         tally.add_script_sizes(self.script_sizes.clone());
+        let has_own_file = options::progress_file(&self.job.env.comment).is_some();
+        tally.add_output(self.output.as_ref().and_then(|scan| scan.output(has_own_file)));
         tally.add_position(self.place.gpus, self.place.block.clone());
         if self.host.was_alone() && self.began.is_some() {
             tally.add_alone();

@@ -30,6 +30,7 @@ pub enum Task {
     Store,
     Report,
     Script,
+    Output,
     Imex,
     Standby,
     Recheck,

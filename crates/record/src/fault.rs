@@ -56,6 +56,10 @@ pub enum FaultKind {
     ImexDown,
     /// gpuacct was to start or stop the IMEX service, and could not.
     ImexFailed,
+    /// The driver refused the GPU until it is reset.
+    ResetRequired,
+    /// The job lacked the device through which it would reach its IMEX domain.
+    ImexNoChannel,
     /// A kind that a later version gave.
     #[serde(other)]
     Other,

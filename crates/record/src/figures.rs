@@ -82,6 +82,42 @@ declare! {
         pcie_mib { label: "PCIe traffic", unit: Mebibytes, merge: Sum, batch: 1 }
         /// NVLink traffic in both directions together.
         nvlink_mib { label: "NVLink traffic", unit: Mebibytes, merge: Sum, batch: 1 }
+        /// The SMs' clock while the GPU worked, as a share of its top clock.
+        clock_pct { label: "Clock", unit: Percent, merge: Mean, batch: 2 }
+        /// An estimate of the share of the GPU's peak FLOPs. It is the tensor cores' share times
+        /// the clock's.
+        flops_pct { label: "Share of peak FLOPs", unit: Percent, merge: Mean, batch: 2 }
+    }
+}
+
+declare! {
+    /// The GPU's time, by what it did. The five add up to the time for which it was watched.
+    pub struct Work as "work_ms" of each Gpu {
+        /// Time in which no process of the job had the GPU open.
+        idle {
+            label: "Idle", unit: Milliseconds, merge: Sum, batch: 2,
+            name: "idle_ms", series: Some("gpuacct_job_gpu_idle_milliseconds"),
+        }
+        /// Time in which a process had the GPU open and ran no kernel.
+        held {
+            label: "Held", unit: Milliseconds, merge: Sum, batch: 2,
+            name: "held_only_ms", series: Some("gpuacct_job_gpu_held_milliseconds"),
+        }
+        /// Time in which a kernel ran and did nothing, as one that waits for another GPU does.
+        waiting {
+            label: "Waiting", unit: Milliseconds, merge: Sum, batch: 2,
+            name: "waiting_ms", series: Some("gpuacct_job_gpu_waiting_milliseconds"),
+        }
+        /// Time in which a kernel ran and did work.
+        working {
+            label: "Working", unit: Milliseconds, merge: Sum, batch: 2,
+            name: "working_ms", series: Some("gpuacct_job_gpu_working_milliseconds"),
+        }
+        /// Busy time that could not be told apart, as on a shared GPU or a MIG instance.
+        unknown {
+            label: "Working or waiting", unit: Milliseconds, merge: Sum, batch: 2,
+            name: "unknown_ms", series: Some("gpuacct_job_gpu_unknown_milliseconds"),
+        }
     }
 }
 
@@ -109,6 +145,16 @@ declare! {
             label: "Throttled by board limit", unit: Milliseconds, merge: Largest, batch: 1,
             name: "throttle_board_limit_ms",
         }
+        /// Time at half the clock or less, because the hardware itself found the GPU too hot.
+        hardware_thermal {
+            label: "Slowed by the hardware for heat", unit: Milliseconds, merge: Largest, batch: 2,
+            name: "throttle_hardware_thermal_ms",
+        }
+        /// Time at half the clock or less, because the node's power supply pulled the brake.
+        power_brake {
+            label: "Slowed by the power brake", unit: Milliseconds, merge: Largest, batch: 2,
+            name: "throttle_power_brake_ms",
+        }
     }
 }
 
@@ -134,7 +180,9 @@ declare! {
 /// All figures, in the order of the CSV's columns.
 pub fn figures() -> &'static [Figure] {
     static ALL: LazyLock<Vec<Figure>> = LazyLock::new(|| {
-        let mut all = [Host::FIGURES, Pipes::FIGURES, Throttle::FIGURES, Errors::FIGURES].concat();
+        let mut all =
+            [Host::FIGURES, Pipes::FIGURES, Work::FIGURES, Throttle::FIGURES, Errors::FIGURES]
+                .concat();
         all.sort_by_key(|figure| figure.batch);
         all
     });

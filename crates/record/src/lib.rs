@@ -8,6 +8,7 @@
 
 pub mod comment;
 mod corrections;
+mod course;
 mod error;
 mod fault;
 mod figure;
@@ -18,6 +19,7 @@ mod job;
 mod jobstats;
 mod js1;
 mod node_set;
+mod output;
 pub mod packing;
 mod placement;
 mod plausible;
@@ -27,6 +29,8 @@ mod record;
 mod request;
 mod run;
 pub mod sbatch;
+mod stall;
+mod step;
 mod summarize;
 mod tally;
 mod timeline;
@@ -34,14 +38,16 @@ mod totals;
 pub mod units;
 mod usage;
 
+pub use course::{Course, SlowestGpu, Ticket};
 pub use error::Error;
 pub use fault::{Blame, Fault, FaultKind, Harm};
 pub use figure::{Figure, Merge, Scope, Unit};
-pub use figures::{Errors, Host, Pipes, Throttle, figures};
+pub use figures::{Errors, Host, Pipes, Throttle, Work, figures};
 pub use grant::Grant;
 pub use job::{ArrayTask, Job, JobId, ScriptLines, parse_duration};
 pub use js1::{Js1, MAX_NODES as MAX_JS1_NODES};
 pub use node_set::NodeSet;
+pub use output::{Cause, IterationTimes, Output, Progress};
 pub use reason::Reason;
 pub use record::{
     Details, Energy, EnergySource, FORMAT_VERSION, MAX_RECORD_BYTES, Record, Shape, Status,
@@ -49,6 +55,8 @@ pub use record::{
 };
 pub use request::{Limits, Request, Script};
 pub use run::{Booking, Run, Source};
+pub use stall::{Beat, SHORTEST_STALL_MS, Stall, Standstill, Stopped};
+pub use step::{STEPS_KEPT, Step, Steps};
 pub use tally::Tally;
 pub use timeline::{Point, Series, Timeline};
 pub use totals::Total;

@@ -1,4 +1,5 @@
-//! What a node knows of a job besides its usage: where it stands, and what its script holds.
+//! What a node knows of a job besides its usage: where it stands, and what its script and output
+//! hold.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::js1::Js1Node;
 use crate::units::combine;
-use crate::{Script, ScriptLines};
+use crate::{Output, Script, ScriptLines};
 
 const GROUPS_COUNTED: usize = 64;
 
@@ -24,6 +25,8 @@ pub(crate) struct Placement {
     pub script: ScriptLines,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub script_sizes: Option<Script>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<Output>,
     /// Where the site asks for JS1, this has every node's figures. A sample of the nodes would skew
     /// its readers' means.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -37,6 +40,7 @@ impl Placement {
         keep_first(&mut self.blocks, other.blocks);
         self.script.extend(other.script);
         self.script_sizes = self.script_sizes.take().or(other.script_sizes);
+        self.output = self.output.take().or(other.output);
         self.js1.extend(other.js1);
     }
 }

@@ -6,11 +6,16 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::units::{is_false, percent};
-use crate::{Fault, Gpu, Method, Node, Reason, Request, ScriptLines, Series};
+use crate::{
+    Beat, Fault, Gpu, Method, Node, Output, Reason, Request, ScriptLines, Series, SlowestGpu,
+    Stall, Step, Steps, Ticket,
+};
 
 /// New fields leave this as it is. It rises only when an earlier release would misread a record.
 pub const FORMAT_VERSION: u32 = 1;
 pub const MAX_RECORD_BYTES: usize = 16 * 1024;
+/// This many steps stay in a record for as long as any node's row does.
+const FEWEST_STEPS: usize = 12;
 
 /// One attempt of one job. An absent figure is unknown.
 #[skip_serializing_none]
@@ -49,6 +54,9 @@ pub struct Details {
     pub measuredsecs: Option<u64>,
     /// Seconds for which a process held a GPU, summed over GPUs.
     pub heldsecs: Option<u64>,
+    /// The part of `gpusecs` in which kernels ran and did nothing. It is absent where that could
+    /// not be told for any GPU.
+    pub waitingsecs: Option<u64>,
     /// How much the driver may have left out of `gpusecs`. It is given only where that is over 1 s
     /// + 1 %.
     pub marginsecs: Option<u64>,
@@ -95,6 +103,18 @@ pub struct Details {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub totals_from: BTreeMap<String, u64>,
     pub shape: Option<Shape>,
+    /// The longest times in which no GPU worked, the longest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stalls: Vec<Stall>,
+    pub beat: Option<Beat>,
+    /// It is given only where its clock was well below the others'.
+    pub slowest_gpu: Option<SlowestGpu>,
+    /// The longest steps, by their ids. A job that had only its batch step has none here.
+    #[serde(default, skip_serializing_if = "Steps::is_empty")]
+    pub steps: Steps,
+    /// How many steps one node saw at most. It is given only where some are left out of `steps`.
+    pub steps_seen: Option<u64>,
+    pub output: Option<Output>,
     pub timeline: Option<Series>,
     /// For more than one GPU: how many were busy for 0-9 %, 10-19 %, ... 90-100 % of the job.
     pub spread: Option<[u64; 10]>,
@@ -116,6 +136,9 @@ pub struct Details {
     /// The gravest faults come first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<Fault>,
+    /// What a repair ticket needs to know of the GPUs that failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tickets: Vec<Ticket>,
     /// How many more faults there were.
     pub faults_dropped: Option<u64>,
     /// The least busy node comes first.
@@ -231,10 +254,12 @@ impl Record {
         self.gpuacct.energy = self.gpuacct.energy.or((joules > 0).then_some(shared));
     }
 
-    /// Removes all that says what the job ran: its programs, labels and script's patterns.
+    /// Removes all that says what the job ran: its programs, labels, trainer and script's patterns.
     pub fn drop_names(&mut self) {
         self.gpuacct.labels.clear();
         self.gpuacct.script.clear();
+        let progress = self.gpuacct.output.as_mut().and_then(|output| output.progress.as_mut());
+        progress.into_iter().for_each(|progress| progress.source.clear());
         self.gpuacct.per_node.iter_mut().for_each(|node| node.programs.clear());
     }
 
@@ -279,14 +304,23 @@ fn drop_some_detail(details: &mut Details) -> bool {
     // Further series go first, so that they never push out a GPU's row.
     let gpus = details.per_node.iter_mut().flat_map(|node| &mut node.per_gpu);
     drop_further_series(gpus.flat_map(|gpu| &mut gpu.timeline))
+        || drop_steps(details, FEWEST_STEPS)
         || drop_a_row(&mut details.per_node)
         || drop_further_series(details.timeline.iter_mut())
         || drop_totals(details)
+        || drop_steps(details, 0)
         || details.request.take().is_some()
 }
 
 fn drop_further_series<'a>(timelines: impl Iterator<Item = &'a mut Series>) -> bool {
     timelines.map(|timeline| std::mem::take(&mut timeline.more).len()).sum::<usize>() > 0
+}
+
+fn drop_steps(details: &mut Details, kept: usize) -> bool {
+    let seen = details.steps_seen.unwrap_or(details.steps.len() as u64);
+    let dropped = Step::keep_longest(&mut details.steps, kept);
+    details.steps_seen = details.steps_seen.or(dropped.then_some(seen));
+    dropped
 }
 
 fn drop_totals(details: &mut Details) -> bool {

@@ -5,10 +5,11 @@ use crate::tally::Sum;
 use crate::units::round_secs;
 use crate::{
     Details, Energy, EnergySource, FORMAT_VERSION, Js1, MAX_RECORD_BYTES, Node, Reason, Record,
-    Shape, Status, Straggler, Tally,
+    STEPS_KEPT, Shape, Standstill, Status, Step, Straggler, Tally,
 };
 
 const MISSING_NODES_NAMED: usize = 16;
+const NOTABLE_CLOCK_POINTS: u64 = 2;
 const STRAGGLER_POINTS: u64 = 10;
 
 impl Tally {
@@ -36,6 +37,7 @@ impl Tally {
         };
         record.cap_busy_time();
         record.add_lost_gpus();
+        self.add_course(&mut record);
         self.mark_short_stays(&mut record.gpuacct.per_node);
         // One node's totals would only repeat its entry in `per_node`.
         if let Some(totals) = self.totals.as_ref().filter(|_| node_names.len() > 1) {
@@ -54,6 +56,31 @@ impl Tally {
     pub fn js1(&self, record: &Record) -> Option<Js1> {
         let nodes = self.placement.js1.clone();
         (!nodes.is_empty()).then(|| Js1 { nodes, ..Js1::without_nodes(record) })
+    }
+
+    fn add_course(&self, record: &mut Record) {
+        let (details, course) = (&mut record.gpuacct, &self.course);
+        let total = |name| self.totals.as_ref()?.value(name);
+        details.waitingsecs = total("waiting_ms")
+            .map(round_secs)
+            .zip(record.gpusecs)
+            .map(|(waiting, busy)| waiting.min(busy));
+        // A node that did not report may have worked all along.
+        if let Some((stalls, (from, to))) =
+            course.stalls.as_ref().zip(self.span_ms).filter(|_| details.reported >= details.nodes)
+        {
+            details.stalls = Standstill::notable(stalls, to.abs_diff(from));
+        }
+        let is_well_below =
+            |clock_pct: u64| total("clock_pct") > Some(clock_pct + NOTABLE_CLOCK_POINTS);
+        details.slowest_gpu =
+            course.slowest.clone().filter(|slowest| is_well_below(slowest.clock_pct));
+        if course.steps.keys().any(|id| id != "batch") {
+            details.steps = course.steps.clone();
+            Step::keep_longest(&mut details.steps, STEPS_KEPT);
+            let seen = course.steps_seen.max(course.steps.len() as u64);
+            details.steps_seen = Some(seen).filter(|&seen| seen > details.steps.len() as u64);
+        }
     }
 
     /// A node that came late or left early keeps its own time, and its GPUs' shares are of that.
@@ -95,6 +122,7 @@ impl Tally {
             allocsecs: allocsecs.filter(|_| !gpus_unknown),
             measuredsecs: (self.secs(Sum::MeasuredMs)).filter(|&secs| Some(secs) != allocsecs),
             heldsecs: self.secs(Sum::HeldMs).filter(|_| status != Status::Unknown),
+            waitingsecs: None,
             marginsecs: self.margin_ms().map(|ms| ms.div_ceil(1000)),
             unattributedsecs: self.secs(Sum::UnattributedMs),
             suspendedsecs: None,
@@ -118,6 +146,13 @@ impl Tally {
             totals: Default::default(),
             totals_from: Default::default(),
             shape: self.shape(),
+            stalls: Vec::new(),
+            beat: self.course.beat,
+            slowest_gpu: None,
+            steps: Default::default(),
+            steps_seen: None,
+            output: self.placement.output.clone(),
+            tickets: self.course.tickets.clone(),
             timeline: self.timeline.series().filter(|_| status == Status::Used),
             spread: (self.count(Sum::Gpus) > 1 && self.spread != [0; 10]).then_some(self.spread),
             node_gpus: self.placement.node_gpus.filter(|_| nodes > 1),

@@ -11,7 +11,8 @@ use crate::placement::Placement;
 use crate::totals::Subtotals;
 use crate::units::{add_known, combine, is_false, sum_known};
 use crate::{
-    Activity, Fault, Gpu, Method, Node, NodeSet, NodeUsage, Reason, Script, ScriptLines, Timeline,
+    Activity, Course, Fault, Gpu, Method, Node, NodeSet, NodeUsage, Output, Reason, Script,
+    ScriptLines, Standstill, Timeline,
 };
 
 const LEAST_BUSY_NODES_KEPT: usize = 56;
@@ -89,6 +90,7 @@ pub struct Tally {
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) resent: bool,
     pub(crate) placement: Placement,
+    pub(crate) course: Course,
 }
 
 impl Tally {
@@ -103,6 +105,7 @@ impl Tally {
             reasons: node.reasons.iter().map(|&reason| (reason, 1)).collect(),
             timeline: usage.timeline,
             faults: usage.faults,
+            course: usage.course,
             ..Self::default()
         };
         let times_wall = |count: Option<u64>| Some(count?.saturating_mul(wall_ms?));
@@ -116,6 +119,7 @@ impl Tally {
             tally.add_gpu(&node.name, gpu, wall_ms);
         }
         tally.add_energy(&node.per_gpu);
+        tally.settle_course(&node);
         if let Some(host) = &node.host {
             tally.add(Sum::CpuMs, host.cpu_ms);
             tally.add(Sum::CoreMs, host.cpu_ms.and(times_wall(host.cores)));
@@ -186,6 +190,11 @@ impl Tally {
         };
         let largest = self.max_host_peak_bytes.max(other.max_host_peak_bytes);
         self.max_host_peak_bytes = largest.filter(|_| !is_untold(self) && !is_untold(&other));
+        if self.members.count() == 0 {
+            self.course = other.course;
+        } else if other.members.count() > 0 {
+            self.course.merge(other.course);
+        }
         self.members = self.members.union(&other.members);
         for (sum, value) in other.sums {
             self.add(sum, Some(value));
@@ -258,6 +267,26 @@ impl Tally {
         self.least_busy = combine(self.least_busy.take(), share, Ord::min);
     }
 
+    fn settle_course(&mut self, node: &Node) {
+        let course = &mut self.course;
+        course.slowest = node.per_gpu.iter().filter_map(|gpu| gpu.as_slowest(&node.name)).min();
+        let failed = |gpu| {
+            self.faults.iter().any(|fault| fault.is_hardware_failure() && fault.gpu == Some(gpu))
+        };
+        course.tickets.retain(|ticket| failed(ticket.gpu));
+        // A node without GPUs doesn't end the others' stall.
+        if node.gpus == Some(0) {
+            let (from_ms, to_ms) = (0, i64::MAX);
+            course.stalls = Some(vec![Standstill {
+                from_ms,
+                to_ms,
+                waiting: false,
+                traffic: false,
+                first: None,
+            }]);
+        }
+    }
+
     fn add_energy(&mut self, gpus: &[Gpu]) {
         let metered = || gpus.iter().filter(|gpu| gpu.joules.is_some());
         // MIG instances of one GPU all report that GPU's energy.
@@ -310,6 +339,10 @@ impl Tally {
 
     pub fn add_script_sizes(&mut self, sizes: Option<Script>) {
         self.placement.script_sizes = sizes;
+    }
+
+    pub fn add_output(&mut self, output: Option<Output>) {
+        self.placement.output = output;
     }
 
     pub fn add_js1(&mut self) {

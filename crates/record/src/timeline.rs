@@ -43,9 +43,18 @@ pub struct Series {
 impl Series {
     /// The utilisation in the step that holds that epoch second.
     pub fn util_pct_at(&self, time: i64) -> Option<u64> {
+        self.value_at(&self.util_pct, time)
+    }
+
+    /// Works like [`Self::util_pct_at`], for one of the further series.
+    pub fn at(&self, name: &str, time: i64) -> Option<u64> {
+        self.value_at(self.more.get(name)?, time)
+    }
+
+    fn value_at(&self, values: &[Option<u64>], time: i64) -> Option<u64> {
         let step =
             u64::try_from(time.checked_sub(self.start)?).ok()?.checked_div(self.step_secs)?;
-        *self.util_pct.get(usize::try_from(step).ok()?)?
+        *values.get(usize::try_from(step).ok()?)?
     }
 }
 

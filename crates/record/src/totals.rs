@@ -57,6 +57,10 @@ impl Subtotals {
         totals
     }
 
+    pub fn value(&self, name: &str) -> Option<u64> {
+        self.0.get(name)?.result()
+    }
+
     pub fn merge(&mut self, other: Self) {
         other.0.into_iter().for_each(|(name, more)| self.add(name, more));
     }

@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::units::{is_false, percent};
-use crate::{Errors, Fault, Figure, Host, Pipes, Reason, Series, Throttle, Timeline};
+use crate::{
+    Course, Errors, Fault, Figure, Host, Pipes, Reason, Series, SlowestGpu, Throttle, Timeline,
+    Work,
+};
 
 /// All that a node brings to the merge.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +25,7 @@ pub struct NodeUsage {
     pub faults: Vec<Fault>,
     /// The most that the driver's rounding and sampling may have left out of the busy time.
     pub margin_ms: u64,
+    pub course: Course,
 }
 
 /// When the job's GPUs were busy, in epoch milliseconds.
@@ -103,6 +107,7 @@ pub struct Gpu {
     pub shared: bool,
     /// For a MIG instance, energy, throttling and errors are those of the whole GPU.
     pub joules: Option<u64>,
+    pub work_ms: Option<Work>,
     pub throttle_ms: Option<Throttle>,
     pub pipes: Option<Pipes>,
     pub errors: Option<Errors>,
@@ -116,7 +121,8 @@ impl Gpu {
     pub fn figures(&self) -> impl Iterator<Item = (&'static Figure, u64)> {
         let pipes = self.pipes.iter().flat_map(Pipes::known);
         let throttle = self.throttle_ms.iter().flat_map(Throttle::known);
-        pipes.chain(throttle).chain(self.errors.iter().flat_map(Errors::known))
+        let work = self.work_ms.iter().flat_map(Work::known);
+        pipes.chain(work).chain(throttle).chain(self.errors.iter().flat_map(Errors::known))
     }
 
     /// Gives the busy share of the job's time, or of the part of it that was measured.
@@ -124,10 +130,35 @@ impl Gpu {
         Some(percent(self.busy_ms?, self.measured_ms.or(job_ms)?.max(1))?.min(100))
     }
 
+    /// Gives its entry in the contest for the job's slowest GPU.
+    pub(crate) fn as_slowest(&self, node: &str) -> Option<SlowestGpu> {
+        let pipes = self.pipes.as_ref()?;
+        Some(SlowestGpu {
+            clock_pct: pipes.clock_pct?,
+            node: node.to_owned(),
+            gpu: self.index,
+            working_ms: self.work_ms.as_ref()?.working?,
+            sm_pct: pipes.sm_pct,
+            ailing_ms: self.ailing_ms(),
+            capped_ms: self.throttle_ms.as_ref().and_then(|throttle| throttle.power),
+        })
+    }
+
+    pub fn waiting_ms(&self) -> Option<u64> {
+        self.work_ms.as_ref()?.waiting
+    }
+
     /// Gives the share of the job for which its longest cause of throttling lasted.
     pub fn throttled_pct(&self, job_ms: Option<u64>) -> Option<u64> {
         let by = self.throttle_ms.as_ref()?;
-        Some(percent(by.thermal.max(by.power).max(by.board_limit)?, job_ms?)?.min(100))
+        Some(percent(self.ailing_ms().max(by.power).max(by.board_limit)?, job_ms?)?.min(100))
+    }
+
+    /// Gives the time for which heat or the power brake slowed it. A healthy GPU has none, however
+    /// long it sits at its power cap.
+    pub fn ailing_ms(&self) -> Option<u64> {
+        let by = self.throttle_ms.as_ref()?;
+        by.thermal.max(by.hardware_thermal).max(by.power_brake)
     }
 
     pub fn is_mig(&self) -> bool {

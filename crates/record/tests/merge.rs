@@ -71,16 +71,18 @@ fn missing_nodes_are_named() {
 }
 
 #[test]
-fn a_plain_one_gpu_job_stays_under_2_kib() {
+fn a_plain_one_gpu_job_stays_under_3_kib() {
     let mut usage = node(0, 1, 99_990);
     let (start_ms, _) = usage.span_ms.unwrap();
     // This fills all 24 steps.
     let point =
         gpuacct_record::Point { util_pct: Some(100), mem_mib: Some(140_000), power_w: Some(1000) };
     usage.timeline.add(start_ms, start_ms + 11_700_000, point);
+    let more = ["working_pct", "sm_pct", "tensor_pct", "cpu_pct"].map(|name| (name, Some(100)));
+    usage.timeline.add_named(start_ms, start_ms + 11_700_000, &more);
     let record = Tally::of_node(0, usage).record(&names(1));
     assert!(record.gpuacct.timeline.as_ref().unwrap().util_pct.len() >= 23);
-    assert!(record.to_json().len() <= 2048, "{} bytes", record.to_json().len());
+    assert!(record.to_json().len() <= 3072, "{} bytes", record.to_json().len());
 }
 
 proptest! {

@@ -4,8 +4,10 @@ use gpuacct_config::Advice;
 use gpuacct_record::Run;
 
 use crate::case::Case;
-use crate::ending::ended_early;
+use crate::ending::{ended_early, shown_cause};
 use crate::findings::{self, Finding};
+use crate::hang::Hang;
+use crate::output::cause_advice;
 use crate::plan::{Obstacle, Plan, Planner, Wish};
 use crate::verdict::Verdict;
 
@@ -79,13 +81,24 @@ fn try_wishes<'a>(case: &'a Case, findings: &mut [Finding], is_task: bool) -> Pl
 
 fn next_step(run: &Run, advice: &Advice, first: Option<&Finding>, is_long: bool) -> Option<String> {
     let details = &run.record.gpuacct;
-    let step = match (first, Verdict::of(run, advice)) {
+    let verdict = Verdict::of(run, advice);
+    // The error that ended the job comes first, unless a finding about the ending says more.
+    let is_about_ending = |finding: &Finding| {
+        ["out_of_memory", "time_limit_reached", "hung"].contains(&finding.name.as_str())
+    };
+    let cause = shown_cause(run)
+        .filter(|_| verdict != Verdict::HardwareFault && !first.is_some_and(is_about_ending));
+    if let Some(advice) = cause.and_then(cause_advice) {
+        return Some(format!("{advice}."));
+    }
+    let step = match (first, verdict) {
         (Some(finding), _) if finding.in_plan => {
             return Some(format!("{}. The new options are at the end.", finding.cure));
         }
         (Some(finding), _) if finding.cure.is_empty() => "Follow the first advice at the end",
         (Some(finding), _) => finding.cure,
         (None, Verdict::HardwareFault) => "Run the job again, and tell the site about the fault",
+        (None, _) if Hang::of(run, advice).is_some() => "Read the log of the first rank to stop",
         (None, Verdict::Wasteful) if ended_early(run) => Obstacle::EndedEarly.sentence(),
         (None, Verdict::Wasteful)
             if details.used_gpus.is_some_and(|used| Some(used) < details.gpus) =>

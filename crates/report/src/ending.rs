@@ -1,6 +1,6 @@
 //! How a job ended, in words.
 
-use gpuacct_record::Run;
+use gpuacct_record::{Cause, Run};
 
 /// A report has this state if slurmdbd was too slow to give the real one.
 pub const UNTOLD: &str = "COMPLETING";
@@ -26,4 +26,13 @@ pub fn bad_ending(run: &Run) -> Option<&'static str> {
 /// Whether the job was stopped before it had either finished or used up its time.
 pub fn ended_early(run: &Run) -> bool {
     bad_ending(run).is_some() && !run.is_in_state("TIMEOUT") && !run.is_in_state(UNTOLD)
+}
+
+/// Gives the error in the job's output, where it adds to what the job's state says.
+pub fn shown_cause(run: &Run) -> Option<&Cause> {
+    let cause = run.record.gpuacct.output.as_ref()?.cause.as_ref()?;
+    let repeats = [("time_limit", "TIMEOUT"), ("host_out_of_memory", "OUT_OF_MEMORY")];
+    let is_repeat =
+        repeats.iter().any(|(kind, state)| cause.kind == *kind && run.is_in_state(state));
+    (!is_repeat && !run.is_in_state("COMPLETED") && !run.is_in_state(UNTOLD)).then_some(cause)
 }

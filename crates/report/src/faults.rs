@@ -7,7 +7,9 @@ use crate::format::{self, count};
 
 pub fn fault_label(fault: &Fault) -> &'static str {
     match (fault.harm(), fault.kind) {
-        (_, FaultKind::ImexDown | FaultKind::ImexFailed) => "NVLink between nodes",
+        (_, FaultKind::ImexDown | FaultKind::ImexFailed | FaultKind::ImexNoChannel) => {
+            "NVLink between nodes"
+        }
         (Harm::Corrected, _) => "Corrected by the hardware",
         (Harm::Hardware, _) => "Hardware fault",
         (Harm::Driver, _) => "Driver or firmware fault",
@@ -34,6 +36,8 @@ pub fn describe_fault(fault: &Fault, zone: &TimeZone) -> String {
         FaultKind::PcieReplays => count(fault.count, "PCIe replay"),
         FaultKind::ImexDown => "the IMEX domain was not up".to_owned(),
         FaultKind::ImexFailed => "the IMEX service could not be started or stopped".to_owned(),
+        FaultKind::ResetRequired => "GPU in need of a reset".to_owned(),
+        FaultKind::ImexNoChannel => "there was no IMEX channel device".to_owned(),
         FaultKind::Other => count(fault.count, "error"),
     };
     let gpu = fault.gpu.map(|gpu| format!(" GPU {gpu}")).unwrap_or_default();

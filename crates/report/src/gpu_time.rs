@@ -11,6 +11,9 @@ pub struct GpuTime {
     /// The time in which a process had the GPU open.
     pub held: Option<u64>,
     pub busy: Option<u64>,
+    /// The part of the busy time in which kernels only waited. It is unknown in older records, under
+    /// MIG and on a shared GPU.
+    pub waiting: Option<u64>,
     /// This is the one rule for waste. It is unknown for a job that a fault hit or that was not
     /// measured whole, and on a shared GPU, whose idle time other jobs may have used.
     pub wasted: Option<u64>,
@@ -25,8 +28,15 @@ impl GpuTime {
         let by_slurm = by_slurm.zip(run.elapsed_secs()).map(|(n, secs)| n.saturating_mul(secs));
         let measured = record.gpusecs.and(details.measuredsecs.or(details.allocsecs));
         let busy = record.gpusecs.map(|secs| secs.min(measured.unwrap_or(secs)));
+        // Kernels go on spinning in a suspension, so the busy time that is cut off was waiting.
+        let working = record
+            .gpusecs
+            .map(|secs| secs.saturating_sub(details.waitingsecs.unwrap_or(0)))
+            .min(busy);
+        let waiting =
+            details.waitingsecs.and(busy).zip(working).map(|(busy, working)| busy - working);
         let maybe_busy =
-            busy.map(|secs| secs.saturating_add(details.unattributedsecs.unwrap_or(0)));
+            working.map(|secs| secs.saturating_add(details.unattributedsecs.unwrap_or(0)));
         let wasted = measured.zip(maybe_busy).map(|(all, busy)| all.saturating_sub(busy));
         let is_users = is_whole_if_samples_count(details)
             && hardware_failure(details).is_none()
@@ -36,8 +46,18 @@ impl GpuTime {
             measured,
             held: details.heldsecs,
             busy,
+            waiting,
             wasted: wasted.filter(|_| is_users),
         }
+    }
+
+    /// Gives the busy time that is not known to have been waiting.
+    pub fn working(&self) -> Option<u64> {
+        Some(self.busy?.saturating_sub(self.waiting.unwrap_or(0)))
+    }
+
+    pub fn working_pct(&self) -> Option<u64> {
+        percent(self.working()?, self.measured?)
     }
 
     /// Gives the busy share of the measured time.

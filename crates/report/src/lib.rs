@@ -10,8 +10,10 @@ mod faults;
 mod findings;
 pub mod format;
 mod gpu_time;
+mod hang;
 pub mod metrics;
 pub mod mig;
+pub mod output;
 mod plan;
 pub mod script;
 mod text;
@@ -26,9 +28,12 @@ pub use findings::Finding;
 pub use gpu_time::GpuTime;
 use gpuacct_config::Config;
 use gpuacct_record::{Booking, Job, Record, Run};
+pub use hang::Hang;
 pub use jiff::tz::TimeZone;
 pub use plan::{Changes, Plan};
-pub use text::{Bar, FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, bars, one_line};
+pub use text::{
+    Bar, FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, bars, one_line, step_report,
+};
 pub use totals::{WordedTotal, worded_totals};
 pub use verdict::{Verdict, is_ground_for_advice};
 

@@ -28,7 +28,7 @@ impl Verdict {
         let is_whole = is_whole_if_samples_count(details);
         // What wasn't measured could only add to the busy time.
         let of = if is_whole { time.measured } else { time.allocated };
-        let busy_pct = time.busy.zip(of).and_then(|(busy, all)| percent(busy, all));
+        let busy_pct = time.working().zip(of).and_then(|(busy, all)| percent(busy, all));
         // A resized job may have given its unused GPUs back.
         let one_unused =
             details.used_gpus < details.gpus && details.used_gpus.is_some() && !details.resized;
@@ -57,9 +57,9 @@ impl Verdict {
         let of_all = |part: Option<u64>| format::share_of_gpu_time(part, time.measured);
         match self {
             Self::Efficient if bad_ending(run).is_some() => {
-                format!("Until then, {} did work.", of_all(time.busy))
+                format!("Until then, {} did work.", of_all(time.working()))
             }
-            Self::Efficient => format!("Efficient: {} did work.", of_all(time.busy)),
+            Self::Efficient => format!("Efficient: {} did work.", of_all(time.working())),
             Self::Wasteful => format!("Wasteful: {} went unused.", of_all(time.wasted)),
             Self::HardwareFault => {
                 let fault = hardware_failure(&run.record.gpuacct);

@@ -2,7 +2,7 @@
 
 use gpuacct_config::{Advice, Config, FINDINGS};
 use gpuacct_lab::story::Story;
-use gpuacct_record::Reason;
+use gpuacct_record::{Beat, IterationTimes, Output, Progress, Reason};
 use gpuacct_report::{Cost, GpuTime, MAX_COLUMNS, Verdict, findings, script};
 
 fn names(story: &Story, advice: &Advice) -> Vec<String> {
@@ -32,6 +32,83 @@ fn on_mig_site(story: &mut Story, pct: u64, mib: u64) {
 type Case = (&'static str, &'static str, fn(&mut Story, u64), u64, u64);
 
 const CASES: &[Case] = &[
+    ("hung", "", |story, n| story.hang(n), 300, 299),
+    (
+        "hung",
+        "",
+        |story, n| {
+            story.gpus = vec![vec![Some(100); 4]; 2];
+            story.hang(6000);
+            story.course.stalls.as_mut().unwrap()[0].traffic = n > 0;
+        },
+        0,
+        1,
+    ),
+    ("waiting", "", |story, n| story.waiting_secs = Some(n), 1500, 1400),
+    (
+        "slow_gpu",
+        "#SBATCH --exclude=n2",
+        |story, n| {
+            (story.gpus, story.waiting_secs, story.slow_clock_pct) =
+                (vec![vec![Some(99); 4]; 2], Some(0), Some(n));
+        },
+        80,
+        90,
+    ),
+    (
+        "slow_gpu",
+        "#SBATCH --exclude=n16",
+        |story, n| {
+            (story.gpus, story.waiting_secs, story.slow_clock_pct) =
+                (vec![vec![Some(99); 4]; 16], Some(0), Some(60));
+            // A GPU that has less to do than the others lowers its clock, and holds nobody back.
+            story.gpus[15][3] = Some(n);
+        },
+        100,
+        80,
+    ),
+    (
+        "regular_pauses",
+        "",
+        |story, n| story.course.beat = Some(Beat { paused_secs: n, pauses: 10, every_secs: 1000 }),
+        1500,
+        1400,
+    ),
+    (
+        "slow_input",
+        "",
+        |story, n| {
+            let times = IterationTimes { median: 1_000_000, ..IterationTimes::default() };
+            let progress = Progress {
+                iteration_us: Some(times),
+                means: [("data_ms".into(), n as f64)].into(),
+                ..Progress::default()
+            };
+            story.output = Some(Output { progress: Some(progress), ..Output::default() });
+            story.gpus = vec![vec![Some(85)]];
+        },
+        150,
+        140,
+    ),
+    (
+        "no_tensor_cores",
+        "",
+        |story, n| (story.gpus, story.tensor_pct) = (vec![vec![Some(100)]], n),
+        0,
+        1,
+    ),
+    (
+        "no_tensor_cores",
+        "",
+        |story, n| {
+            (story.gpus, story.tensor_pct, story.program) =
+                (vec![vec![Some(100)]], 0, ["python3", "gmx"][n as usize]);
+        },
+        0,
+        1,
+    ),
+    ("idle_step", "", |story, n| story.pipeline(n), 9, 10),
+    ("idle_step", "", |story, n| story.pipeline(n), 0, 10),
     (
         "unused_gpu",
         "#SBATCH --gres=gpu:1",
@@ -246,6 +323,13 @@ const CASES: &[Case] = &[
 #[test]
 fn a_job_that_went_well_has_none() {
     assert_eq!(names(&Story::default(), &Advice::default()), [""; 0]);
+}
+
+#[test]
+fn training_at_its_power_cap_has_none() {
+    let mut run = Story::default().run();
+    run.record.gpuacct.per_node[0].per_gpu[0].throttle_ms.as_mut().unwrap().power = Some(9_000_000);
+    assert_eq!(findings(&run, &Advice::default()), []);
 }
 
 #[test]

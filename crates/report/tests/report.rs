@@ -1,7 +1,7 @@
 use gpuacct_config::Config;
 use gpuacct_lab::made_up;
 use gpuacct_lab::story::Story;
-use gpuacct_record::{Job, JobId, Reason, Record, Tally};
+use gpuacct_record::{Beat, Job, JobId, Output, Progress, Reason, Record, Stall, Step, Tally};
 use gpuacct_report::{FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, TimeZone, render};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -107,6 +107,81 @@ fn the_first_lines_say_how_the_job_ended_the_verdict_and_what_to_do() {
         head(|story| story.xids = vec![79])
             .contains("not to blame. Xid 79 means that the GPU fell off")
     );
+}
+
+#[test]
+fn a_job_that_hung_says_so_first() {
+    let story = Story::with(|story| {
+        (story.gpus, story.state) = (vec![vec![Some(100); 4]; 2], "TIMEOUT");
+        story.hang(7000);
+        let progress = Progress {
+            last_iteration: Some(1500),
+            planned_iterations: Some(5000),
+            last: Some(story.start + 2999),
+            timed_by_log: true,
+            ..Progress::default()
+        };
+        story.output = Some(Output { progress: Some(progress), ..Output::default() });
+    });
+    insta::assert_snapshot!(told(&story, "", |report| report.text(&[])));
+}
+
+#[test]
+fn a_healthy_jobs_progress_and_steps_are_only_in_the_full_report() {
+    let story = Story::with(|story| {
+        story.pipeline(90);
+        story.waiting_secs = Some(0);
+        let progress =
+            Progress { iterations: Some(5000), last_iteration: Some(5000), ..Progress::default() };
+        story.output = Some(Output { progress: Some(progress), ..Output::default() });
+    });
+    let text = |story| told(story, "", |report| report.text(&[]));
+    assert_eq!(text(&story), text(&Story::default()));
+    let full = told(&story, "", |report| report.full_text());
+    assert!(full.contains("Progress: 5000 iterations.") && full.contains("\n4242.9 "), "{full}");
+}
+
+#[test]
+fn a_forged_course_is_shown_as_plain_text() {
+    let (most, escape) = (u64::MAX, || "\x1b[2J".to_owned());
+    let mut run = Story::with(|story| {
+        (story.gpus, story.state, story.waiting_secs, story.slow_clock_pct) =
+            (vec![vec![Some(99); 4]; 2], "FAILED", Some(0), Some(50))
+    })
+    .run();
+    let details = &mut run.record.gpuacct;
+    details.slowest_gpu.as_mut().unwrap().node = escape();
+    let progress = serde_json::json!({
+        "iterations": most, "last_iteration": most, "first": i64::MIN, "last": i64::MAX, "means": {"data_ms": 1e300, "tflops": -1.0},
+        "iteration_us": {"median": 1, "p10": most, "p90": most, "slowest": most},
+    });
+    details.output = serde_json::from_value(
+        serde_json::json!({"progress": progress, "cause": {"kind": escape(), "line": most}}),
+    )
+    .unwrap();
+    details.stalls = vec![Stall {
+        before_work: false,
+        start: i64::MAX,
+        secs: most,
+        waiting: true,
+        traffic: false,
+        node: Some(escape()),
+        gpu: Some(0),
+    }];
+    details.beat = Some(Beat { paused_secs: most, pauses: most, every_secs: most });
+    let step = Step {
+        ms: most,
+        gpu_ms: most,
+        busy_ms: Some(0),
+        waiting_ms: Some(most),
+        peak_bytes: Some(most),
+    };
+    details.steps = [escape(), "0".into(), "1".into()].map(|id| (id, step.clone())).into();
+    details.waitingsecs = Some(most);
+    let report = Report { run: &run, config: &Config::default(), zone: &TimeZone::UTC };
+    for line in report.text(&[]).lines().chain(report.full_text().lines()) {
+        assert!(line.len() <= MAX_COLUMNS && !line.contains('\x1b'), "{line:?}");
+    }
 }
 
 #[test]

@@ -13,11 +13,15 @@ function useColour(pct) {
 const swatch = (kind, text) => html("span", {}, html("span", { class: `swatch ${kind}` }), text);
 const legend = (...entries) => html("div", { class: "legend" }, entries);
 const faultLegend = () => html("span", {}, html("span", { class: "mark" }, "▼"), "fault");
-const timeLegend = () => legend(swatch("busy", "busy"), swatch("idle", "idle"), swatch("unmeasured", "not measured"));
+const timeLegend = () => legend(swatch("busy", "working"), swatch("waiting", "waiting"), swatch("idle", "idle"), swatch("unmeasured", "not measured"));
 
-function rampLegend(...more) {
+/**
+ * @param {string} what What the GPUs do at 100 %.
+ * @param {...(HTMLElement | false)} more
+ */
+function rampLegend(what, ...more) {
   const style = `background: linear-gradient(90deg, ${RAMP.map((rgb) => `rgb(${rgb})`)})`;
-  return legend(html("span", {}, "0 %", html("span", { class: "swatch ramp", style }), "100 % busy"), swatch("unmeasured", "unknown"), more);
+  return legend(html("span", {}, "0 %", html("span", { class: "swatch ramp", style }), `100 % ${what}`), swatch("unmeasured", "unknown"), more);
 }
 
 /** Draws for the width that there is, and again when that changes. */
@@ -50,14 +54,14 @@ function meter(pct) {
 /** Each row is a name, its bar and its figure. */
 const ranking = (rows) => html("div", { class: "ranking" }, rows.map((row) => row.map((part) => html("div", {}, part))));
 
-/** Busy, idle and unmeasured GPU-hours of one row of a summary. */
+/** Working, waiting, idle and unmeasured GPU-hours of one row of a summary. */
 function gpuTimeParts(row) {
-  const [busy, measured] = [row.busy_gpu_hours ?? 0, row.measured_gpu_hours ?? 0];
-  const parts = [["busy", busy], ["idle", measured - busy], ["unmeasured", (row.allocated_gpu_hours ?? 0) - measured]];
+  const [busy, waiting, measured] = [row.busy_gpu_hours ?? 0, row.waiting_gpu_hours ?? 0, row.measured_gpu_hours ?? 0];
+  const parts = [["busy", busy - waiting], ["waiting", waiting], ["idle", measured - busy], ["unmeasured", (row.allocated_gpu_hours ?? 0) - measured]];
   return parts.filter(([, hours]) => hours > 1e-5);
 }
 
-const describeParts = (parts) => parts.map(([kind, value]) => `${digits(value)} ${kind}`).join(", ");
+const describeParts = (parts) => parts.map(([kind, value]) => `${digits(value)} ${kind.replace("busy", "working")}`).join(", ");
 
 function gpuTimeRanking(rows, name, word) {
   const most = Math.max(...rows.map((row) => row.allocated_gpu_hours ?? 0));
@@ -180,6 +184,6 @@ function columnChart(title, columns, describe) {
 /** `counts` are for 0-9 %, 10-19 % and so on. */
 function spreadChart(title, counts, unit) {
   const column = (count, nth) => ({ label: `${nth * 10}%`, nth, parts: [[null, count, useColour(nth * 10 + 5)]] });
-  const describe = ({ nth, parts }) => `${digits(parts[0][1])} ${unit} from ${nth * 10} % to ${nth * 10 + 10} % busy`;
+  const describe = ({ nth, parts }) => `${digits(parts[0][1])} ${unit} from ${nth * 10} % to ${nth * 10 + 10} %`;
   return columnChart(title, counts.map(column), describe);
 }

@@ -18,6 +18,8 @@ function jobSections(job) {
     job.notes.length > 0 && card("Notes", null, html("ul", {}, job.notes.map((note) => html("li", {}, note)))),
     hasGpus && job.start != null && job.end > job.start && timeCharts(job, gpus),
     html("div", { class: "row" }, hasGpus && pipesCard(job.totals), costCard(job)),
+    job.course.length > 0 && card("Progress and stalls", null, html("ul", {}, job.course.map((line) => html("li", {}, line)))),
+    job.steps.length > 0 && card("Steps", "The longest, in the order in which they began", stepTable(job.steps)),
     nodes.length > 0 && card("Nodes", keptNote(job, nodes.length, job.nodeCount, "nodes"), nodeTable(nodes)),
     gpus.length > 0 && card("GPUs", keptNote(job, gpus.length, job.gpuCount, "GPUs"), gpuTable(gpus)),
     figuresCard(job.totals),
@@ -72,11 +74,35 @@ function timeCharts(job, gpus) {
   const chart = (title, unit, parts, top) => card(title, `In ${unit}, the mean for one GPU`, stepChart(job, title, unit, parts, top));
   const isLarge = job.spread && gpus.length < job.gpuCount;
   return [
-    card("Each GPU over time", keptNote(job, gpus.length, job.gpuCount, "GPUs"), heatMap(job, rows), rampLegend(job.faults.length > 0 && faultLegend())),
+    card("Each GPU over time", keptNote(job, gpus.length, job.gpuCount, "GPUs"), heatMap(job, rows), rampLegend("busy", job.faults.length > 0 && faultLegend())),
     html("div", { class: "row" }, chart("Utilisation", "%", meanUse, 100), chart("GPU memory", "GiB", memory), chart("Power", "W", steps(job.timeline, "power_w", job))),
+    moreCharts(job),
     isLarge && card("All GPUs by use", "How many GPUs were how busy", spreadChart("GPUs by use", job.spread, "GPUs")),
   ];
 }
+
+const MORE_SERIES = [["working_pct", "Working"], ["sm_pct", "SMs active"], ["tensor_pct", "Tensor cores"], ["cpu_pct", "CPU"]];
+
+/**
+ * @param {{start: number, end: number, timeline: ?{more?: Object<string, Array<?number>>}}} job
+ * @returns {HTMLElement | false}
+ */
+function moreCharts(job) {
+  const known = MORE_SERIES.filter(([key]) => job.timeline?.more?.[key]);
+  const chart = ([key, title]) => card(title, "In %", stepChart(job, title, "%", steps({ ...job.timeline, ...job.timeline.more }, key, job), 100));
+  return known.length > 0 && html("div", { class: "row" }, known.map(chart));
+}
+
+/**
+ * @param {Array<{id: string, secs: number, working: ?number, peak: ?number}>} jobSteps
+ * @returns {HTMLElement}
+ */
+const stepTable = (jobSteps) => table([
+  ["Step", (step) => step.id],
+  ["Elapsed", (step) => duration(step.secs), true],
+  ["Working", (step) => percent(step.working), true],
+  ["GPU memory", (step) => (step.peak == null && step.working === 0 ? "" : size(step.peak)), true],
+], jobSteps);
 
 /**
  * @typedef {{label: string, text: string, pct: ?number, basis: string}} Total
@@ -125,6 +151,7 @@ const gpuTable = (gpus) => table([
   ["GPU", (gpu) => String(gpu.index), true],
   ["Model", (gpu) => gpu.model ?? unknown()],
   ["Busy", (gpu) => percent(gpu.busy), true],
+  ["Waiting", (gpu) => percent(gpu.waiting), true],
   ["Peak memory", (gpu) => size(gpu.peak), true],
   ["Of", (gpu) => size(gpu.total), true],
   ["Tensor", (gpu) => percent(gpu.pipes?.tensor_pct), true],

@@ -4,8 +4,8 @@ const ROWS_ON_A_PAGE = 25;
 const VERDICTS = ["efficient", "wasteful", "hardware_fault", "not_measurable"];
 const spaced = (name) => name.replace("_", " ");
 
-const jobFromRow = ([id, name, user, account, labels, start, elapsed, gpus, busy, wasted, verdict, nodes], number) =>
-  ({ number, id, name, user, account, labels, start, elapsed, gpus, busy, wasted, verdict, nodes });
+const jobFromRow = ([id, name, user, account, labels, start, elapsed, gpus, working, wasted, verdict, nodes], number) =>
+  ({ number, id, name, user, account, labels, start, elapsed, gpus, working, wasted, verdict, nodes });
 
 function showSite(site) {
   const jobs = site.jobs.map(jobFromRow);
@@ -55,14 +55,14 @@ function siteSections(site, jobs) {
     headline,
     html("div", { class: "row" },
       site.by_day.length > 0 && card("Allocated and used, by day", "In GPU-hours", dayChart(site.by_day), timeLegend()),
-      card("The spread of efficiency", "Jobs, by how busy their GPUs were", spreadChart("Jobs by GPU use", site.by_use.map((row) => row.jobs), "jobs"))),
+      card("The spread of efficiency", "Jobs, by the share of their GPU time that did work", spreadChart("Jobs by GPU use", site.by_use.map((row) => row.jobs), "jobs"))),
     html("div", { class: "row" }, top("Top users", site.users, "user"), top("Top accounts", site.accounts, "account")),
     html("div", { class: "row" },
       card("GPU time by program", "In GPU-hours allocated", gpuTimeRanking(site.programs, "program", (row) => figure(row.allocated_gpu_hours)), timeLegend()),
       migCard(site.mig)),
     faultsCard(site),
     timed.length > 0 && site.nodes.length > 0 &&
-      card("Jobs on nodes", "Each block is a job. Choose one to open it.", nodeChart(site.nodes, timed, span), rampLegend()),
+      card("Jobs on nodes", "Each block is a job. Choose one to open it.", nodeChart(site.nodes, timed, span), rampLegend("working")),
     jobsCard(jobs, site),
   ];
 }
@@ -126,7 +126,7 @@ function nodeChart(names, jobsByStart, span) {
     rows.forEach(({ lanes }, row) => lanes.forEach((jobs, lane) => {
       const height = (pitch > 6 ? pitch - 2 : pitch) / lanes.length;
       for (const job of jobs) {
-        pen.fillStyle = job.busy == null ? hatch : colours[job.busy];
+        pen.fillStyle = job.working == null ? hatch : colours[job.working];
         const [x, length] = [scale.x(job.start), scale.x(job.start + job.elapsed) - scale.x(job.start)];
         pen.fillRect(x, row * pitch + lane * height, length > 4 ? length - 1 : Math.max(length, 1), height > 5 ? height - 1 : height);
       }
@@ -146,7 +146,7 @@ function nodeChart(names, jobsByStart, span) {
     };
     canvas.onmousemove = (event) => {
       const job = jobAt(event);
-      canvas.title = job ? `Job ${job.id} of ${job.user}: ${job.busy == null ? "not measured" : `${job.busy} % busy`}` : "";
+      canvas.title = job ? `Job ${job.id} of ${job.user}: ${job.working == null ? "not measured" : `${job.working} % working`}` : "";
       canvas.style.cursor = job ? "pointer" : "";
     };
     canvas.onclick = (event) => jobAt(event) && (location.hash = `job-${jobAt(event).number}`);
@@ -164,6 +164,7 @@ function canvasHatch(pen) {
 
 /** Each column is as for `table`, with the job's field to sort by. */
 function jobColumns(jobs, zone) {
+  /** @type {Array<[string, Function, boolean, string]>} */
   const columns = [
     ["Job", (job) => html("a", { href: `#job-${job.number}` }, job.id), false, "number"],
     ["Name", (job) => html("bdi", {}, job.name), false, "name"],
@@ -172,7 +173,7 @@ function jobColumns(jobs, zone) {
     ["Start", (job) => (job.start == null ? unknown() : dateTime(job.start, zone).slice(0, 16)), false, "start"],
     ["Elapsed", (job) => duration(job.elapsed), true, "elapsed"],
     ["GPUs", (job) => figure(job.gpus), true, "gpus"],
-    ["Busy", (job) => percent(job.busy), true, "busy"],
+    ["Working", (job) => percent(job.working), true, "working"],
     ["GPU-h wasted", (job) => figure(job.wasted && job.wasted / 3600), true, "wasted"],
     ["Verdict", (job) => html("span", { class: `badge ${job.verdict}` }, spaced(job.verdict)), false, "verdict"],
     ["Labels", (job) => html("bdi", {}, job.labels), false, "labels"],
@@ -187,9 +188,12 @@ function jobsCard(jobs, site) {
   const search = html("input", { type: "search", placeholder: "Search jobs, users, accounts, labels, nodes", "aria-label": "Search", oninput: sift });
   const options = VERDICTS.map((name) => html("option", { value: name }, spaced(name)));
   const verdict = html("select", { "aria-label": "Verdict", onchange: sift }, html("option", { value: "" }, "any verdict"), options);
-  const [back, next] = [["Previous", -1], ["Next", 1]].map(([text, step]) => html("button", { onclick: () => show(view.page + step) }, text));
+  const [back, next] = [-1, 1].map((step) => html("button", { onclick: () => show(view.page + step) }, step < 0 ? "Previous" : "Next"));
   const headings = columns.map(([heading, , isNumber, key]) => {
-    const onclick = () => sift(Object.assign(view, { key, falling: view.key === key ? !view.falling : isNumber }));
+    const onclick = () => {
+      Object.assign(view, { key, falling: view.key === key ? !view.falling : isNumber });
+      sift();
+    };
     return html("th", { class: isNumber ? "number" : null }, html("button", { onclick }, heading));
   });
 
@@ -199,7 +203,7 @@ function jobsCard(jobs, site) {
     view.found = jobs.filter((job) => (!verdict.value || job.verdict === verdict.value) && words.every((word) => text(job).includes(word)));
     const [key, sign] = [view.key, view.falling ? -1 : 1];
     // The unknown stays last, whichever way the rest runs.
-    view.found.sort((a, b) => (a[key] == null) - (b[key] == null) || sign * ((a[key] > b[key]) - (a[key] < b[key])));
+    view.found.sort((a, b) => Number(a[key] == null) - Number(b[key] == null) || sign * (Number(a[key] > b[key]) - Number(a[key] < b[key])));
     headings.forEach((th, nth) => (th.ariaSort = columns[nth][3] === key ? (view.falling ? "descending" : "ascending") : null));
     show(0);
   }

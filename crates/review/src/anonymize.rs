@@ -47,6 +47,9 @@ impl Anonymizer {
         details.labels.clear();
         details.script.clear();
         details.request = None;
+        details.tickets.clear();
+        let progress = details.output.as_mut().and_then(|output| output.progress.as_mut());
+        progress.into_iter().for_each(|progress| progress.source.clear());
         for node in &mut details.per_node {
             node.programs = node.programs.iter().map(|name| self.alias("program", name)).collect();
             for gpu in &mut node.per_gpu {
@@ -58,6 +61,8 @@ impl Anonymizer {
         let names = (details.per_node.iter_mut().map(|node| &mut node.name))
             .chain(details.faults.iter_mut().map(|fault| &mut fault.node))
             .chain(straggler.map(|straggler| &mut straggler.node))
+            .chain(details.stalls.iter_mut().filter_map(|stall| stall.node.as_mut()))
+            .chain(details.slowest_gpu.iter_mut().map(|slowest| &mut slowest.node))
             .chain(&mut details.missing);
         names.for_each(|name| *name = self.alias("node", name));
         Run { job, booking, source, record }

@@ -12,18 +12,24 @@ struct Entry {
     fault: Fault,
     cluster: String,
     uuid: Option<String>,
+    /// For a cause in the jobs' output, this is its class, and the fault has no node.
+    class: Option<String>,
     last: i64,
     jobs: Vec<String>,
 }
 
 const FIELDS: &[Field<Entry>] = &[
     ("cluster", "Cluster", DATA_ONLY, |entry| Cell::text(Some(&entry.cluster))),
-    ("node", "Node", 0, |entry| Cell::Text(entry.fault.node.clone())),
+    ("node", "Node", 0, |entry| Cell::text(Some(&entry.fault.node))),
     ("gpu", "GPU", 0, |entry| Cell::of(Cell::Count, entry.fault.gpu.map(u64::from))),
     ("uuid", "UUID", 5, |entry| Cell::text(entry.uuid.as_ref())),
-    ("kind", "Fault", 0, |entry| Cell::Text(entry.fault.kind.name())),
+    ("kind", "Fault", 0, |entry| {
+        Cell::Text(entry.class.clone().unwrap_or_else(|| entry.fault.kind.name()))
+    }),
     ("xid", "Xid", 0, |entry| Cell::of(Cell::Count, entry.fault.xid)),
-    ("blame", "Blame", 2, |entry| Cell::text(Some(entry.fault.blame_name()))),
+    ("blame", "Blame", 2, |entry| {
+        Cell::text(Some(if entry.class.is_some() { "software" } else { entry.fault.blame_name() }))
+    }),
     ("count", "Count", 1, |entry| Cell::Count(entry.fault.count)),
     ("first", "First", 4, |entry| Cell::Time(entry.fault.time)),
     ("last", "Last", 3, |entry| Cell::Time(entry.last)),
@@ -38,6 +44,8 @@ type Key = (String, String, Option<u32>, FaultKind, Option<u64>);
 pub struct Faults {
     of_any_blame: bool,
     entries: BTreeMap<Key, Entry>,
+    /// Software causes, by cluster and class.
+    causes: BTreeMap<(String, String), Entry>,
     dropped: u64,
     unwatched_jobs: u64,
 }
@@ -52,6 +60,7 @@ impl Faults {
         self.dropped = self.dropped.saturating_add(details.faults_dropped.unwrap_or_default());
         let is_ours = job.run.source == gpuacct_record::Source::Gpuacct;
         self.unwatched_jobs += u64::from(job.run.may_have_gpus() && !is_ours);
+        self.add_cause(job);
         for fault in details
             .faults
             .iter()
@@ -63,6 +72,7 @@ impl Faults {
                 fault: Fault { count: 0, ..fault.clone() },
                 cluster: cluster.clone(),
                 uuid: None,
+                class: None,
                 last: fault.time,
                 jobs: Vec::new(),
             });
@@ -79,9 +89,35 @@ impl Faults {
         }
     }
 
+    fn add_cause(&mut self, job: &Judged) {
+        let (details, cluster) = (&job.run.record.gpuacct, &job.run.job.cluster);
+        let cause = details.output.as_ref().and_then(|output| output.cause.as_ref());
+        let cause = cause.zip(job.run.job.end.or(details.end));
+        let Some((cause, time)) =
+            cause.filter(|&(_, time)| self.of_any_blame && is_in_cut(job, time))
+        else {
+            return;
+        };
+        let entry =
+            self.causes.entry((cluster.clone(), cause.kind.clone())).or_insert_with(|| Entry {
+                fault: Fault {
+                    count: 0,
+                    ..Fault::of_node(Blame::Application, FaultKind::Other, time, String::new())
+                },
+                cluster: cluster.clone(),
+                uuid: None,
+                class: Some(cause.kind.clone()),
+                last: time,
+                jobs: Vec::new(),
+            });
+        (entry.fault.count, entry.fault.time, entry.last) =
+            (entry.fault.count + 1, entry.fault.time.min(time), entry.last.max(time));
+        entry.jobs.push(job.run.id());
+    }
+
     /// Failures come before corrected errors, and those that hit the most jobs come first.
     pub fn table(&self) -> Table {
-        let mut entries: Vec<_> = self.entries.values().collect();
+        let mut entries: Vec<_> = self.entries.values().chain(self.causes.values()).collect();
         entries.sort_by_key(|entry| {
             std::cmp::Reverse((entry.fault.is_hardware_failure(), entry.jobs.len()))
         });

@@ -103,6 +103,7 @@ impl Default for Jobs {
     fn default() -> Self {
         let mut table = Table::new(FIELDS);
         table.columns.push(Column { key: "findings", heading: "Findings", rank: 5 });
+        table.columns.push(Column { key: "working_pct", heading: "Working", rank: 4 });
         let names = [INCOMPLETE].into_iter().chain(figures().iter().map(|figure| figure.name));
         table.columns.extend(names.map(data_column));
         Self { table, on_request: &[], unreadable: Unreadable::default() }
@@ -122,6 +123,7 @@ impl Jobs {
         row.push(Cell::List(
             findings(&job.run, advice).into_iter().map(|finding| finding.name).collect(),
         ));
+        row.push(Cell::of(Cell::Percent, job.time.waiting.and(job.time.working_pct())));
         let totals = job.run.record.gpuacct.known_totals();
         let incomplete = totals.iter().filter(|total| !total.is_whole);
         row.push(Cell::List(incomplete.map(|total| total.figure.name.to_owned()).collect()));
@@ -133,7 +135,14 @@ impl Jobs {
     }
 
     pub fn table(mut self) -> Table {
-        self.table.hide_if_empty(&["account", "cost", "labels", "findings", "cpu_pct"]);
+        self.table.hide_if_empty(&[
+            "account",
+            "cost",
+            "labels",
+            "findings",
+            "cpu_pct",
+            "working_pct",
+        ]);
         self.table.notes.extend(self.unreadable.note());
         self.table
     }

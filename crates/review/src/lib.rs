@@ -16,6 +16,7 @@ mod node_shares;
 pub mod pages;
 mod period;
 pub mod summary;
+pub mod suspects;
 pub mod table;
 pub mod top;
 mod totals;

@@ -12,7 +12,8 @@ pub fn share_among_nodes(
     totals: &Totals,
     mut add: impl FnMut(Option<&str>, &Totals),
 ) {
-    const GPU_SUMS: [Sum; 5] = [Sum::Allocated, Sum::Measured, Sum::Held, Sum::Busy, Sum::Wasted];
+    const GPU_SUMS: [Sum; 6] =
+        [Sum::Allocated, Sum::Measured, Sum::Held, Sum::Busy, Sum::Wasted, Sum::Waiting];
     let (mut others, details) = (job.nodes(), &job.run.record.gpuacct);
     if others.is_empty() {
         return add(None, totals);
@@ -46,8 +47,8 @@ pub fn share_among_nodes(
     others.iter().for_each(|name| add(Some(name), &share));
 }
 
-/// Gives the node's allocated, measured, held, busy and wasted time.
-fn gpu_time(node: &Node, details: &Details) -> [Option<f64>; 5] {
+/// Gives the node's allocated, measured, held, busy, wasted and waiting time.
+fn gpu_time(node: &Node, details: &Details) -> [Option<f64>; 6] {
     let secs = |ms: u64| ms as f64 / 1000.0;
     let mean = details.allocsecs.zip(details.gpus.filter(|&gpus| gpus > 0));
     let mean = mean.map(|(secs, gpus)| secs as f64 / gpus as f64);
@@ -63,5 +64,9 @@ fn gpu_time(node: &Node, details: &Details) -> [Option<f64>; 5] {
     let held = node.per_gpu.iter().filter_map(|gpu| gpu.held_ms.map(secs)).reduce(|a, b| a + b);
     let held = held.or(node.held_ms.zip(node.gpus).map(|(ms, gpus)| secs(ms) * gpus as f64));
     let busy = node.busy_ms.map(secs);
-    [allocated, measured, held, busy, measured.zip(busy).map(|(all, busy)| (all - busy).max(0.0))]
+    let waiting =
+        node.per_gpu.iter().filter_map(|gpu| gpu.waiting_ms().map(secs)).reduce(|a, b| a + b);
+    let wasted =
+        measured.zip(busy).map(|(all, busy)| (all - busy).max(0.0) + waiting.unwrap_or(0.0));
+    [allocated, measured, held, busy, wasted, waiting]
 }

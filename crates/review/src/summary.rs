@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use crate::frame::Frame;
 use crate::period::Unit;
 use crate::table::{Cell, Field, Table};
-use crate::totals::{COST_FIELDS, GPU_FIELDS, Sum, Totals};
+use crate::totals::{COST_FIELDS, GPU_FIELDS, Sum, Totals, WORK_FIELDS};
 use crate::unreadable::Unreadable;
 use crate::{Judged, STATUSES};
 
@@ -26,7 +26,7 @@ pub struct Summary {
     by_day: BTreeMap<Date, Totals>,
     /// The key `None` stands for the whole GPU.
     by_profile: BTreeMap<Option<MigProfile>, Totals>,
-    /// The jobs, grouped by how many tenths of their GPU time were busy.
+    /// The jobs, grouped by how many tenths of their GPU time did work.
     by_use: [Totals; 10],
     jobs_without_gpus: u64,
     /// Neither a record nor Slurm says whether these had GPUs.
@@ -45,8 +45,9 @@ type Part<'a> = (&'static str, &'static str, Vec<&'a Totals>);
 
 fn section(&(key, heading, ref rows): &Part) -> Section {
     let name: Field<Totals> = ("name", heading, 0, |totals| Cell::Text(totals.name.clone()));
-    let mut table = Table::of(&[&[name], GPU_FIELDS, COST_FIELDS].concat(), rows.iter().copied());
-    table.hide_if_empty(&["cost", "cloud_cost"]);
+    let mut table =
+        Table::of(&[&[name], GPU_FIELDS, COST_FIELDS, WORK_FIELDS].concat(), rows.iter().copied());
+    table.hide_if_empty(&["cost", "cloud_cost", "waiting_gpu_hours"]);
     Section { key, table }
 }
 
@@ -89,7 +90,7 @@ impl Summary {
         }
         self.all.add(&totals);
         self.by_verdict[job.verdict as usize].add(&totals);
-        if let Some(pct) = job.time.busy_pct() {
+        if let Some(pct) = job.time.working_pct() {
             self.by_use[(pct as usize / 10).min(9)].add(&totals);
         }
         if let Some(candidate) = mig::candidate(&job.run, advice) {
@@ -134,8 +135,10 @@ impl Summary {
         if let Some(pct) = all.pct(Sum::Busy, Sum::Measured) {
             let wasted =
                 hours(Sum::Wasted).map(|hours| format!(", and {hours} GPU-hours were wasted"));
+            let waiting = all.pct(Sum::Waiting, Sum::Measured).filter(|&pct| pct > 0);
+            let waiting = waiting.map(|pct| format!(" ({pct} % only waiting)")).unwrap_or_default();
             lines.push(format!(
-                "In the {} % of the GPU time that was measured, the GPUs were {pct} % busy{}.",
+                "In the {} % of the GPU time that was measured, the GPUs were {pct} % busy{waiting}{}.",
                 format::or_unknown(all.measured_pct().map(|pct| pct.to_string())),
                 wasted.unwrap_or_default(),
             ));

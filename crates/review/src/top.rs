@@ -13,7 +13,7 @@ use crate::groups::{self, month_name, month_named};
 pub use crate::groups::{By, GROUPINGS};
 use crate::period::{Period, Unit};
 use crate::table::{self, Cell, Column, Table};
-use crate::totals::{COST_FIELDS, GPU_FIELDS, HOST_FIELDS, Sum, Totals};
+use crate::totals::{COST_FIELDS, GPU_FIELDS, HOST_FIELDS, Sum, Totals, WORK_FIELDS};
 use crate::unreadable::Unreadable;
 
 /// No user or account can have this name.
@@ -155,6 +155,7 @@ impl Top {
         );
         row.extend(table::row(&[GPU_FIELDS, HOST_FIELDS, COST_FIELDS].concat(), &group.totals));
         row.push(Cell::List(wasting(&group.totals, advice)));
+        row.extend(table::row(WORK_FIELDS, &group.totals));
         row
     }
 
@@ -162,14 +163,15 @@ impl Top {
         let accounts = Column { key: "accounts", heading: "Account", rank: 6 };
         let columns = (self.key_columns().chain(self.lists_accounts().then_some(accounts)))
             .chain(Table::new(&[GPU_FIELDS, HOST_FIELDS, COST_FIELDS].concat()).columns)
-            .chain([Column { key: "wasting", heading: "Wasting", rank: 4 }]);
+            .chain([Column { key: "wasting", heading: "Wasting", rank: 4 }])
+            .chain(Table::new(WORK_FIELDS).columns);
         let rows = self.groups.iter().map(|(names, group)| self.row(names, group, advice));
         Table { columns: columns.collect(), rows: rows.collect(), notes: Vec::new() }
     }
 
     /// The most wasteful come first, but months stay in their order.
     fn finish(&self, mut table: Table) -> Table {
-        table.hide_if_empty(&["accounts", "cost", "cloud_cost"]);
+        table.hide_if_empty(&["accounts", "cost", "cloud_cost", "waiting_gpu_hours"]);
         let order: &[_] = match self.keys[..] {
             [By::Month, ..] => &["wasted_gpu_hours", "month"],
             [_, By::Month] => &[],

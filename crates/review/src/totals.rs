@@ -25,6 +25,8 @@ pub enum Sum {
     /// The share of the cost that the wasted time has in the allocated time.
     WastedCost,
     CloudCost,
+    /// This is in GPU-seconds, and a part of both `Busy` and `Wasted`.
+    Waiting,
 }
 use Sum::*;
 
@@ -33,7 +35,7 @@ pub struct Totals {
     pub name: String,
     pub jobs: u64,
     pub measured_jobs: u64,
-    sums: [Option<f64>; CloudCost as usize + 1],
+    sums: [Option<f64>; Waiting as usize + 1],
 }
 
 impl Totals {
@@ -71,6 +73,7 @@ impl Totals {
             cost.total(),
             cost.total().zip(wasted_share).map(|(cost, share)| cost * share),
             cost.cloud,
+            secs(time.measured.and(time.waiting)),
         ];
         Self { name: String::new(), jobs: 1, measured_jobs: time.measured.is_some().into(), sums }
     }
@@ -130,6 +133,10 @@ pub const GPU_FIELDS: &[Field<Totals>] = &[
     ("busy_pct", "Busy", 1, |totals| Cell::of(Cell::Percent, totals.pct(Busy, Measured))),
     ("measured_pct", "Measured", 1, |totals| Cell::of(Cell::Percent, totals.measured_pct())),
 ];
+
+/// These come after the released columns, which keep their places.
+pub const WORK_FIELDS: &[Field<Totals>] =
+    &[("waiting_gpu_hours", "GPU-h\nwaiting", 4, |totals| Cell::hours(totals.get(Waiting)))];
 
 pub const HOST_FIELDS: &[Field<Totals>] = &[
     ("allocated_core_hours", "Core-h\nalloc", 7, |totals| Cell::hours(totals.get(CoreSecs))),

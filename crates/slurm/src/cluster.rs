@@ -52,11 +52,14 @@ pub fn node_of_host(slurm_conf: &[Line], host: &str) -> Option<String> {
 
 /// Says where slurmd keeps the job's script while its batch step runs.
 pub fn script_path(slurm_conf: &[Line], env: &HookEnv) -> PathBuf {
+    spool_folder(slurm_conf, env).join(format!("job{:05}/slurm_script", env.job.0))
+}
+
+pub fn spool_folder(slurm_conf: &[Line], env: &HookEnv) -> PathBuf {
     let folder = conf::setting(slurm_conf, "SlurmdSpoolDir").unwrap_or("/var/spool/slurmd");
     let host =
         node_setting(slurm_conf, &env.node, "NodeHostname").filter(|name| !name.contains('['));
-    let folder = folder.replace("%n", &env.node).replace("%h", host.unwrap_or(&env.node));
-    format!("{folder}/job{:05}/slurm_script", env.job.0).into()
+    folder.replace("%n", &env.node).replace("%h", host.unwrap_or(&env.node)).into()
 }
 
 /// Gives the node's block, if the site uses `TopologyPlugin=topology/block`.

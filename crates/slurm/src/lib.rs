@@ -25,6 +25,7 @@ pub mod scontrol;
 #[cfg(feature = "listing")]
 pub mod sinfo;
 pub mod stdout_pattern;
+pub mod steps;
 
 pub use error::{Complaint, Error};
 pub use hook_env::HookEnv;

@@ -10,11 +10,11 @@ use crate::prepare;
 use crate::shell::announce;
 
 /// Jobs of seconds get findings here, and the rates are examples.
-const CONFIG: &str = "[advice]\nmin_secs = 10\noff = ['idle_cpu', 'memory_over_asked', 'time_over_asked']\n\
+const CONFIG: &str = "[advice]\nmin_secs = 10\nhung_secs = 10\noff = ['idle_cpu', 'memory_over_asked', 'time_over_asked']\n\
     [cost]\ncurrency = 'EUR'\nhardware_per_gpu_hour = 1.2\ncloud_per_gpu_hour = 6\n";
 
 /// What each job shows, its user, its sbatch options and its script.
-const JOBS: [(&str, &str, &str, &str); 4] = [
+const JOBS: [(&str, &str, &str, &str); 5] = [
     (
         "A good job",
         "alice",
@@ -33,21 +33,39 @@ const JOBS: [(&str, &str, &str, &str); 4] = [
         "-J unlucky -A physics -w n3 --gres=gpu:1 -t 10",
         "gpuload --secs 12 --mib 12288; sampled; gpusim xid $SLURM_JOB_GPUS 79; gpusim lose $SLURM_JOB_GPUS; sampled; exit 1",
     ),
+    (
+        "One that hangs after five iterations",
+        "bob",
+        "-J pretrain -A vision -w n4 --gres=gpu:4 --ntasks-per-node=4 -t 10",
+        HANGS,
+    ),
     ("One with no GPU", "bob", "-J preprocess -A vision -t 10", "true"),
 ];
+/// Rank 2 stops, and the others wait for it until NCCL gives up.
+const HANGS: &str = r#"srun bash -c '
+  load() { gpuload --gpu $SLURM_LOCALID --mib 40960 "$@"; }
+  load --profile training --secs 6 &
+  for n in 1 2 3 4 5; do
+    sleep 1
+    ((SLURM_PROCID)) || echo "[$(date "+%F %T")] iteration $n/ 1000 | elapsed time per iteration (ms): 1000.0 |"
+  done
+  wait
+  load --profile waiting --util $((SLURM_PROCID == 2 ? 0 : 100)) --secs 19
+  ((SLURM_PROCID)) || echo "Watchdog caught collective operation timeout"'
+exit 1"#;
 const COMMANDS: [&str; 4] = [
     "sacct -j 2 -XnP -o AdminComment | jq -c 'del(.gpuacct)'",
     "gpuacct top",
-    "gpuacct faults",
+    "gpuacct faults --all",
     "gpuacct summary",
 ];
 
 pub fn run() -> Result<()> {
     prepare::lab("demo", &[USUAL_RELEASE], &[])?;
-    announce("Starting a private cluster of three nodes");
-    let lab = Lab::of(3).release(USUAL_RELEASE).config(CONFIG).start();
+    announce("Starting a private cluster of four nodes");
+    let lab = Lab::of(4).release(USUAL_RELEASE).config(CONFIG).start();
     println!("\nSlurm {USUAL_RELEASE}, its database and gpuacct are real. The GPUs are SIMULATED.");
-    announce("Running four jobs, for half a minute");
+    announce("Running five jobs, for half a minute");
     let jobs = JOBS.map(|(_, user, options, script)| lab.submit_as(user, options, script));
     let heading = |text: &str| println!("\n{:=<110}", format!("== {text} "));
     for ((story, _, options, _), job) in JOBS.iter().zip(&jobs) {

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod conda;
 mod demo;
 mod install;
 mod package;
@@ -17,7 +18,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Run a few jobs on a private three-node Slurm with simulated GPUs (needs root)
+    /// Run a few jobs on a private four-node Slurm with simulated GPUs (needs root)
     Demo,
     /// Run the usual tests, or with --full every one (needs root)
     Test(test::Options),

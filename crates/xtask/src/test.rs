@@ -5,12 +5,12 @@ use clap::Args;
 use gpuacct_lab::layout::{self, RELEASE_VARIABLE, RELEASES, USUAL_RELEASE};
 
 use crate::shell::{self, announce};
-use crate::{package, prepare, released};
+use crate::{conda, package, prepare, released};
 
 /// Scenarios mostly wait, so more of them than cores can run at once.
 const SCENARIOS_AT_ONCE: &str = "12";
 /// The modules whose scenarios lean on what differs between Slurm's releases.
-const RELEASE_DEPENDENT: [&str; 15] = [
+const RELEASE_DEPENDENT: [&str; 16] = [
     "live::",
     "commands::arrays",
     "doctor::a_sound",
@@ -22,6 +22,7 @@ const RELEASE_DEPENDENT: [&str; 15] = [
     "overwritten::",
     "plans::each_style",
     "terminal::",
+    "steps::",
     "staff::jobs_are",
     "releases::",
     "messages_that_are_forged",
@@ -35,6 +36,8 @@ const FROM_SOURCE: &str = "from_source::";
 const PACKAGES: &str = "packages";
 /// This is in the name of each scenario that can't run without Slurm's cgroup plugins.
 const NEEDS_CGROUP_V1: &str = "with_cgroups";
+
+const NVIDIA_TOOLS: [&str; 2] = ["cuda-nvml-dev=13.2", "cuda-nvcc-tools=13.2"];
 
 #[derive(Args)]
 pub struct Options {
@@ -66,13 +69,14 @@ pub fn run(options: &Options) -> Result<()> {
         );
     }
     announce("Tests that need no Slurm");
-    shell::run(shell::cargo().args([
-        "test",
-        "--locked",
-        "--workspace",
-        "--exclude",
-        "gpuacct-lab",
-    ]))?;
+    let mut cargo = shell::cargo();
+    cargo.args(["test", "--locked", "--workspace", "--exclude", "gpuacct-lab"]);
+    if options.full {
+        let folder = layout::target().join("nvidia");
+        conda::provide(&folder, &NVIDIA_TOOLS.map(str::to_owned), "NVIDIA's header and assembler")?;
+        cargo.env("NVIDIA_TOOLS", folder).args(["--", "--include-ignored"]);
+    }
+    shell::run(&mut cargo)?;
     let mut skipped = vec!["--skip", HEAVY, "--skip", FROM_SOURCE];
     if !options.full {
         skipped.extend(["--skip", "packages::"]);

@@ -8,11 +8,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use gpuacct_config::Config;
 use gpuacct_gpu::cuda::Load;
 use gpuacct_gpu::nvml::Library;
 use gpuacct_gpu::{
-    Allocation, Clock, Device, Driver, Meter, Now, Selection, Start, Surroundings, select,
+    Allocation, Clock, Device, Driver, Meter, Now, Selection, Start, Surroundings, WaitingRule,
+    select,
 };
+use gpuacct_node::waiting_rule;
 use gpuacct_record::Node;
 use gpuacct_record::units::MIB;
 
@@ -51,6 +54,8 @@ pub struct LoadOptions {
     /// How much GPU memory to take
     #[arg(long, default_value_t = 1024, value_parser = clap::value_parser!(u64).range(1..1 << 24))]
     mib: u64,
+    #[arg(long, hide = true)]
+    working: bool,
 }
 
 /// The load is the "job", and any other process on the GPU is another's.
@@ -79,7 +84,8 @@ impl Surroundings for Bench {
     }
 }
 
-pub fn run(options: &Options, out: &mut impl Write) -> Result<(), Error> {
+pub fn run(options: &Options, config: &Config, out: &mut impl Write) -> Result<(), Error> {
+    let rule = waiting_rule(config);
     let library = Library::open()?;
     let driver = &mut library.driver();
     let device = choose(driver, &options.gpu)?;
@@ -89,12 +95,16 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<(), Error> {
         model: device.model.clone(),
         driver: library.driver_version(),
     };
-    let LoadOptions { seconds, mib } = options.load;
+    let LoadOptions { seconds, mib, .. } = options.load;
     if !options.json {
-        writeln!(out, "{tested}\nKeeping it busy for {seconds} s with {mib} MiB...\n")?;
+        writeln!(
+            out,
+            "{tested}\nKeeping it waiting for {seconds} s and working for as long, with {mib} MiB...\n"
+        )?;
     }
-    let (node, expected_ms) = measure(options, device, driver)?;
-    let outcome = Outcome::new(tested, &node, expected_ms, mib * MIB);
+    let (node, expected_ms) = measure(options, device.clone(), driver, rule, false)?;
+    let (working, _) = measure(options, device, driver, rule, true)?;
+    let outcome = Outcome::new(tested, &node, &working, expected_ms, mib * MIB);
     if options.json { output::json(&outcome, out) } else { outcome.print(out) }?;
     if outcome.ok { Ok(()) } else { Err(Error::Mismatch) }
 }
@@ -118,10 +128,13 @@ fn measure(
     options: &Options,
     device: Device,
     driver: &mut dyn Driver,
+    rule: WaitingRule,
+    working: bool,
 ) -> Result<(Node, u64), Error> {
-    let LoadOptions { seconds, mib } = options.load;
+    let LoadOptions { seconds, mib, .. } = options.load;
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["selftest-load", "--seconds", &seconds.to_string(), "--mib", &mib.to_string()]);
+    command.args(working.then_some("--working"));
     command.env("CUDA_VISIBLE_DEVICES", &device.uuid).stdout(Stdio::piped());
     let bench = &mut Bench { clock: Clock::start(), load: None };
     let start = Start {
@@ -131,6 +144,7 @@ fn measure(
     };
     let selection = Selection { count: 1, devices: vec![device], shortfall: None };
     let mut meter = Meter::start(selection, &start, driver, bench);
+    meter.judge_by(rule);
     let mut load = command.spawn()?;
     bench.load = Some(load.id());
     let deadline = Instant::now() + START_LIMIT + Duration::from_secs(seconds);
@@ -141,7 +155,7 @@ fn measure(
         }
         let status = load.try_wait()?;
         meter.read_xids(driver, bench.now());
-        meter.read(status.is_some(), driver, bench);
+        meter.read(true, driver, bench);
         if let Some(status) = status {
             break status;
         }
@@ -160,7 +174,7 @@ pub fn run_load(options: &LoadOptions, out: &mut impl Write) -> Result<(), Error
     thread::sleep(IDLE_TIME);
     let mut busy = Duration::ZERO;
     while busy < Duration::from_secs(options.seconds) {
-        busy += load.spin(KERNEL_LENGTH)?;
+        busy += if options.working { load.work(KERNEL_LENGTH) } else { load.spin(KERNEL_LENGTH) }?;
     }
     thread::sleep(IDLE_TIME);
     Ok(writeln!(out, "{}", busy.as_millis())?)

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, Write};
 
-use gpuacct_record::units::MIB;
+use gpuacct_record::units::{MIB, percent};
 use gpuacct_record::{Node, Reason};
 use serde::{Serialize, Serializer};
 
 /// A CUDA context takes a few hundred MiB of its own.
 const MAX_CONTEXT_BYTES: u64 = 1024 * MIB;
+const MOST_MISJUDGED_PCT: u64 = 10;
 
 #[derive(Serialize)]
 pub struct Tested {
@@ -58,9 +59,57 @@ pub struct Outcome {
     gpu: Tested,
     busy_ms: Check,
     peak_bytes: Check,
+    waiting: Waiting,
     #[serde(serialize_with = "by_key")]
     sources: Vec<Source>,
     notes: Vec<String>,
+}
+
+/// The share of each kernel's busy time that the rule took for waiting.
+#[derive(Serialize)]
+struct Waiting {
+    of_waiting_kernel_pct: Option<u64>,
+    of_working_kernel_pct: Option<u64>,
+    told_apart: Option<bool>,
+}
+
+impl Waiting {
+    fn of(waiting: &Node, working: &Node) -> Self {
+        let share = |node: &Node| {
+            let gpu = &node.per_gpu[0];
+            percent(gpu.work_ms.as_ref()?.waiting?, gpu.busy_ms?)
+        };
+        let (of_waiting_kernel_pct, of_working_kernel_pct) = (share(waiting), share(working));
+        let both = of_waiting_kernel_pct.zip(of_working_kernel_pct);
+        let told_apart =
+            both.map(|(waiting, working)| waiting >= 50 && working <= MOST_MISJUDGED_PCT);
+        Self { of_waiting_kernel_pct, of_working_kernel_pct, told_apart }
+    }
+
+    /// Missing a wait loses a finding, but calling work waiting would blame a user.
+    fn is_safe(&self) -> bool {
+        self.of_working_kernel_pct <= Some(MOST_MISJUDGED_PCT)
+    }
+
+    fn sentence(&self) -> String {
+        let Some((waiting, working)) = self.of_waiting_kernel_pct.zip(self.of_working_kernel_pct)
+        else {
+            return "Work can't be told from waiting on this GPU, so busy time counts as work."
+                .to_owned();
+        };
+        let result = match (self.told_apart, self.is_safe()) {
+            (Some(true), _) => "The rule tells work from waiting on this GPU",
+            (_, true) => {
+                "The rule misses waiting on this GPU, so look at the settings under [waiting]"
+            }
+            (_, false) => {
+                "FAILED: the rule takes work for waiting, so lower waiting.most_power_pct"
+            }
+        };
+        format!(
+            "{result}.\nIt called {waiting} % of the waiting kernel's time waiting, and {working} % of the working one's."
+        )
+    }
 }
 
 fn by_key<S: Serializer>(sources: &[Source], to: S) -> Result<S::Ok, S::Error> {
@@ -68,7 +117,7 @@ fn by_key<S: Serializer>(sources: &[Source], to: S) -> Result<S::Ok, S::Error> {
 }
 
 impl Outcome {
-    pub fn new(tested: Tested, node: &Node, load_ms: u64, load_bytes: u64) -> Self {
+    pub fn new(tested: Tested, node: &Node, working: &Node, load_ms: u64, load_bytes: u64) -> Self {
         let gpu = &node.per_gpu[0];
         let error_ms = 1000 + load_ms / 20;
         let method = gpu.method.map(|method| format!("{method:?}").to_lowercase());
@@ -100,7 +149,9 @@ impl Outcome {
                 "To test accounting too, run this as root with --enable-accounting.".to_owned(),
             );
         }
-        Self { ok: busy_ms.ok && peak_bytes.ok, gpu: tested, busy_ms, peak_bytes, sources, notes }
+        let waiting = Waiting::of(node, working);
+        let ok = busy_ms.ok && peak_bytes.ok && waiting.is_safe();
+        Self { ok, gpu: tested, busy_ms, peak_bytes, waiting, sources, notes }
     }
 
     pub fn print(&self, out: &mut impl Write) -> io::Result<()> {
@@ -122,7 +173,7 @@ impl Outcome {
             let result = if check.ok { "ok" } else { "FAILED" };
             writeln!(out, "{name:<12}{expected:>10}{measured:>10}  {allowed:<22}{result}")?;
         }
-        writeln!(out)?;
+        writeln!(out, "\n{}\n", self.waiting.sentence())?;
         for (name, check) in [("Source of busy time", busy), ("Source of peak memory", peak)] {
             writeln!(out, "{name:<24}{}", check.source.as_deref().unwrap_or("none"))?;
         }

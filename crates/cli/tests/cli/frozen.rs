@@ -29,6 +29,7 @@ fn the_json_and_the_csv() {
         "summary -j 3",
         "mig",
         "faults",
+        "faults --suspects",
         "digest -u bob",
     ];
     let both = |words: &str| {

@@ -12,6 +12,7 @@ mod notes;
 mod output;
 mod pages;
 mod views;
+mod work;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};

@@ -40,6 +40,22 @@ fn look_at(browser: &Browser, page: &Path) {
 }
 
 #[test]
+fn a_hung_jobs_page_has_its_stall_and_steps_and_the_review_shows_the_waiting() {
+    let dump = dump_of(&[Story::with(|story| {
+        story.gpus = vec![vec![Some(100); 4]];
+        story.hang(7000);
+        story.pipeline(0);
+    })]);
+    let browser = Browser::start();
+    look_at(&browser, &page("hung", "4242", &dump));
+    assert!(browser.texts(".verdict p")[0].starts_with("Hung: from 2027-01-15T08:50:00 on"));
+    assert!(browser.texts("li").iter().any(|line| line.ends_with("the GPUs waited for 01:56:40.")));
+    assert!(browser.texts("h2").contains(&"Steps".to_owned()));
+    look_at(&browser, &page("hung-review", "", &dump));
+    assert_eq!(browser.eval("all('.meter.bare')[0].title"), "GPU-hours: 3.3 working, 7.8 waiting");
+}
+
+#[test]
 fn a_jobs_page_has_verdict_findings_charts_tables_and_cost() {
     let story = Story::with(|story| {
         story.gpus = vec![
@@ -141,7 +157,7 @@ fn the_review_has_every_chart_and_a_table_that_opens_each_job() {
     assert_eq!(browser.texts(".big")[..4], ["140", "58.6", "33 %", "64 %"]);
     assert_eq!(
         browser.texts("svg[aria-label*=day] title"),
-        ["2027-01-15: 28.9 busy, 55.2 idle, 50 unmeasured", "2027-01-16: 0.6 busy, 5.4 idle"]
+        ["2027-01-15: 28.9 working, 55.2 idle, 50 unmeasured", "2027-01-16: 0.6 working, 5.4 idle"]
     );
     let ids = || browser.texts("#jobs a").join(" ");
     assert_eq!(ids(), "2 3 9 10 1 5 4 7 8");

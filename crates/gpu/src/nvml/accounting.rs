@@ -14,6 +14,7 @@ const TRIES: usize = 8;
 #[derive(Default)]
 pub struct Reader {
     pids: Vec<u32>,
+    is_fresh: bool,
     finished: BTreeMap<u32, ProcessRecord>,
 }
 
@@ -41,8 +42,13 @@ impl Reader {
                 Err(error) => return Err(error.into()),
             }
         }
-        self.pids = pids;
+        (self.pids, self.is_fresh) = (pids, true);
         Ok(buffer)
+    }
+
+    /// Gives the buffer's PIDs and how many have ended, once after each reading of it.
+    pub fn fresh_pids(&mut self) -> Option<(Vec<u32>, usize)> {
+        std::mem::take(&mut self.is_fresh).then(|| (self.pids.clone(), self.finished.len()))
     }
 
     fn record(&mut self, device: &Device, pid: u32) -> Result<ProcessRecord, NvmlError> {

@@ -9,7 +9,8 @@ use nvml_wrapper::{Device, GpmSample};
 use crate::{Pipe, PipeSample};
 
 const MIN_DISTANCE: Duration = Duration::from_millis(105);
-const MAX_PERCENT: f64 = 100.5;
+/// The driver gives shares of over 100 %, which count as 100. Far larger ones are errors.
+const MAX_PERCENT: f64 = 1000.0;
 const MAX_MIB_PER_SEC: f64 = 1e8;
 
 const METRICS: [(Pipe, GpmMetricId, f64); 12] = [
@@ -53,7 +54,8 @@ impl<'a> Reader<'a> {
         let results = gpm_metrics_get(gpu.nvml(), &earlier, later, &ids).ok()?;
         let means = (METRICS.iter().zip(results)).filter_map(|(&(pipe, _, max), result)| {
             let value = result.ok()?.value;
-            (0.0..max).contains(&value).then_some((pipe, value))
+            let clamped = if max == MAX_PERCENT { value.min(100.0) } else { value };
+            (0.0..max).contains(&value).then_some((pipe, clamped))
         });
         Some(PipeSample {
             over_ms: now.duration_since(taken_at).as_millis() as u64,

@@ -1,47 +1,24 @@
 //! The [`Driver`] that asks `libnvidia-ml.so.1`.
 
 mod accounting;
+mod fields;
 mod gpm;
+mod processes;
 mod raw;
 mod sentinels;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuacct_record::Fabric;
-use gpuacct_record::units::sum_known;
-use nvml_wrapper::enums::device::UsedGpuMemory;
+use gpuacct_record::{Fabric, Ticket};
+use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::error::NvmlError;
-use nvml_wrapper::struct_wrappers::device::ProcessInfo;
 use nvml_wrapper::{EventSet, Nvml};
-use nvml_wrapper_sys::bindings::field_id as field;
 
-use self::sentinels::{MAX_BYTES, MAX_MILLIWATTS, percent, positive_bytes};
-use crate::{Buffer, Counter, Device, Driver, Error, PipeSample, Running, Sample, Xid};
+use self::sentinels::{MAX_BYTES, MAX_MILLIWATTS, megahertz, percent, positive_bytes};
+use crate::{Buffer, Counter, Device, Driver, Error, PipeSample, Rating, Sample, Xid};
 
 /// An error storm must not keep the reader from its other work.
 const MAX_XIDS_AT_ONCE: usize = 64;
-
-const FIELDS: [(Counter, &[u32]); 11] = [
-    (Counter::EnergyMj, &[field::NVML_FI_DEV_TOTAL_ENERGY_CONSUMPTION]),
-    (Counter::PowerThrottleNs, &[field::NVML_FI_DEV_PERF_POLICY_POWER]),
-    (Counter::ThermalThrottleNs, &[field::NVML_FI_DEV_PERF_POLICY_THERMAL]),
-    (Counter::SyncBoostThrottleNs, &[field::NVML_FI_DEV_PERF_POLICY_SYNC_BOOST]),
-    (Counter::BoardLimitThrottleNs, &[field::NVML_FI_DEV_PERF_POLICY_BOARD_LIMIT]),
-    (Counter::EccCorrected, &[field::NVML_FI_DEV_ECC_SBE_VOL_TOTAL]),
-    (Counter::EccUncorrected, &[field::NVML_FI_DEV_ECC_DBE_VOL_TOTAL]),
-    (Counter::RemappedRows, &[field::NVML_FI_DEV_REMAPPED_COR, field::NVML_FI_DEV_REMAPPED_UNC]),
-    (Counter::PcieReplays, &[field::NVML_FI_DEV_PCIE_REPLAY_COUNTER]),
-    (
-        Counter::NvlinkErrors,
-        &[
-            field::NVML_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL,
-            field::NVML_FI_DEV_NVLINK_CRC_DATA_ERROR_COUNT_TOTAL,
-            field::NVML_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL,
-            field::NVML_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL,
-        ],
-    ),
-    (Counter::NvlinkKib, &raw::PER_LINK_FIELDS),
-];
 
 /// While this is open, no GPU that it has asked about can be reset or repartitioned.
 pub struct Library(Nvml);
@@ -105,6 +82,8 @@ struct Handle<'a> {
     parent: Option<(nvml_wrapper::Device<'a>, Option<u32>)>,
     accounting: accounting::Reader,
     gpm: gpm::Reader<'a>,
+    fields: fields::Reader,
+    processes: processes::Reader,
 }
 
 impl<'a> Handle<'a> {
@@ -154,6 +133,8 @@ impl<'a> NvmlDriver<'a> {
             parent,
             accounting: accounting::Reader::default(),
             gpm: gpm::Reader::default(),
+            fields: fields::Reader::default(),
+            processes: processes::Reader::default(),
         };
         self.handles.insert(described.uuid.clone(), handle);
         Ok(described)
@@ -184,30 +165,59 @@ impl Driver for NvmlDriver<'_> {
     }
 
     fn sample(&mut self, uuid: &str) -> Result<Sample, Error> {
-        let device = &self.handle(uuid)?.device;
-        let (rates, compute) = (device.utilization_rates(), device.running_compute_processes());
-        if matches!(rates, Err(NvmlError::GpuLost)) || matches!(compute, Err(NvmlError::GpuLost)) {
-            return Err(Error::Lost);
-        }
-        let rates = rates.ok();
-        let memory = device.memory_info().ok();
+        let Handle { device, accounting, processes, .. } = self.handle(uuid)?;
+        let rates = unless_failed(device.utilization_rates())?;
+        let used_bytes =
+            device.memory_info().ok().map(|memory| memory.used).filter(|&bytes| bytes < MAX_BYTES);
+        let running =
+            unless_failed(processes.list(device, accounting.fresh_pids().zip(used_bytes)))?;
         let power_mw = device.power_usage().ok().filter(|mw| (1..MAX_MILLIWATTS).contains(mw));
         Ok(Sample {
             util_pct: rates.as_ref().and_then(|rates| percent(rates.gpu)),
             mem_busy_pct: rates.and_then(|rates| percent(rates.memory)),
-            used_bytes: memory.map(|memory| memory.used).filter(|&bytes| bytes < MAX_BYTES),
+            used_bytes,
             power_mw: power_mw.map(u64::from),
-            running: compute.ok().map(|compute| running(device, compute)),
+            running,
         })
     }
 
     fn counters(&mut self, uuid: &str) -> BTreeMap<Counter, u64> {
-        let ids: Vec<u32> = FIELDS.iter().flat_map(|(_, ids)| *ids).copied().collect();
-        let values = self.handle(uuid).map(|handle| raw::field_values(handle.board(), &ids));
-        let values = values.unwrap_or_default();
-        let total = |ids: &[u32]| sum_known(ids.iter().map(|id| values.get(id).copied()));
-        let known = |&(counter, ids): &(Counter, &[u32])| Some((counter, total(ids)?));
-        FIELDS.iter().filter_map(known).collect()
+        self.handle(uuid)
+            .map(|handle| {
+                handle.fields.read(handle.parent.as_ref().map_or(&handle.device, |(gpu, _)| gpu))
+            })
+            .unwrap_or_default()
+    }
+
+    fn rating(&mut self, uuid: &str) -> Rating {
+        let driver = self.nvml.sys_driver_version().ok();
+        let Ok(handle) = self.handle(uuid) else { return Rating::default() };
+        let gpu = handle.board();
+        let pci = gpu
+            .pci_info()
+            .ok()
+            .map(|pci| format!("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device));
+        let limit =
+            gpu.power_management_limit_default().ok().filter(|mw| (1..MAX_MILLIWATTS).contains(mw));
+        Rating {
+            power_limit_mw: limit.map(u64::from),
+            top_clock_mhz: gpu.max_clock_info(Clock::SM).ok().and_then(megahertz),
+            ticket: Ticket {
+                serial: gpu.serial().ok(),
+                pci,
+                driver,
+                vbios: gpu.vbios_version().ok(),
+                ..Ticket::default()
+            },
+        }
+    }
+
+    fn clock_mhz(&mut self, uuid: &str) -> Option<u64> {
+        megahertz(self.handle(uuid).ok()?.board().clock_info(Clock::SM).ok()?)
+    }
+
+    fn recovery_action(&mut self, uuid: &str) -> Option<&'static str> {
+        fields::recovery_action(self.handle(uuid).ok()?.board())
     }
 
     fn pipes(&mut self, uuid: &str) -> Option<PipeSample> {
@@ -261,21 +271,12 @@ impl Driver for NvmlDriver<'_> {
     }
 }
 
-/// A process can be in several of NVML's three lists.
-fn running(device: &nvml_wrapper::Device, compute: Vec<ProcessInfo>) -> Vec<Running> {
-    let graphics = device.running_graphics_processes().unwrap_or_default();
-    let mps = device.mps_running_compute_processes().unwrap_or_default();
-    let mut running = BTreeMap::new();
-    for (list, mps_client) in [(graphics, false), (compute, false), (mps, true)] {
-        for ProcessInfo { pid, used_gpu_memory, .. } in list {
-            let bytes = match used_gpu_memory {
-                UsedGpuMemory::Used(bytes) => positive_bytes(bytes),
-                UsedGpuMemory::Unavailable => None,
-            };
-            running.insert(pid, Running { pid, bytes, mps_client });
-        }
+/// Only a GPU that is lost or needs a reset gives an error. Any other figure is just unknown.
+fn unless_failed<T>(answer: Result<T, NvmlError>) -> Result<Option<T>, Error> {
+    match answer.map_err(Error::from) {
+        Err(failure @ (Error::Lost | Error::ResetRequired)) => Err(failure),
+        other => Ok(other.ok()),
     }
-    running.into_values().collect()
 }
 
 impl From<NvmlError> for Error {
@@ -289,6 +290,7 @@ impl From<NvmlError> for Error {
             | NvmlError::FunctionNotFound => Self::Unsupported,
             NvmlError::NoPermission => Self::NotPermitted,
             NvmlError::GpuLost => Self::Lost,
+            NvmlError::ResetRequired => Self::ResetRequired,
             other => Self::Failed(other.to_string()),
         }
     }

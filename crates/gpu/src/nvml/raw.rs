@@ -7,16 +7,13 @@ use std::mem::{size_of, zeroed};
 use gpuacct_record::{Fabric, FabricState};
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 use nvml_wrapper::{Device, EventSet, Nvml};
-use nvml_wrapper_sys::bindings::{self as sys, field_id};
+use nvml_wrapper_sys::bindings as sys;
 
 use crate::Error;
 
-/// These cover link 0 alone, unless they are asked for all links.
-pub const PER_LINK_FIELDS: [u32; 2] = [
-    field_id::NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX,
-    field_id::NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX,
-];
-const ALL_LINKS: u32 = u32::MAX;
+/// A field's id, and its scope, such as a link's number.
+pub type Field = (u32, u32);
+
 const XID_EVENTS: u64 = sys::nvmlEventTypeXidCriticalError as u64;
 
 pub struct XidEvent {
@@ -33,14 +30,17 @@ pub fn address(device: &Device) -> usize {
 
 /// Reads those of the fields that the device has. Use only ids below 251, because later ones moved
 /// in driver 580.82.
-pub fn field_values(device: &Device, ids: &[u32]) -> BTreeMap<u32, u64> {
-    let request = |&id: &u32| sys::nvmlFieldValue_t {
+pub fn field_values(
+    device: &Device,
+    wanted: impl IntoIterator<Item = Field>,
+) -> BTreeMap<Field, u64> {
+    let request = |(id, scope): Field| sys::nvmlFieldValue_t {
         fieldId: id,
-        scopeId: if PER_LINK_FIELDS.contains(&id) { ALL_LINKS } else { 0 },
+        scopeId: scope,
         // SAFETY: the struct is plain numbers.
         ..unsafe { zeroed() }
     };
-    let mut fields: Vec<_> = ids.iter().map(request).collect();
+    let mut fields: Vec<_> = wanted.into_iter().map(request).collect();
     let outcome =
         nvml_sym(device.nvml().lib().nvmlDeviceGetFieldValues.as_ref()).and_then(|call| {
             // SAFETY: the handle is live, and the count is the array's.
@@ -60,7 +60,7 @@ pub fn field_values(device: &Device, ids: &[u32]) -> BTreeMap<u32, u64> {
             _ => None,
         };
         let answered = outcome.is_ok() && nvml_try(field.nvmlReturn).is_ok();
-        Some((field.fieldId, value.filter(|_| answered)?))
+        Some(((field.fieldId, field.scopeId), value.filter(|_| answered)?))
     };
     fields.iter().filter_map(value).collect()
 }

@@ -12,3 +12,7 @@ pub fn percent(value: u32) -> Option<u64> {
 pub fn positive_bytes(bytes: u64) -> Option<u64> {
     (1..MAX_BYTES).contains(&bytes).then_some(bytes)
 }
+
+pub fn megahertz(clock: u32) -> Option<u64> {
+    (1..100_000).contains(&clock).then_some(clock.into())
+}

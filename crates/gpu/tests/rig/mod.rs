@@ -88,7 +88,13 @@ impl History {
                 if starts {
                     gpu.attach(id, process.pid, None, false, self.time(ms));
                     gpu.live.get_mut(&id).unwrap().bytes = process.mib << 20;
-                    gpu.run(id, process.util_pct, process.length_ms * 1000, self.time(ms));
+                    gpu.run(
+                        id,
+                        Default::default(),
+                        process.util_pct,
+                        process.length_ms * 1000,
+                        self.time(ms),
+                    );
                 } else {
                     gpu.detach(id, self.time(ms));
                 }

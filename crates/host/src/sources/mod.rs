@@ -4,7 +4,7 @@ mod cgroup;
 mod network;
 mod processes;
 
-use gpuacct_record::{Fault, NodeUsage};
+use gpuacct_record::{Fault, Host, NodeUsage};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
@@ -29,6 +29,11 @@ impl Sources {
         usage.node.host = found.has_cgroup.then_some(found.host);
         let on_node = |fault| Fault { node: usage.node.name.clone(), ..fault };
         usage.faults.extend(found.faults.into_iter().map(on_node));
+    }
+
+    /// Gives the figures so far.
+    pub fn host(&self, cores: Option<u64>) -> Host {
+        Host { cores, ..self.found().host }
     }
 
     /// Whether the job had the node to itself in all that the samples cover.

@@ -33,6 +33,7 @@ use self::transport::ThroughSlurmd;
 use crate::receipts::Receipts;
 use crate::recheck;
 use crate::report::Stdout;
+use crate::site::Site;
 use crate::state::State;
 use crate::tasks::Helper;
 use crate::watch::{Hook, Watcher};
@@ -70,10 +71,11 @@ pub fn stand_by() -> Result<(), Error> {
     // The watcher may have sent any of these before it died.
     own.mark_resent();
     state.parts.iter_mut().for_each(|part| part.tally.mark_resent());
+    let attempt = state.job.attempt(state.began.map(Now::secs), ended.secs());
     let holdings = Holdings {
         hook: Hook::default(),
         stdout: Stdout::new(None, state.stdout_path.take()),
-        draft: None,
+        draft: Spool::of_node(&Site::load().config).take_over(&attempt),
         standby: Standby::none(),
         receipts: Receipts::default(),
     };

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use gpuacct_config::Config;
 use gpuacct_export::job_file;
-use gpuacct_gpu::{Meter, Start};
+use gpuacct_gpu::{Meter, Start, WaitingRule};
 use gpuacct_os::child::{self, non_blocking, poll_until, read_available};
 use gpuacct_os::log;
 use gpuacct_record::{NodeUsage, Reason};
@@ -19,6 +19,7 @@ use super::process::{FAREWELL, Order};
 use super::readings::{self, Checkpoint};
 use super::stuck;
 use crate::job::Gpus;
+use crate::site::waiting_rule;
 use crate::state::State;
 use crate::tasks::{Helper, Task};
 
@@ -39,6 +40,7 @@ pub struct SamplerLink {
     /// Why no sampler runs, unless it has finished.
     absence: Option<Reason>,
     may_change_mode: bool,
+    rule: WaitingRule,
     prolog_waits: bool,
     /// How long the driver may take before it counts as stuck.
     patience: Duration,
@@ -74,6 +76,7 @@ impl SamplerLink {
                 Reason::NotWatched
             }),
             may_change_mode: config.change_accounting_mode && !finishing,
+            rule: waiting_rule(config),
             prolog_waits: !finishing,
             patience: config.deadlines.prolog,
             born: Instant::now(),
@@ -202,6 +205,7 @@ impl SamplerLink {
                 job_starts_us: began.us + held_back_us,
                 may_change_mode: self.may_change_mode,
             },
+            rule: self.rule,
             resume: self.meter(),
             series_file: self.series_file.clone(),
         };

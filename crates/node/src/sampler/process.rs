@@ -10,13 +10,15 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use gpuacct_gpu::nvml::Library;
-use gpuacct_gpu::{Allocation, Clock, Driver, Meter, Now, Selection, Start, Surroundings, select};
+use gpuacct_gpu::{
+    Allocation, Clock, Driver, Meter, Now, Selection, Start, Surroundings, WaitingRule, select,
+};
 use gpuacct_host::claims::Claim;
 use gpuacct_os::child::poll_until;
 use gpuacct_os::log;
 use gpuacct_protocol::Error;
 use gpuacct_record::Reason;
-use gpuacct_slurm::{HookEnv, process};
+use gpuacct_slurm::{HookEnv, cluster, conf, process, steps};
 use nix::poll::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +32,7 @@ pub struct Order {
     pub allocation: Allocation,
     pub clock: Clock,
     pub start: Start,
+    pub rule: WaitingRule,
     pub resume: Option<Meter>,
     /// The job's file for node_exporter. If the watcher is killed, only the sampler can remove it.
     pub series_file: Option<PathBuf>,
@@ -39,6 +42,8 @@ struct ThisNode {
     env: HookEnv,
     clock: Clock,
     claims: BTreeMap<String, Claim>,
+    /// slurmd's spool folder.
+    spool: PathBuf,
 }
 
 impl ThisNode {
@@ -63,6 +68,14 @@ impl Surroundings for ThisNode {
 
     fn was_shared(&mut self, uuid: &str) -> bool {
         self.claims.get_mut(uuid).is_some_and(Claim::was_shared)
+    }
+
+    fn steps(&mut self) -> Vec<String> {
+        steps::running(&self.spool, &self.env)
+    }
+
+    fn step_of(&mut self, pid: u32) -> Option<String> {
+        steps::of_process(pid)
     }
 }
 
@@ -121,7 +134,8 @@ fn measure(
     driver: &mut dyn Driver,
 ) -> Result<(), gpuacct_gpu::Error> {
     driver.devices()?;
-    let mut node = ThisNode { env: order.env, clock: order.clock, claims: BTreeMap::new() };
+    let spool = cluster::spool_folder(&conf::of_job(&order.env), &order.env);
+    let mut node = ThisNode { env: order.env, clock: order.clock, claims: BTreeMap::new(), spool };
     let mut meter = match order.resume {
         Some(mut meter) => {
             node.claim(meter.uuids());
@@ -133,6 +147,7 @@ fn measure(
             Meter::start(selection, &order.start, driver, &mut node)
         }
     };
+    meter.judge_by(order.rule);
     readings::take(&mut meter, driver, &mut node, order.series_file.is_some());
     Ok(())
 }

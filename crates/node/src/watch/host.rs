@@ -169,6 +169,7 @@ impl HostWatch {
             self.last_step_seen = Some(taken);
         }
         (self.probe, self.census, state.host) = (Some(probe), census, sources);
+        state.pace.add(taken.ms(), &state.host.host(state.job.env.cpus_at(state.job.position)));
     }
 
     fn finished(&self) -> u64 {

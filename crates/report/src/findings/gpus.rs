@@ -164,25 +164,26 @@ fn starved(case: &Case) -> Option<Finding> {
     Some(finding.wishing(Wish::MoreCores).serious(pct < case.advice.very_low_gpu_pct))
 }
 
+/// Healthy training sits at its power cap, so that is no finding.
 fn throttled(case: &Case) -> Option<Finding> {
     let share =
-        |gpu: &Gpu| gpu.throttled_pct(Some(case.secs * 1000)).filter(|_| gpu.used == Some(true));
+        |gpu: &Gpu| percent(gpu.ailing_ms().filter(|_| gpu.used == Some(true))?, case.secs * 1000);
     let (pct, node, gpu) =
-        case.extreme(share).filter(|&(pct, ..)| pct >= case.advice.throttled_pct)?;
-    let by = gpu.throttle_ms.as_ref()?;
+        case.extreme(share).filter(|&(pct, ..)| pct >= case.advice.throttled_pct.max(1))?;
+    let (by, pct) = (gpu.throttle_ms.as_ref()?, pct.min(100));
+    let cause = if by.thermal.max(by.hardware_thermal) > by.power_brake {
+        "heat"
+    } else {
+        "the power brake"
+    };
+    let seen =
+        format!("{} GPU {} was slowed by {cause} for {pct} % of the job", node.name, gpu.index);
     // Lowered clocks cost about a tenth of the speed, and the other GPUs wait.
     let cost = pct * case.secs * case.used_gpus() / 1000;
-    let finding = |cause: &str, cure| {
-        let seen =
-            format!("{} GPU {} was slowed by {cause} for {pct} % of the job", node.name, gpu.index);
-        Finding::new("throttled", cost, seen, cure)
-    };
-    Some(if by.thermal >= by.power.max(by.board_limit) {
-        finding("heat", "Tell the site about the hot GPU").wishing(Wish::Avoid(node.name.clone()))
-    } else {
-        finding("its power limit", "Look up the GPU's power limit")
-            .with_command("srun nvidia-smi -q -d POWER")
-    })
+    Some(
+        Finding::new("throttled", cost, seen, "Tell the site about the slowed GPU")
+            .wishing(Wish::Avoid(node.name.clone())),
+    )
 }
 
 fn memory_full(case: &Case) -> Option<Finding> {

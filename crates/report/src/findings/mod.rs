@@ -4,6 +4,7 @@ mod gpus;
 mod habits;
 mod host;
 mod rule;
+mod work;
 
 pub use self::rule::Finding;
 use crate::case::Case;
@@ -11,7 +12,31 @@ use crate::ending::ended_early;
 use crate::plan::Wish;
 
 /// Each finding, and those that it explains or whose advice would contradict its own.
-const SUPERSEDES: [(&str, &[&str]); 6] = [
+const SUPERSEDES: [(&str, &[&str]); 11] = [
+    (
+        "hung",
+        &[
+            "waiting",
+            "low_gpu_use",
+            "mig_fits",
+            "starved_gpu",
+            "straggler",
+            "idle_tail",
+            "idle_step",
+            "time_limit_reached",
+            "time_over_asked",
+            "many_cores",
+            "idle_cpu",
+            "serial",
+            "spread_thin",
+            "sleep",
+            "slow_start",
+        ],
+    ),
+    ("slow_gpu", &["waiting", "straggler", "throttled"]),
+    ("idle_step", &["low_gpu_use", "mig_fits", "slow_start", "idle_tail", "regular_pauses"]),
+    ("regular_pauses", &["waiting"]),
+    ("slow_input", &["low_gpu_use", "mig_fits", "regular_pauses"]),
     ("starved_gpu", &["low_gpu_use", "mig_fits"]),
     ("unused_gpu", &["spread_thin", "many_cores", "idle_cpu"]),
     ("low_gpu_use", &["spread_thin", "many_cores", "idle_cpu"]),
@@ -22,7 +47,8 @@ const SUPERSEDES: [(&str, &[&str]); 6] = [
 
 /// Gives every finding, the costliest first.
 pub fn all(case: &Case) -> Vec<Finding> {
-    let by_rules = gpus::RULES.iter().chain(host::RULES).filter_map(|rule| rule(case));
+    let by_rules =
+        gpus::RULES.iter().chain(work::RULES).chain(host::RULES).filter_map(|rule| rule(case));
     let mut found: Vec<_> = by_rules.chain(habits::findings(case)).collect();
     found.retain(|finding| !case.advice.off.contains(&finding.name));
     // A job that was stopped early may not have come to need its cores, memory or nodes.
@@ -30,8 +56,10 @@ pub fn all(case: &Case) -> Vec<Finding> {
     let is_premature =
         |wish: &Wish| ended_early(case.run) && wish.takes_away() && !is_about_gpus(wish);
     found.retain(|finding| !finding.wish.as_ref().is_some_and(is_premature));
+    // A short hang that the job recovered from explains nothing else.
+    let explains = |finding: &&Finding| finding.name != "hung" || finding.serious;
     for (name, superseded) in SUPERSEDES {
-        if found.iter().any(|finding| finding.name == name) {
+        if found.iter().filter(explains).any(|finding| finding.name == name) {
             found.retain(|finding| !superseded.contains(&finding.name.as_str()));
         }
     }

@@ -11,6 +11,7 @@ use super::sizes::{GPU_OPTIONS, MEMORY_OPTIONS, Sizes};
 use super::wish::{Obstacle, Wish};
 use crate::case::{Case, mib_to_hold, minutes_to_hold};
 use crate::ending::{UNTOLD, ended_early};
+use crate::hang::Hang;
 
 /// These options say how the job lies on its nodes in ways that a plan can't follow.
 const LAYOUT_OPTIONS: [Name; 4] =
@@ -43,6 +44,11 @@ impl<'a> Planner<'a> {
                 _ if ended_early(run) => Obstacle::EndedEarly,
                 _ => Obstacle::NotFinished,
             });
+        }
+        if wish.takes_away()
+            && Hang::of(run, self.case.advice).is_some_and(|hang| hang.shaped_the_job)
+        {
+            return Err(Obstacle::NotFinished);
         }
         let mut sizes = self.sizes.clone();
         self.granter().grant(wish, &mut sizes)?;

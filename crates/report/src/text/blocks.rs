@@ -50,13 +50,23 @@ pub fn owner(job: &Job, record: &Record) -> Vec<String> {
         job.account.clone().unwrap_or_else(|| "-".to_owned()),
         or_unknown(job.partition.clone()),
         or_unknown((record.gpuacct.nodes > 0).then(|| record.gpuacct.nodes.to_string())),
-        or_unknown(record.gpuacct.energy.map(energy)),
+        or_unknown(record.gpuacct.energy.map(|used| energy(used, has_modules(record)))),
     ];
     table(&columns, &[row])
 }
 
-fn energy(energy: Energy) -> String {
+/// A GH200's energy counter covers its whole module, with the CPU.
+fn has_modules(record: &Record) -> bool {
+    record
+        .gpuacct
+        .each_gpu()
+        .any(|(_, gpu)| gpu.model.as_ref().is_some_and(|model| model.contains("GH200")))
+}
+
+fn energy(energy: Energy, of_modules: bool) -> String {
     let source = match (energy.source, energy.partial) {
+        (EnergySource::Gpus, false) if of_modules => "GPUs with their CPUs",
+        (EnergySource::Gpus, true) if of_modules => "some GPUs with their CPUs",
         (EnergySource::Slurm, _) => "from Slurm",
         (EnergySource::Gpus, false) => "GPUs only",
         (EnergySource::Gpus, true) => "some GPUs only",

@@ -1,15 +1,18 @@
 //! The report's first lines: how the job ended, the verdict, and what it rests on.
 
 use gpuacct_config::Advice;
+use gpuacct_record::units::percent;
 use gpuacct_record::{Run, Status};
 use jiff::tz::TimeZone;
 
 use super::notes;
 use super::table::MAX_COLUMNS;
-use crate::ending::bad_ending;
+use crate::ending::{bad_ending, shown_cause};
 use crate::faults::xid_meaning;
 use crate::format::{self, count, or_unknown};
 use crate::gpu_time::hardware_failure;
+use crate::hang::Hang;
+use crate::output::cause_sentence;
 use crate::verdict::needs_gpu_memory;
 use crate::{GpuTime, Verdict};
 
@@ -28,12 +31,21 @@ pub fn lines(run: &Run, advice: &Advice, zone: &TimeZone) -> Vec<String> {
     });
     let is_spared = verdict == Verdict::Efficient
         && needs_gpu_memory(run, advice)
-        && GpuTime::of(run).busy_pct() < Some(advice.efficient_pct);
+        && GpuTime::of(run).working_pct() < Some(advice.efficient_pct);
     let spared = is_spared
         .then(|| "It needed its GPUs' memory, so this site doesn't call it wasteful.".to_owned());
+    let hang = Hang::of(run, advice);
+    let mut judgement = verdict.sentence(run, zone);
+    if hang.as_ref().is_some_and(|hang| hang.lasted_to_the_end) {
+        judgement = judgement.replacen("Efficient:", "Until then,", 1);
+    }
+    // After a fault, the program's errors only follow from it.
+    let cause = shown_cause(run).filter(|_| verdict != Verdict::HardwareFault);
     let lines = [
         bad_ending(run).map(str::to_owned),
-        Some(verdict.sentence(run, zone)),
+        hang.map(|hang| hang.sentence(zone)),
+        cause.and_then(cause_sentence),
+        Some(judgement),
         blame,
         summary,
         spared,
@@ -51,9 +63,15 @@ pub fn one_line(run: &Run, node: Option<&str>) -> Option<String> {
         (Status::Unused, _) => format!("no use of the {gpus}{place} was seen"),
         (Status::Used, used) => {
             let busy = or_unknown(time.busy_pct().map(|pct| format!("{pct} %")));
+            let waiting =
+                time.waiting.zip(time.measured).and_then(|(waiting, all)| percent(waiting, all));
+            let waiting = waiting
+                .filter(|&pct| pct > 0)
+                .map(|pct| format!(" ({pct} % only waiting)"))
+                .unwrap_or_default();
             let peak = or_unknown(run.record.summem.map(format::size));
             let used = or_unknown(used.map(|used| used.to_string()));
-            format!("{used} of {gpus}{place} used, {busy} busy, peak {peak}")
+            format!("{used} of {gpus}{place} used, {busy} busy{waiting}, peak {peak}")
         }
     };
     Some(format::ascii(

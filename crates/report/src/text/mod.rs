@@ -1,6 +1,7 @@
 //! The Batch Job Summary Report.
 
 mod blocks;
+mod course;
 mod headline;
 mod notes;
 mod pictures;
@@ -11,12 +12,13 @@ use gpuacct_config::Config;
 use gpuacct_record::Run;
 use jiff::tz::TimeZone;
 
+pub use self::course::step_report;
 pub use self::headline::one_line;
 pub use self::pictures::{Bar, bars};
 pub use self::quota::{FileUsage, Quota};
 pub use self::table::MAX_COLUMNS;
 use crate::plan::Obstacle;
-use crate::{Cost, Counsel, Finding, Plan, format};
+use crate::{Cost, Counsel, Finding, Hang, Plan, bad_ending, format};
 
 pub const MAX_LINES: usize = 50;
 const MAX_REMARKS: usize = 2;
@@ -45,10 +47,15 @@ impl Report<'_> {
         let counsel = Counsel::of(self.run, &self.config.advice);
         let (head, quotas) = (self.head(&counsel), blocks::quotas(quotas));
         let [cost, advice, foot] = [self.cost(), counsel.lines(), self.foot(remarks)];
+        // How far the job got matters only if it didn't get to its end.
+        let is_cut_short =
+            bad_ending(self.run).is_some() || Hang::of(self.run, &self.config.advice).is_some();
+        let last_progress = course::last_progress(self.run, self.zone).filter(|_| is_cut_short);
         let tail = |(with_pictures, notes_of_a_kind, with_quotas): (bool, usize, bool)| {
             let pictures = if with_pictures { pictures::lines(self.run) } else { Vec::new() };
             let quotas = if with_quotas { quotas.clone() } else { Vec::new() };
-            let notes = notes::notes(self.run, self.zone, notes_of_a_kind);
+            let mut notes = notes::notes(self.run, self.zone, notes_of_a_kind);
+            notes.extend(last_progress.clone().filter(|_| notes_of_a_kind > 0));
             [quotas, pictures, notes, cost.clone(), advice.clone(), foot.clone()]
         };
         let room = |tail: &[Block]| {
@@ -74,7 +81,9 @@ impl Report<'_> {
         let rest = [
             blocks::nodes(self.run, usize::MAX),
             blocks::gpus(self.run),
+            course::steps(self.run, |_| true),
             blocks::figures(self.run),
+            self.course(),
             pictures::lines(self.run),
             notes::notes(self.run, self.zone, usize::MAX),
             self.cost(),
@@ -86,6 +95,11 @@ impl Report<'_> {
     /// Says how the job ended, the verdict, and what that rests on.
     pub fn verdict_lines(&self) -> Vec<String> {
         headline::lines(self.run, &self.config.advice, self.zone)
+    }
+
+    /// Says how the job progressed, and when it stalled.
+    pub fn course(&self) -> Vec<String> {
+        course::sentences(self.run, self.zone)
     }
 
     /// Says what the figures lack, and what happened to the job.

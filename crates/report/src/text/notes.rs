@@ -31,6 +31,7 @@ pub fn notes(run: &Run, zone: &TimeZone, limit: usize) -> Vec<String> {
     });
     let lines = (later.into_iter().chain(origin.map(str::to_owned)).chain(unattributed))
         .chain(changes(details))
+        .chain(unread_file(details))
         .chain(nvlink(details))
         .chain(at_most(limit, reasons, 0, "reason"))
         .chain(at_most(
@@ -52,6 +53,11 @@ fn changes(details: &Details) -> impl Iterator<Item = String> {
     });
     let resized = "The job gave back some of its nodes. Each GPU counts only while the job had it.";
     suspended.into_iter().chain(details.resized.then(|| resized.to_owned()))
+}
+
+fn unread_file(details: &Details) -> Option<String> {
+    let sentence = "The file that gpuacct:progress= names was missing, or had no line such as `iteration=1 secs=0.5`.";
+    details.output.as_ref()?.own_file_unread.then(|| sentence.to_owned())
 }
 
 fn nvlink(details: &Details) -> Option<String> {
@@ -107,7 +113,14 @@ pub fn summary(run: &Run) -> Option<String> {
             let share = record.gpusecs.zip(secs).and_then(|(busy, secs)| {
                 Some(format!(", busy for {} % of {which}", percent(busy, secs)?.min(100)))
             });
-            format!("{used}{}.", share.unwrap_or_default())
+            let waiting = crate::GpuTime::of(run)
+                .waiting
+                .zip(secs)
+                .and_then(|(waiting, secs)| percent(waiting, secs));
+            let waiting = waiting
+                .filter(|&pct| pct > 0)
+                .map(|pct| format!(". Waiting took {} % of it", pct.min(100)));
+            format!("{used}{}{}.", share.unwrap_or_default(), waiting.unwrap_or_default())
         }
     };
     run.has_record().then_some(sentence)

@@ -89,9 +89,17 @@ fn bar(bar: &Bar) -> String {
 fn timeline(details: &Details) -> Option<String> {
     let series = details.timeline.as_ref().filter(|series| !series.util_pct.is_empty())?;
     let (start, end) = details.start.zip(details.end)?;
+    let has_waited = details.waitingsecs > Some(0);
     let mark = |column: usize| {
         let since = end.abs_diff(start) as f64 * (column as f64 + 0.5) / WIDTH as f64;
-        match series.util_pct_at(start.saturating_add(since as i64)) {
+        let time = start.saturating_add(since as i64);
+        match series.util_pct_at(time) {
+            Some(pct @ 25..)
+                if has_waited
+                    && series.at("working_pct", time).is_some_and(|working| working < pct / 2) =>
+            {
+                'w'
+            }
             None => '?',
             Some(0) => '_',
             Some(1..25) => '.',
@@ -101,7 +109,12 @@ fn timeline(details: &Details) -> Option<String> {
         }
     };
     let picture: String = (0..WIDTH).map(mark).collect();
-    Some(format!("{:<13}[{picture}] _ idle  . <25 %  : <50  + <75  # more  ? none", "GPU timeline"))
+    let legend = if picture.contains('w') {
+        "_ idle  w waiting  . : + # ever busier  ? none"
+    } else {
+        "_ idle  . <25 %  : <50  + <75  # more  ? none"
+    };
+    Some(format!("{:<13}[{picture}] {legend}", "GPU timeline"))
 }
 
 fn spread(details: &Details) -> Option<String> {

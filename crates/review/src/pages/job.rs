@@ -2,9 +2,9 @@
 
 use gpuacct_config::Config;
 use gpuacct_record::units::percent;
-use gpuacct_record::{Fault, Gpu, Node};
+use gpuacct_record::{Fault, Gpu, Node, Step};
 use gpuacct_report::{
-    Counsel, Plan, Report, bad_ending, bars, describe_fault, fault_label, worded_totals,
+    Counsel, Hang, Plan, Report, bad_ending, bars, describe_fault, fault_label, worded_totals,
 };
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -21,6 +21,7 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
             "index": gpu.index,
             "model": gpu.model,
             "busy": gpu.busy_pct(job_ms),
+            "waiting": gpu.waiting_ms().zip(gpu.measured_ms.or(job_ms)).and_then(|(ms, all)| percent(ms, all)),
             "peak": gpu.peak_bytes,
             "total": gpu.total_bytes,
             "joules": gpu.joules,
@@ -47,6 +48,9 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
         let text = format!("{}: {}", fault_label(fault), describe_fault(fault, zone));
         json!({"time": fault.time, "node": fault.node, "gpu": fault.gpu, "text": text})
     };
+    let mut steps: Vec<_> = details.steps.iter().collect();
+    steps.sort_by_key(|(id, _)| id.parse::<u32>().ok());
+    let step = |(id, step): (&String, &Step)| json!({"id": id, "secs": step.ms / 1000, "working": step.working_pct(), "peak": step.peak_bytes});
     let counsel = Counsel::of(run, &config.advice);
     let start = details.start.or(job.start);
     json!({
@@ -65,11 +69,13 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
         "labels": judged.labels().collect::<Vec<_>>(),
         "verdict": judged.verdict.name(),
         "verdictLines": report.verdict_lines(),
-        "endedBadly": bad_ending(run).is_some(),
+        "endedBadly": bad_ending(run).is_some() || Hang::of(run, &config.advice).is_some(),
         "nextStep": counsel.next_step.as_ref().filter(|_| counsel.findings.is_empty()),
         "findings": counsel.findings,
         "plan": counsel.plan.as_ref().map(Plan::lines),
         "notes": report.notes(),
+        "course": report.course(),
+        "steps": steps.into_iter().map(step).collect::<Vec<_>>(),
         "bars": bars(run),
         "totals": worded_totals(run),
         "cost": judged.cost.cells(&config.rates),

@@ -79,7 +79,7 @@ impl<'a> SitePage<'a> {
             start,
             run.elapsed_secs(),
             run.record.gpuacct.gpus,
-            judged.time.busy_pct(),
+            judged.time.working_pct(),
             judged.time.wasted.map(|secs| judged.counted(secs)),
             judged.verdict.name(),
             nodes,

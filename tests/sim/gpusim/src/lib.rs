@@ -7,6 +7,7 @@
 pub mod client;
 pub mod model;
 mod nvml;
+pub mod profile;
 pub mod protocol;
 pub mod server;
 pub mod spec;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use crate::profile::{HELD_WATTS, IDLE_WATTS, Profile};
 use crate::spec::{Accounting, GpuSpec};
 
 pub const FINISHED_KEPT: usize = 128;
@@ -44,6 +45,7 @@ struct Burst {
     from_us: i64,
     to_us: i64,
     pct: u64,
+    profile: Profile,
 }
 
 #[derive(Clone, Debug)]
@@ -53,8 +55,10 @@ pub struct Gpu {
     pub live: BTreeMap<u64, Process>,
     finished: VecDeque<Stats>,
     bursts: Vec<Burst>,
-    /// The busy time of bursts that were dropped from the list, by instance.
-    old_busy_us: BTreeMap<Option<usize>, u64>,
+    /// The busy time of bursts that were dropped from the list, by instance and profile.
+    old_busy_us: BTreeMap<(Option<usize>, Profile), u64>,
+    /// For how long the GPU had a context, up to the last change in its contexts, and that time.
+    held_us: (u64, i64),
 }
 
 impl Burst {
@@ -71,6 +75,7 @@ impl Gpu {
             finished: VecDeque::new(),
             bursts: Vec::new(),
             old_busy_us: BTreeMap::new(),
+            held_us: (0, 0),
         }
     }
 
@@ -106,11 +111,12 @@ impl Gpu {
             start: now,
             tracked: self.accounting_is_on() && !mps_client,
         };
+        self.held_us = (self.held_us(now.us), now.us);
         self.live.insert(context, process);
     }
 
     /// An MPS client's work is charged to the oldest ordinary process, which plays the server.
-    pub fn run(&mut self, context: u64, pct: u64, length_us: i64, now: Time) {
+    pub fn run(&mut self, context: u64, profile: Profile, pct: u64, length_us: i64, now: Time) {
         let process = &self.live[&context];
         let server = self.live.iter().find(|(_, context)| !context.mps_client).map(|(id, _)| *id);
         self.bursts.push(Burst {
@@ -120,6 +126,7 @@ impl Gpu {
             from_us: now.us,
             to_us: now.us + length_us,
             pct,
+            profile,
         });
     }
 
@@ -127,6 +134,7 @@ impl Gpu {
         for burst in self.bursts.iter_mut().filter(|burst| burst.worker == context) {
             burst.to_us = burst.to_us.min(now.us);
         }
+        self.held_us = (self.held_us(now.us), now.us);
         let Some(process) = self.live.remove(&context) else { return };
         if process.tracked {
             let stats = Stats {
@@ -144,7 +152,8 @@ impl Gpu {
             burst.to_us < now.us - UTILIZATION_WINDOW_US && !self.live.contains_key(&burst.charged)
         };
         for burst in self.bursts.extract_if(.., is_old) {
-            *self.old_busy_us.entry(burst.instance).or_default() += burst.busy_us(now.us);
+            *self.old_busy_us.entry((burst.instance, burst.profile)).or_default() +=
+                burst.busy_us(now.us);
         }
     }
 
@@ -160,17 +169,58 @@ impl Gpu {
     }
 
     /// Since the driver was loaded. With no instance, of the whole GPU.
-    pub fn busy_us(&self, instance: Option<usize>, until_us: i64) -> u64 {
-        let counts = |other: Option<usize>| instance.is_none() || instance == other;
-        let old = self.old_busy_us.iter().filter(|(owner, _)| counts(**owner)).map(|(_, us)| *us);
-        let recent = self.bursts.iter().filter(|burst| counts(burst.instance));
-        old.chain(recent.map(|burst| burst.busy_us(until_us))).sum()
+    pub fn busy_us(&self, instance: Option<usize>, until_us: i64) -> [u64; Profile::ALL.len()] {
+        let old = self.old_busy_us.iter().map(|(&key, &us)| (key, us));
+        let recent = self
+            .bursts
+            .iter()
+            .map(|burst| ((burst.instance, burst.profile), burst.busy_us(until_us)));
+        let mut sums = [0; Profile::ALL.len()];
+        for ((_, profile), us) in
+            old.chain(recent).filter(|((owner, _), _)| instance.is_none() || instance == *owner)
+        {
+            sums[profile as usize] += us;
+        }
+        sums
+    }
+
+    /// Gives the mean of a figure over the last moment. `at_full_load` has it for each profile.
+    pub fn lately(&self, now: Time, at_full_load: impl Fn(Profile) -> u64) -> u64 {
+        let [before, after] =
+            [now.us - UTILIZATION_WINDOW_US, now.us].map(|us| self.busy_us(None, us));
+        let shares = Profile::ALL.map(|profile| {
+            (after[profile as usize] - before[profile as usize]) as f64
+                / UTILIZATION_WINDOW_US as f64
+        });
+        let sum: f64 = Profile::ALL
+            .iter()
+            .zip(shares)
+            .map(|(&profile, share)| share * at_full_load(profile) as f64)
+            .sum();
+        (sum / shares.iter().sum::<f64>().max(1.0)).round() as u64
     }
 
     pub fn utilization(&self, now: Time) -> u64 {
-        let busy_us =
-            self.busy_us(None, now.us) - self.busy_us(None, now.us - UTILIZATION_WINDOW_US);
-        ((busy_us as f64 * 100.0 / UTILIZATION_WINDOW_US as f64).round() as u64).min(100)
+        self.lately(now, |_| 100)
+    }
+
+    pub fn milliwatts(&self, now: Time) -> u64 {
+        let resting = if self.live.is_empty() { IDLE_WATTS } else { HELD_WATTS };
+        resting * 1000 + self.lately(now, |profile| (profile.look().watts - HELD_WATTS) * 1000)
+    }
+
+    /// Since the driver was loaded.
+    pub fn millijoules(&self, now: Time) -> u64 {
+        let busy = Profile::ALL.iter().zip(self.busy_us(None, now.us));
+        let for_work: u64 =
+            busy.map(|(profile, us)| us * (profile.look().watts - HELD_WATTS)).sum();
+        (now.us as u64 * IDLE_WATTS + self.held_us(now.us) * (HELD_WATTS - IDLE_WATTS) + for_work)
+            / 1000
+    }
+
+    fn held_us(&self, until_us: i64) -> u64 {
+        self.held_us.0
+            + if self.live.is_empty() { 0 } else { (until_us - self.held_us.1).max(0) as u64 }
     }
 
     fn live_stats(&self, context: u64, process: &Process, now: Time) -> Stats {

@@ -1,6 +1,7 @@
 //! The server's answer to each NVML function, as a list of numbers that the library lays out.
 
 use crate::model::Time;
+use crate::profile::{POWER_LIMIT_WATTS, TOP_CLOCK_MHZ};
 use crate::protocol::{Control, Reply, Unit};
 use crate::server::{Board, Server};
 use crate::spec::Accounting;
@@ -11,11 +12,11 @@ const NOT_FOUND: u32 = 6;
 const TIMEOUT: u32 = 10;
 const GPU_IS_LOST: u32 = 15;
 
-const IDLE_WATTS: u64 = 50;
-const BUSY_WATTS: u64 = 250;
 const ENERGY_FIELD: u64 = 83;
-/// ECC, NVLink errors, throttling, PCIe replays, NVLink bytes and remapped rows.
-const COUNTER_FIELDS: [u64; 15] = [3, 4, 38, 45, 52, 59, 74, 75, 76, 77, 94, 138, 139, 142, 143];
+/// ECC, NVLink errors, throttling, PCIe replays, NVLink bytes, remapped rows, each link's errors as
+/// on Hopper, the recovery action, and the hardware's slowdowns as drivers from 580.82 number them.
+const COUNTER_FIELDS: [u64; 21] =
+    [3, 4, 38, 45, 52, 59, 74, 75, 76, 77, 94, 138, 139, 142, 143, 161, 162, 163, 230, 270, 271];
 
 type Answer = Result<Vec<u64>, u32>;
 
@@ -139,7 +140,7 @@ fn read(
         }
         "nvmlDeviceGetUtilizationRates" => {
             supported(spec.mig.is_empty())?;
-            vec![gpu.utilization(now), gpu.utilization(now) / 2]
+            vec![gpu.utilization(now), gpu.lately(now, |profile| profile.look().memory_pct)]
         }
         "nvmlDeviceGetMemoryInfo_v2" => {
             let share = if instance.is_some() { spec.mig.len() as u64 } else { 1 };
@@ -150,14 +151,16 @@ fn read(
         }
         "nvmlDeviceGetPowerUsage" => {
             supported(instance.is_none())?;
-            vec![IDLE_WATTS * 1000 + BUSY_WATTS * 10 * gpu.utilization(now)]
+            vec![gpu.milliwatts(now)]
         }
+        "nvmlDeviceGetPowerManagementDefaultLimit" => vec![POWER_LIMIT_WATTS * 1000],
+        "nvmlDeviceGetMaxClockInfo" => vec![TOP_CLOCK_MHZ],
+        "nvmlDeviceGetClockInfo" => vec![TOP_CLOCK_MHZ * board.clock_pct / 100],
         "nvmlDeviceGetComputeRunningProcesses_v3" => processes(false),
         "nvmlDeviceGetMPSComputeRunningProcesses_v3" => processes(true),
         "nvmlDeviceGetGraphicsRunningProcesses_v3" => Vec::new(),
         "nvmlDeviceGetFieldValues" => {
-            let energy_mj =
-                (now.us as u64 * IDLE_WATTS + gpu.busy_us(None, now.us) * BUSY_WATTS) / 1000;
+            let energy_mj = gpu.millijoules(now);
             let value = |field: &u64| match *field {
                 ENERGY_FIELD => energy_mj.saturating_add_signed(board.energy_offset_mj),
                 _ if COUNTER_FIELDS.contains(field) => {
@@ -174,7 +177,7 @@ fn read(
         "nvmlGpmQueryDeviceSupport" => vec![spec.gpm.into()],
         "nvmlGpmSampleGet" | "nvmlGpmMigSampleGet" => {
             supported(spec.gpm)?;
-            vec![now.us as u64, gpu.busy_us(instance, now.us)]
+            [now.us as u64].into_iter().chain(gpu.busy_us(instance, now.us)).collect()
         }
         // The library knows the rest from the hardware's description, and asks only for faults.
         _ => arguments.to_vec(),

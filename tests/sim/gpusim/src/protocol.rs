@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
+use crate::profile::Profile;
 use crate::spec::GpuSpec;
 
 pub const SOCKET: &str = "/run/gpusim.sock";
@@ -21,7 +22,7 @@ pub enum Request {
     Hardware,
     Attach { unit: Unit, mps_client: bool },
     Allocate { bytes: u64 },
-    Run { pct: u64, us: i64 },
+    Run { profile: Profile, pct: u64, us: i64 },
     Nvml { function: String, unit: Option<Unit>, arguments: Vec<u64>, spent: Spent },
     Control(Control),
 }
@@ -79,6 +80,8 @@ pub enum Control {
     Heal,
     /// Drop a GPU off the bus
     Lose { gpu: usize },
+    /// Hold a GPU's clock at this share of its top clock
+    Slow { gpu: usize, pct: u64 },
     /// Raise an Xid error
     Xid { gpu: usize, code: u64 },
     /// Add to one of NVML's field values

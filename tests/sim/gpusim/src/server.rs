@@ -19,6 +19,7 @@ use crate::spec::GpuSpec;
 pub(crate) struct Board {
     pub gpu: Gpu,
     pub lost: bool,
+    pub clock_pct: u64,
     /// What was added to NVML's field values.
     pub counts: BTreeMap<u64, u64>,
     /// The energy counter's offset, so that it has a past and can be set back.
@@ -92,6 +93,7 @@ impl Server {
         let board = |spec| Board {
             gpu: Gpu::new(spec),
             lost: false,
+            clock_pct: 100,
             counts: BTreeMap::new(),
             energy_offset_mj: 7_000_000_000,
         };
@@ -117,7 +119,7 @@ impl Server {
             (Request::Allocate { bytes }, Some(gpu)) => {
                 gpu.live.entry(id).and_modify(|process| process.bytes += bytes);
             }
-            (Request::Run { pct, us }, Some(gpu)) => gpu.run(id, pct, us, now),
+            (Request::Run { profile, pct, us }, Some(gpu)) => gpu.run(id, profile, pct, us, now),
             (Request::Allocate { .. } | Request::Run { .. }, None) => return Reply::Error(1),
             (Request::Attach { unit, mps_client }, _) => {
                 peer.attached = Some(unit.gpu);
@@ -160,6 +162,7 @@ impl Server {
             | Control::Crash { function } => drop(self.faults.insert(function.clone(), control)),
             Control::Heal => self.faults.clear(),
             Control::Lose { gpu } => self.boards[*gpu].lost = true,
+            Control::Slow { gpu, pct } => self.boards[*gpu].clock_pct = *pct,
             Control::Xid { gpu, code } => {
                 let listeners =
                     self.peers.values_mut().filter(|peer| peer.listens_to.contains(gpu));

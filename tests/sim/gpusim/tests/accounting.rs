@@ -18,7 +18,7 @@ fn gpu(change: impl FnOnce(&mut GpuSpec)) -> Gpu {
 fn begin(gpu: &mut Gpu, context: u64, pid: u32, ms: i64, busy_ms: i64) {
     gpu.attach(context, pid, None, false, at(ms));
     gpu.live.get_mut(&context).unwrap().bytes = 4096;
-    gpu.run(context, 100, busy_ms * 1000, at(ms));
+    gpu.run(context, Default::default(), 100, busy_ms * 1000, at(ms));
 }
 
 fn pids(gpu: &Gpu) -> Vec<u32> {
@@ -92,7 +92,7 @@ fn the_mps_server_is_charged_for_its_clients() {
     let mut gpu = gpu(|_| {});
     begin(&mut gpu, 0, 7, 0, 0);
     gpu.attach(1, 8, None, true, at(0));
-    gpu.run(1, 50, 1_000_000, at(0));
+    gpu.run(1, Default::default(), 50, 1_000_000, at(0));
     assert_eq!((pids(&gpu), gpu.stats(7, at(1000)).unwrap().util_pct), (vec![7], 50));
 }
 

@@ -1,4 +1,5 @@
-//! The calls that `gpuacct selftest` makes. Any kernel is taken to spin for its first argument.
+//! The calls that `gpuacct selftest` makes. A kernel runs for as long as its first argument says.
+//! One of a single block is taken to wait, and any other to work on memory.
 
 use std::ffi::{c_char, c_void};
 use std::sync::Mutex;
@@ -6,6 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use gpusim::client::Client;
+use gpusim::profile::Profile;
 use gpusim::protocol::Request;
 
 const INVALID_CONTEXT: u32 = 201;
@@ -69,13 +71,14 @@ pub extern "C" fn cuMemAlloc_v2(_pointer: usize, bytes: u64) -> u32 {
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
 pub unsafe extern "C" fn cuLaunchKernel(
-    _function: usize, _: u32, _: u32, _: u32, _: u32, _: u32, _: u32, _shared_bytes: u32,
+    _function: usize, blocks: u32, _: u32, _: u32, _: u32, _: u32, _: u32, _shared_bytes: u32,
     _stream: usize, arguments: *const *const u64, _extra: usize,
 ) -> u32 {
-    // SAFETY: the kernel's one argument is a u64.
+    // SAFETY: the kernel's first argument is a u64.
     let length = Duration::from_nanos(unsafe { **arguments });
     *QUEUED.lock().unwrap() = length;
-    tell(&Request::Run { pct: 100, us: length.as_micros() as i64 })
+    let profile = if blocks == 1 { Profile::Waiting } else { Profile::Memory };
+    tell(&Request::Run { profile, pct: 100, us: length.as_micros() as i64 })
 }
 
 #[unsafe(no_mangle)]

@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int};
 use std::slice;
 
 use gpusim::client::Client;
+use gpusim::profile::{GPM_METRICS, Profile};
 use gpusim::protocol::Unit;
 use gpusim::spec::GpuSpec;
 use nvml_wrapper_sys::bindings::*;
@@ -15,24 +16,11 @@ const NOT_SUPPORTED: u32 = 3;
 const NOT_FOUND: u32 = 6;
 const INSUFFICIENT_SIZE: u32 = 7;
 const GPM_MIN_DISTANCE_US: u64 = 100_000;
-/// Each GPM metric's id, and its value when the GPU is fully busy.
-const GPM_AT_FULL_LOAD: [(u32, f64); 12] = [
-    (1, 100.0),
-    (2, 90.0),
-    (3, 50.0),
-    (5, 40.0),
-    (10, 60.0),
-    (11, 10.0),
-    (12, 30.0),
-    (13, 20.0),
-    (20, 100.0),
-    (21, 200.0),
-    (60, 1000.0),
-    (61, 2000.0),
-];
+/// The link whose counters the errors go to. The others have none.
+const AILING_LINK: u32 = 7;
 
-/// A GPM sample: when it was taken, and the busy time until then, in microseconds.
-type GpmSample = [u64; 2];
+/// A GPM sample: when it was taken, and each profile's busy time until then, in microseconds.
+type GpmSample = [u64; 1 + Profile::ALL.len()];
 
 fn handle(unit: Unit) -> usize {
     (unit.gpu + 1) << 8 | unit.instance.map_or(0, |instance| instance + 1)
@@ -147,6 +135,27 @@ export! {
     fn nvmlDeviceGetPowerUsage(device: usize, milliwatts: *mut u32) |ask| {
         *milliwatts = ask(Some(device), &[])?[0] as u32;
     }
+    fn nvmlDeviceGetPowerManagementDefaultLimit(device: usize, milliwatts: *mut u32) |ask| {
+        *milliwatts = ask(Some(device), &[])?[0] as u32;
+    }
+    fn nvmlDeviceGetMaxClockInfo(device: usize, _clock: u32, mhz: *mut u32) |ask| {
+        *mhz = ask(Some(device), &[])?[0] as u32;
+    }
+    fn nvmlDeviceGetClockInfo(device: usize, _clock: u32, mhz: *mut u32) |ask| {
+        *mhz = ask(Some(device), &[])?[0] as u32;
+    }
+    fn nvmlDeviceGetSerial(device: usize, text: *mut c_char, size: u32) |ask| {
+        ask(Some(device), &[])?;
+        write_text(&format!("165000000000{}", unit(device).gpu), text, size)?;
+    }
+    fn nvmlDeviceGetVbiosVersion(device: usize, text: *mut c_char, size: u32) |ask| {
+        ask(Some(device), &[])?;
+        write_text("96.00.74.00.01", text, size)?;
+    }
+    fn nvmlDeviceGetPciInfo_v3(device: usize, pci: *mut nvmlPciInfo_t) |ask| {
+        let bus = ask(Some(device), &[0xc0 + unit(device).gpu as u64])?[0] as u32;
+        *pci = nvmlPciInfo_t { bus, ..std::mem::zeroed() };
+    }
     fn nvmlDeviceGetComputeRunningProcesses_v3(device: usize, count: *mut u32, list: *mut nvmlProcessInfo_t) |ask| {
         write_list(processes(&ask(Some(device), &[])?), count, list)?;
     }
@@ -163,7 +172,8 @@ export! {
             // Without the scope for all links, NVLink's bytes are those of one link of 18.
             let one_link = matches!(field.fieldId, 138 | 139) && field.scopeId != u32::MAX;
             field.valueType = nvmlValueType_enum_NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
-            field.value.ullVal = if one_link { value / 18 } else { value };
+            let other_link = matches!(field.fieldId, 161..=163) && field.scopeId != AILING_LINK;
+            field.value.ullVal = if one_link { value / 18 } else if other_link { 0 } else { value };
         }
     }
     fn nvmlDeviceGetGpuFabricInfoV(device: usize, info: *mut nvmlGpuFabricInfo_v2_t) |ask| {
@@ -211,11 +221,12 @@ export! {
         let request = &mut *request;
         let (earlier, later) = (*request.sample1.cast::<GpmSample>(), *request.sample2.cast::<GpmSample>());
         let length_us = later[0].checked_sub(earlier[0]).filter(|&us| us > GPM_MIN_DISTANCE_US);
-        let busy_us = ask(None, &[later[1].wrapping_sub(earlier[1])])?[0];
-        let load = busy_us as f64 / length_us.ok_or(INVALID_ARGUMENT)? as f64;
+        let busy_us = ask(None, &std::array::from_fn::<_, { Profile::ALL.len() }, _>(|at| later[at + 1].wrapping_sub(earlier[at + 1])))?;
+        let length_us = length_us.ok_or(INVALID_ARGUMENT)? as f64;
+        let mean = |metric: usize| Profile::ALL.iter().zip(&busy_us).map(|(profile, &us)| profile.look().gpm[metric] as f64 * us as f64 / length_us).sum();
         for metric in &mut request.metrics[..request.numMetrics as usize] {
-            match GPM_AT_FULL_LOAD.iter().find(|(id, _)| *id == metric.metricId) {
-                Some((_, full)) => metric.value = full * load,
+            match GPM_METRICS.iter().position(|&id| id == metric.metricId) {
+                Some(at) => metric.value = mean(at),
                 None => metric.nvmlReturn = NOT_SUPPORTED,
             }
         }

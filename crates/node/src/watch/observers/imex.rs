@@ -19,8 +19,7 @@ pub struct Imex {
     /// This errand starts or stops the service, and says whether that worked.
     switching: Option<Errand<bool>>,
     has_seen_a_step: bool,
-    /// The number is the time at which the check began.
-    check: Option<(Check, i64)>,
+    check: Option<Check>,
 }
 
 impl Observer for Imex {
@@ -48,7 +47,7 @@ impl Observer for Imex {
         }
         let has_peers = state.job.node_count > 1 && matches!(state.gpus, Gpus::Allocated(_));
         if state.runs_imex || (has_peers && imex::is_installed()) {
-            self.check = Check::begin(config.imex.wait).zip(Some(state.clock.now().secs()));
+            self.check = Check::begin(&state.job.env, config.imex.wait);
         }
     }
 
@@ -85,9 +84,14 @@ impl Imex {
         // Nodes without NVLink between them have the programs too, and no use for the service.
         let mut fabrics = usage.node.per_gpu.iter().filter_map(|gpu| gpu.fabric.as_ref());
         let is_needed = state.runs_imex || fabrics.any(|fabric| fabric.cluster.is_some());
-        let down_at = self.check.as_ref().filter(|(check, _)| is_needed && check.found_it_down());
+        let check = self.check.as_ref().filter(|_| is_needed);
+        let lacks_channel = check.is_some() && state.job.node_count > 1 && !imex::has_channel();
         let found = [
-            (FaultKind::ImexDown, down_at.map(|(_, time)| *time)),
+            (FaultKind::ImexDown, check.and_then(Check::down_since)),
+            (
+                FaultKind::ImexNoChannel,
+                state.began.filter(|_| lacks_channel).map(|began| began.secs()),
+            ),
             (FaultKind::ImexFailed, state.imex_failed_at),
         ];
         usage.faults.extend(found.into_iter().filter_map(|(kind, time)| {

@@ -3,7 +3,9 @@
 mod exporter;
 mod imex;
 mod inquiry;
+mod kernel_log;
 mod orphan;
+mod output;
 mod place;
 mod script;
 mod window;
@@ -18,6 +20,8 @@ pub fn all() -> Vec<Box<dyn Observer>> {
         Box::<window::Window>::default(),
         Box::<imex::Imex>::default(),
         Box::<script::Script>::default(),
+        Box::<kernel_log::KernelLog>::default(),
+        Box::<output::OutputReader>::default(),
         Box::<place::Locator>::default(),
         Box::<exporter::Exporter>::default(),
     ]

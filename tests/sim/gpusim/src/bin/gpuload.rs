@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use gpusim::client::Client;
+use gpusim::profile::Profile;
 use gpusim::protocol::Request;
 
 /// Keeps a simulated GPU so busy for so long.
@@ -23,6 +24,9 @@ struct Load {
     secs: f64,
     #[arg(long, default_value_t = 100)]
     mib: u64,
+    /// What the GPU does while it is busy
+    #[arg(long, value_enum, default_value_t)]
+    profile: Profile,
     /// Seconds to hold the GPU idle first
     #[arg(long, default_value_t = 0.0)]
     idle_before: f64,
@@ -60,7 +64,11 @@ fn run(load: &Load) -> Result<()> {
     driver.ask(&Request::Allocate { bytes: load.mib << 20 })?;
     sleep(Duration::from_secs_f64(load.idle_before));
     // The driver ends the work on time, however late this process wakes.
-    driver.ask(&Request::Run { pct: load.util, us: (load.secs * 1e6) as i64 })?;
+    driver.ask(&Request::Run {
+        profile: load.profile,
+        pct: load.util,
+        us: (load.secs * 1e6) as i64,
+    })?;
     sleep(Duration::from_secs_f64(load.secs + load.idle_after));
     Ok(())
 }

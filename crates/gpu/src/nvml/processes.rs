@@ -1,0 +1,60 @@
+//! The processes on a GPU. Each of NVML's three lists takes a lock that the job's own calls need, so
+//! they are asked for only when something has changed.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use nvml_wrapper::Device;
+use nvml_wrapper::enums::device::UsedGpuMemory;
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::struct_wrappers::device::ProcessInfo;
+
+use super::sentinels::positive_bytes;
+use crate::Running;
+
+/// Accounting doesn't show an MPS client, so the lists are never older than this.
+const OLDEST: Duration = Duration::from_secs(10);
+
+/// The accounting buffer's PIDs with how many have ended, and the memory in use.
+type Signs = ((Vec<u32>, usize), u64);
+
+#[derive(Default)]
+pub struct Reader(Option<(Signs, Instant, Vec<Running>)>);
+
+impl Reader {
+    /// Without `signs`, nothing tells whether the processes have changed.
+    pub fn list(
+        &mut self,
+        device: &Device,
+        signs: Option<Signs>,
+    ) -> Result<Vec<Running>, NvmlError> {
+        let is_current = |(seen, at, _): &(Signs, Instant, _)| {
+            Some(seen) == signs.as_ref() && at.elapsed() < OLDEST
+        };
+        if let Some((.., running)) = self.0.as_ref().filter(|kept| is_current(kept)) {
+            return Ok(running.clone());
+        }
+        self.0 = None;
+        let running = ask(device)?;
+        self.0 = signs.map(|signs| (signs, Instant::now(), running.clone()));
+        Ok(running)
+    }
+}
+
+/// A process can be in several of the lists.
+fn ask(device: &Device) -> Result<Vec<Running>, NvmlError> {
+    let compute = device.running_compute_processes()?;
+    let graphics = device.running_graphics_processes().unwrap_or_default();
+    let mps = device.mps_running_compute_processes().unwrap_or_default();
+    let mut running = BTreeMap::new();
+    for (list, mps_client) in [(graphics, false), (compute, false), (mps, true)] {
+        for ProcessInfo { pid, used_gpu_memory, .. } in list {
+            let bytes = match used_gpu_memory {
+                UsedGpuMemory::Used(bytes) => positive_bytes(bytes),
+                UsedGpuMemory::Unavailable => None,
+            };
+            running.insert(pid, Running { pid, bytes, mps_client });
+        }
+    }
+    Ok(running.into_values().collect())
+}

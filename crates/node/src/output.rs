@@ -1,0 +1,94 @@
+//! Reads a batch job's output for its progress and its errors. A child does that, as the user.
+
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
+use std::process::Stdio;
+use std::time::Duration;
+
+use gpuacct_config::Config;
+use gpuacct_os::as_user::{self, User};
+use gpuacct_protocol::Error;
+use gpuacct_report::TimeZone;
+use gpuacct_report::output::{Look, Role, Scan};
+use gpuacct_slurm::stdout_pattern;
+use serde::{Deserialize, Serialize};
+
+use crate::options;
+use crate::site::Site;
+use crate::state::State;
+use crate::tasks::{self, Helper, Task};
+
+const LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    user: User,
+    /// Each file, with the paths that it may have.
+    files: Vec<(Role, Vec<Vec<u8>>)>,
+    scan: Scan,
+    job_start: i64,
+    is_last: bool,
+}
+
+impl Request {
+    /// Gives `None` if this is not the job's batch host, or if its output is not to be read.
+    pub fn new(config: &Config, state: &State, is_last: bool) -> Option<Self> {
+        let (env, description) = (&state.job.env, state.description.as_ref());
+        let is_batch_host = state.is_batch_host
+            || description.is_some_and(|known| known.batch_host.as_ref() == Some(&env.node));
+        let is_wanted = (config.output.progress || config.output.causes)
+            && options::may_read_output(&env.comment);
+        if !is_batch_host || !is_wanted {
+            return None;
+        }
+        let job = description.map_or_else(|| env.to_job(), |known| known.job.clone());
+        let paths = |pattern: &[u8]| {
+            let paths =
+                stdout_pattern::candidates(pattern, env, &job, &env.node).unwrap_or_default();
+            paths.into_iter().map(|path| path.into_os_string().into_vec()).collect()
+        };
+        let pattern = stdout_pattern::of_job(env, &job);
+        let errors = env.stderr_pattern.as_deref().filter(|errors| *errors != pattern);
+        // The error file comes first, so that its error counts if both have one.
+        let files = [
+            errors.map(|errors| (Role::Errors, paths(errors))),
+            Some((
+                Role::Output,
+                state.stdout_path.clone().map_or_else(|| paths(pattern), |path| vec![path]),
+            )),
+            options::progress_file(&env.comment).map(|own| (Role::Own, paths(own))),
+        ];
+        Some(Self {
+            user: state.job.owner(),
+            files: files.into_iter().flatten().collect(),
+            scan: state.output.clone().unwrap_or_default(),
+            job_start: state.began?.secs(),
+            is_last,
+        })
+    }
+}
+
+pub fn look(request: &Request) -> Result<Scan, Error> {
+    let mut command = Helper::this_program().command(Task::Output);
+    Ok(serde_json::from_slice(&tasks::answer(command.stdout(Stdio::piped()), request, LIMIT)?)?)
+}
+
+pub fn run(Request { user, files, mut scan, job_start, is_last }: Request) -> Result<(), Error> {
+    let (reading, zone) = (&Site::load().config.output, &TimeZone::system());
+    let as_user = user.assume()?;
+    for (role, paths) in files {
+        // The user may have removed the file, or made it unreadable.
+        let Some(mut file) =
+            paths.iter().find_map(|path| as_user.read(&as_user::path(path)).ok()?)
+        else {
+            continue;
+        };
+        let metadata = file.metadata()?;
+        let (inode, bytes, modified) = (metadata.ino(), metadata.len(), metadata.mtime());
+        scan.look_at(
+            &mut file,
+            &Look { role, inode, bytes, modified, job_start, is_last, reading, zone },
+        )?;
+    }
+    Ok(serde_json::to_writer(std::io::stdout(), &scan)?)
+}

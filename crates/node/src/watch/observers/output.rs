@@ -1,0 +1,55 @@
+//! Has the job's output read while it runs, and once more when it has ended.
+
+use std::time::{Duration, Instant};
+
+use gpuacct_os::errand::Errand;
+use gpuacct_os::log;
+use gpuacct_record::NodeUsage;
+use gpuacct_report::output::Scan;
+
+use crate::output::{self, Request};
+use crate::watch::observer::{Observer, Scene};
+
+const FIRST_LOOK: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+/// A job's record waits this long for the last look.
+const LAST_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct OutputReader {
+    /// The job's age at which to look again.
+    next_look: Duration,
+    errand: Option<Errand<Option<Scan>>>,
+    /// A look has failed, as on a file system that hangs. Only the last is still tried.
+    has_failed: bool,
+}
+
+impl Observer for OutputReader {
+    fn attend(&mut self, scene: &mut Scene) {
+        if let Some(scan) = Errand::take_result(&mut self.errand) {
+            self.has_failed = scan.is_none();
+            scene.state.output = scan.or(scene.state.output.take());
+        }
+        let Some(age) = scene.state.age().filter(|&age| age >= self.next_look.max(FIRST_LOOK))
+        else {
+            return;
+        };
+        if self.errand.is_none() && !self.has_failed {
+            self.next_look = age + (age / 4).min(LONGEST_PAUSE);
+            self.errand = look(scene, false);
+        }
+    }
+
+    /// The last look starts from what is known, and doesn't wait for one that is under way.
+    fn before_merge(&mut self, scene: &mut Scene, _: &NodeUsage) {
+        // The user may have switched the reading off meanwhile.
+        let Some(errand) = look(scene, true) else { return scene.state.output = None };
+        let scan = errand.wait_until(Instant::now() + LAST_WAIT).flatten();
+        scene.state.output = scan.or(scene.state.output.take());
+    }
+}
+
+fn look(Scene { config, state, bell, .. }: &Scene, is_last: bool) -> Option<Errand<Option<Scan>>> {
+    let (request, id) = (Request::new(config, state, is_last)?, state.job.id());
+    Some(bell.send(move || log::or_log(id, "read the job's output", output::look(&request))))
+}

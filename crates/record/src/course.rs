@@ -1,0 +1,76 @@
+//! How a job went, beyond its sums: its stalls, its steps, its slowest GPU and its failed ones.
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::units::combine;
+use crate::{Beat, Standstill, Step, Steps};
+
+const TICKETS_KEPT: usize = 4;
+
+/// One node's course, or that of several after a merge.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Course {
+    /// This is unknown unless every GPU could be judged throughout.
+    pub stalls: Option<Vec<Standstill>>,
+    pub beat: Option<Beat>,
+    #[serde(skip_serializing_if = "Steps::is_empty")]
+    pub steps: Steps,
+    /// The most steps that one node saw.
+    pub steps_seen: u64,
+    pub slowest: Option<SlowestGpu>,
+    /// A node's usage has one for each GPU. Its tally keeps those of the GPUs that failed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tickets: Vec<Ticket>,
+}
+
+/// Of the GPUs that worked, the one with the lowest clock.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct SlowestGpu {
+    /// Its clock, as a share of its top clock.
+    pub clock_pct: u64,
+    pub node: String,
+    pub gpu: u32,
+    pub working_ms: u64,
+    pub sm_pct: Option<u64>,
+    /// For how long heat or the power brake slowed it.
+    pub ailing_ms: Option<u64>,
+    /// For how long its power cap did.
+    pub capped_ms: Option<u64>,
+}
+
+/// What a repair ticket needs to know of a GPU.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Ticket {
+    pub node: String,
+    pub gpu: u32,
+    pub serial: Option<String>,
+    /// Its address on the PCI bus, such as `0000:cb:00.0`.
+    pub pci: Option<String>,
+    pub driver: Option<String>,
+    pub vbios: Option<String>,
+    /// What the driver last said that the GPU needs: `none`, `reset`, `reboot`, `drain_p2p` or
+    /// `drain_and_reset`.
+    pub recovery: Option<String>,
+}
+
+impl Course {
+    pub(crate) fn merge(&mut self, other: Self) {
+        let both = self.stalls.take().zip(other.stalls);
+        self.stalls = both.map(|(ours, theirs)| Standstill::of_both(&ours, &theirs));
+        self.beat = self.beat.max(other.beat);
+        Step::merge_all(&mut self.steps, other.steps);
+        self.steps_seen = self.steps_seen.max(other.steps_seen);
+        self.slowest = combine(self.slowest.take(), other.slowest, Ord::min);
+        self.tickets.extend(other.tickets);
+        self.tickets.sort();
+        self.tickets.truncate(TICKETS_KEPT);
+    }
+}

@@ -1,0 +1,64 @@
+//! A stall in which the job's GPUs waited for something that didn't come.
+
+use gpuacct_config::Advice;
+use gpuacct_record::{Run, Stall};
+use jiff::tz::TimeZone;
+
+use crate::format;
+
+/// The last reading and the epilog may come this long after a stall that lasted to the job's end.
+const END_SLACK_SECS: u64 = 5;
+
+pub struct Hang<'a> {
+    pub(crate) stall: &'a Stall,
+    pub(crate) lost_gpu_secs: u64,
+    /// No GPU was busy after it.
+    pub(crate) lasted_to_the_end: bool,
+    /// It lasted to the end or took a fifth of the job, so the job's other figures say little.
+    pub(crate) shaped_the_job: bool,
+}
+
+impl<'a> Hang<'a> {
+    /// Gives the hang that ended the job's work, or else its longest.
+    pub fn of(run: &'a Run, advice: &Advice) -> Option<Self> {
+        let details = &run.record.gpuacct;
+        // A suspended job's kernels go on spinning, and so does the self-test's.
+        let mut programs = details.per_node.iter().flat_map(|node| &node.programs).peekable();
+        let is_self_test = programs.peek().is_some() && programs.all(|name| name == "gpuacct");
+        if is_self_test || details.suspendedsecs.is_some() || advice.off.contains("hung") {
+            return None;
+        }
+        let hangs = details.stalls.iter().filter_map(|stall| Self::in_stall(stall, run, advice));
+        hangs.max_by_key(|hang| (hang.lasted_to_the_end, hang.stall.secs))
+    }
+
+    fn in_stall(stall: &'a Stall, run: &Run, advice: &Advice) -> Option<Self> {
+        let details = &run.record.gpuacct;
+        let after = |secs: u64| stall.start.saturating_add_unsigned(secs);
+        let idle_tail_secs = details.shape.as_ref().map_or(0, |shape| shape.idle_tail_secs);
+        let slack_secs = idle_tail_secs.saturating_add(END_SLACK_SECS);
+        let lasted_to_the_end = Some(after(stall.secs.saturating_add(slack_secs))) >= details.end;
+        // Very light work looks like waiting. It shows itself by its progress, or by completing.
+        let until = if lasted_to_the_end { i64::MAX } else { after(stall.secs.saturating_sub(1)) };
+        let last_progress =
+            details.output.as_ref().and_then(|output| output.progress.as_ref()?.last);
+        let is_light_work = last_progress
+            .is_some_and(|time| (after(stall.secs / 2)..until).contains(&time))
+            || (stall.before_work && lasted_to_the_end && run.is_in_state("COMPLETED"));
+        let is_hang = stall.waiting && !stall.traffic && stall.secs >= advice.hung_secs;
+        (is_hang && !is_light_work).then_some(Self {
+            stall,
+            lost_gpu_secs: stall.secs.saturating_mul(details.gpus?),
+            lasted_to_the_end,
+            shaped_the_job: lasted_to_the_end
+                || Some(stall.secs.saturating_mul(5)) >= run.elapsed_secs(),
+        })
+    }
+
+    pub(crate) fn sentence(&self, zone: &TimeZone) -> String {
+        let since = format::or_unknown(format::time(self.stall.start, zone));
+        let (length, lost) =
+            (format::duration(self.stall.secs), format::gpu_time(self.lost_gpu_secs));
+        format!("Hung: from {since} on, the GPUs only waited for {length}, which lost {lost}.")
+    }
+}

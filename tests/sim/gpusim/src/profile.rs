@@ -1,0 +1,65 @@
+//! What an H100 shows while it does one kind of thing. The figures are from public reports.
+
+use serde::{Deserialize, Serialize};
+
+pub const POWER_LIMIT_WATTS: u64 = 700;
+pub const IDLE_WATTS: u64 = 70;
+/// A GPU draws this much while it has a context and runs no kernel.
+pub const HELD_WATTS: u64 = 130;
+pub const TOP_CLOCK_MHZ: u64 = 1980;
+/// The ids of GPM's metrics: busy, SMs, occupancy, tensor, DRAM, FP64, FP32 and FP16 in per cent,
+/// then PCIe and NVLink in MiB a second.
+pub const GPM_METRICS: [u32; 12] = [1, 2, 3, 5, 10, 11, 12, 13, 20, 21, 60, 61];
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
+pub enum Profile {
+    /// A bit of everything
+    #[default]
+    Mixed,
+    /// A collective that waits for a peer
+    Waiting,
+    /// Dense matrix products
+    Dense,
+    /// Healthy training, at the power cap
+    Training,
+    /// Work that is bound by memory, and draws little power
+    Memory,
+    /// FP32 work that leaves the tensor cores unused
+    Fp32,
+}
+
+/// The figures of a GPU that is fully busy with it.
+pub struct Look {
+    pub watts: u64,
+    pub memory_pct: u64,
+    pub gpm: [u64; 12],
+}
+
+impl Profile {
+    pub const ALL: [Self; 6] =
+        [Self::Mixed, Self::Waiting, Self::Dense, Self::Training, Self::Memory, Self::Fp32];
+
+    pub fn look(self) -> Look {
+        let (watts, memory_pct, gpm) = match self {
+            Self::Mixed => (300, 50, [100, 90, 50, 40, 60, 10, 30, 20, 100, 200, 1000, 2000]),
+            Self::Waiting => (150, 0, [100, 18, 4, 0, 0, 0, 0, 0, 2, 2, 0, 0]),
+            Self::Dense => (630, 11, [101, 99, 20, 90, 9, 0, 1, 0, 5, 5, 0, 0]),
+            Self::Training => (690, 30, [100, 90, 25, 45, 25, 0, 8, 2, 300, 900, 20_000, 20_000]),
+            Self::Memory => (200, 90, [100, 95, 80, 0, 85, 1, 1, 0, 5, 5, 0, 0]),
+            Self::Fp32 => (550, 25, [100, 95, 50, 0, 20, 0, 65, 0, 100, 300, 0, 0]),
+        };
+        Look { watts, memory_pct, gpm }
+    }
+}
