@@ -26,7 +26,9 @@ fn ctrl_c_leaves_no_process_mount_cgroup_or_file() {
         return until("Ctrl-C", || false);
     }
     let temp = tempfile::tempdir().unwrap();
-    let mut command = rerun("lab::ctrl_c_leaves_no_process_mount_cgroup_or_file", &[]);
+    // A run that a shell put in the background ignores Ctrl-C.
+    let test = "lab::ctrl_c_leaves_no_process_mount_cgroup_or_file";
+    let mut command = rerun(test, &["--default-signal=INT"]);
     let mut child = command.env("TMPDIR", temp.path()).process_group(0).spawn().unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
     let network =
