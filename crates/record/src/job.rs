@@ -60,7 +60,9 @@ pub fn parse_duration(text: &str) -> Option<u64> {
 
 impl Job {
     pub fn time_limit_secs(&self) -> Option<u64> {
-        parse_duration(self.time_limit.as_deref()?)
+        // This is what the backfill scheduler writes for a job that has no limit.
+        const YEAR_SECS: u64 = 365 * 86_400;
+        parse_duration(self.time_limit.as_deref()?).filter(|&secs| secs != YEAR_SECS)
     }
 
     /// Gives the id that names this job alone. An array's raw id would also match its other tasks.

@@ -326,6 +326,12 @@ fn a_job_that_went_well_has_none() {
 }
 
 #[test]
+fn the_year_that_backfill_gives_a_job_without_a_limit_is_not_over_asked() {
+    let story = Story::with(|story| story.limit_secs = 365 * 86_400);
+    assert_eq!(names(&story, &Advice::default()), [""; 0]);
+}
+
+#[test]
 fn training_at_its_power_cap_has_none() {
     let mut run = Story::default().run();
     run.record.gpuacct.per_node[0].per_gpu[0].throttle_ms.as_mut().unwrap().power = Some(9_000_000);
