@@ -28,6 +28,28 @@ const RELEASE_DEPENDENT: [&str; 16] = [
     "messages_that_are_forged",
     "a_shrunk_job",
 ];
+/// The usual run leaves out these modules, which mostly wait for faults or for other programs.
+const SLOW: [&str; 19] = [
+    "allocation::",
+    "commands::arrays",
+    "doctor::",
+    "driver_faults::",
+    "hostile_users::",
+    "installing::",
+    "job_kinds::",
+    "lab::",
+    "manual::",
+    "node_faults::",
+    "nvlink::",
+    "overwritten::",
+    "packages::",
+    "peers::",
+    "plans::",
+    "prometheus::",
+    "real_sampling::",
+    "releases::",
+    "selftest::",
+];
 /// These need the machine to themselves.
 const HEAVY: &str = "heavy::";
 /// These compile gpuacct, which would starve the others.
@@ -79,7 +101,7 @@ pub fn run(options: &Options) -> Result<()> {
     shell::run(&mut cargo)?;
     let mut skipped = vec!["--skip", HEAVY, "--skip", FROM_SOURCE];
     if !options.full {
-        skipped.extend(["--skip", "packages::"]);
+        skipped.extend(SLOW.into_iter().flat_map(|module| ["--skip", module]));
         return scenarios(USUAL_RELEASE, &skipped, SCENARIOS_AT_ONCE);
     }
     scenarios(USUAL_RELEASE, &skipped, SCENARIOS_AT_ONCE)?;
