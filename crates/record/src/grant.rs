@@ -49,8 +49,13 @@ impl Record {
         let running = |secs: u64| secs.saturating_sub(watched_gpus.saturating_mul(newly_suspended));
         let watched = details.allocsecs.map(running);
         let gpus = grant.gpus.unwrap_or(watched_gpus);
-        let is_near = |secs: u64| allocated.saturating_sub(secs) <= gpus.saturating_mul(SLACK_SECS);
         let has_all = details.reported >= details.nodes && watched_gpus >= gpus;
+        // Slurm's times include a step of its own clock, and the nodes' times don't.
+        let is_on_time = details.per_node.iter().all(|node| node.watched_ms.is_none());
+        let was_stepped = details.reasons.contains_key(&Reason::ClockStep) && is_on_time;
+        let by_nodes = watched.filter(|_| was_stepped && has_all && !grant.resized);
+        let allocated = by_nodes.unwrap_or(allocated);
+        let is_near = |secs: u64| allocated.saturating_sub(secs) <= gpus.saturating_mul(SLACK_SECS);
         let all_watched = has_all && watched.is_some_and(is_near);
         details.measuredsecs = match details.measuredsecs.map(running) {
             None if all_watched || self.gpusecs.is_none() => None,

@@ -332,6 +332,18 @@ fn the_year_that_backfill_gives_a_job_without_a_limit_is_not_over_asked() {
 }
 
 #[test]
+fn a_step_of_the_clock_is_no_allocated_time() {
+    let allocated = |reasons| {
+        let mut run = Story { reasons, ..Story::default() }.run();
+        (run.job.end, run.booking.elapsed_secs) = (run.job.end.map(|end| end + 3600), Some(13_600));
+        run.correct();
+        (GpuTime::of(&run).allocated, run.record.gpuacct.complete)
+    };
+    assert_eq!(allocated(vec![Reason::ClockStep]), (Some(10_000), true));
+    assert_eq!(allocated(vec![]), (Some(13_600), false));
+}
+
+#[test]
 fn training_at_its_power_cap_has_none() {
     let mut run = Story::default().run();
     run.record.gpuacct.per_node[0].per_gpu[0].throttle_ms.as_mut().unwrap().power = Some(9_000_000);
