@@ -285,7 +285,10 @@ fn an_attempt_that_had_no_epilog_does_not_swallow_the_next() {
         .file("/etc/slurm/epilog", epilog)
         .start();
     let job = lab.submit("--gres=gpu:1", "gpuload --secs $((SLURM_RESTART_COUNT + 1)); pause");
-    lab.root(&format!("touch /srv/skip; scontrol requeue {}", job.await_pause().id));
+    let id = &job.await_pause().id;
+    // A folder that is slow to remove must not pass for the second attempt's.
+    lab.on("n1", &format!("cd /run/gpuacct/job-{id} && seq 10000 | xargs touch"));
+    lab.root(&format!("touch /srv/skip; scontrol requeue {id}"));
     lab.await_log("an earlier attempt had no epilog here");
     let first = job.outcomes(1).remove(0);
     assert_eq!(first.figures(), [1, 1, 100, 100].map(Some));

@@ -94,7 +94,7 @@ pub struct ReportOrder {
 pub enum Progress {
     /// Accounting is on, and the baseline is taken.
     Watching = b'w' as isize,
-    /// The last reading is taken, and the driver is closed.
+    /// The last reading is taken, the driver is closed, and the job's folder is gone.
     Closed = b'c' as isize,
 }
 

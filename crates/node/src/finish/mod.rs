@@ -97,8 +97,9 @@ fn take_last_reading(watcher: &mut Watcher, ended: Now, standby: &mut Standby) -
     watcher.state.take_up_comment();
     standby.hand_over(&watcher.state, ended, &tally(watcher, usage.clone()));
     claims::release_all(watcher.state.job.id());
-    watcher.hook.tell(Progress::Closed);
+    // The hook may be the next attempt's prolog, which needs the folder as soon as it is told.
     watcher.state.remove();
+    watcher.hook.tell(Progress::Closed);
 
     watcher.each_observer(|observer, scene| observer.before_merge(scene, &usage));
     (tally(watcher, usage), ended)
