@@ -37,7 +37,7 @@ pub fn run(options: &Options) -> Result<()> {
     if wanted("simulated") {
         // These need no Slurm, and print their own rows.
         let benches = ["--bench", "thirty_days", "--bench", "ten_thousand_nodes"];
-        let packages = ["--package", "gpuacct-gpu", "--package", "gpuacct-node"];
+        let packages = ["--package", "gpuacct-gpu", "--package", "gpuacct-merge"];
         shell::run(
             shell::cargo().args(["bench", "--quiet", "--locked"]).args(packages).args(benches),
         )?;
