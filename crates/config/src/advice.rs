@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::error::Cause;
 
 /// The built-in findings, by the names that `advice.off` and `advice.links` take.
-pub const FINDINGS: [&str; 28] = [
+pub const FINDINGS: [&str; 40] = [
     "unused_gpu",
     "low_gpu_use",
     "mig_fits",
@@ -37,6 +37,18 @@ pub const FINDINGS: [&str; 28] = [
     "slow_input",
     "no_tensor_cores",
     "idle_step",
+    "small_files",
+    "file_wait",
+    "few_cores",
+    "ethernet",
+    "memory_pressure",
+    "far_from_gpu",
+    "many_threads",
+    "few_threads",
+    "gromacs_launcher",
+    "gromacs_threads",
+    "gromacs_nodes",
+    "gromacs_grompp",
 ];
 /// With this limit, the line numbers always fit into the record.
 pub const MAX_PATTERNS: usize = 32;
@@ -49,6 +61,8 @@ pub struct Advice {
     pub hung_secs: u64,
     pub slow_gpu_pct: u64,
     pub paused_pct: u64,
+    pub stalled_pct: u64,
+    pub opens_per_sec: u64,
     pub efficient_pct: u64,
     pub low_gpu_pct: u64,
     pub very_low_gpu_pct: u64,
@@ -81,6 +95,8 @@ impl Default for Advice {
             hung_secs: 300,
             slow_gpu_pct: 15,
             paused_pct: 15,
+            stalled_pct: 20,
+            opens_per_sec: 50,
             efficient_pct: 50,
             low_gpu_pct: 25,
             very_low_gpu_pct: 15,
@@ -145,10 +161,7 @@ pub struct Pattern {
 impl Pattern {
     pub(crate) fn check(&self, earlier: &[Self]) -> Result<(), Cause> {
         let name = &self.name;
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-        if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.bytes().all(is_plain) {
-            return Err(Cause::BadName(MAX_NAME_BYTES));
-        }
+        check_name(name)?;
         if FINDINGS.contains(&name.as_str()) || earlier.iter().any(|pattern| pattern.name == *name)
         {
             return Err(Cause::NameTaken(name.clone()));
@@ -159,4 +172,10 @@ impl Pattern {
         Regex::new(&self.regex)?;
         Ok(())
     }
+}
+
+pub(crate) fn check_name(name: &str) -> Result<(), Cause> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+    let is_good = (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(is_plain);
+    is_good.then_some(()).ok_or(Cause::BadName(MAX_NAME_BYTES))
 }

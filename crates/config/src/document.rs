@@ -6,7 +6,7 @@ use std::{fs, io};
 use toml::de::{DeTable, DeValue};
 
 use crate::error::{Cause, Suggestion};
-use crate::keys::{self, KEYS, OPEN_TABLES, PATTERNS, Value};
+use crate::keys::{self, KEYS, OPEN_TABLES, PATTERNS, RULES, Value};
 use crate::{BadKey, Config, Error, FINDINGS, switches};
 
 /// A suggestion must be at least this similar, by Damerau and Levenshtein's measure from 0 to 1.
@@ -40,11 +40,16 @@ fn parse(text: &str) -> Result<(Config, Vec<BadKey>), Error> {
     entries.sort_by_key(|(key, ..)| key != PATTERNS);
     let mut config = Config::default();
     let mut ignored = Vec::new();
+    let is_about_cancelling = |key: &str| key == "idle.cancel_secs" || key == RULES;
+    let cancelling = entries.iter().filter(|(key, ..)| is_about_cancelling(key));
+    let cancelling = cancelling.min_by_key(|(_, offset, _)| *offset).cloned();
     for (key, offset, value) in entries {
         if let Err(cause) = set(&mut config, &key, value) {
             ignored.push((key, offset, value, cause));
         }
     }
+    let too_soon = cancelling.filter(|_| config.idle.cancels_without_notice());
+    ignored.extend(too_soon.map(|(key, offset, value)| (key, offset, value, Cause::NoNotice)));
     // This comes last, so that no good key lets go of what a bad one holds back.
     let bad_key = |(key, offset, value, cause): (String, _, _, Cause)| {
         let cause = match switches::hold_back(&mut config, &key, value) {
@@ -58,21 +63,20 @@ fn parse(text: &str) -> Result<(Config, Vec<BadKey>), Error> {
     Ok((config, bad_keys))
 }
 
-/// Lists each dotted key with its place in the text and its value. Each pattern is an entry of its
-/// own.
+/// Lists each dotted key with its place in the text and its value. Each pattern and each rule is
+/// an entry of its own.
 fn entries<'a, 'text>(document: &'a DeTable<'text>) -> Vec<(String, usize, &'a Value<'text>)> {
     let mut entries = Vec::new();
     let mut tables = vec![(String::new(), document)];
     while let Some((prefix, table)) = tables.pop() {
         for (name, value) in table {
             let key = format!("{prefix}{}", name.get_ref());
+            let is_list = key == PATTERNS || key == RULES;
             match value.get_ref() {
-                DeValue::Array(patterns) if key == PATTERNS => {
-                    entries.extend(
-                        patterns.iter().map(|pattern| (key.clone(), pattern.span().start, pattern)),
-                    );
+                DeValue::Array(items) if is_list => {
+                    entries.extend(items.iter().map(|item| (key.clone(), item.span().start, item)));
                 }
-                DeValue::Table(inner) if key != PATTERNS => tables.push((key + ".", inner)),
+                DeValue::Table(inner) if !is_list => tables.push((key + ".", inner)),
                 _ => entries.push((key, name.span().start, value)),
             }
         }
@@ -83,6 +87,8 @@ fn entries<'a, 'text>(document: &'a DeTable<'text>) -> Vec<(String, usize, &'a V
 fn set(config: &mut Config, key: &str, value: &Value) -> Result<(), Cause> {
     if key == PATTERNS {
         return keys::add_pattern(config, value);
+    } else if key == RULES {
+        return keys::add_rule(config, value);
     }
     if let Some((_, set)) = KEYS.iter().find(|(known, _)| *known == key) {
         set(config, value)?;

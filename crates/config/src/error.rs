@@ -57,6 +57,18 @@ pub(crate) enum Cause {
     BadGroups(String),
     #[error("bad regex: {0}")]
     BadRegex(#[from] regex_lite::Error),
+    #[error("{0:?} is not one plain name")]
+    NotOneName(String),
+    #[error("there is room for {0} relay hosts")]
+    TooManyRelays(usize),
+    #[error("there is room for {0} rules")]
+    TooManyRules(usize),
+    #[error("a rule needs users, accounts, partitions or qos")]
+    RuleForNobody,
+    #[error(
+        "cancel_secs needs a smaller warn_secs, here and in each rule, so that a job is warned first"
+    )]
+    NoNotice,
     #[error("expected one line")]
     NotOneLine,
     #[error("expected some text, in lines of up to {0} bytes with no control characters")]

@@ -9,16 +9,19 @@ use toml::Spanned;
 use toml::de::DeValue;
 
 use crate::error::Cause;
+use crate::idle::check_names;
 use crate::output::check_patterns;
-use crate::{ByModel, Config, Pattern, Template};
+use crate::{ByModel, Config, Pattern, Template, idle};
 
 pub type Value<'a> = Spanned<DeValue<'a>>;
 type Checked<T> = Result<T, Cause>;
 type Setter = fn(&mut Config, &Value) -> Checked<()>;
 
 pub const PATTERNS: &str = "advice.patterns";
+pub const RULES: &str = "idle.rules";
 const DAY_SECS: u64 = 86_400;
 const MAX_QUOTA_FILE_SYSTEMS: usize = 6;
+const MAX_RELAY_HOSTS: usize = 4;
 
 macro_rules! keys {
     ($value:ident: $($key:literal => $($field:ident).+ = $checked:expr,)*) => {
@@ -53,6 +56,9 @@ pub const KEYS: &[(&str, Setter)] = keys! { value:
     "slurm.prefix" => slurm_prefix = Some(path(value)?),
     "prometheus.textfile_dir" => textfile_dir = Some(path(value)?),
     "prometheus.dcgm_job_map_dir" => dcgm_job_map_dir = Some(path(value)?),
+    "prometheus.lustre_series" => lustre_series = typed(value)?,
+    "host.perf_counters" => host.perf_counters = typed(value)?,
+    "host.off" => host.off = typed(value)?,
     "imex.manage" => imex.manage = typed(value)?,
     "imex.nodes_file" => imex.nodes_file = path(value)?,
     "imex.wait_secs" => imex.wait = secs(value, 1..=600)?,
@@ -65,6 +71,8 @@ pub const KEYS: &[(&str, Setter)] = keys! { value:
     "advice.hung_secs" => advice.hung_secs = number(value, 2..=DAY_SECS)?,
     "advice.slow_gpu_pct" => advice.slow_gpu_pct = number(value, 5..=100)?,
     "advice.paused_pct" => advice.paused_pct = pct(value)?,
+    "advice.stalled_pct" => advice.stalled_pct = number(value, 1..=100)?,
+    "advice.opens_per_sec" => advice.opens_per_sec = number(value, 1..=1_000_000)?,
     "advice.min_secs" => advice.min_secs = number(value, 0..=DAY_SECS)?,
     "advice.trust_samples" => advice.trust_samples = typed(value)?,
     "advice.efficient_pct" => advice.efficient_pct = pct(value)?,
@@ -89,6 +97,7 @@ pub const KEYS: &[(&str, Setter)] = keys! { value:
     "cost.electricity_per_kwh" => rates.electricity_per_kwh = Some(rate(value)?),
     "cost.cooling_pct" => rates.cooling_pct = Some(rate(value)?),
     "cost.co2_grams_per_kwh" => rates.co2_grams_per_kwh = Some(rate(value)?),
+    "cost.car_km_per_kwh" => rates.car_km_per_kwh = Some(rate(value)?),
     "capacity.gpus" => staff.capacity_gpus = Some(number(value, 1..=10_000_000)?),
     "digest.min_wasted_pct" => staff.digest.min_wasted_pct = Some(pct(value)?),
     "digest.exclude_users" => staff.digest.exclude_users = typed(value)?,
@@ -98,6 +107,52 @@ pub const KEYS: &[(&str, Setter)] = keys! { value:
     "digest.copy_coordinators" => staff.digest.copy_coordinators = typed(value)?,
     "digest.subject" => staff.digest.subject = Template::subject(typed(value)?)?,
     "digest.text" => staff.digest.text = Template::text(typed(value)?)?,
+    "priority.qos" => staff.priority.qos = Some(word(typed(value)?)?.to_lowercase()),
+    "priority.weeks" => staff.priority.weeks = number(value, 1..=52)?,
+    "priority.min_wasted_pct" => staff.priority.min_wasted_pct = number(value, 1..=100)?,
+    "priority.min_wasted_hours" => staff.priority.min_wasted_hours = number(value, 0..=10_000_000)?,
+    "priority.back_wasted_pct" => staff.priority.back_wasted_pct = pct(value)?,
+    "priority.count_waiting" => staff.priority.count_waiting = typed(value)?,
+    "priority.strict" => staff.priority.strict = typed(value)?,
+    "priority.exclude_users" => staff.priority.exclude_users = names(value)?,
+    "priority.exclude_accounts" => staff.priority.exclude_accounts = names(value)?,
+    "relay.hosts" => relay.hosts = relay_hosts(value)?,
+    "relay.records" => relay.records = typed(value)?,
+    "relay.report_secs" => relay.report_secs = number(value, 1..=3600)?,
+    "relay.reports_per_sec" => relay.reports_per_sec = number(value, 1..=1000)?,
+    "mail.sendmail" => mail.sendmail = Some(path(value)?),
+    "mail.domain" => mail.domain = Some(word(typed(value)?)?),
+    "mail.sender" => mail.sender = Some(typed(value)?),
+    "portal.prefix" => portal.prefix = prefix(typed(value)?)?,
+    "portal.public" => portal.public = typed(value)?,
+    "portal.refresh_secs" => portal.refresh_secs = number(value, 1..=3600)?,
+    "portal.history_days" => portal.history_days = number(value, 1..=3660)?,
+    "portal.readings_days" => portal.readings_days = number(value, 0..=366)?,
+    "portal.readings_mib" => portal.readings_max_bytes = number(value, 1..=1 << 20)? << 20,
+    "portal.user_domain" => portal.user_domain = Some(word(typed(value)?)?),
+    "portal.user_header" => portal.user_header = word(typed(value)?)?,
+    "portal.proxy_user" => portal.proxy_user = Some(word(typed(value)?)?),
+    "portal.proxy_secret_file" => portal.proxy_secret_file = Some(path(value)?),
+    "portal.oidc.issuer" => portal.oidc.issuer = Some(link(value)?),
+    "portal.oidc.client_id" => portal.oidc.client_id = Some(typed(value)?),
+    "portal.oidc.client_secret_file" => portal.oidc.client_secret_file = Some(path(value)?),
+    "portal.oidc.url" => portal.oidc.url = Some(link(value)?),
+    "portal.oidc.user_claim" => portal.oidc.user_claim = Some(typed(value)?),
+    "idle.warn_secs" => idle.warn_secs = Some(number(value, 1..=idle::MAX_SECS)?),
+    "idle.cancel_secs" => idle.cancel_secs = Some(number(value, 1..=idle::MAX_SECS)?),
+    "idle.loading_grace_secs" => idle.loading_grace_secs = number(value, 0..=idle::MAX_SECS)?,
+    "idle.cancel_hung" => idle.cancel_hung = typed(value)?,
+    "idle.warn_unused_gpus" => idle.warn_unused_gpus = typed(value)?,
+    "idle.dry_run" => idle.dry_run = typed(value)?,
+    "idle.max_snooze_secs" => idle.max_snooze_secs = number(value, 0..=idle::MAX_SECS)?,
+    "idle.max_signal_secs" => idle.max_signal_secs = number(value, 0..=DAY_SECS)?,
+    "idle.blip_pct" => idle.blip_pct = number(value, 0..=20)?,
+    "idle.loading_cpu_pct" => idle.loading_cpu_pct = number(value, 1..=100_000)?,
+    "idle.loading_mib_per_sec" => idle.loading_mib_per_sec = number(value, 1..=100_000)?,
+    "idle.exempt_users" => idle.exempt_users = names(value)?,
+    "idle.exempt_accounts" => idle.exempt_accounts = names(value)?,
+    "idle.exempt_partitions" => idle.exempt_partitions = names(value)?,
+    "idle.exempt_qos" => idle.exempt_qos = names(value)?,
 };
 
 /// Tables whose keys the site chooses. Each setter is given that key.
@@ -107,6 +162,7 @@ pub const OPEN_TABLES: &[(&str, NamedSetter)] = &[
         config.advice.links.insert(finding.to_owned(), link(value)?);
         Ok(())
     }),
+    ("host.applications", |config, name, value| config.host.add_application(name, typed(value)?)),
     ("cost.hardware_per_gpu_hour", |config, model, value| {
         set_rate(&mut config.rates.hardware_per_gpu_hour, model, value)
     }),
@@ -120,7 +176,7 @@ pub fn keys() -> impl Iterator<Item = &'static str> {
     KEYS.iter()
         .map(|&(key, _)| key)
         .chain(OPEN_TABLES.iter().map(|&(key, _)| key))
-        .chain([PATTERNS])
+        .chain([PATTERNS, RULES])
 }
 
 pub fn add_pattern(config: &mut Config, value: &Value) -> Checked<()> {
@@ -128,6 +184,37 @@ pub fn add_pattern(config: &mut Config, value: &Value) -> Checked<()> {
     pattern.check(&config.advice.patterns)?;
     config.advice.patterns.push(pattern);
     Ok(())
+}
+
+pub fn add_rule(config: &mut Config, value: &Value) -> Checked<()> {
+    config.idle.add_rule(typed(value)?)
+}
+
+fn names(value: &Value) -> Checked<Vec<String>> {
+    let names: Vec<String> = typed(value)?;
+    check_names(&names).map(|()| names)
+}
+
+fn relay_hosts(value: &Value) -> Checked<Vec<String>> {
+    let hosts: Vec<String> = typed(value)?;
+    if hosts.len() > MAX_RELAY_HOSTS {
+        return Err(Cause::TooManyRelays(MAX_RELAY_HOSTS));
+    }
+    hosts.into_iter().map(word).collect()
+}
+
+fn word(text: String) -> Checked<String> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-@".contains(&byte);
+    if !text.is_empty() && text.bytes().all(is_plain) {
+        Ok(text)
+    } else {
+        Err(Cause::NotOneName(text))
+    }
+}
+
+fn prefix(text: String) -> Checked<String> {
+    let parts = text.split('/').filter(|part| !part.is_empty());
+    parts.map(|part| Ok(format!("/{}", word(part.to_owned())?))).collect()
 }
 
 fn typed<T: DeserializeOwned>(value: &Value) -> Checked<T> {

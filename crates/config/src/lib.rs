@@ -4,9 +4,13 @@
 mod advice;
 mod document;
 mod error;
+mod host;
+mod idle;
 mod keys;
 mod output;
+mod portal;
 mod rates;
+mod services;
 mod settings;
 mod staff;
 mod switches;
@@ -14,11 +18,15 @@ mod template;
 
 pub use advice::{Advice, FINDINGS, MigProfile, Pattern};
 pub use error::{BadKey, Error};
+pub use host::{HostSettings, HostSource};
+pub use idle::{Idle, Subject, Terms};
 pub use keys::keys;
 pub use output::{PROGRESS_FIGURES, Reading};
+pub use portal::{OidcSettings, PortalSettings};
 pub use rates::{ByModel, Rates};
+pub use services::{Mail, RelaySettings};
 pub use settings::{Config, Deadlines, Destination, Imex, RecordFormat, Waiting};
-pub use staff::{DigestSettings, Staff};
+pub use staff::{DigestSettings, PrioritySettings, Staff};
 pub use template::{Fillings, Template};
 
 pub const PATH: &str = "/etc/gpuacct/gpuacct.toml";

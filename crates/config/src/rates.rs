@@ -9,6 +9,8 @@ pub struct Rates {
     /// The cost of cooling, as a percentage of the electricity's cost.
     pub cooling_pct: Option<f64>,
     pub co2_grams_per_kwh: Option<f64>,
+    /// How far an electric car goes on a kWh.
+    pub car_km_per_kwh: Option<f64>,
     pub hardware_per_gpu_hour: ByModel,
     pub cloud_per_gpu_hour: ByModel,
 }

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Advice, Rates, Reading, Staff};
+use crate::{
+    Advice, HostSettings, Idle, Mail, PortalSettings, Rates, Reading, RelaySettings, Staff,
+};
 
 /// `slurm-conf-examples/gpuacct.toml` explains each setting.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,8 +31,14 @@ pub struct Config {
     pub rates: Rates,
     pub textfile_dir: Option<PathBuf>,
     pub dcgm_job_map_dir: Option<PathBuf>,
+    pub lustre_series: bool,
+    pub host: HostSettings,
     pub imex: Imex,
     pub staff: Staff,
+    pub relay: RelaySettings,
+    pub idle: Idle,
+    pub mail: Mail,
+    pub portal: PortalSettings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
@@ -117,12 +125,18 @@ impl Default for Config {
             rates: Rates::default(),
             textfile_dir: None,
             dcgm_job_map_dir: None,
+            lustre_series: true,
+            host: HostSettings::default(),
             imex: Imex {
                 manage: false,
                 nodes_file: "/etc/nvidia-imex/nodes_config.cfg".into(),
                 wait: Duration::from_secs(60),
             },
             staff: Staff::default(),
+            relay: RelaySettings::default(),
+            idle: Idle::default(),
+            mail: Mail::default(),
+            portal: PortalSettings::default(),
         }
     }
 }

@@ -19,6 +19,7 @@ pub struct Staff {
     /// How many GPUs the cluster has. If this is unset, sinfo is asked.
     pub capacity_gpus: Option<u64>,
     pub digest: DigestSettings,
+    pub priority: PrioritySettings,
 }
 
 /// Who gets a note about wasted GPU time, and what it says.
@@ -46,6 +47,37 @@ impl Default for DigestSettings {
             copy_coordinators: false,
             subject: Template(SUBJECT.to_owned()),
             text: Template(TEXT.to_owned()),
+        }
+    }
+}
+
+/// Who is moved to a lower QOS, and when they are moved back.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PrioritySettings {
+    pub qos: Option<String>,
+    pub weeks: u64,
+    pub min_wasted_pct: u64,
+    pub min_wasted_hours: u64,
+    pub back_wasted_pct: u64,
+    pub count_waiting: bool,
+    /// Whether the lower QOS becomes the only one, and not just the default.
+    pub strict: bool,
+    pub exclude_users: Vec<String>,
+    pub exclude_accounts: Vec<String>,
+}
+
+impl Default for PrioritySettings {
+    fn default() -> Self {
+        Self {
+            qos: None,
+            weeks: 3,
+            min_wasted_pct: 75,
+            min_wasted_hours: 50,
+            back_wasted_pct: 50,
+            count_waiting: false,
+            strict: false,
+            exclude_users: Vec::new(),
+            exclude_accounts: Vec::new(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use toml::de::DeValue;
 
-use crate::keys::Value;
+use crate::keys::{RULES, Value};
 use crate::{Config, Destination};
 
 /// A key must be at least this similar to a switch's name to count as an attempt at that switch.
@@ -76,13 +76,23 @@ const SWITCHES: [Switch; 9] = [
 
 /// Holds gpuacct back if a key that was ignored may have been meant to, and says how.
 ///
-/// The switch may have a bad value, be misspelt, or stand under another section. Under a pattern's
-/// heading it has become one of that pattern's fields.
+/// The switch may have a bad value, be misspelt, or stand under another section. Under the heading
+/// of a pattern or a rule, it has become one of its fields.
 pub fn hold_back(config: &mut Config, key: &str, value: &Value) -> Option<&'static str> {
+    // Any key may have been meant as an exemption, and a cancelled job can't be brought back.
+    let had_policy = !config.idle.all_terms().is_empty();
+    config.idle.dry_run |= had_policy;
+    let of_switch = hold_switch(config, key, value);
+    of_switch.or(had_policy.then_some("idle jobs are neither warned nor cancelled"))
+}
+
+fn hold_switch(config: &mut Config, key: &str, value: &Value) -> Option<&'static str> {
     if let DeValue::Table(fields) = value.get_ref() {
-        let fields = fields.iter().filter(|(name, _)| name.get_ref() != "name");
+        // These belong to the pattern or the rule itself.
+        let own = if key == RULES { "partitions" } else { "name" };
+        let fields = fields.iter().filter(|(name, _)| name.get_ref() != own);
         let effects: Vec<_> =
-            fields.filter_map(|(name, value)| hold_back(config, name.get_ref(), value)).collect();
+            fields.filter_map(|(name, value)| hold_switch(config, name.get_ref(), value)).collect();
         return effects.first().copied();
     }
     let name = key.rsplit('.').next()?.to_lowercase();

@@ -137,10 +137,16 @@ fn a_bad_pattern_costs_only_itself() {
 
 #[test]
 fn the_manuals_examples_are_valid() {
-    let manual = include_str!("../../../docs/configuration.md");
+    let manual = concat!(
+        include_str!("../../../docs/configuration.md"),
+        include_str!("../../../docs/idle-jobs.md"),
+        include_str!("../../../docs/portal.md"),
+        include_str!("../../../docs/relay.md"),
+        include_str!("../../../docs/staff.md"),
+    );
     let examples: Vec<_> =
         manual.split("```toml").skip(1).map(|block| block.split("```").next().unwrap()).collect();
-    assert_eq!(examples.len(), 6);
+    assert_eq!(examples.len(), 13);
     for example in examples {
         let (config, bad) = Config::parse(example).unwrap();
         assert!(bad.is_empty() && config != Config::default(), "{example}: {bad:?}");

@@ -3,6 +3,7 @@
 
 pub mod as_user;
 pub mod child;
+pub mod clock;
 pub mod errand;
 mod error;
 pub mod files;

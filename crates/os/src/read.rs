@@ -4,6 +4,7 @@
 //! other failure also gives `None`, but is logged once for each file name.
 
 use std::fmt::Display;
+use std::io::{BufRead, Read};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -12,9 +13,27 @@ use procfs::{FromRead, ProcError};
 
 use crate::log;
 
+const LONGEST_ITEM: u64 = 64 << 10;
+
 pub fn text(path: &Path) -> Option<String> {
     let bytes = checked(path, fs::read(path))?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Reads a file that may be long, a line at a time. A line is cut into pieces of 64 KiB at most.
+pub fn lines(path: &Path) -> Option<impl Iterator<Item = String> + use<>> {
+    items(path, b'\n')
+}
+
+/// Works like [`lines`], for a file whose items end with another byte.
+pub fn items(path: &Path, end: u8) -> Option<impl Iterator<Item = String> + use<>> {
+    let mut file = io::BufReader::new(checked(path, fs::File::open(path))?);
+    Some(std::iter::from_fn(move || {
+        let mut item = Vec::new();
+        file.by_ref().take(LONGEST_ITEM).read_until(end, &mut item).ok().filter(|&n| n > 0)?;
+        item.pop_if(|last| *last == end);
+        Some(String::from_utf8_lossy(&item).into_owned())
+    }))
 }
 
 /// Reads a file that holds one number. A cgroup's `max`, which means no limit, gives `None`.

@@ -36,6 +36,13 @@ pub fn detach() {
     }
 }
 
+/// Lets other threads go first. On Linux each thread has a nice value of its own, and passes it on
+/// to those that it starts.
+pub fn lower_own_priority() {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, 10) };
+}
+
 /// Receives the first descriptor of the next message, if it has any. It never waits.
 pub fn receive_descriptor(socket: BorrowedFd) -> io::Result<Option<OwnedFd>> {
     let mut byte = [0];

@@ -60,6 +60,10 @@ pub enum FaultKind {
     ResetRequired,
     /// The job lacked the device through which it would reach its IMEX domain.
     ImexNoChannel,
+    /// A link of the node's network went down.
+    LinkDown,
+    /// A link of the fast network spoilt packets, which were then sent again.
+    LinkErrors,
     /// A kind that a later version gave.
     #[serde(other)]
     Other,
@@ -88,9 +92,11 @@ impl Fault {
     /// The corrected Xids are those that NVIDIA's catalogue says to ignore. A remapping that fails
     /// and a link error that can't be retried each raise an Xid of their own.
     pub fn harm(&self) -> Harm {
-        use FaultKind::{EccCorrected, NvlinkErrors, PcieReplays, RemappedRows};
+        use FaultKind::{EccCorrected, LinkErrors, NvlinkErrors, PcieReplays, RemappedRows};
         match (self.kind, self.xid, self.blame) {
-            (EccCorrected | PcieReplays | NvlinkErrors | RemappedRows, ..) => Harm::Corrected,
+            (EccCorrected | PcieReplays | NvlinkErrors | RemappedRows | LinkErrors, ..) => {
+                Harm::Corrected
+            }
             (_, Some(63 | 92 | 121 | 157 | 160 | 161), _) => Harm::Corrected,
             (_, Some(110 | 119 | 120), _) => Harm::Driver,
             (.., Blame::Hardware) => Harm::Hardware,
@@ -102,6 +108,11 @@ impl Fault {
     /// Whether the GPU, its firmware or its driver failed the job.
     pub fn is_hardware_failure(&self) -> bool {
         self.harm() <= Harm::Driver
+    }
+
+    /// Whether the job's GPUs may be idle through no fault of its own.
+    pub fn may_stop_work(&self) -> bool {
+        !matches!(self.harm(), Harm::Application | Harm::Corrected)
     }
 
     /// Names the fault's harm, as the command and Prometheus show it under `blame`.

@@ -20,6 +20,8 @@ pub struct Figure {
     pub merge: Merge,
     /// The name of a running job's Prometheus series. One that ends in `_total` is a counter.
     pub series: Option<&'static str>,
+    /// It is counted for the whole node, so it is the job's own only where no other job was there.
+    pub of_whole_node: bool,
     /// CSV columns are ordered by this. Give a new figure a higher number than the released ones
     /// have, so that their columns keep their places.
     pub(crate) batch: u32,
@@ -42,6 +44,8 @@ pub enum Unit {
     Milliseconds,
     #[strum(to_string = "per cent")]
     Percent,
+    Hundredths,
+    Joules,
 }
 
 /// How the values of all nodes or GPUs become the job's.
@@ -60,7 +64,13 @@ pub enum Merge {
 impl Figure {
     pub(crate) const fn plain(name: &'static str, path: &'static str, scope: Scope) -> Self {
         let (unit, merge) = (Unit::Count, Merge::Other);
-        Self { name, path, scope, label: name, unit, merge, series: None, batch: 0, doc: "" }
+        let (label, series, of_whole_node) = (name, None, false);
+        Self { name, path, scope, label, unit, merge, series, of_whole_node, batch: 0, doc: "" }
+    }
+
+    /// Whether it is one of the figures that say what a job waits for, or what its node draws.
+    pub fn explains_waits(&self) -> bool {
+        self.scope == Scope::Node && self.batch >= 3
     }
 
     /// The comment on its declaration.
@@ -115,6 +125,14 @@ macro_rules! declare {
             pub(crate) fn known(&self) -> impl Iterator<Item = (&'static Figure, u64)> {
                 let figures = Self::FIGURES.iter().zip([$(self.$field),+]);
                 figures.filter_map(|(figure, value)| Some((figure, value?)))
+            }
+
+            /// Gives each figure the value that `change` makes of its present one.
+            #[allow(dead_code, reason = "only some groups need it")]
+            pub(crate) fn change(&mut self, mut change: impl FnMut(&Figure, Option<u64>) -> Option<u64>) {
+                for (figure, value) in Self::FIGURES.iter().zip([$(&mut self.$field),+]) {
+                    *value = change(figure, *value);
+                }
             }
         }
     };

@@ -1,5 +1,5 @@
-//! What a node knows of a job besides its usage: where it stands, and what its script and output
-//! hold.
+//! What a node knows of a job besides its usage: where it stands, what its script and output
+//! hold, and what was done about it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::js1::Js1Node;
 use crate::units::combine;
-use crate::{Output, Script, ScriptLines};
+use crate::{Intervention, Output, Script, ScriptLines};
 
 const GROUPS_COUNTED: usize = 64;
 
@@ -27,6 +27,8 @@ pub(crate) struct Placement {
     pub script_sizes: Option<Script>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<Output>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle: Option<Intervention>,
     /// Where the site asks for JS1, this has every node's figures. A sample of the nodes would skew
     /// its readers' means.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -41,6 +43,7 @@ impl Placement {
         self.script.extend(other.script);
         self.script_sizes = self.script_sizes.take().or(other.script_sizes);
         self.output = self.output.take().or(other.output);
+        self.idle = self.idle.take().or(other.idle);
         self.js1.extend(other.js1);
     }
 }

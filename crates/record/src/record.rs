@@ -7,8 +7,8 @@ use serde_with::skip_serializing_none;
 
 use crate::units::{is_false, percent};
 use crate::{
-    Beat, Fault, Gpu, Method, Node, Output, Reason, Request, ScriptLines, Series, SlowestGpu,
-    Stall, Step, Steps, Ticket,
+    Beat, Fault, FileSystem, Gpu, Host, Intervention, Method, Node, Output, PowerMeter, Reason,
+    Request, ScriptLines, Series, SlowestGpu, Software, Stall, Step, Steps, Ticket,
 };
 
 /// New fields leave this as it is. It rises only when an earlier release would misread a record.
@@ -102,6 +102,11 @@ pub struct Details {
     /// For a total that some of the reporting nodes or their GPUs lacked: how many are in it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub totals_from: BTreeMap<String, u64>,
+    /// The busiest network file systems, by their mount points.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub file_systems: BTreeMap<String, FileSystem>,
+    #[serde(default, skip_serializing_if = "Software::is_empty")]
+    pub software: Software,
     pub shape: Option<Shape>,
     /// The longest times in which no GPU worked, the longest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -115,6 +120,8 @@ pub struct Details {
     /// How many steps one node saw at most. It is given only where some are left out of `steps`.
     pub steps_seen: Option<u64>,
     pub output: Option<Output>,
+    /// What gpuacct did because the job's GPUs stood idle.
+    pub idle: Option<Intervention>,
     pub timeline: Option<Series>,
     /// For more than one GPU: how many were busy for 0-9 %, 10-19 %, ... 90-100 % of the job.
     pub spread: Option<[u64; 10]>,
@@ -123,7 +130,7 @@ pub struct Details {
     /// How many NVLink cliques the GPUs were in, up to 64. It is given only where that is more than
     /// one.
     pub cliques: Option<u64>,
-    /// How many blocks of topology.conf the nodes were in, by the same rule.
+    /// How many blocks of Slurm's topology the nodes were in, by the same rule.
     pub blocks: Option<u64>,
     /// The labels from `gpuacct:labels=` in the job's comment. They are the user's text.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -178,6 +185,18 @@ pub struct Energy {
     /// Some of the job's GPUs are missing from it.
     #[serde(default, skip_serializing_if = "is_false")]
     pub partial: bool,
+    /// gpuacct read the nodes' own meters. `source` is then `slurm`, which also means whole nodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub meter: Option<PowerMeter>,
+    /// It is the job's share of nodes on which other jobs ran too.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub split: bool,
+}
+
+impl Energy {
+    pub(crate) fn new(joules: u64, source: EnergySource) -> Self {
+        Self { joules, source, shared: false, partial: false, meter: None, split: false }
+    }
 }
 
 // Version 1 can't read a record with any other value here. So a new source keeps the nearer of
@@ -243,19 +262,20 @@ impl Record {
     /// Slurm's figure covers the whole node, so it wins. Slurm gives 0 where it has none.
     pub fn prefer_slurm_energy(&mut self, joules: u64) {
         if joules > 0 {
-            self.gpuacct.energy =
-                Some(Energy { joules, source: EnergySource::Slurm, shared: false, partial: false });
+            self.gpuacct.energy = Some(Energy::new(joules, EnergySource::Slurm));
         }
     }
 
-    /// On a shared node Slurm's figure covers the other jobs too, so the GPUs' own wins.
+    /// On a shared node Slurm's figure covers the other jobs too, so gpuacct's own wins.
     pub fn fall_back_on_slurm_energy(&mut self, joules: u64) {
-        let shared = Energy { joules, source: EnergySource::Slurm, shared: true, partial: false };
+        let shared = Energy { shared: true, ..Energy::new(joules, EnergySource::Slurm) };
         self.gpuacct.energy = self.gpuacct.energy.or((joules > 0).then_some(shared));
     }
 
-    /// Removes all that says what the job ran: its programs, labels, trainer and script's patterns.
+    /// Removes all that says what the job ran: its programs, software, labels, trainer and script's
+    /// patterns.
     pub fn drop_names(&mut self) {
+        self.gpuacct.software.drop_names();
         self.gpuacct.labels.clear();
         self.gpuacct.script.clear();
         let progress = self.gpuacct.output.as_mut().and_then(|output| output.progress.as_mut());
@@ -304,12 +324,21 @@ fn drop_some_detail(details: &mut Details) -> bool {
     // Further series go first, so that they never push out a GPU's row.
     let gpus = details.per_node.iter_mut().flat_map(|node| &mut node.per_gpu);
     drop_further_series(gpus.flat_map(|gpu| &mut gpu.timeline))
+        || drop_waits_of_each_node(details)
         || drop_steps(details, FEWEST_STEPS)
         || drop_a_row(&mut details.per_node)
         || drop_further_series(details.timeline.iter_mut())
         || drop_totals(details)
         || drop_steps(details, 0)
         || details.request.take().is_some()
+        || !std::mem::take(&mut details.software).is_empty()
+        || !std::mem::take(&mut details.file_systems).is_empty()
+}
+
+/// The totals keep these for the whole job.
+fn drop_waits_of_each_node(details: &mut Details) -> bool {
+    let hosts = details.per_node.iter_mut().flat_map(|node| &mut node.host);
+    !details.totals.is_empty() && hosts.map(Host::drop_waits).filter(|&dropped| dropped).count() > 0
 }
 
 fn drop_further_series<'a>(timelines: impl Iterator<Item = &'a mut Series>) -> bool {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::units::{add_known, percent};
+use crate::units::{add_known, combine, percent};
 
 /// A job may have thousands of steps. This many of the longest are kept.
 pub const STEPS_KEPT: usize = 32;
@@ -16,6 +16,9 @@ pub const STEPS_KEPT: usize = 32;
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Step {
+    /// When it was first seen running, in epoch seconds. It is left out for the batch step, and for
+    /// the only step of a job with one GPU.
+    pub start: Option<i64>,
     /// For how long it was seen running, on the node where that was longest.
     pub ms: u64,
     /// That time on each of its nodes, times the job's GPUs there.
@@ -42,6 +45,7 @@ impl Step {
         for (id, theirs) in more {
             let ours = steps.entry(id).or_insert(Self { busy_ms: Some(0), ..Self::default() });
             *ours = Self {
+                start: combine(ours.start, theirs.start, Ord::min),
                 ms: ours.ms.max(theirs.ms),
                 gpu_ms: ours.gpu_ms.saturating_add(theirs.gpu_ms),
                 busy_ms: ours.busy_ms.zip(theirs.busy_ms).map(|(a, b)| a.saturating_add(b)),

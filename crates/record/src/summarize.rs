@@ -5,7 +5,7 @@ use crate::tally::Sum;
 use crate::units::round_secs;
 use crate::{
     Details, Energy, EnergySource, FORMAT_VERSION, Js1, MAX_RECORD_BYTES, Node, Reason, Record,
-    STEPS_KEPT, Shape, Standstill, Status, Step, Straggler, Tally,
+    STEPS_KEPT, Series, Shape, Standstill, Status, Step, Straggler, Tally,
 };
 
 const MISSING_NODES_NAMED: usize = 16;
@@ -78,6 +78,12 @@ impl Tally {
         if course.steps.keys().any(|id| id != "batch") {
             details.steps = course.steps.clone();
             Step::keep_longest(&mut details.steps, STEPS_KEPT);
+            // The commonest job has one GPU and one srun, and its record must stay small.
+            let is_plain = details.gpus == Some(1)
+                && details.steps.keys().filter(|id| *id != "batch").count() == 1;
+            for (id, step) in &mut details.steps {
+                step.start.take_if(|_| is_plain || id == "batch");
+            }
             let seen = course.steps_seen.max(course.steps.len() as u64);
             details.steps_seen = Some(seen).filter(|&seen| seen > details.steps.len() as u64);
         }
@@ -137,7 +143,7 @@ impl Tally {
             methods: self.methods.clone(),
             reasons,
             missing: (missing.take(MISSING_NODES_NAMED)).map(|(_, name)| name.clone()).collect(),
-            energy: self.energy(reported < nodes),
+            energy: self.energy_of_nodes(nodes).or_else(|| self.energy_of_gpus(reported < nodes)),
             cpusecs: self.secs(Sum::CpuMs),
             coresecs: self.secs(Sum::CoreMs),
             hostmem: self.sum(Sum::HostPeakBytes),
@@ -145,6 +151,8 @@ impl Tally {
             hostmem_limit: self.sum(Sum::HostLimitBytes),
             totals: Default::default(),
             totals_from: Default::default(),
+            file_systems: self.host_detail.busiest_file_systems(),
+            software: self.host_detail.software.clone(),
             shape: self.shape(),
             stalls: Vec::new(),
             beat: self.course.beat,
@@ -152,8 +160,9 @@ impl Tally {
             steps: Default::default(),
             steps_seen: None,
             output: self.placement.output.clone(),
+            idle: self.placement.idle.clone(),
             tickets: self.course.tickets.clone(),
-            timeline: self.timeline.series().filter(|_| status == Status::Used),
+            timeline: self.series().filter(|_| status == Status::Used),
             spread: (self.count(Sum::Gpus) > 1 && self.spread != [0; 10]).then_some(self.spread),
             node_gpus: self.placement.node_gpus.filter(|_| nodes > 1),
             cliques: several(self.placement.cliques.len()),
@@ -167,6 +176,16 @@ impl Tally {
             truncated: self.truncated,
             prior_comment: None,
         }
+    }
+
+    /// A rate that was always 0 is left out, since its total says as much.
+    fn series(&self) -> Option<Series> {
+        let mut series = self.timeline.series()?;
+        let is_rate = |name: &str| name.ends_with("_mib_s") || name.ends_with("_stall_pct");
+        series
+            .more
+            .retain(|name, values| !is_rate(name) || values.iter().any(|&value| value > Some(0)));
+        Some(series)
     }
 
     /// Idle GPUs beside unmeasured ones are no proof of an idle job.
@@ -194,12 +213,20 @@ impl Tally {
         self.sum(Sum::MarginMs).filter(|&ms| ms > stated_error_ms)
     }
 
-    fn energy(&self, nodes_missing: bool) -> Option<Energy> {
+    fn energy_of_nodes(&self, nodes: u64) -> Option<Energy> {
+        let joules = self.totals.as_ref()?.value_of_all("node_joules", nodes)?;
         Some(Energy {
-            joules: self.sum(Sum::Joules)?,
-            source: EnergySource::Gpus,
+            meter: Some(self.host_detail.meter?),
+            split: !self.was_alone(nodes),
+            ..Energy::new(joules, EnergySource::Slurm)
+        })
+    }
+
+    fn energy_of_gpus(&self, nodes_missing: bool) -> Option<Energy> {
+        Some(Energy {
             shared: self.any(Sum::GpusWithSharedEnergy),
             partial: nodes_missing || self.count(Sum::GpusWithEnergy) < self.count(Sum::Gpus),
+            ..Energy::new(self.sum(Sum::Joules)?, EnergySource::Gpus)
         })
     }
 

@@ -11,14 +11,16 @@ use crate::placement::Placement;
 use crate::totals::Subtotals;
 use crate::units::{add_known, combine, is_false, sum_known};
 use crate::{
-    Activity, Course, Fault, Gpu, Method, Node, NodeSet, NodeUsage, Output, Reason, Script,
-    ScriptLines, Standstill, Timeline,
+    Activity, Course, Fault, Gpu, HostDetail, Intervention, Method, Node, NodeSet, NodeUsage,
+    Output, Reason, Script, ScriptLines, Standstill, Timeline,
 };
 
 const LEAST_BUSY_NODES_KEPT: usize = 56;
 const BUSIEST_NODES_KEPT: usize = 8;
 /// The detail of this many GPUs is already more than a record can hold.
 const GPUS_KEPT: u64 = 64;
+/// This many nodes keep the figures of what they waited for. The totals have the others'.
+const WAITS_KEPT: usize = 16;
 const FAULTS_KEPT: usize = 16;
 
 /// The sums that decide a job's status and main figures. Each is absent until some node knows it.
@@ -91,6 +93,7 @@ pub struct Tally {
     pub(crate) resent: bool,
     pub(crate) placement: Placement,
     pub(crate) course: Course,
+    pub(crate) host_detail: HostDetail,
 }
 
 impl Tally {
@@ -141,6 +144,10 @@ impl Tally {
         tally
     }
 
+    pub fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
     pub fn members(&self) -> &NodeSet {
         &self.members
     }
@@ -177,6 +184,7 @@ impl Tally {
                 total.merge(part);
             }
         }
+        total.trim();
         total
     }
 
@@ -222,7 +230,7 @@ impl Tally {
         self.truncated |= other.truncated;
         self.nodes_alone = self.nodes_alone.saturating_add(other.nodes_alone);
         self.placement.merge(other.placement);
-        self.trim();
+        self.host_detail.merge(other.host_detail);
     }
 
     /// Where a part has no totals, the nodes that it has kept give as much of them as is left.
@@ -312,6 +320,9 @@ impl Tally {
         for (rank, node) in self.nodes.iter_mut().enumerate() {
             gpus_so_far = gpus_so_far.saturating_add(node.gpus.unwrap_or_default());
             let past_limit = gpus_so_far > GPUS_KEPT || rank >= LEAST_BUSY_NODES_KEPT;
+            if past_limit || rank >= WAITS_KEPT {
+                node.host.iter_mut().for_each(|host| self.truncated |= host.drop_waits());
+            }
             if past_limit && !node.per_gpu.is_empty() {
                 node.per_gpu = Vec::new();
                 self.truncated = true;
@@ -333,6 +344,11 @@ impl Tally {
         self.nodes_alone = 1;
     }
 
+    pub fn add_host_detail(&mut self, detail: HostDetail) {
+        let file_systems = detail.busiest_file_systems();
+        self.host_detail.merge(HostDetail { file_systems, ..detail });
+    }
+
     pub fn add_script(&mut self, lines: ScriptLines) {
         self.placement.script = lines;
     }
@@ -343,6 +359,10 @@ impl Tally {
 
     pub fn add_output(&mut self, output: Option<Output>) {
         self.placement.output = output;
+    }
+
+    pub fn add_intervention(&mut self, idle: Option<Intervention>) {
+        self.placement.idle = idle;
     }
 
     pub fn add_js1(&mut self) {

@@ -130,6 +130,13 @@ impl Timeline {
         Some(Series { start, step_secs, util_pct, mem_mib, power_w, more })
     }
 
+    /// Gives a series' sum of value × milliseconds, and those milliseconds. Two of these tell its
+    /// mean in between, however wide the slots have become.
+    pub fn sums(&self, name: &str) -> Option<(u64, u64)> {
+        let slots = self.series.get(name)?.values().copied();
+        slots.reduce(|a, b| (a.0.saturating_add(b.0), a.1.saturating_add(b.1)))
+    }
+
     fn span(&self) -> Option<(i64, i64)> {
         self.slots.first().copied().zip(self.slots.last().copied())
     }

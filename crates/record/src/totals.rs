@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Details, Figure, Gpu, Merge, Node, Scope, figures};
+use crate::{Details, Figure, Gpu, Host, Merge, Node, Scope, figures};
 
 /// One figure for the whole job.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,6 +59,11 @@ impl Subtotals {
 
     pub fn value(&self, name: &str) -> Option<u64> {
         self.0.get(name)?.result()
+    }
+
+    /// Gives a total only if that many nodes or GPUs are in it.
+    pub fn value_of_all(&self, name: &str, all: u64) -> Option<u64> {
+        self.0.get(name).filter(|subtotal| subtotal.from >= all)?.result()
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -116,11 +121,46 @@ impl Details {
         figures().iter().filter_map(total).collect()
     }
 
+    /// Gives the nodes' figures for the whole job. A figure is unknown if some node lacks it, or if
+    /// it covers other jobs too.
+    pub fn own_host(&self) -> Host {
+        let mut host = match &self.per_node[..] {
+            _ if self.reported < self.nodes => return Host::default(),
+            [only] if self.nodes == 1 => only.host.clone().unwrap_or_default(),
+            _ => {
+                let mut host = Host::default();
+                host.change(|figure, _| {
+                    let is_whole = !self.totals_from.contains_key(figure.name);
+                    self.totals.get(figure.name).copied().filter(|_| is_whole)
+                });
+                host
+            }
+        };
+        host.keep_own();
+        host
+    }
+
     /// How many nodes reported, or how many GPUs those nodes had.
     fn reporting(&self, scope: Scope) -> u64 {
         match scope {
             Scope::Node => self.reported,
             Scope::Gpu => self.gpus.unwrap_or_default(),
+        }
+    }
+}
+
+impl Host {
+    /// Forgets the figures of what the job waited for, and returns whether it had any.
+    pub(crate) fn drop_waits(&mut self) -> bool {
+        let had_any = self.known().any(|(figure, _)| figure.explains_waits());
+        self.change(|figure, value| value.filter(|_| !figure.explains_waits()));
+        had_any
+    }
+
+    /// Makes the figures of the whole node unknown, unless the job is known to have been alone.
+    pub fn keep_own(&mut self) {
+        if self.shared_nodes != Some(0) {
+            self.change(|figure, value| value.filter(|_| !figure.of_whole_node));
         }
     }
 }

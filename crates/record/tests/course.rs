@@ -46,6 +46,7 @@ fn a_job_stalls_only_while_all_of_its_nodes_do() {
 fn a_large_job_with_many_steps_keeps_its_longest_and_its_stalls_within_the_bound() {
     let record = record_of(500, |position, usage| {
         let step = |id: u32| Step {
+            start: Some(1_800_000_000),
             ms: id.into(),
             gpu_ms: 1 << 40,
             busy_ms: Some(1 << 39),

@@ -71,7 +71,7 @@ fn missing_nodes_are_named() {
 }
 
 #[test]
-fn a_plain_one_gpu_job_stays_under_3_kib() {
+fn a_plain_one_gpu_job_stays_under_3_kib_and_one_with_every_source_under_5() {
     let mut usage = node(0, 1, 99_990);
     let (start_ms, _) = usage.span_ms.unwrap();
     // This fills all 24 steps.
@@ -80,9 +80,34 @@ fn a_plain_one_gpu_job_stays_under_3_kib() {
     usage.timeline.add(start_ms, start_ms + 11_700_000, point);
     let more = ["working_pct", "sm_pct", "tensor_pct", "cpu_pct"].map(|name| (name, Some(100)));
     usage.timeline.add_named(start_ms, start_ms + 11_700_000, &more);
-    let record = Tally::of_node(0, usage).record(&names(1));
+    let mut plain = usage.clone();
+    let host = plain.node.host.as_mut().unwrap();
+    [
+        host.fs_read_bytes,
+        host.fs_written_bytes,
+        host.fs_reads,
+        host.fs_writes,
+        host.fs_metadata_ops,
+        host.fs_wait_ms,
+    ] = [None; 6];
+    [host.rdma_rx_bytes, host.rdma_tx_bytes, host.node_joules] = [None; 3];
+    [host.ipc_hundredths, host.cache_misses, host.context_switches, host.memory_traffic_bytes] =
+        [None; 4];
+    let record = Tally::of_node(0, plain).record(&names(1));
     assert!(record.gpuacct.timeline.as_ref().unwrap().util_pct.len() >= 23);
     assert!(record.to_json().len() <= 3072, "{} bytes", record.to_json().len());
+
+    let rates =
+        ["files_mib_s", "net_mib_s", "io_stall_pct", "node_w"].map(|name| (name, Some(1000)));
+    usage.timeline.add_named(start_ms, start_ms + 11_700_000, &rates);
+    let mut story = gpuacct_lab::story::Story::default();
+    story.use_scratch(1 << 30, 1 << 40, 9000);
+    story.host_detail.software.modules =
+        (0..12).map(|nth| format!("a-module-{nth}/2024.1")).collect();
+    let mut tally = Tally::of_node(0, usage);
+    tally.add_host_detail(story.host_detail);
+    let bytes = tally.record(&names(1)).to_json().len();
+    assert!(bytes <= 5 * 1024, "{bytes} bytes");
 }
 
 proptest! {

@@ -1,0 +1,49 @@
+//! The settings of the optional portal. Secrets stay in files of their own, since all users can
+//! read this one.
+
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PortalSettings {
+    /// The path under which a proxy passes requests on. It is empty, or has a slash only at its start.
+    pub prefix: String,
+    pub public: bool,
+    pub refresh_secs: u64,
+    pub history_days: u64,
+    pub readings_days: u64,
+    pub readings_max_bytes: u64,
+    /// A name that ends in `@` and this is taken without them.
+    pub user_domain: Option<String>,
+    pub user_header: String,
+    pub proxy_user: Option<String>,
+    pub proxy_secret_file: Option<PathBuf>,
+    pub oidc: OidcSettings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OidcSettings {
+    pub issuer: Option<String>,
+    pub client_id: Option<String>,
+    pub client_secret_file: Option<PathBuf>,
+    /// The portal's own address, as visitors type it.
+    pub url: Option<String>,
+    pub user_claim: Option<String>,
+}
+
+impl Default for PortalSettings {
+    fn default() -> Self {
+        Self {
+            prefix: String::new(),
+            public: false,
+            refresh_secs: 30,
+            history_days: 366,
+            readings_days: 14,
+            readings_max_bytes: 2048 << 20,
+            user_domain: None,
+            user_header: "X-Forwarded-User".to_owned(),
+            proxy_user: None,
+            proxy_secret_file: None,
+            oidc: OidcSettings::default(),
+        }
+    }
+}
