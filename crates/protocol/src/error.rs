@@ -28,6 +28,8 @@ pub enum Error {
     /// sacct gave no answer at all, so other records are unlikely to fare better.
     #[error("{0}")]
     Outage(gpuacct_slurm::Error),
+    #[error("slurmdbd has not answered for other jobs on this node")]
+    Crowded,
     #[error("slurmdbd has no row for this attempt")]
     NoRow,
     #[error("slurmdbd doesn't show this attempt as ended yet")]
@@ -44,9 +46,21 @@ pub enum Error {
     LaterFormat(u32),
     #[error("gpuacct is switched off or on trial, or its gpuacct.toml can't be read")]
     Held,
+    /// It holds what went wrong with each relay.
+    #[error("{0}")]
+    Relay(String),
+    #[error("{relays}; and directly: {direct}")]
+    NoRoute { relays: Box<Error>, direct: Box<Error> },
 }
 
 impl Error {
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::NoRoute { direct, .. } => direct.is_outage(),
+            other => matches!(other, Self::Outage(_) | Self::Crowded),
+        }
+    }
+
     /// Names the file that an error is about. Pass the result to `map_err`.
     pub fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
         let path = path.to_owned();

@@ -1,5 +1,6 @@
-//! A watcher's socket, in a folder that only root can enter. No slow sender holds up its reader.
+//! A socket for messages, in a folder that only root can enter. No slow sender holds up its reader.
 
+use std::marker::PhantomData;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -13,8 +14,10 @@ use gpuacct_record::JobId;
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::geteuid;
+use serde::de::DeserializeOwned;
 
-use crate::message::{Message, Refusal};
+use crate::frame::{self, Refusal};
+use crate::message::Message;
 use crate::{Error, paths};
 
 /// A sender that is silent for this long in the middle of a message loses its connection.
@@ -24,14 +27,15 @@ const MAX_MESSAGES_AT_ONCE: usize = 256;
 const MAX_REFUSALS_LOGGED: u64 = 8;
 
 /// If the socket can't be made, as under a read-only /run, nothing ever arrives.
-pub struct Inbox {
-    job: JobId,
+pub struct Inbox<M = Message> {
+    job: Option<JobId>,
     /// The socket has each of these names.
     paths: Vec<PathBuf>,
     /// The number is the socket's inode, which tells it from a later attempt's.
     socket: Option<(UnixListener, u64)>,
     arriving: Vec<Arriving>,
     refusals: u64,
+    kind: PhantomData<M>,
 }
 
 /// A connection whose message is not whole yet.
@@ -45,7 +49,7 @@ impl Inbox {
     /// Takes the path over from an earlier attempt's watcher.
     pub fn open(job: JobId, path: PathBuf) -> Self {
         let socket = log::or_log(job, "listen", listen(&path).map_err(Error::at(&path)));
-        Self { job, paths: vec![path], socket, arriving: Vec::new(), refusals: 0 }
+        Self::new(Some(job), path, socket)
     }
 
     /// Opens a watcher's own inbox, which also takes offers.
@@ -57,6 +61,25 @@ impl Inbox {
         let _ = fs::hard_link(&inbox.paths[0], &for_offers);
         inbox.paths.push(for_offers);
         inbox
+    }
+}
+
+impl<M: DeserializeOwned> Inbox<M> {
+    /// Opens an inbox that is no job's.
+    pub fn at(path: PathBuf) -> Result<Self, Error> {
+        let socket = listen(&path).map_err(Error::at(&path))?;
+        Ok(Self::new(None, path, Some(socket)))
+    }
+
+    fn new(job: Option<JobId>, path: PathBuf, socket: Option<(UnixListener, u64)>) -> Self {
+        Self {
+            job,
+            paths: vec![path],
+            socket,
+            arriving: Vec::new(),
+            refusals: 0,
+            kind: PhantomData,
+        }
     }
 
     pub fn is_listening(&self) -> bool {
@@ -81,7 +104,7 @@ impl Inbox {
     }
 
     /// Takes the messages that are whole by now, each with its connection. It never waits.
-    pub fn take(&mut self) -> Vec<(Message, UnixStream)> {
+    pub fn take(&mut self) -> Vec<(M, UnixStream)> {
         let incoming = self.listener().into_iter().flat_map(UnixListener::incoming);
         let room = MAX_MESSAGES_AT_ONCE - self.arriving.len();
         for connection in incoming.map_while(Result::ok).take(room).collect::<Vec<_>>() {
@@ -103,7 +126,7 @@ impl Inbox {
 
     /// Removes the socket, so that senders fail and turn elsewhere. Those that have connected
     /// already think that their message has arrived, so this waits for them and returns what they sent.
-    pub fn close(&mut self) -> Vec<(Message, UnixStream)> {
+    pub fn close(&mut self) -> Vec<(M, UnixStream)> {
         self.unlink();
         let mut messages = self.take();
         while let Some(due) = self.deadline() {
@@ -122,10 +145,13 @@ impl Inbox {
     fn refuse(&mut self, refusal: Refusal) {
         self.refusals += 1;
         if self.refusals <= MAX_REFUSALS_LOGGED {
-            log::job(self.job, Error::from(refusal));
+            let job = self.job.map(|job| format!("job {job}: ")).unwrap_or_default();
+            log::warn(format_args!("{job}{}", Error::from(refusal)));
         }
     }
+}
 
+impl<M> Inbox<M> {
     fn unlink(&self) {
         let Some((_, own)) = self.socket else { return };
         let is_own = |path: &&PathBuf| fs::metadata(path).is_ok_and(|file| file.ino() == own);
@@ -133,7 +159,7 @@ impl Inbox {
     }
 }
 
-impl Drop for Inbox {
+impl<M> Drop for Inbox<M> {
     fn drop(&mut self) {
         self.unlink();
     }
@@ -151,9 +177,9 @@ impl Arriving {
     }
 
     /// Gives `None` while more of the message may still come.
-    fn read(&mut self) -> Result<Option<Message>, Refusal> {
+    fn read<M: DeserializeOwned>(&mut self) -> Result<Option<M>, Refusal> {
         let had = self.frame.len();
-        let read = Message::read_more(&mut self.connection, &mut self.frame);
+        let read = frame::read_more(&mut self.connection, &mut self.frame);
         if self.frame.len() > had {
             self.due = Instant::now() + READ_LIMIT;
         }

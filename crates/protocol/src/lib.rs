@@ -4,12 +4,16 @@
 #![forbid(unsafe_code)]
 
 mod error;
+pub mod frame;
+pub mod idle;
 pub mod inbox;
 pub mod live;
 pub mod message;
 pub mod paths;
 mod pending;
+pub mod relay;
+pub mod running;
 pub mod versioned;
 
 pub use error::Error;
-pub use pending::Pending;
+pub use pending::{Pending, Settled};

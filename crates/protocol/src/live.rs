@@ -72,6 +72,10 @@ pub fn jobs() -> Vec<JobId> {
 
 /// Asks the job's watcher on this node.
 pub fn ask(job: JobId) -> Result<SoFar, Error> {
+    Ok(serde_json::from_slice(&answer_of(job)?)?)
+}
+
+pub(crate) fn answer_of(job: JobId) -> Result<Vec<u8>, Error> {
     let (path, mut json) = (socket(job), Vec::new());
     let mut read = || {
         // A blocking connect would wait for good on a watcher whose queue is full.
@@ -85,5 +89,5 @@ pub fn ask(job: JobId) -> Result<SoFar, Error> {
         watcher.take(2 * u64::from(MAX_BYTES)).read_to_end(&mut json)
     };
     read().map_err(Error::at(&path))?;
-    Ok(serde_json::from_slice(&json)?)
+    Ok(json)
 }

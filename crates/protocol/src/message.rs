@@ -1,23 +1,21 @@
 //! What a watcher is told, by the hooks, the plugin and other nodes.
 //!
-//! A message is framed as slurmd frames it: the sender's uid and the length, both big-endian u32,
-//! then JSON. Nodes of different versions talk to each other, so fields may be added, and unknown
-//! ones are ignored.
+//! Nodes of different versions talk to each other, so fields may be added, and unknown ones are
+//! ignored.
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::time::Duration;
 
 use gpuacct_record::{Booking, Job, NodeSet, Record, Tally};
 use gpuacct_slurm::sacct::CLOCK_SLACK_SECS;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+pub use crate::frame::MAX_BYTES;
+use crate::idle::Note;
+use crate::{Error, frame};
 
-/// A tally of any size stays under 100 KiB.
-pub const MAX_BYTES: u32 = 1 << 20;
 /// The longest that sending one to another node may take. libslurm tries a dead node for 10 s.
 pub const SEND_LIMIT: Duration = Duration::from_secs(15);
-const HEADER_BYTES: usize = 8;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -44,6 +42,8 @@ pub enum Message {
     },
     /// The figures of these nodes have arrived, and are safe even if the receiver is killed.
     Receipt(NodeSet),
+    /// Watchers of earlier releases refuse these, and their jobs are then left alone.
+    Idle(Box<Note>),
 }
 
 /// Some nodes' figures, on their way to the collector.
@@ -105,54 +105,11 @@ impl Message {
 
     /// Frames the message for a local socket. For a forwarded one, slurmd adds the frame.
     pub fn to_frame(&self) -> Vec<u8> {
-        let json = self.to_json();
-        [&[0; 4], &(json.len() as u32).to_be_bytes(), json.as_slice()].concat()
+        frame::of(self)
     }
 
     /// Any user can have slurmd forward bytes, so nothing is read past a uid other than root's.
     pub fn read(from: &mut impl Read) -> Result<Self, Error> {
-        Ok(Self::read_more(from, &mut Vec::new())?)
-    }
-
-    /// Reads the rest of a frame whose start is in `frame`, and nothing after it. If the reader
-    /// would block, `frame` keeps what has come so far.
-    pub(crate) fn read_more(from: &mut impl Read, frame: &mut Vec<u8>) -> Result<Self, Refusal> {
-        let mut read_to = |length: usize, frame: &mut Vec<u8>| {
-            let missing = length.saturating_sub(frame.len());
-            if from.take(missing as u64).read_to_end(frame)? < missing {
-                return Err(io::Error::from(io::ErrorKind::UnexpectedEof));
-            }
-            Ok(frame[..length].last_chunk().map_or(0, |&number| u32::from_be_bytes(number)))
-        };
-        let uid = read_to(HEADER_BYTES / 2, frame)?;
-        if uid != 0 {
-            return Err(Refusal::NotFromRoot(uid));
-        }
-        let length = read_to(HEADER_BYTES, frame)?;
-        if length > MAX_BYTES {
-            return Err(Refusal::TooLong(length));
-        }
-        read_to(HEADER_BYTES + length as usize, frame)?;
-        Ok(serde_json::from_slice(&frame[HEADER_BYTES..])?)
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Refusal {
-    #[error("uid {0} connected")]
-    Stranger(u32),
-    #[error("it is from uid {0}, not from root")]
-    NotFromRoot(u32),
-    #[error("it has {0} bytes, over {MAX_BYTES}")]
-    TooLong(u32),
-    #[error("it was cut short: {0}")]
-    CutShort(#[from] io::Error),
-    #[error("{0}")]
-    Unreadable(#[from] serde_json::Error),
-}
-
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        Self::Message(refusal.to_string())
+        Ok(frame::read_more(from, &mut Vec::new())?)
     }
 }

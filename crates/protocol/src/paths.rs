@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use gpuacct_record::JobId;
 
 pub const RUN: &str = "/run/gpuacct";
+pub const KEPT: &str = "/var/lib/gpuacct";
 pub const SPOOL: &str = "/var/lib/gpuacct/spool";
 /// Stored records stay here until slurmctld can no longer overwrite them.
 pub const STORED: &str = "/var/lib/gpuacct/stored";
@@ -39,4 +40,14 @@ pub fn offer_socket(job: JobId) -> PathBuf {
 /// Where a batch host that isn't the collector waits for the record.
 pub fn report_socket(job: JobId) -> PathBuf {
     in_run(&format!("{job}.report.sock"))
+}
+
+/// Nodes reach a relay here.
+pub fn relay_socket() -> PathBuf {
+    in_run("relay.sock")
+}
+
+/// Where a process that has asked a relay for something waits for the reply.
+pub fn reply_socket(token: u64) -> PathBuf {
+    in_run(&format!("reply-{token:x}.sock"))
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gpuacct_record::{Js1, Record};
+use gpuacct_record::{ArrayTask, Js1, Record};
 use gpuacct_slurm::sacct::Attempt;
 use serde::{Deserialize, Serialize};
 
@@ -18,4 +18,15 @@ pub struct Pending {
     /// No other job was seen on any of the job's nodes, so their energy is the job's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub alone: bool,
+}
+
+/// What a job's row in slurmdbd adds to its report.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settled {
+    pub record: Record,
+    pub state: String,
+    pub end: Option<i64>,
+    pub array_task: Option<ArrayTask>,
+    /// Another attempt has begun, and has the job's output file.
+    pub superseded: bool,
 }

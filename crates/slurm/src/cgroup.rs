@@ -89,6 +89,11 @@ impl JobCgroup {
         })
     }
 
+    /// Whether it is of cgroup v2.
+    pub fn is_unified(&self) -> bool {
+        self.unified
+    }
+
     /// The folder with that controller's files. On cgroup v2 all controllers share one.
     pub fn folder(&self, root: &Path, controller: &str) -> PathBuf {
         if self.unified { root.join(&self.path) } else { root.join(controller).join(&self.path) }

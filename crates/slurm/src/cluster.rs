@@ -1,10 +1,9 @@
-//! What slurm.conf and topology.conf say of the nodes.
+//! What slurm.conf says of the nodes.
 
 use std::path::PathBuf;
 
-use gpuacct_os::log;
-
 use crate::conf::{self, Line};
+pub use crate::topology::block;
 use crate::{HookEnv, hostlist};
 
 /// Gives a node's own setting, or else that of a `NodeName=DEFAULT` line before it.
@@ -50,6 +49,29 @@ pub fn node_of_host(slurm_conf: &[Line], host: &str) -> Option<String> {
     })
 }
 
+/// Gives Slurm's name for this host, if slurm.conf lists it, and the host's own short name.
+pub fn names_of_this_host(slurm_conf: &[Line]) -> (Option<String>, String) {
+    let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+    let short = host.split('.').next().unwrap_or_default();
+    ([&host, short].into_iter().find_map(|name| node_of_host(slurm_conf, name)), short.to_owned())
+}
+
+/// Counts the nodes that may have GPUs. All that MaxNodeCount leaves to dynamic nodes are among them.
+pub fn gpu_nodes(slurm_conf: &[Line]) -> u64 {
+    let (mut listed, mut with_gpus) = (0, 0);
+    for (place, line) in slurm_conf.iter().enumerate() {
+        let names = line.get("NodeName").filter(|names| !names.eq_ignore_ascii_case("default"));
+        let Some(Ok(names)) = names.map(hostlist::expand) else { continue };
+        let gres = conf::own_or_default(slurm_conf, place, "NodeName", "Gres").unwrap_or_default();
+        listed += names.len() as u64;
+        with_gpus += if gres.contains("gpu") { names.len() as u64 } else { 0 };
+    }
+    let most = conf::setting(slurm_conf, "MaxNodeCount").and_then(|most| most.parse::<u64>().ok());
+    let dynamic = most.unwrap_or_default().saturating_sub(listed);
+    // A site that declares no GPUs at all leaves us to assume that every node has some.
+    dynamic + if with_gpus == 0 { listed } else { with_gpus }
+}
+
 /// Says where slurmd keeps the job's script while its batch step runs.
 pub fn script_path(slurm_conf: &[Line], env: &HookEnv) -> PathBuf {
     spool_folder(slurm_conf, env).join(format!("job{:05}/slurm_script", env.job.0))
@@ -60,14 +82,4 @@ pub fn spool_folder(slurm_conf: &[Line], env: &HookEnv) -> PathBuf {
     let host =
         node_setting(slurm_conf, &env.node, "NodeHostname").filter(|name| !name.contains('['));
     folder.replace("%n", &env.node).replace("%h", host.unwrap_or(&env.node)).into()
-}
-
-/// Gives the node's block, if the site uses `TopologyPlugin=topology/block`.
-pub fn block(env: &HookEnv) -> Option<String> {
-    let path = conf::slurm_conf_path(env).with_file_name("topology.conf");
-    let lines = path.exists().then(|| conf::read(&path, &env.cluster))?;
-    log::or_log(env.job, "read topology.conf", lines)?.iter().find_map(|line| {
-        let (name, nodes) = line.get("BlockName").zip(line.get("Nodes"))?;
-        hostlist::contains(nodes, &env.node).then(|| name.to_owned())
-    })
 }

@@ -31,6 +31,13 @@ pub fn slurm_conf_path(env: &HookEnv) -> PathBuf {
     (env.slurm_conf.clone()).unwrap_or_else(|| "/etc/slurm/slurm.conf".into())
 }
 
+/// Finds slurm.conf for a program that slurmd did not start.
+pub fn find_slurm_conf(prefix: &Path) -> Option<PathBuf> {
+    let usual = ["/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf"].map(PathBuf::from);
+    let mut paths = [prefix.join("etc")].into_iter().chain(usual).map(|at| at.join("slurm.conf"));
+    std::env::var_os("SLURM_CONF").map(PathBuf::from).or_else(|| paths.find(|path| path.exists()))
+}
+
 /// Of two values for a key, Slurm takes the later.
 pub fn setting<'a>(slurm_conf: &'a [Line], key: &str) -> Option<&'a str> {
     slurm_conf.iter().rev().find_map(|line| line.get(key))
@@ -56,6 +63,14 @@ pub fn of_job(env: &HookEnv) -> Vec<Line> {
         log::once("slurm.conf", format_args!("can't read {}: {error}", path.display()));
         Vec::new()
     })
+}
+
+/// Whether Slurm puts jobs into cgroups.
+pub fn uses_cgroups(slurm_conf: &[Line]) -> bool {
+    // Slurm's own default for the first of these is its cgroup plugin.
+    let has = |key, usual: &str| setting(slurm_conf, key).unwrap_or(usual).contains("cgroup");
+    !slurm_conf.is_empty()
+        && (has("ProctrackType", "cgroup") || has("TaskPlugin", "") || has("JobAcctGatherType", ""))
 }
 
 /// How long Slurm lets a job's processes live after it has told them to end.

@@ -14,9 +14,11 @@ pub mod libslurm;
 mod linking;
 #[cfg(feature = "listing")]
 pub mod listing;
+pub mod orders;
 pub mod partition;
 pub mod process;
 mod process_table;
+pub mod queue;
 mod request;
 pub mod sacct;
 #[cfg(feature = "listing")]
@@ -24,8 +26,13 @@ pub mod sacctmgr;
 pub mod scontrol;
 #[cfg(feature = "listing")]
 pub mod sinfo;
+#[cfg(feature = "listing")]
+pub mod sshare;
 pub mod stdout_pattern;
 pub mod steps;
+#[cfg(feature = "listing")]
+pub mod submission;
+mod topology;
 
 pub use error::{Complaint, Error};
 pub use hook_env::HookEnv;

@@ -152,7 +152,7 @@ impl LibSlurm {
         };
         match code {
             0 => Ok(()),
-            _ => Err(self.error(&format!("no watcher answers on {node}"), code)),
+            _ => Err(self.error(&format!("nothing listens on {node}"), code)),
         }
     }
 

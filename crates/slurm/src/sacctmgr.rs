@@ -1,8 +1,10 @@
-//! Asks who coordinates each account.
+//! Asks slurmdbd about its users, their rights and its own settings.
 
 use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, child};
 
@@ -19,4 +21,125 @@ pub fn coordinators(
     };
     let listing = String::from_utf8_lossy(&listing);
     Ok(listing.lines().filter_map(|line| line.split_once('|')).map(account).collect())
+}
+
+/// What Slurm lets a user see beyond their own jobs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Role {
+    /// They are an operator or an administrator.
+    pub is_staff: bool,
+    /// They coordinate these accounts.
+    pub accounts: Vec<String>,
+}
+
+pub fn role(sacctmgr: Command, user: &str, limit: Duration) -> Result<Role, Error> {
+    Ok(roles(sacctmgr, Some(user), limit)?.remove(user).unwrap_or_default())
+}
+
+/// Gives the role of that user, or else of every user whom the caller may see.
+pub fn roles(
+    mut sacctmgr: Command,
+    user: Option<&str>,
+    limit: Duration,
+) -> Result<BTreeMap<String, Role>, Error> {
+    sacctmgr.args(["--noheader", "--parsable2", "show", "user"]);
+    sacctmgr.args(user.map(|user| format!("name={user}")));
+    sacctmgr.args(["withcoord", "format=User,AdminLevel,Coordinators"]);
+    let listing = child::run(&mut sacctmgr, &[], limit)?;
+    let role = |line: &str| {
+        let [user, level, accounts] = line.split('|').collect::<Vec<_>>()[..] else { return None };
+        let role = Role {
+            is_staff: matches!(level, "Operator" | "Administrator"),
+            accounts: accounts.split_terminator(',').map(str::to_owned).collect(),
+        };
+        Some((user.to_owned(), role))
+    };
+    Ok(String::from_utf8_lossy(&listing).lines().filter_map(role).collect())
+}
+
+/// A time in which a node was down or drained.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeEvent {
+    pub node: String,
+    pub start: Option<i64>,
+    pub end: Option<i64>,
+    pub state: String,
+    pub reason: String,
+}
+
+pub fn node_events(
+    mut sacctmgr: Command,
+    days: u64,
+    limit: Duration,
+) -> Result<Vec<NodeEvent>, Error> {
+    sacctmgr.env("SLURM_TIME_FORMAT", "%s").args(["--noheader", "--parsable2", "show", "event"]);
+    sacctmgr.args(["Event=Node", &format!("Start=now-{days}days"), "End=now+1days"]);
+    let listing = child::run(sacctmgr.arg("format=NodeName,Start,End,State,Reason"), &[], limit)?;
+    let event = |line: &str| match line.splitn(5, '|').collect::<Vec<_>>()[..] {
+        [node, start, end, state, reason] => Some(NodeEvent {
+            node: node.to_owned(),
+            start: start.parse().ok(),
+            end: end.parse().ok(),
+            state: state.to_owned(),
+            reason: reason.to_owned(),
+        }),
+        _ => None,
+    };
+    Ok(String::from_utf8_lossy(&listing).lines().filter_map(event).collect())
+}
+
+/// slurm.conf's settings for accounting, and then slurmdbd's own.
+pub struct Settings(String);
+
+impl Settings {
+    pub fn ask(mut sacctmgr: Command, limit: Duration) -> Result<Self, Error> {
+        let shown = child::run(sacctmgr.args(["show", "config"]), &[], limit)?;
+        Ok(Self(String::from_utf8_lossy(&shown).into_owned()))
+    }
+
+    /// Gives the key's values, in lower case.
+    pub fn values(&self, key: &str) -> impl Iterator<Item = String> {
+        let settings = self.0.lines().filter_map(|line| line.split_once('='));
+        let own = settings.filter(move |(name, _)| name.trim() == key);
+        own.map(|(_, value)| value.trim().to_lowercase())
+    }
+
+    /// Whether slurmctld or slurmdbd hides users' jobs from each other.
+    pub fn has_private_jobs(&self) -> bool {
+        self.values("PrivateData").any(|hidden| hidden.split(',').any(|kind| kind == "jobs"))
+    }
+}
+
+/// A user in an account, with the QOS that are set for just them, and not those that they inherit.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Association {
+    pub cluster: String,
+    pub account: String,
+    pub user: String,
+    pub qos: Vec<String>,
+    pub default_qos: Option<String>,
+}
+
+/// A user has one of these for each partition that they are tied to.
+pub fn associations(mut sacctmgr: Command, limit: Duration) -> Result<Vec<Association>, Error> {
+    sacctmgr.args(["--noheader", "--parsable2", "show", "association", "woplimits"]);
+    let listing =
+        child::run(sacctmgr.arg("format=Cluster,Account,User,QOS,DefaultQOS"), &[], limit)?;
+    let association = |line: &str| match line.split('|').collect::<Vec<_>>()[..] {
+        [cluster, account, user, qos, default_qos] if !user.is_empty() => Some(Association {
+            cluster: cluster.to_owned(),
+            account: account.to_owned(),
+            user: user.to_owned(),
+            qos: qos.split_terminator(',').map(str::to_owned).collect(),
+            default_qos: (!default_qos.is_empty()).then(|| default_qos.to_owned()),
+        }),
+        _ => None,
+    };
+    Ok(String::from_utf8_lossy(&listing).lines().filter_map(association).collect())
+}
+
+pub fn has_qos(mut sacctmgr: Command, name: &str, limit: Duration) -> Result<bool, Error> {
+    sacctmgr.args(["--noheader", "--parsable2", "show", "qos", "format=Name"]);
+    let listing = child::run(&mut sacctmgr, &[], limit)?;
+    Ok(String::from_utf8_lossy(&listing).lines().any(|line| line == name))
 }

@@ -118,6 +118,13 @@ pub fn remembers(slurm: &Installation, job: JobId, end: i64) -> Result<bool, Err
     Ok(output.lines().any(|line| line == format!("{job} {end}")))
 }
 
+pub fn cluster_name(mut scontrol: Command) -> Result<String, Error> {
+    let shown = ask(scontrol.args(["show", "config"]))?.unwrap_or_default();
+    let name = shown.lines().find_map(|line| line.strip_prefix("ClusterName")?.split_once("= "));
+    let missing = || Error::Output { program: "scontrol", what: "no ClusterName".to_owned() };
+    name.map(|(_, name)| name.trim().to_lowercase()).ok_or_else(missing)
+}
+
 /// Fails if no slurmctld answers.
 pub fn ping(slurm: &Installation) -> Result<(), Error> {
     child::run(slurm.command("scontrol").args(["--local", "ping"]), &[], LIMIT).map(drop)

@@ -1,10 +1,13 @@
-//! Counts a cluster's GPUs.
+//! A cluster's GPUs, as sinfo has them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::process::Command;
 use std::time::Duration;
 
-use crate::{Error, child};
+use serde::{Deserialize, Serialize};
+
+use crate::queue::forget_defaults;
+use crate::{Error, child, hostlist};
 
 /// Counts the GPUs of every node that the caller may see, whatever its state.
 pub fn count_gpus(mut sinfo: Command, clusters: &[String], limit: Duration) -> Result<u64, Error> {
@@ -35,8 +38,114 @@ fn gpus_of_node(gres: &str) -> u64 {
     gres.split(',').filter_map(count).fold(0, u64::saturating_add)
 }
 
+/// A node that has GPUs. MIG instances count as GPUs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GpuNode {
+    pub name: String,
+    /// Slurm's word for it, such as `mixed` or `drained*`.
+    pub state: String,
+    pub gpus: u64,
+    /// How many of them jobs have whole.
+    pub allocated: u64,
+    /// The places of those in Slurm's list. Slurm 22.05 may not tell them.
+    pub allocated_places: BTreeSet<u64>,
+    /// Some job has shards here.
+    pub has_shard_jobs: bool,
+    /// Its GPUs by Slurm's name for their type, which may be empty.
+    pub types: BTreeMap<String, u64>,
+    pub partitions: Vec<String>,
+    /// Why it is out of service.
+    pub reason: Option<String>,
+}
+
+/// Lists the nodes in the order of their names.
+pub fn gpu_nodes(mut sinfo: Command, limit: Duration) -> Result<Vec<GpuNode>, Error> {
+    forget_defaults(&mut sinfo, "SINFO_");
+    sinfo.args(["--local", "--all", "--Node", "--noheader"]);
+    sinfo.arg("--Format=NodeList:|,StateLong:|,Gres:|,GresUsed:|,PartitionName:|,Reason:|");
+    Ok(nodes_listed(&String::from_utf8_lossy(&child::run(&mut sinfo, &[], limit)?)))
+}
+
+fn nodes_listed(listing: &str) -> Vec<GpuNode> {
+    let node = |line: &str| {
+        let fields: Vec<_> = line.strip_suffix('|')?.splitn(6, '|').collect();
+        let [name, state, gres, used, partition, reason] = fields[..] else {
+            return None;
+        };
+        // A count may be followed by a list in brackets, which has commas of its own.
+        let used = used.replace("(null)", "");
+        let entries = || used.split_inclusive(')').map(|entry| entry.trim_start_matches(','));
+        let places = |entry: &str| {
+            let list = entry.strip_prefix("gpu:")?.split_once("(IDX:")?.1.strip_suffix(')')?;
+            hostlist::expand(&format!("[{list}]")).ok()
+        };
+        let places = entries().filter_map(places).flatten().filter_map(|place| place.parse().ok());
+        let has_shards = |entry: &str| {
+            let counted = entry.strip_prefix("shard:").or(entry.strip_prefix("mps:"));
+            counted
+                .and_then(|rest| rest.split('(').next()?.rsplit(':').next())
+                .is_some_and(|count| count != "0")
+        };
+        let node = GpuNode {
+            name: name.to_owned(),
+            state: state.to_owned(),
+            gpus: gpus_of_node(gres),
+            allocated: gpus_of_node(&used),
+            allocated_places: places.collect(),
+            has_shard_jobs: used.split(',').any(has_shards),
+            types: gpus_by_type(gres),
+            partitions: vec![partition.to_owned()],
+            reason: (reason != "none").then(|| reason.to_owned()),
+        };
+        (node.gpus > 0).then_some(node)
+    };
+    let mut nodes = BTreeMap::<_, GpuNode>::new();
+    for node in listing.lines().filter_map(node) {
+        let entry = nodes.entry((node.name.len(), node.name.clone()));
+        entry.and_modify(|known| known.partitions.extend(node.partitions.clone())).or_insert(node);
+    }
+    nodes.into_values().collect()
+}
+
+fn gpus_by_type(gres: &str) -> BTreeMap<String, u64> {
+    let mut types = BTreeMap::new();
+    for entry in gres.split(',').filter(|entry| gpus_of_node(entry) > 0) {
+        let words: Vec<_> = entry.split('(').take(1).flat_map(|name| name.split(':')).collect();
+        let name = if let [_, name, .., _] = words[..] { name } else { "" };
+        *types.entry(name.to_owned()).or_default() += gpus_of_node(entry);
+    }
+    types
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn the_gpus_in_use_are_read_as_each_release_prints_them() {
+        let listing = "n10|mixed|gpu:4,shard:16|gpu:2,shard:(null):0(IDX:N/A)|a|none|\n\
+            n9|mixed|gpu:4,shard:16|gpu:(null):3(IDX:0-1,3),shard:(null):2(0/4,0/4,2/4,0/4)|b|fan|noise|\n\
+            n9|mixed|gpu:4,shard:16|gpu:(null):3(IDX:0-1,3),shard:(null):2(0/4,0/4,2/4,0/4)|a|none|\n\
+            n11|idle|gpu:a:1(S:0),gpu:b:2(S:1)|gpu:a:0(IDX:N/A),gpu:b:1(IDX:2)|a|none|\nc1|idle|(null)|gpu:0|a|none|\n";
+        let nodes = super::nodes_listed(listing);
+        assert_eq!(
+            (nodes[0].partitions.join(","), nodes[0].reason.as_deref()),
+            ("b,a".into(), Some("fan|noise"))
+        );
+        assert_eq!(
+            format!("{:?}", [&nodes[1].types, &nodes[2].types]),
+            r#"[{"": 4}, {"a": 1, "b": 2}]"#
+        );
+        let nodes = nodes.into_iter().map(|node| {
+            format!(
+                "{} {}/{} {:?} {}",
+                node.name, node.allocated, node.gpus, node.allocated_places, node.has_shard_jobs
+            )
+        });
+        assert_eq!(
+            nodes.collect::<Vec<_>>(),
+            ["n9 3/4 {0, 1, 3} true", "n10 2/4 {} false", "n11 1/3 {2} false"]
+        );
+    }
+
     #[test]
     fn each_node_of_each_cluster_counts_once() {
         let listing = "CLUSTER: a\nNODELIST|GRES\nn1|gpu:4\nn1|gpu:4\ncpu1|(null)\n\

@@ -156,7 +156,8 @@ impl Columns {
         let id = id.strip_suffix(".0").filter(|_| is_owned).unwrap_or(id);
         let is_unowned = !is_owned && whole(User).is_some() && field(Partition).is_none();
         let comment = text(AdminComment).unwrap_or_default();
-        if id.contains('.') || is_unowned {
+        // sacct cuts a long list of tasks short with dots, as in `7_[1,4,...]`.
+        if (id.contains('.') && !id.ends_with(']')) || is_unowned {
             let (job, booking) = Default::default();
             return Ok(Listed { kind: Kind::Step, job, booking, qos: None, comment });
         }

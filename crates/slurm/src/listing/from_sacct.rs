@@ -33,6 +33,10 @@ pub fn list_within(
     sacct.args(["--duplicates", "--allocations", "--noheader", "--noconvert", "--parsable"]);
     sacct.args(["--delimiter", &delimiter, "--format", FIELDS]).args(query.arguments());
     sacct.env("SLURM_TIME_FORMAT", "%s");
+    // Without TZ, glibc looks at this file anew for every time that sacct prints.
+    if std::env::var_os("TZ").is_none() {
+        sacct.env("TZ", ":/etc/localtime");
+    }
     sacct.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let cannot_run = |source| Error::Run { program: "sacct".to_owned(), source };
     let mut child = sacct.spawn().map_err(cannot_run)?;

@@ -32,6 +32,11 @@ impl Listed {
         Run::from_comment(self.job, self.booking, &self.comment)
     }
 
+    /// Gives Slurm's facts, the QOS and the unread comment.
+    pub fn into_parts(self) -> (Job, Booking, Option<String>, String) {
+        (self.job, self.booking, self.qos, self.comment)
+    }
+
     pub(super) fn differs_only_in_name(&self, other: &Self) -> bool {
         let job = Job { name: other.job.name.clone(), ..self.job.clone() };
         (self.kind, &job, &self.booking, &self.qos, &self.comment)

@@ -22,4 +22,4 @@ mod values;
 pub use dump::{read_dump, read_dump_and_reach};
 pub use from_sacct::{FIELDS, list, list_within};
 pub use listed::{Listed, Sink};
-pub use query::Query;
+pub use query::{Query, at_epoch};

@@ -48,6 +48,18 @@ pub(super) struct Sieve {
 }
 
 impl Query {
+    /// Asks for all users' jobs that ended between those epoch seconds, both included.
+    pub fn ended_between(start: i64, end: i64) -> Self {
+        let endings = STATES.iter().filter(|(_, state)| !STATES_BEFORE_THE_END.contains(state));
+        Self {
+            all_users: true,
+            states: endings.map(|&(short, _)| short.to_owned()).collect(),
+            start: Some(at_epoch(start)),
+            end: Some(at_epoch(end)),
+            ..Self::default()
+        }
+    }
+
     /// Without jobs or a start, sacct is asked for the week up to now. Jobs that have not ended
     /// need no period, since sacct then looks at this moment.
     pub fn arguments(&self) -> Vec<String> {
@@ -132,6 +144,11 @@ impl Query {
     }
 }
 
+/// Spells a time for sacct. A time of day would name two moments when the clocks go back.
+pub fn at_epoch(secs: i64) -> String {
+    format!("uts{secs}")
+}
+
 fn state_named(word: &str) -> Option<&'static str> {
     let is_it = |name: &str| name.eq_ignore_ascii_case(word);
     STATES.iter().find(|(short, long)| is_it(short) || is_it(long)).map(|&(_, long)| long)
@@ -143,6 +160,12 @@ impl Sieve {
         let is_in = |list: &[String], value: Option<&String>| {
             list.is_empty() || value.is_some_and(|value| list.contains(value))
         };
+        // Slurm keeps these names in lower case, and sacct takes them in any.
+        let is_named = |list: &[String], value: Option<&String>| {
+            list.is_empty()
+                || value
+                    .is_some_and(|value| list.iter().any(|name| name.eq_ignore_ascii_case(value)))
+        };
         // An array's or a heterogeneous job's id names all its parts.
         let names_it = |wanted: &String| {
             let id = booking.id.as_deref().unwrap_or_default();
@@ -153,9 +176,9 @@ impl Sieve {
         let [from, to] = self.window;
         (query.jobs.is_empty() || query.jobs.iter().any(names_it))
             && is_in(&query.users, Some(&job.user))
-            && is_in(&query.accounts, job.account.as_ref())
+            && is_named(&query.accounts, job.account.as_ref())
             && is_in(&query.partitions, job.partition.as_ref())
-            && is_in(&query.qos, qos.as_ref())
+            && is_named(&query.qos, qos.as_ref())
             && is_in(&query.states, booking.state.as_ref())
             && is_in(&query.clusters, Some(&job.cluster))
             && from.zip(job.end).is_none_or(|(from, end)| from <= end)

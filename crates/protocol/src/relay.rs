@@ -1,0 +1,82 @@
+//! What nodes and commands say to a relay, and what it answers.
+
+use std::path::{Path, PathBuf};
+
+use gpuacct_record::{Fault, JobId};
+use serde::{Deserialize, Serialize};
+
+use crate::running::Reading;
+use crate::{Pending, Settled, live};
+
+/// These come from root on a node, through slurmd.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToRelay {
+    Readings(Readings),
+    /// The reply goes to the socket for that token on the node `from`.
+    Request {
+        request: Request,
+        from: String,
+        token: u64,
+    },
+}
+
+/// The figures of all of a node's GPU jobs. They replace what the node has sent before.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Readings {
+    pub node: String,
+    pub period_secs: u64,
+    pub jobs: Vec<Reading>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Store(Box<Pending>),
+    Mail {
+        user: String,
+        subject: String,
+        body: String,
+    },
+    /// Would a record get through?
+    Check,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    /// The record is on the relay's disk. Its row comes along if slurmdbd gave that at once.
+    Kept(Option<Box<Settled>>),
+    Done,
+    Refused(String),
+}
+
+/// Any user of a relay's host may connect here, and send one [`Question`] as a line of JSON.
+pub fn question_socket() -> PathBuf {
+    Path::new(live::FOLDER).join("relay.sock")
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Question {
+    /// Others' jobs are wanted too, as far as PrivateData lets everybody see them.
+    pub everyones: bool,
+    /// An empty list means all.
+    pub jobs: Vec<JobId>,
+}
+
+/// This is the answer's first line. Then comes a line for each job, with a list of `Held` figures.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Heading {
+    /// If this is set, nothing else is.
+    pub refusal: Option<String>,
+    pub jobs: usize,
+    pub has_everyones: bool,
+    /// The caller sees these accounts' jobs besides their own.
+    pub accounts: Vec<String>,
+    /// Why the caller may be shown less than is their due.
+    pub doubt: Option<String>,
+    /// The last fault of each GPU that has not worked since.
+    pub failures: Vec<Fault>,
+}
