@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use gpuacct_gpu::{Device, Latest, Pipe};
 use gpuacct_host::Census;
 use gpuacct_os::{files, log};
-use gpuacct_record::NodeUsage;
 use gpuacct_record::units::MIB;
+use gpuacct_record::{FileSystem, HostDetail, NodeUsage};
 use gpuacct_report::metrics::{FAULT_LABELS, Labels, Metrics, count_by_labels};
 use gpuacct_slurm::HookEnv;
 
@@ -33,6 +33,8 @@ pub struct JobSeries<'a> {
     /// This list is empty where the readings are no longer fresh.
     pub gpus: Vec<(&'a Device, &'a Latest)>,
     pub census: Option<Census>,
+    pub detail: HostDetail,
+    pub has_lustre_series: bool,
     pub now_secs: i64,
 }
 
@@ -42,7 +44,10 @@ impl JobSeries<'_> {
         let job = self.labels([]);
         metrics.add("gpuacct_job_gpus", &job, self.usage.node.gpus);
         metrics.add("gpuacct_job_updated_timestamp_seconds", &job, self.now_secs.try_into().ok());
-        metrics.add_figures(&job, self.usage.node.figures());
+        let mut node = self.usage.node.clone();
+        node.host.iter_mut().for_each(|host| host.keep_own());
+        metrics.add_figures(&job, node.figures());
+        self.add_detail(&mut metrics);
         for ((device, latest), so_far) in self.gpus.iter().zip(&self.usage.node.per_gpu) {
             let gpu = self.labels([
                 ("gpu", job_map::name(device)),
@@ -75,6 +80,51 @@ impl JobSeries<'_> {
             ("slurmjobid", self.env.job.to_string()),
         ];
         job.into_iter().chain(more).collect()
+    }
+
+    fn add_detail(&self, metrics: &mut Metrics) {
+        for (mount, used) in self.detail.file_systems.iter().filter(|(_, used)| !used.shared) {
+            let of = |operation: &str| {
+                self.labels([("mount", mount.clone()), ("operation", operation.to_owned())])
+            };
+            for (operation, bytes) in [("read", used.read_bytes), ("write", used.written_bytes)] {
+                metrics.add("gpuacct_job_mount_bytes_total", &of(operation), bytes);
+            }
+            for (operation, count) in
+                [("read", used.reads), ("write", used.writes), ("metadata", used.metadata_ops)]
+            {
+                metrics.add("gpuacct_job_mount_operations_total", &of(operation), count);
+            }
+            if used.kind == "lustre" && self.has_lustre_series {
+                self.add_lustre(metrics, mount, used);
+            }
+        }
+        for (kind, names) in self.detail.software.kinds() {
+            for name in names {
+                let labels = self.labels([("kind", kind.to_owned()), ("name", name.clone())]);
+                metrics.add("gpuacct_job_software_info", &labels, Some(1));
+            }
+        }
+    }
+
+    /// TrailblazingTurtle expects these from Lustre's servers, so one made-up target stands for all.
+    fn add_lustre(&self, metrics: &mut Metrics, mount: &str, used: &FileSystem) {
+        let labels = |component: &str, operation: Option<&str>| -> Labels {
+            let labels = [
+                ("user", self.env.user.clone()),
+                ("jobid", self.env.job.to_string()),
+                ("fs", mount.to_owned()),
+                ("component", component.to_owned()),
+                ("target", format!("{mount}-{}-all", component.to_uppercase())),
+            ];
+            labels.into_iter().chain(operation.map(|name| ("operation", name.to_owned()))).collect()
+        };
+        metrics.add("lustre_job_read_bytes_total", &labels("ost", None), used.read_bytes);
+        metrics.add("lustre_job_write_bytes_total", &labels("ost", None), used.written_bytes);
+        let others = used.metadata_ops.map(|all| all.saturating_sub(used.opens.unwrap_or(0)));
+        for (operation, count) in [("open", used.opens), ("other", others)] {
+            metrics.add("lustre_job_stats_total", &labels("mdt", Some(operation)), count);
+        }
     }
 
     fn add_host(&self, metrics: &mut Metrics) {

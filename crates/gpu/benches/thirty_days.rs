@@ -4,7 +4,9 @@
 #[allow(dead_code, reason = "the tests use the rest")]
 mod rig;
 
-use gpuacct_lab::{own_memory_kib, print_figure};
+use std::process::ExitCode;
+
+use gpuacct_lab::{missed_targets, own_memory_kib, print_figure};
 use rig::{History, Process};
 
 /// A process every ten minutes, so that the driver's buffer is full after a day.
@@ -20,7 +22,7 @@ fn measure(days: i64) -> usize {
     History { processes: (0..days * 144).map(process).collect(), ..History::default() }.measure().1
 }
 
-fn main() {
+fn main() -> ExitCode {
     let (day_bytes, day_kib) = (measure(1), own_memory_kib("RssAnon"));
     let (month_bytes, month_kib) = (measure(30), own_memory_kib("RssAnon"));
     print_figure(
@@ -29,4 +31,5 @@ fn main() {
         "the same",
         month_bytes < day_bytes + day_bytes / 10,
     );
+    missed_targets().into()
 }

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpuacct_record::{Fabric, Fault, Reason, Timeline};
 use serde::{Deserialize, Serialize};
 
+use crate::lulls::Lulls;
 use crate::stalls::Stalls;
 use crate::steps::StepMeter;
 use crate::work::WorkMeter;
@@ -33,6 +34,10 @@ pub struct Meter {
     pub stalls: Stalls,
     #[serde(default)]
     pub steps: StepMeter,
+    #[serde(default)]
+    pub lulls: Lulls,
+    #[serde(default)]
+    pub far_tasks: Option<BTreeSet<u32>>,
 }
 
 #[derive(Serialize, Deserialize)]

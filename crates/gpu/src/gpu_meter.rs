@@ -10,6 +10,7 @@ use crate::checkpoint::{Owner, by_key, by_name, stored_as};
 use crate::counters::Counters;
 use crate::coverage::{Coverage, Span, length_us};
 use crate::ledger::{Context, Ledger};
+use crate::lulls::Load;
 use crate::pipes::PipeMeans;
 use crate::presence::Presence;
 use crate::steps::Share;
@@ -104,6 +105,7 @@ pub struct Interval {
     pub new_pids: Vec<u32>,
     pub faults: Vec<(FaultKind, u64)>,
     pub doing: Doing,
+    pub load: Load,
     /// The job's processes that are on the GPU now.
     pub pids: Vec<u32>,
     pub shares: Vec<Share>,
@@ -255,6 +257,15 @@ impl GpuMeter {
         let had_burst =
             by_sample == Doing::Nothing && interval.shares.iter().any(|share| share.busy_us > 0);
         interval.doing = if had_burst { Doing::Unknown } else { by_sample };
+        let is_empty = sample.running.as_ref().is_some_and(Vec::is_empty);
+        interval.load = match sample.util_pct {
+            _ if self.shared_now => Load::Unknown,
+            Some(pct) if by_sample == Doing::Waiting => Load::Waiting(pct),
+            Some(pct) if pct > 0 || had_burst => Load::Working(pct),
+            Some(_) => Load::Idle,
+            None if is_empty => Load::Idle,
+            None => Load::Unknown,
+        };
         let ours: Vec<_> = self.presence.ours(self.shared_now).collect();
         let busy_us = span_us * sample.util_pct.unwrap_or(0) / 100 / ours.len().max(1) as u64;
         interval.pids = ours.iter().map(|&(pid, _)| pid).collect();
@@ -421,6 +432,10 @@ impl GpuMeter {
         };
         let util_alone = Point { util_pct: latest.util_pct, ..Point::default() };
         self.timeline.add(from_us / 1000, to_us / 1000, util_alone);
+    }
+
+    pub fn is_sampling(&self) -> bool {
+        self.sampling
     }
 
     pub fn margin_us(&self) -> u64 {

@@ -12,6 +12,7 @@ mod driver;
 mod error;
 mod gpu_meter;
 mod ledger;
+mod lulls;
 mod mapping;
 mod meter;
 pub mod nvml;

@@ -3,20 +3,27 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use gpuacct_record::{Blame, Course, Fault, FaultKind, Node, NodeUsage, Reason, Timeline};
+use gpuacct_record::{
+    Blame, Course, Fault, FaultKind, GpuNow, Host, Lull, Node, NodeUsage, Reason, Timeline,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{self, each, stored_as};
 use crate::coverage::{Coverage, length_us};
 use crate::gpu_meter::{GpuMeter, Interval, MAX_SAMPLE_SPAN_US};
 use crate::ledger::FINISHED_KEPT;
+use crate::lulls::{Load, Lulls};
 use crate::stalls::Stalls;
 use crate::steps::StepMeter;
 use crate::work::Doing;
 use crate::{Device, Driver, Latest, Now, Pipe, Selection, Start, Surroundings, WaitingRule};
 
 /// This pause keeps wake-ups under one a second, and still catches a sudden 100 exits a second.
-pub const LONGEST_PAUSE: Duration = Duration::from_millis(1100);
+const USUAL_PAUSE: Duration = Duration::from_millis(1100);
+/// A settled job is read this often, which takes under 30 calls a second for 8 GPUs. The driver's
+/// buffer then holds a sudden 80 exits a second.
+pub const LONGEST_PAUSE: Duration = Duration::from_millis(1600);
+const SETTLED_AFTER: Duration = Duration::from_secs(300);
 /// A process on a shared GPU must be seen alive to be tied to its job.
 const SHARED_PAUSE: Duration = Duration::from_millis(250);
 /// GPM needs its samples over 100 ms apart.
@@ -24,6 +31,9 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(125);
 /// Smaller changes of the skew are noise in reading two clocks.
 const CLOCK_STEP_US: u64 = 50_000;
 const MAX_PROGRAMS: usize = 4;
+/// Of the processes that are new on a GPU at one reading, this many have their cores looked at.
+const MAX_BINDINGS: usize = 8;
+const MAX_FAR_TASKS: usize = 64;
 const MAX_FAULTS: usize = 64;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -43,12 +53,15 @@ pub struct Meter {
     rule: WaitingRule,
     stalls: Stalls,
     steps: StepMeter,
+    lulls: Lulls,
+    /// Their ids. This is unknown until the cores of some process could be told.
+    far_tasks: Option<BTreeSet<u32>>,
 }
 
 stored_as! {
     Meter for Meter {
         count, began_us, read_at, exits_per_sec, held, busy, timeline, programs, faults, reasons,
-        rule, stalls, steps,
+        rule, stalls, steps, lulls, far_tasks,
     }
     and gpus: each, each;
 }
@@ -90,6 +103,34 @@ impl Meter {
     /// Takes the site's thresholds in place of the usual ones.
     pub fn judge_by(&mut self, rule: WaitingRule) {
         self.rule = rule;
+    }
+
+    /// Sets the share of the time that keep-alive blips may take in a lull.
+    pub fn allow_blips(&mut self, pct: u64) {
+        self.lulls.blip_pct = pct;
+    }
+
+    /// Says for how long no GPU has worked. That is unknown unless all of the job's are measured.
+    pub fn lull(&self) -> Option<Lull> {
+        let has_all = self.gpus.len() as u64 == self.count
+            && !self.reasons.contains(&Reason::MappingAmbiguous);
+        self.lulls.of_all().filter(|_| has_all)
+    }
+
+    /// Says how each GPU stood at the last reading.
+    pub fn gpus_now(&self) -> Vec<GpuNow> {
+        let now = |(nth, gpu): (usize, &GpuMeter)| GpuNow {
+            index: gpu.device.index,
+            uuid: gpu.device.uuid.clone(),
+            lull: self.lulls.of_gpu(nth),
+            recent_ms: self.lulls.recent_ms(nth),
+            so_far_ms: self.lulls.so_far_ms(nth),
+            used_bytes: gpu.latest.used_bytes,
+            total_bytes: gpu.device.total_bytes,
+            // A MIG instance reports the power of its whole GPU.
+            power_mw: gpu.latest.power_mw.filter(|_| !gpu.device.is_mig()),
+        };
+        self.gpus.iter().enumerate().map(now).collect()
     }
 
     fn listen(&mut self, driver: &mut dyn Driver) {
@@ -136,6 +177,7 @@ impl Meter {
         let now = |surroundings: &mut dyn Surroundings| steady_skew(surroundings.now(), last);
         let (mut held, mut busy, mut exits) = (Vec::new(), Vec::new(), 0);
         let (mut doings, mut pids, mut shares) = (Vec::new(), BTreeSet::new(), Vec::new());
+        let mut loads = Vec::new();
         for gpu in 0..self.gpus.len() {
             if std::mem::take(&mut self.gpus[gpu].had_xid) {
                 self.gpus[gpu].ask_for_recovery(driver);
@@ -143,11 +185,19 @@ impl Meter {
             let interval = self.gpus[gpu].read(thorough, &self.rule, driver, surroundings, now);
             self.add_to_timeline(gpu, &interval);
             doings.push((self.gpus[gpu].device.index, interval.doing));
+            loads.push(interval.load);
             pids.extend(interval.pids);
             shares.extend(interval.shares);
             held.extend(interval.held);
             busy.extend(interval.busy);
             exits = exits.max(interval.exits);
+            for &pid in interval.new_pids.iter().take(MAX_BINDINGS) {
+                let pci = self.gpus[gpu].ticket("").pci;
+                if let Some(is_far) = pci.and_then(|pci| surroundings.is_far_from(pid, &pci)) {
+                    let far = self.far_tasks.get_or_insert_default();
+                    far.extend((is_far && far.len() < MAX_FAR_TASKS).then_some(pid));
+                }
+            }
             for pid in interval.new_pids {
                 if self.programs.len() < MAX_PROGRAMS {
                     self.programs.extend(surroundings.program(pid));
@@ -168,7 +218,9 @@ impl Meter {
         }
         if self.read_at.us - last.us > MAX_SAMPLE_SPAN_US {
             self.reasons.insert(Reason::Interrupted);
+            loads.fill(Load::Unknown);
         }
+        self.lulls.add((last.us, self.read_at.us), &loads);
         let rate = exits as u64 * 1_000_000 / length_us((last.us, self.read_at.us)).max(1000);
         self.exits_per_sec = rate.max(self.exits_per_sec / 2);
         exits
@@ -197,8 +249,17 @@ impl Meter {
         let young = self.age() / 20;
         let quarter_full = (Duration::from_secs(FINISHED_KEPT as u64 / 4))
             .checked_div(self.exits_per_sec.try_into().unwrap_or(u32::MAX));
-        let longest =
-            if self.gpus.iter().any(|gpu| gpu.shared_now) { SHARED_PAUSE } else { LONGEST_PAUSE };
+        // Without accounting, the samples are all that there is.
+        let is_settled = self.age() >= SETTLED_AFTER
+            && self.exits_per_sec == 0
+            && !self.gpus.iter().any(GpuMeter::is_sampling);
+        let longest = if self.gpus.iter().any(|gpu| gpu.shared_now) {
+            SHARED_PAUSE
+        } else if is_settled {
+            LONGEST_PAUSE
+        } else {
+            USUAL_PAUSE
+        };
         (young.min(quarter_full.unwrap_or(longest))).clamp(SHORTEST_PAUSE, longest)
     }
 
@@ -215,6 +276,8 @@ impl Meter {
             gpus: Some(self.count),
             held_ms: self.held.covered_ms(),
             programs: self.programs.clone(),
+            host: (self.far_tasks.as_ref())
+                .map(|far| Host { far_tasks: Some(far.len() as u64), ..Host::default() }),
             reasons: self.reasons.iter().copied().chain(cut_short).collect(),
             ..Node::default()
         };

@@ -40,6 +40,7 @@ pub struct StepMeter {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Sums {
+    start: Option<i64>,
     us: u64,
     busy_us: u64,
     waiting_us: u64,
@@ -57,7 +58,12 @@ impl StepMeter {
     ) {
         let running: BTreeSet<_> = surroundings.steps().into_iter().take(MAX_RUNNING).collect();
         for id in running.union(&self.running) {
-            self.seen += u64::from(!self.steps.contains_key(id));
+            if !self.steps.contains_key(id) {
+                let start =
+                    Some((surroundings.now().us - span_us as i64 / 2).div_euclid(1_000_000));
+                self.steps.insert(id.clone(), Sums { start, ..Sums::default() });
+                self.seen += 1;
+            }
             // A step that began or ended in between gets half of the time.
             let halves = u64::from(running.contains(id)) + u64::from(self.running.contains(id));
             self.steps.entry(id.clone()).or_default().us += span_us * halves / 2;
@@ -116,6 +122,7 @@ impl StepMeter {
             // The driver gives each of several processes on a GPU nearly all of its utilisation.
             sums.busy_us = sums.busy_us.min((sums.us + UNSEEN_US) * gpus);
             let step = Step {
+                start: sums.start,
                 ms: sums.us / 1000,
                 gpu_ms: sums.us / 1000 * gpus,
                 busy_ms: knows_busy.then_some(sums.busy_us / 1000),
@@ -146,7 +153,7 @@ mod tests {
 
     impl Surroundings for Running {
         fn now(&mut self) -> Now {
-            Now { us: 0, skew_us: 0 }
+            Now { us: 9_000_000, skew_us: 0 }
         }
         fn belongs_to_job(&mut self, _: u32) -> Option<bool> {
             Some(true)
@@ -210,6 +217,7 @@ mod tests {
         }
         let steps = meter.usage(4, &[], true);
         let expected = Step {
+            start: Some(8),
             ms: 60_000,
             gpu_ms: 240_000,
             busy_ms: Some(1500),

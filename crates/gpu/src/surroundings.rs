@@ -17,6 +17,10 @@ pub trait Surroundings {
     fn steps(&mut self) -> Vec<String> {
         Vec::new()
     }
+    /// Says whether a live process may run on none of the cores near the device at that PCI address.
+    fn is_far_from(&mut self, _pid: u32, _pci: &str) -> Option<bool> {
+        None
+    }
     /// Gives the step of a live process of the job.
     fn step_of(&mut self, _pid: u32) -> Option<String> {
         None

@@ -109,6 +109,31 @@ proptest! {
 }
 
 #[test]
+fn a_settled_job_is_exact_through_a_sudden_75_exits_a_second_and_flagged_beyond() {
+    let burst = |per_sec: i64, at_ms: i64| {
+        let process = |nth: i64| Process {
+            pid: 1 + nth as u32,
+            start_ms: at_ms + nth * 1000 / per_sec,
+            length_ms: 1000 / per_sec,
+            util_pct: 50,
+            mib: 1,
+            ours: true,
+        };
+        all_ours((0..10 * per_sec).map(process).collect())
+    };
+    let overflows =
+        |history: &History| record(history).gpuacct.reasons.contains_key(&Reason::BufferOverflow);
+    for at_ms in (400_000..401_600).step_by(200) {
+        let history = burst(75, at_ms);
+        assert!(!overflows(&history) && within_stated_error(&record(&history), &history));
+        // A burst that starts just before a reading is seen in time, and the readings speed up.
+        let faster = burst(250, at_ms);
+        assert!(overflows(&faster) || within_stated_error(&record(&faster), &faster), "{at_ms}");
+        assert!(overflows(&burst(1000, at_ms)));
+    }
+}
+
+#[test]
 fn a_gpu_is_never_busy_for_longer_than_it_was_held() {
     let process =
         |pid| Process { pid, start_ms: 1000, length_ms: 20_000, util_pct: 95, mib: 1, ours: true };

@@ -1,4 +1,4 @@
-//! What is in a job's cgroup at one moment. It goes to Prometheus, and not into the record.
+//! What is in a job's cgroup at one moment. It does not go into the record.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -15,7 +15,14 @@ pub struct Census {
     pub threads: BTreeMap<&'static str, u64>,
 }
 
+const BLOCKED: &str = "disk-sleep";
+
 impl Census {
+    /// Whether a thread is held up in the kernel.
+    pub fn has_blocked_thread(&self) -> bool {
+        self.threads.contains_key(BLOCKED)
+    }
+
     /// Gives `None` when the cgroup is gone.
     pub(crate) fn take(cgroup: &JobCgroup, root: &Path) -> Option<Self> {
         let [memory_bytes, rss_bytes] = cgroup.memory_now(root);
@@ -27,7 +34,7 @@ impl Census {
                 let state = match letter {
                     'R' => "running",
                     'S' => "sleeping",
-                    'D' => "disk-sleep",
+                    'D' => BLOCKED,
                     _ => "other",
                 };
                 *census.threads.entry(state).or_default() += 1;

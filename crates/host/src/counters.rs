@@ -1,10 +1,51 @@
-//! The sum of counters that come and go, as those of a job's steps do.
+//! Sums of counters that come and go, wrap, or start again.
 
 use std::collections::BTreeMap;
 
 use gpuacct_record::units::add_known;
 use serde::{Deserialize, Serialize};
 
+/// Says by how much a counter rose. One that fell was cleared, and has counted from 0 since.
+pub fn rise(before: u64, now: u64) -> u64 {
+    now.checked_sub(before).unwrap_or(now)
+}
+
+/// By how much one of the node's own counters has risen since its first reading.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Rise(Option<u64>, Option<u64>);
+
+impl Rise {
+    /// A failed read changes nothing.
+    pub fn update(&mut self, reading: Option<u64>) {
+        let (Self(last, total), Some(now)) = (self, reading) else { return };
+        *total = add_known(*total, last.replace(now).map(|before| rise(before, now)));
+    }
+
+    pub fn has_baseline(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// This is unknown until the second reading.
+    pub fn total(&self) -> Option<u64> {
+        self.1
+    }
+}
+
+/// A figure that the job's cgroup has on some nodes. On the others the node's own counter stands
+/// in, for a job that is alone there.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct OwnOrNodes {
+    pub own: Counters,
+    pub nodes: Rise,
+}
+
+impl OwnOrNodes {
+    pub fn total(&self, was_alone: bool) -> Option<u64> {
+        self.own.total().or(self.nodes.total().filter(|_| was_alone))
+    }
+}
+
+/// Counters that start at 0 and end with their owner, as those of a job's steps do.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Counters {
     gone: Option<u64>,

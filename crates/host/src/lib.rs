@@ -4,15 +4,28 @@
 //! is one file under `sources/`. A sample may block, so the watcher takes it on another thread.
 #![forbid(unsafe_code)]
 
+mod binding;
+mod bustle;
 mod census;
 pub mod claims;
 mod counters;
+mod lanes;
+#[cfg(test)]
+mod made_up;
+mod meters;
+mod mounts;
 mod pace;
+mod ports;
+mod power_shares;
 mod probe;
 mod source;
 mod sources;
+mod tool;
 
+pub use binding::is_bound_far_from;
+pub use bustle::Bustle;
 pub use census::Census;
 pub use pace::Pace;
-pub use probe::Probe;
-pub use sources::Sources;
+pub use probe::{Occasion, Probe};
+pub use source::{GpuDraw, Moment};
+pub use sources::{Sources, own_gpu_joules, survey};

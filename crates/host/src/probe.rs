@@ -1,26 +1,53 @@
 //! Finds a job on this node, and has the sources sample it.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
+use gpuacct_config::HostSettings;
+use gpuacct_os::{clock, read};
 use gpuacct_slurm::HookEnv;
 use gpuacct_slurm::cgroup::{self, JobCgroup, Reading};
 use gpuacct_slurm::process::{self, Process};
+use procfs::process::Stat;
 
 use crate::claims::{self, Claim};
-use crate::source::Scene;
+use crate::lanes::Lanes;
+use crate::source::{GpuDraw, Moment, Scene};
 use crate::{Census, Sources};
 
 pub struct Probe {
     env: HookEnv,
+    settings: Arc<HostSettings>,
+    cores: Option<u64>,
     step_daemon: Option<u32>,
     cgroup: Option<JobCgroup>,
+    has_reading: bool,
     node: Claim,
+    lanes: Lanes,
+}
+
+/// What the watcher knows at the time of a sample.
+pub struct Occasion {
+    pub moment: Moment,
+    pub now_secs: i64,
+    pub age: Duration,
+    pub gpus: Option<GpuDraw>,
 }
 
 impl Probe {
-    pub fn new(env: &HookEnv) -> Self {
-        let node = Claim::make(claims::NODE, env.job);
-        Self { env: env.clone(), step_daemon: None, cgroup: None, node }
+    /// `cores` are those that Slurm gave the job on this node.
+    pub fn new(env: &HookEnv, cores: Option<u64>, settings: &HostSettings) -> Self {
+        Self {
+            env: env.clone(),
+            settings: Arc::new(settings.clone()),
+            cores,
+            step_daemon: None,
+            cgroup: None,
+            has_reading: false,
+            node: Claim::make(claims::NODE, env.job),
+            lanes: Lanes::default(),
+        }
     }
 
     /// Whether the last sample found one of the job's steps on this node.
@@ -28,21 +55,41 @@ impl Probe {
         self.step_daemon.is_some()
     }
 
-    /// Samples a running job. A step's daemon leads to the job's cgroup.
-    pub fn sample(&mut self, sources: &mut Sources, now_secs: i64, step_ended: bool) {
-        let is_ours = |process: &Process| process.runs_step_of(&self.env);
-        let known = self.step_daemon.and_then(Process::read).filter(is_ours);
-        self.step_daemon = known.or_else(|| process::all().find(is_ours)).map(|daemon| daemon.pid);
-        let reading = self.step_daemon.and_then(|daemon| {
-            self.cgroup = cgroup::of_process(daemon).or(self.cgroup.take());
-            self.cgroup.as_ref()?.read(Path::new(cgroup::ROOT))
-        });
-        sources.sample(&Scene { step_ended, ..self.scene(reading, now_secs) });
+    /// Whether the last sample covered all of the job's processes here. Without a step it has none.
+    pub fn covers_job(&self) -> bool {
+        self.has_reading || !self.has_step()
     }
 
-    /// Samples the node's own counters, before the job's first step or after its last.
-    pub fn sample_node(&mut self, sources: &mut Sources, now_secs: i64) {
-        sources.sample(&self.scene(None, now_secs));
+    /// `after_cgroup` is called as soon as Slurm may remove the job's cgroup.
+    pub fn sample(
+        &mut self,
+        sources: &mut Sources,
+        occasion: Occasion,
+        after_cgroup: impl FnOnce(),
+    ) {
+        let Occasion { moment, now_secs, age, gpus } = occasion;
+        let is_running = matches!(moment, Moment::Running | Moment::StepEnd);
+        let (root, cgroup) = (Path::new("/"), is_running.then(|| self.read_cgroup()).flatten());
+        let uptime = clock::uptime();
+        let scene = Scene {
+            root: root.to_owned(),
+            settings: self.settings.clone(),
+            job: self.env.job,
+            cores: self.cores,
+            moment,
+            processes: read_processes(root, cgroup.as_ref()),
+            cgroup,
+            cgroup_place: self.cgroup.clone(),
+            gpus,
+            now_secs,
+            uptime_ms: uptime.as_millis() as u64,
+            age_ms: age.as_millis() as u64,
+            node_was_shared: self.node.was_shared(),
+        };
+        sources.sample_main_lane(&scene);
+        after_cgroup();
+        // A source that is away misses samples, so it is told of any other job so far.
+        self.lanes.sample(sources, Scene { node_was_shared: sources.has_had_company(), ..scene });
     }
 
     /// Gives `None` while the job has no cgroup.
@@ -50,8 +97,21 @@ impl Probe {
         Census::take(self.cgroup.as_ref()?, Path::new(cgroup::ROOT))
     }
 
-    fn scene(&mut self, cgroup: Option<Reading>, now_secs: i64) -> Scene<'static> {
-        let node_was_shared = self.node.was_shared();
-        Scene { root: Path::new("/"), cgroup, now_secs, step_ended: false, node_was_shared }
+    /// A step's daemon leads to the job's cgroup.
+    fn read_cgroup(&mut self) -> Option<Reading> {
+        let is_ours = |process: &Process| process.runs_step_of(&self.env);
+        let known = self.step_daemon.and_then(Process::read).filter(is_ours);
+        self.step_daemon = known.or_else(|| process::all().find(is_ours)).map(|daemon| daemon.pid);
+        let reading = self.step_daemon.and_then(|daemon| {
+            self.cgroup = cgroup::of_process(daemon).or(self.cgroup.take());
+            self.cgroup.as_ref()?.read(Path::new(cgroup::ROOT))
+        });
+        self.has_reading = reading.as_ref().is_some_and(|reading| reading.cpu_ms.is_some());
+        reading
     }
+}
+
+pub(crate) fn read_processes(root: &Path, cgroup: Option<&Reading>) -> Vec<Stat> {
+    let pids = cgroup.iter().flat_map(|cgroup| &cgroup.pids);
+    pids.filter_map(|pid| read::parsed(&root.join(format!("proc/{pid}/stat")))).collect()
 }

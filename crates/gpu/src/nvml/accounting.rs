@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use nvml_wrapper::Device;
 use nvml_wrapper::error::NvmlError;
 
+use super::raw;
 use super::sentinels::{percent, positive_bytes};
 use crate::{Buffer, Error, ProcessRecord};
 
 /// The list can grow between the call that asks its size and the one that fetches it.
 const TRIES: usize = 8;
+/// The first try has room for this many more PIDs than the last list had.
+const SPARE_ROOM: u32 = 64;
 
 #[derive(Default)]
 pub struct Reader {
@@ -20,7 +23,8 @@ pub struct Reader {
 
 impl Reader {
     pub fn read(&mut self, device: &Device) -> Result<Buffer, Error> {
-        let mut pids = retry(|| device.accounting_pids())?;
+        let mut pids = raw::accounting_pids(device, self.pids.len() as u32 + SPARE_ROOM)
+            .or_else(|_| retry(|| device.accounting_pids()))?;
         // A list that shrank between the two calls ends in zeros.
         pids.retain(|&pid| pid != 0);
         if pids != self.pids {

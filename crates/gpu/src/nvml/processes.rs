@@ -2,7 +2,6 @@
 //! they are asked for only when something has changed.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
 
 use nvml_wrapper::Device;
 use nvml_wrapper::enums::device::UsedGpuMemory;
@@ -12,14 +11,16 @@ use nvml_wrapper::struct_wrappers::device::ProcessInfo;
 use super::sentinels::positive_bytes;
 use crate::Running;
 
-/// Accounting doesn't show an MPS client, so the lists are never older than this.
-const OLDEST: Duration = Duration::from_secs(10);
-
 /// The accounting buffer's PIDs with how many have ended, and the memory in use.
 type Signs = ((Vec<u32>, usize), u64);
 
 #[derive(Default)]
-pub struct Reader(Option<(Signs, Instant, Vec<Running>)>);
+pub struct Reader {
+    signs: Option<Signs>,
+    /// The list, once it was asked for twice under the same signs. An MPS client shows only in the
+    /// memory in use, and may take its memory just before it is listed.
+    settled: Option<Vec<Running>>,
+}
 
 impl Reader {
     /// Without `signs`, nothing tells whether the processes have changed.
@@ -28,15 +29,13 @@ impl Reader {
         device: &Device,
         signs: Option<Signs>,
     ) -> Result<Vec<Running>, NvmlError> {
-        let is_current = |(seen, at, _): &(Signs, Instant, _)| {
-            Some(seen) == signs.as_ref() && at.elapsed() < OLDEST
-        };
-        if let Some((.., running)) = self.0.as_ref().filter(|kept| is_current(kept)) {
+        let is_unchanged = signs.is_some() && signs == self.signs;
+        if let Some(running) = self.settled.as_ref().filter(|_| is_unchanged) {
             return Ok(running.clone());
         }
-        self.0 = None;
+        (self.signs, self.settled) = (signs, None);
         let running = ask(device)?;
-        self.0 = signs.map(|signs| (signs, Instant::now(), running.clone()));
+        self.settled = is_unchanged.then(|| running.clone());
         Ok(running)
     }
 }

@@ -65,6 +65,17 @@ pub fn field_values(
     fields.iter().filter_map(value).collect()
 }
 
+/// Lists the accounting buffer's PIDs with one call, if they are no more than `room`. The wrapper
+/// always asks for their number first.
+pub fn accounting_pids(device: &Device, room: u32) -> Result<Vec<u32>, NvmlError> {
+    let call = nvml_sym(device.nvml().lib().nvmlDeviceGetAccountingPids.as_ref())?;
+    let (mut count, mut pids) = (room, vec![0; room as usize]);
+    // SAFETY: the handle is live, and the count is the array's.
+    nvml_try(unsafe { call(device.handle(), &mut count, pids.as_mut_ptr()) })?;
+    pids.truncate(count as usize);
+    Ok(pids)
+}
+
 pub fn gpu_instance_id(mig: &Device) -> Option<u32> {
     let call = mig.nvml().lib().nvmlDeviceGetGpuInstanceId.as_ref().ok()?;
     let mut id = 0;

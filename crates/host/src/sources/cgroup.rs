@@ -4,7 +4,7 @@ use gpuacct_record::{Blame, Fault, FaultKind};
 use serde::{Deserialize, Serialize};
 
 use crate::counters::Counters;
-use crate::source::{Found, Scene, Source};
+use crate::source::{Found, Moment, Scene, Source};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,7 +22,7 @@ impl Source for Cgroup {
     fn sample(&mut self, scene: &Scene) {
         let Some(reading) = &scene.cgroup else { return };
         self.seen = true;
-        self.told_of_step_ends |= scene.step_ended;
+        self.told_of_step_ends |= scene.moment == Moment::StepEnd;
         // A failed read must not pass for the counter's end, or the next one would count it again.
         if let Some(ms) = reading.cpu_ms {
             self.cpu_ms.update([(reading.inode, ms)]);
@@ -54,7 +54,7 @@ mod tests {
     use gpuacct_slurm::cgroup::Reading;
 
     use super::*;
-    use crate::source::made_up::{Root, found_by};
+    use crate::made_up::{Root, found_by};
 
     #[test]
     fn cpu_time_adds_up_over_a_cgroups_lives_and_a_failed_read_adds_nothing() {

@@ -1,111 +1,220 @@
-//! The node's network traffic, which is the job's only if no other job was there.
+//! The node's network traffic, and faults of its links.
 
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
-use gpuacct_os::read;
-use gpuacct_record::units::sum_known;
+use gpuacct_config::HostSettings;
+use gpuacct_record::units::{add_known, sum_known};
+use gpuacct_record::{Blame, Fault, FaultKind};
 use serde::{Deserialize, Serialize};
 
-use crate::source::{Found, Scene, Source};
+use crate::counters::Rise;
+use crate::ports::{self, Kind};
+use crate::source::{Found, Lane, Moment, Scene, Source};
 
-/// InfiniBand counts data in words of four bytes.
-const INFINIBAND_WORD: u64 = 4;
-/// The kernel's numbers for two kinds of interface.
-const LOOPBACK: u64 = 772;
-const INFINIBAND: u64 = 32;
-
-/// Bytes received and sent.
-type Bytes = [Option<u64>; 2];
+const MAX_PORTS: usize = 128;
+const FAST: [Kind; 3] = [Kind::Infiniband, Kind::Roce, Kind::Slingshot];
+const ETHERNET: [Kind; 2] = [Kind::Ethernet, Kind::IpOverSlingshot];
+/// Each fault's place in a port's counts. Neither is blamed on the GPUs' hardware, since a job
+/// often outlives them.
+const FAULTS: [(usize, FaultKind); 2] = [(2, FaultKind::LinkDown), (3, FaultKind::LinkErrors)];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Network {
     traffic: Traffic,
+    ports: BTreeMap<String, Tracked>,
+    link_faults_since: [Option<i64>; 2],
+    network_is_behind: bool,
 }
 
+/// All ports' bytes received and sent. A version 1 watcher keeps nothing else.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Traffic {
-    first: Option<Bytes>,
-    last: Bytes,
+    first: Option<[Option<u64>; 2]>,
+    last: [Option<u64>; 2],
     shared: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Tracked {
+    kind: Kind,
+    rises: [Rise; 4],
+    is_stuck: bool,
 }
 
 impl Source for Network {
     fn sample(&mut self, scene: &Scene) {
-        let traffic = &mut self.traffic;
-        traffic.shared |= scene.node_was_shared;
-        if !traffic.shared {
-            traffic.last = read_counters(&scene.root.join("sys/class"));
-            traffic.first.get_or_insert(traffic.last);
+        let (mut all, is_tracking) =
+            ([None; 2], scene.moment == Moment::Start || !self.ports.is_empty());
+        for port in ports::list(&scene.root) {
+            let counts = port.read();
+            if port.kind != Kind::IpOverSlingshot {
+                all = [0, 1].map(|way| add_known(all[way], counts[way]));
+            }
+            let may_join = || is_tracking && self.ports.len() < MAX_PORTS && port.is_up();
+            if self.ports.contains_key(&port.name) || may_join() {
+                let new = Tracked { kind: port.kind, rises: Default::default(), is_stuck: false };
+                let tracked = self.ports.entry(port.name.clone()).or_insert(new);
+                tracked.is_stuck |= port.is_stuck(&counts);
+                tracked.rises.iter_mut().zip(counts).for_each(|(rise, count)| rise.update(count));
+            }
+        }
+        self.traffic.shared |= scene.node_was_shared;
+        self.traffic.last = all;
+        if scene.moment == Moment::Start {
+            self.traffic.first = Some(all);
+        }
+        for (nth, (place, _)) in FAULTS.into_iter().enumerate() {
+            if self.faults_at(place) > 0 {
+                self.link_faults_since[nth].get_or_insert(scene.now_secs);
+            }
         }
     }
 
     fn report(&self, found: &mut Found) {
+        let host = &mut found.host;
+        [host.ethernet_rx_bytes, host.ethernet_tx_bytes] =
+            [0, 1].map(|way| self.bytes(&ETHERNET, way));
+        [host.rdma_rx_bytes, host.rdma_tx_bytes] = [0, 1].map(|way| {
+            let over_ip = self.bytes(&[Kind::IpOverSlingshot], way).unwrap_or(0);
+            Some(self.bytes(&FAST, way)?.saturating_sub(over_ip))
+        });
+        for ((place, kind), since) in FAULTS.into_iter().zip(self.link_faults_since) {
+            let fault = |time| Fault::of_node(Blame::Unclear, kind, time, String::new());
+            found
+                .faults
+                .extend(since.map(|time| Fault { count: self.faults_at(place), ..fault(time) }));
+        }
+        found.lacks_network =
+            self.network_is_behind || self.ports.values().any(|port| port.is_stuck);
         let Traffic { first: Some(first), last, shared: false } = self.traffic else { return };
+        if host.shared_nodes == Some(1) || found.lacks_network {
+            return;
+        }
         found.was_alone = true;
-        // A counter that fell was reset, so its rise is unknown.
-        let rise = |way: usize| last[way]?.checked_sub(first[way]?);
-        (found.host.net_rx_bytes, found.host.net_tx_bytes) = (rise(0), rise(1));
+        [host.net_rx_bytes, host.net_tx_bytes] = if self.ports.is_empty() {
+            [0, 1].map(|way| last[way]?.checked_sub(first[way]?))
+        } else {
+            [
+                add_known(host.ethernet_rx_bytes, host.rdma_rx_bytes),
+                add_known(host.ethernet_tx_bytes, host.rdma_tx_bytes),
+            ]
+        };
+    }
+
+    fn give_up(&mut self) {
+        self.network_is_behind = true;
+    }
+
+    fn lane(&self, scene: &Scene) -> Lane {
+        scene.apart_if(self.traffic.first.is_some())
+    }
+
+    fn survey(&self, root: &Path, _: &HostSettings) -> Option<String> {
+        let ports = ports::list(root).into_iter().filter(|port| port.is_up());
+        let names = ports.map(|port| match port.kind {
+            Kind::Ethernet | Kind::IpOverSlingshot => "Ethernet",
+            Kind::Infiniband => "InfiniBand",
+            Kind::Roce => "RoCE",
+            Kind::Slingshot => "Slingshot",
+        });
+        let names = Vec::from_iter(names.collect::<BTreeSet<_>>());
+        (!names.is_empty()).then(|| format!("network ({})", names.join(", ")))
     }
 }
 
-/// InfiniBand ports' counters include their IP traffic. Bonds, bridges and VLANs repeat that of
-/// the hardware under them, so virtual interfaces count only where there are no others.
-fn read_counters(classes: &Path) -> Bytes {
-    let list = |folder: PathBuf| read::entries(&folder).map(|entry| entry.path());
-    let counts = |interface: &PathBuf| {
-        !matches!(read::number(&interface.join("type")), None | Some(LOOPBACK | INFINIBAND))
-    };
-    let interfaces = list(classes.join("net")).filter(counts);
-    let (real, others): (Vec<_>, Vec<_>) =
-        interfaces.partition(|interface| interface.join("device").exists());
-    let interfaces = if real.is_empty() { others } else { real };
-    let adapters = list(classes.join("infiniband"));
-    let ports: Vec<_> = adapters.flat_map(|adapter| list(adapter.join("ports"))).collect();
-    [("rx_bytes", "port_rcv_data"), ("tx_bytes", "port_xmit_data")].map(|(bytes, words)| {
-        let of_interface =
-            |interface: &PathBuf| read::number(&interface.join("statistics").join(bytes));
-        let of_port = |port: &PathBuf| {
-            read::number(&port.join("counters").join(words))?.checked_mul(INFINIBAND_WORD)
-        };
-        sum_known(interfaces.iter().map(of_interface).chain(ports.iter().map(of_port)))
-    })
+impl Network {
+    fn bytes(&self, kinds: &[Kind], way: usize) -> Option<u64> {
+        let ports = || self.ports.values().filter(|port| kinds.contains(&port.kind));
+        sum_known(ports().map(|port| port.rises[way].total()))
+            .filter(|_| !self.network_is_behind && !ports().any(|port| port.is_stuck))
+    }
+
+    fn faults_at(&self, place: usize) -> u64 {
+        sum_known(self.ports.values().map(|port| port.rises[place].total())).unwrap_or(0)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::source::made_up::{Root, found_by};
+    use crate::made_up::{Root, found_by};
+
+    const IB: &str = "sys/class/infiniband/mlx5_0/ports/1";
 
     fn set_counters(root: &Root, times: u64) {
-        for (name, kind, real) in
-            [("lo", 772, false), ("eth0", 1, true), ("bond0", 1, false), ("ib0", 32, true)]
-        {
+        let interfaces = [
+            ("lo", 772, ""),
+            ("eth0", 1, "vendor"),
+            ("bond0", 1, ""),
+            ("bond0.7", 1, ""),
+            ("ib0", 32, "vendor"),
+            ("hsn0", 1, "cxi/cxi0"),
+        ];
+        for (name, kind, of_device) in interfaces {
             let interface = format!("sys/class/net/{name}");
             root.write(&format!("{interface}/type"), kind);
             root.write(&format!("{interface}/statistics/rx_bytes"), 1000 * times);
             root.write(&format!("{interface}/statistics/tx_bytes"), 2000 * times);
-            if real {
-                root.write(&format!("{interface}/device/vendor"), 1);
+            if !of_device.is_empty() {
+                root.write(&format!("{interface}/device/{of_device}"), 1);
             }
         }
-        root.write("sys/class/infiniband/mlx5_0/ports/1/counters/port_rcv_data", 10 * times);
-        root.write("sys/class/infiniband/mlx5_0/ports/1/counters/port_xmit_data", 20 * times);
+        root.write(&format!("{IB}/counters/port_rcv_data"), 10 * times);
+        root.write(&format!("{IB}/counters/port_xmit_data"), 20 * times);
+        root.write("sys/class/infiniband/bnxt_re0/ports/1/link_layer", "Ethernet");
+        root.write("sys/class/infiniband/bnxt_re0/ports/1/hw_counters/rx_bytes", 3 * times);
+        for (way, bytes) in [("rx", 1500 * times), ("tx", 2000 * times)] {
+            let file = format!("sys/class/cxi/cxi0/device/telemetry/hni_sts_{way}_ok_octets");
+            root.write(&file, format!("{bytes}@1700000000.25"));
+        }
     }
 
     #[test]
-    fn each_byte_counts_once_and_only_while_the_job_is_alone() {
+    fn each_byte_counts_once_through_a_reset_and_is_the_jobs_only_while_it_is_alone() {
         let (root, mut source) = (Root::new(), Network::default());
-        let mut bytes_at = |times, node_was_shared| {
+        let mut received_at = |secs, times, node_was_shared| {
             set_counters(&root, times);
-            source.sample(&Scene { node_was_shared, ..root.scene(None) });
+            source.sample(&Scene { node_was_shared, ..root.at(secs) });
             let host = found_by(&source).host;
-            [host.net_rx_bytes, host.net_tx_bytes]
+            [host.ethernet_rx_bytes, host.rdma_rx_bytes, host.net_rx_bytes]
         };
-        bytes_at(5, false);
-        assert_eq!(bytes_at(6, false), [Some(1040), Some(2080)]);
-        assert_eq!(bytes_at(1, false), [None; 2], "the counters were reset");
-        bytes_at(7, true);
-        assert_eq!(bytes_at(8, false), [None; 2]);
+        assert_eq!(received_at(0, 5, false), [None; 3]);
+        assert_eq!(received_at(1, 6, false), [2000, 543, 2543].map(Some));
+        assert_eq!(received_at(2, 1, false), [4000, 1086, 5086].map(Some));
+        assert_eq!(received_at(3, 1, true), [Some(4000), Some(1086), None]);
+    }
+
+    #[test]
+    fn new_link_errors_are_faults_and_a_counter_that_sticks_is_unknown() {
+        let (root, mut source) = (Root::new(), Network::default());
+        set_counters(&root, 1);
+        for (secs, downed, errors, words) in [(0, 3, 9, 5), (1, 3, 9, 6), (2, 5, 10, u32::MAX)] {
+            assert!(found_by(&source).faults.is_empty());
+            root.write(&format!("{IB}/counters/link_downed"), downed);
+            root.write(&format!("{IB}/counters/symbol_error"), errors);
+            root.write(&format!("{IB}/counters/port_rcv_data"), words);
+            source.sample(&root.at(secs));
+        }
+        let found = found_by(&source);
+        let faults: Vec<_> = found.faults.iter().map(|fault| (fault.kind, fault.count)).collect();
+        assert_eq!(faults, [(FaultKind::LinkDown, 2), (FaultKind::LinkErrors, 1)]);
+        assert!(found.lacks_network);
+        assert_eq!([found.host.rdma_rx_bytes, found.host.net_rx_bytes], [None; 2]);
+    }
+
+    #[test]
+    fn a_port_without_a_cable_is_no_fast_network_and_a_missed_start_gives_no_figures() {
+        let root = Root::new();
+        root.write(&format!("{IB}/counters/port_rcv_data"), 0);
+        for (state, first_secs, bytes) in
+            [("1: DOWN", 0, None), ("4: ACTIVE", 0, Some(0)), ("4: ACTIVE", 5, None)]
+        {
+            let mut source = Network::default();
+            root.write(&format!("{IB}/state"), state);
+            [first_secs, 9].iter().for_each(|&secs| source.sample(&root.at(secs)));
+            assert_eq!(found_by(&source).host.rdma_rx_bytes, bytes);
+        }
     }
 }

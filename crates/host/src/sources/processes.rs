@@ -19,19 +19,18 @@ pub struct Processes {
 
 impl Source for Processes {
     fn sample(&mut self, scene: &Scene) {
-        let Some(cgroup) = &scene.cgroup else { return };
-        let file = |pid: i32, name: &str| scene.root.join(format!("proc/{pid}/{name}"));
-        let stats = cgroup.pids.iter().filter_map(|&pid| read::parsed(&file(pid as i32, "stat")));
-        let processes: BTreeMap<i32, Stat> = stats.map(|stat: Stat| (stat.pid, stat)).collect();
-
-        let of_user = processes.values().filter(|stat| !stat.comm.starts_with("slurmstepd"));
-        let threads = of_user.map(|stat| stat.num_threads.unsigned_abs());
+        if scene.cgroup.is_none() {
+            return;
+        }
+        let processes: BTreeMap<i32, &Stat> =
+            scene.processes.iter().map(|stat| (stat.pid, stat)).collect();
+        let threads = scene.users_processes().map(|stat| stat.num_threads.unsigned_abs());
         self.threads = self.threads.max(threads.reduce(u64::saturating_add));
 
         // A process's bytes pass to its parent when it ends, so only whole trees are counters.
         let mut trees = BTreeMap::<u64, (u64, u64)>::new();
         for process in processes.values() {
-            let Some(io) = read::parsed::<Io>(&file(process.pid, "io")) else { continue };
+            let Some(io) = read::parsed::<Io>(&scene.file_of(process, "io")) else { continue };
             let line = std::iter::successors(Some(process), |child| processes.get(&child.ppid));
             let top = line.take(processes.len()).last().unwrap_or(process);
             let (read, written) = trees.entry(top.pid.unsigned_abs().into()).or_default();
@@ -53,18 +52,14 @@ mod tests {
     use gpuacct_slurm::cgroup::Reading;
 
     use super::*;
-    use crate::source::made_up::{Root, found_by};
+    use crate::made_up::{Root, found_by};
 
     #[test]
     fn a_childs_bytes_count_once_when_they_pass_to_its_parent() {
         let (root, mut source) = (Root::new(), Processes::default());
         let mut sample = |processes: &[(u32, &str, u32, u64, u64)]| {
             for (pid, name, parent, threads, read) in processes {
-                let (before, after) = ("0 ".repeat(15), "0 ".repeat(32));
-                root.write(
-                    &format!("proc/{pid}/stat"),
-                    format!("{pid} ({name}) S {parent} {before}{threads} {after}"),
-                );
+                root.stat(&pid.to_string(), &format!("{pid} ({name}) S"), *parent, 0, *threads);
                 let rest =
                     "syscr: 0\nsyscw: 0\nread_bytes: 0\nwrite_bytes: 0\ncancelled_write_bytes: 0";
                 root.write(&format!("proc/{pid}/io"), format!("rchar: {read}\nwchar: 1\n{rest}"));

@@ -1,0 +1,168 @@
+//! The node's use of Lustre, from its client's counters.
+
+use std::path::{Path, PathBuf};
+
+use gpuacct_config::{HostSettings, HostSource};
+use gpuacct_os::read;
+use gpuacct_record::FileSystem;
+use gpuacct_record::units::{add_known, sum_known};
+use serde::{Deserialize, Serialize};
+
+use crate::mounts::{self, Reading, Rises};
+use crate::source::{Found, Lane, Moment, Scene, Source};
+
+/// Older clients have the second.
+const CLIENTS: [&str; 2] = ["sys/kernel/debug/lustre/llite", "proc/fs/lustre/llite"];
+const METADATA: [&str; 20] = [
+    "open",
+    "close",
+    "getattr",
+    "setattr",
+    "truncate",
+    "create",
+    "mknod",
+    "mkdir",
+    "rmdir",
+    "link",
+    "unlink",
+    "symlink",
+    "rename",
+    "readdir",
+    "statfs",
+    "flock",
+    "getxattr",
+    "setxattr",
+    "listxattr",
+    "removexattr",
+];
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lustre {
+    lustre: Rises,
+}
+
+impl Source for Lustre {
+    fn sample(&mut self, scene: &Scene) {
+        if scene.moment != Moment::Start || CLIENTS.iter().any(|top| scene.root.join(top).exists())
+        {
+            self.lustre.update(read_all(&scene.root));
+        }
+    }
+
+    fn report(&self, found: &mut Found) {
+        self.lustre.report(found);
+    }
+
+    fn give_up(&mut self) {
+        self.lustre.is_behind = true;
+    }
+
+    fn lane(&self, scene: &Scene) -> Lane {
+        let is_allowed = scene.settings.allows(HostSource::Lustre);
+        if is_allowed { scene.apart_if(self.lustre.has_baseline()) } else { Lane::Skip }
+    }
+
+    fn survey(&self, root: &Path, settings: &HostSettings) -> Option<String> {
+        settings.allows(HostSource::Lustre).then(|| mounts::in_words("Lustre", read_all(root)))?
+    }
+}
+
+/// Each mount has a folder such as `scratch-ffff9a3e`, and a source such as `10.0.0.1@o2ib:/scratch`.
+fn read_all(root: &Path) -> Vec<Reading> {
+    let mounted = mounts::of_kind(root, "lustre ");
+    let reading = |file: PathBuf| {
+        let key = file.parent()?.file_name()?.to_str()?.to_owned();
+        let (lustres_name, _) = key.rsplit_once('-')?;
+        let own = mounted.iter().filter(|mount| {
+            let path = mount.mount_source.as_ref().and_then(|source| source.rsplit_once(":/"));
+            path.is_some_and(|(_, path)| path.split('/').next() == Some(lustres_name))
+        });
+        let name = mounts::name_of(own).unwrap_or(lustres_name.to_owned());
+        let text = read::text(&file).filter(|text| has_known_form(text));
+        Some(Reading { name, counts: text.map(|text| parse(&text)), key })
+    };
+    let folders = CLIENTS.iter().flat_map(|top| read::entries(&root.join(top)));
+    let files = folders.map(|folder| folder.path().join("stats"));
+    files.filter(|file| file.exists()).filter_map(reading).collect()
+}
+
+/// An absent line counts as 0, so a file in another form would pass for an idle client.
+/// An idle client's file has only lines such as `snapshot_time`.
+fn has_known_form(text: &str) -> bool {
+    let word = |line, nth| str::split_whitespace(line).nth(nth);
+    text.lines().any(|line| word(line, 2) == Some("samples"))
+        || text.lines().filter_map(|line| word(line, 0)).all(|name| name.ends_with("_time"))
+}
+
+/// A line is `NAME COUNT samples [UNIT] LEAST MOST SUM`. It is absent until its first event.
+pub(super) fn parse(text: &str) -> FileSystem {
+    let (mut counts, mut wait_us) = (FileSystem::default(), None);
+    counts.counters().into_iter().for_each(|counter| *counter = Some(0));
+    for line in text.lines() {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let [name, samples, "samples", unit, ..] = words[..] else { continue };
+        let (samples, sum) = (samples.parse().ok(), words.get(6).and_then(|sum| sum.parse().ok()));
+        match name {
+            "read_bytes" => (counts.reads, counts.read_bytes) = (samples, sum),
+            "write_bytes" => (counts.writes, counts.written_bytes) = (samples, sum),
+            "open" => counts.opens = samples,
+            _ => {}
+        }
+        let is_metadata = METADATA.contains(&name);
+        if is_metadata {
+            counts.metadata_ops = sum_known([counts.metadata_ops, samples]);
+        }
+        if unit.starts_with("[usec") && (is_metadata || matches!(name, "read" | "write" | "fsync"))
+        {
+            wait_us = add_known(wait_us, sum);
+        }
+    }
+    FileSystem { kind: "lustre".to_owned(), wait_ms: wait_us.map(|us| us / 1000), ..counts }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::made_up::{Root, found_by};
+
+    #[test]
+    fn counts_survive_absent_lines_a_clearing_and_a_late_mount() {
+        let (root, mut source) = (Root::new(), Lustre::default());
+        root.write(
+            "proc/self/mountinfo",
+            "40 1 9:1 / /lustre/big-1 rw - lustre 10.0.0.1@o2ib:10.0.0.2@o2ib:/big-1 rw\n\
+             41 1 9:1 /tmp /scratch rw shared:2 - lustre 10.0.0.1@o2ib:/big-1/tmp rw",
+        );
+        let mut sample = |secs, client: &str, stats: &str| {
+            let stats = format!("snapshot_time   1710000000.5 secs.nsecs\n{stats}");
+            root.write(&format!("{}/{client}/stats", CLIENTS[0]), stats);
+            source.sample(&root.at(secs));
+            found_by(&source)
+        };
+        let baseline = sample(0, "big-1-ffff01", "open 100 samples [usecs] 1 9 7000 1");
+        assert_eq!(baseline.host.fs_read_bytes, None);
+        let read = "read_bytes 4 samples [bytes] 1 9 4096 1\nread 4 samples [usecs] 1 9 5000 1\n\
+                    open 110 samples [usecs] 1 9 9000 1\nopenclosetime 3 samples [usecs] 1 9 888888 1";
+        sample(1, "big-1-ffff01", read);
+        sample(2, "big-1-ffff01", "open 2 samples [usecs] 1 9 1000 1");
+        let found =
+            sample(3, "old-ffff02", "write_bytes 2 samples [bytes] 1 9 50\nmkdir 1 samples [regs]");
+
+        let [big, old] = ["/scratch", "old"].map(|name| found.detail.file_systems[name].clone());
+        assert_eq!((big.read_bytes, big.reads, big.opens), (Some(4096), Some(4), Some(12)));
+        assert_eq!((big.wait_ms, old.wait_ms, old.written_bytes), (Some(8), None, Some(50)));
+        assert_eq!(found.host.fs_metadata_ops, Some(13));
+    }
+
+    #[test]
+    fn an_idle_client_counts_as_0_and_a_file_in_another_form_as_unknown() {
+        for (stats, bytes) in [("", Some(0)), ("read_bytes: { samples: 4, sum: 4096 }", None)] {
+            let (root, mut source) = (Root::new(), Lustre::default());
+            let stats = format!("snapshot_time   1710000000.5 secs.nsecs\n{stats}");
+            root.write(&format!("{}/big-ffff01/stats", CLIENTS[0]), stats);
+            (0..2).for_each(|secs| source.sample(&root.at(secs)));
+            assert_eq!(found_by(&source).host.fs_read_bytes, bytes);
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The CPUs' performance counters, for the job's cgroup and for the node's memory controllers.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use gpuacct_config::HostSettings;
+use gpuacct_os::{log, read};
+use gpuacct_record::units::percent;
+use nix::sys::resource::{Resource, getrlimit};
+use perf_event::events::{Dynamic, Event, Hardware, Software};
+use perf_event::{Builder, Counter};
+use serde::{Deserialize, Serialize};
+
+use crate::binding::cpu_list;
+use crate::counters::Counters;
+use crate::source::{Found, Lane, Moment, Scene, Source};
+
+const UNITS: &str = "sys/bus/event_source/devices";
+/// Intel's memory controllers count cache lines.
+const MEMORY_EVENTS: [&str; 2] = ["cas_count_read", "cas_count_write"];
+const CACHE_LINE_BYTES: u64 = 64;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Perf {
+    /// Instructions, cycles, cache misses and context switches.
+    perf_counts: [Counters; 4],
+    memory_lines: Option<u64>,
+    #[serde(skip)]
+    open: Arc<Mutex<Open>>,
+}
+
+/// An event has a counter for each CPU, or none at all.
+#[derive(Default)]
+struct Open {
+    cgroup: Option<(u64, [Vec<Counter>; 4])>,
+    memory: Vec<Counter>,
+}
+
+impl Source for Perf {
+    fn sample(&mut self, scene: &Scene) {
+        let Ok(mut open) = self.open.lock() else { return };
+        if scene.moment == Moment::Start {
+            open.memory = open_memory(&scene.root).unwrap_or_default();
+        } else if let Some(lines) = count(&mut open.memory) {
+            self.memory_lines = Some(lines);
+        }
+        // The counters outlive their cgroup, so they are read once more before they are replaced.
+        if let Some((inode, events)) = &mut open.cgroup {
+            for (total, counters) in self.perf_counts.iter_mut().zip(events) {
+                count(counters).into_iter().for_each(|count| total.update([(*inode, count)]));
+            }
+        }
+        let Some((inode, folder)) = scene.cgroup_folder("") else { return };
+        let is_new = open.cgroup.as_ref().is_none_or(|(known, _)| *known != inode);
+        if is_new && scene.moment == Moment::Running && scene.has_cgroup_v2() {
+            open.cgroup = None;
+            open.cgroup = Some((inode, open_cgroup(&scene.root, &folder).unwrap_or_default()));
+        }
+    }
+
+    fn report(&self, Found { host, .. }: &mut Found) {
+        let [instructions, cycles, misses, switches] =
+            self.perf_counts.each_ref().map(Counters::total);
+        host.ipc_hundredths =
+            instructions.zip(cycles).and_then(|(done, cycles)| percent(done, cycles));
+        (host.cache_misses, host.context_switches) = (misses, switches);
+        host.memory_traffic_bytes =
+            self.memory_lines.map(|lines| lines.saturating_mul(CACHE_LINE_BYTES));
+    }
+
+    fn give_up(&mut self) {
+        (self.perf_counts, self.memory_lines) = Default::default();
+    }
+
+    fn lane(&self, scene: &Scene) -> Lane {
+        if scene.settings.perf_counters { Lane::Apart } else { Lane::Skip }
+    }
+
+    fn survey(&self, root: &Path, settings: &HostSettings) -> Option<String> {
+        settings.perf_counters.then(|| {
+            let has_hardware = Builder::new(Hardware::INSTRUCTIONS).build().is_ok();
+            let kind = if has_hardware { "hardware" } else { "software only" };
+            let has_memory = open_memory(root).is_some_and(|counters| !counters.is_empty());
+            format!("perf counters ({kind}{})", if has_memory { ", main memory" } else { "" })
+        })
+    }
+}
+
+fn open_cgroup(root: &Path, folder: &Path) -> Option<[Vec<Counter>; 4]> {
+    let list = |file: &Path| cpu_list(&read::text(file)?);
+    let cpus = list(&folder.join("cpuset.cpus.effective"))
+        .or_else(|| list(&root.join("sys/devices/system/cpu/online")))?;
+    // The watcher must keep descriptors for its own work.
+    if cpus.len() as u64 * 4 > getrlimit(Resource::RLIMIT_NOFILE).ok()?.0 / 2 {
+        log::once("perf", "slurmd's limit on open files is too low for perf counters");
+        return None;
+    }
+    let cgroup = File::open(folder).ok()?;
+    let on_each_cpu = |mut event: Builder| {
+        let counters = cpus.iter().map(|&cpu| event.one_cpu(cpu).build());
+        counters.collect::<Result<_, _>>().unwrap_or_default()
+    };
+    let mut events = [
+        builder(Hardware::INSTRUCTIONS),
+        builder(Hardware::CPU_CYCLES),
+        builder(Hardware::CACHE_MISSES),
+        builder(Software::CONTEXT_SWITCHES),
+    ];
+    events.iter_mut().for_each(|event| _ = event.observe_cgroup(&cgroup));
+    Some(events.map(on_each_cpu))
+}
+
+fn open_memory(root: &Path) -> Option<Vec<Counter>> {
+    let mut counters = Vec::new();
+    for unit in read::entries(&root.join(UNITS)).map(|entry| entry.path()) {
+        let has = |event: &&str| unit.join("events").join(event).exists();
+        for event in MEMORY_EVENTS.into_iter().filter(has) {
+            let event = Dynamic::builder(&unit).ok()?.event(event).ok()?.build().ok()?;
+            // The mask has one CPU of each socket.
+            for cpu in cpu_list(&read::text(&unit.join("cpumask"))?)? {
+                counters.push(builder(event).any_pid().one_cpu(cpu).build().ok()?);
+            }
+        }
+    }
+    Some(counters)
+}
+
+/// Memory controllers refuse an event that leaves anything out.
+fn builder<'a>(event: impl Event) -> Builder<'a> {
+    let mut builder = Builder::new(event);
+    builder.include_kernel().include_hv().enabled(true);
+    builder
+}
+
+fn count(counters: &mut [Counter]) -> Option<u64> {
+    let each = counters.iter_mut().map(|counter| {
+        let reading = counter.read_count_and_time().ok()?;
+        scaled(reading.count, reading.time_enabled, reading.time_running)
+    });
+    each.reduce(|a, b| a?.checked_add(b?))?
+}
+
+/// With more events than counters, the kernel lets each event run for a part of the time.
+fn scaled(count: u64, enabled_ns: u64, running_ns: u64) -> Option<u64> {
+    let whole = (u128::from(count) * u128::from(enabled_ns)).checked_div(running_ns.into());
+    if enabled_ns == 0 { Some(0) } else { whole?.try_into().ok() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_is_scaled_up_and_one_that_never_got_a_counter_is_unknown() {
+        assert_eq!(
+            [scaled(10, 40, 10), scaled(0, 0, 0), scaled(0, 40, 0)],
+            [Some(40), Some(0), None]
+        );
+    }
+}
