@@ -3,13 +3,14 @@
 #[path = "../tests/large_job/mod.rs"]
 mod large_job;
 
+use std::process::ExitCode;
 use std::time::Instant;
 
-use gpuacct_lab::{own_memory_kib, print_figure};
+use gpuacct_lab::{missed_targets, own_memory_kib, print_figure};
 use gpuacct_record::Job;
 use gpuacct_report::{TimeZone, render};
 
-fn main() {
+fn main() -> ExitCode {
     let started = Instant::now();
     let record = large_job::record();
     let (bytes, lines) = (
@@ -20,7 +21,8 @@ fn main() {
     print_figure(
         "Merging 10,000 nodes of 8 GPUs",
         format!("{:.1} KiB, {lines} lines, {secs:.2} s, {mib} MiB", bytes as f64 / 1024.0),
-        "16 KiB, 50 lines, 1 s, 100 MiB",
-        bytes <= 16 << 10 && lines <= 50 && secs <= 1.0 && mib <= 100,
+        "16 KiB, 50 lines, 0.5 s, 100 MiB",
+        bytes <= 16 << 10 && lines <= 50 && secs <= 0.5 && mib <= 100,
     );
+    missed_targets().into()
 }

@@ -2,7 +2,7 @@
 
 use gpuacct_config::Advice;
 use gpuacct_record::units::MIB;
-use gpuacct_record::{Limits, Node, Run, Status};
+use gpuacct_record::{Host, Limits, Node, Run, Status};
 
 use crate::{GpuTime, Verdict, is_ground_for_advice};
 
@@ -18,6 +18,8 @@ pub struct Case<'a> {
     pub secs: u64,
     pub gpus: u64,
     pub nodes: u64,
+    /// The figures of the nodes that are the job's own.
+    pub host: Host,
 }
 
 impl<'a> Case<'a> {
@@ -31,7 +33,15 @@ impl<'a> Case<'a> {
             && Verdict::of(run, advice) != Verdict::HardwareFault
             && !details.resized
             && secs.max(gpus).max(nodes) <= MAX_FIGURE;
-        is_fit.then(|| Self { run, advice, time: GpuTime::of(run), secs, gpus, nodes })
+        is_fit.then(|| Self {
+            run,
+            advice,
+            time: GpuTime::of(run),
+            secs,
+            gpus,
+            nodes,
+            host: details.own_host(),
+        })
     }
 
     pub fn limits(&self) -> Option<&'a Limits> {
@@ -92,5 +102,7 @@ pub fn mib_to_hold(peak_bytes: u64) -> u64 {
 
 /// Gives the minutes to ask for, for a job that takes that many seconds.
 pub fn minutes_to_hold(secs: u64) -> u64 {
-    (secs.saturating_mul(6) / 5).div_ceil(60)
+    // A busy node or file system can add minutes to any job, however short it is.
+    const LEAST_MINUTES: u64 = 5;
+    (secs.saturating_mul(6) / 5).div_ceil(60).max(LEAST_MINUTES)
 }

@@ -20,6 +20,8 @@ pub struct Cost {
     pub hardware: Option<f64>,
     /// What a cloud would charge instead.
     pub cloud: Option<f64>,
+    /// How far an electric car would go on the job's energy.
+    pub car_km: Option<f64>,
 }
 
 impl Cost {
@@ -41,6 +43,7 @@ impl Cost {
             cooling: times(electricity, rates.cooling_pct.map(|pct| pct / 100.0)),
             hardware: times(hours, mean_rate(run, &rates.hardware_per_gpu_hour)),
             cloud: times(hours, mean_rate(run, &rates.cloud_per_gpu_hour)),
+            car_km: times(kwh, rates.car_km_per_kwh),
         }
     }
 
@@ -63,6 +66,11 @@ impl Cost {
             ("Cooling", rates.cooling_pct.is_some(), money(self.cooling)),
             ("Hardware", !rates.hardware_per_gpu_hour.0.is_empty(), money(self.hardware)),
             ("Cloud equivalent", !rates.cloud_per_gpu_hour.0.is_empty(), money(self.cloud)),
+            (
+                "By electric car",
+                rates.car_km_per_kwh.is_some(),
+                self.car_km.map(|km| format!("{} km", amount(km))),
+            ),
         ];
         let any = priced.iter().any(|(.., cell)| cell.is_some());
         let energy = ("Energy used", any, self.kwh.map(|kwh| format!("{} kWh", amount(kwh))));

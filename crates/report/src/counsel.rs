@@ -28,12 +28,30 @@ pub fn findings(run: &Run, advice: &Advice) -> Vec<Finding> {
     Counsel::of(run, advice).findings
 }
 
+/// Names the same findings without working out a plan, which takes longer than finding them.
+pub fn finding_names(run: &Run, advice: &Advice) -> Vec<String> {
+    let findings = costliest(long_case(run, advice).as_ref());
+    findings.into_iter().map(|finding| finding.name).collect()
+}
+
+fn is_long(run: &Run, advice: &Advice) -> bool {
+    run.elapsed_secs() >= Some(advice.min_secs.max(1))
+}
+
+fn long_case<'a>(run: &'a Run, advice: &'a Advice) -> Option<Case<'a>> {
+    Case::of(run, advice).filter(|_| is_long(run, advice))
+}
+
+fn costliest(case: Option<&Case>) -> Vec<Finding> {
+    let mut findings = case.map(findings::all).unwrap_or_default();
+    findings.truncate(MAX_FINDINGS);
+    findings
+}
+
 impl Counsel {
     pub fn of(run: &Run, advice: &Advice) -> Self {
-        let is_long = run.elapsed_secs() >= Some(advice.min_secs.max(1));
-        let case = Case::of(run, advice).filter(|_| is_long);
-        let mut findings = case.as_ref().map(findings::all).unwrap_or_default();
-        findings.truncate(MAX_FINDINGS);
+        let case = long_case(run, advice);
+        let mut findings = costliest(case.as_ref());
         let has_wishes = findings.iter().any(|finding| finding.wish.is_some());
         let is_task = run.job.array_task.is_some();
         let plan = case
@@ -42,7 +60,7 @@ impl Counsel {
         for finding in findings.iter_mut().filter(|finding| finding.in_plan) {
             finding.fix = plan.as_ref().and_then(Plan::as_directive);
         }
-        let next_step = next_step(run, advice, findings.first(), is_long);
+        let next_step = next_step(run, advice, findings.first(), is_long(run, advice));
         Self { findings, plan, next_step }
     }
 }
@@ -82,6 +100,12 @@ fn try_wishes<'a>(case: &'a Case, findings: &mut [Finding], is_task: bool) -> Pl
 fn next_step(run: &Run, advice: &Advice, first: Option<&Finding>, is_long: bool) -> Option<String> {
     let details = &run.record.gpuacct;
     let verdict = Verdict::of(run, advice);
+    let idle = details.idle.as_ref().filter(|idle| !idle.hung);
+    if idle.is_some_and(|idle| idle.ended_job_at(run.job.end).is_some()) {
+        return Some(
+            "End the job when its GPU work is done, or snooze it while it must wait.".to_owned(),
+        );
+    }
     // The error that ended the job comes first, unless a finding about the ending says more.
     let is_about_ending = |finding: &Finding| {
         ["out_of_memory", "time_limit_reached", "hung"].contains(&finding.name.as_str())

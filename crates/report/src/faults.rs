@@ -10,6 +10,7 @@ pub fn fault_label(fault: &Fault) -> &'static str {
         (_, FaultKind::ImexDown | FaultKind::ImexFailed | FaultKind::ImexNoChannel) => {
             "NVLink between nodes"
         }
+        (_, FaultKind::LinkDown | FaultKind::LinkErrors) => "Network fault",
         (Harm::Corrected, _) => "Corrected by the hardware",
         (Harm::Hardware, _) => "Hardware fault",
         (Harm::Driver, _) => "Driver or firmware fault",
@@ -38,6 +39,8 @@ pub fn describe_fault(fault: &Fault, zone: &TimeZone) -> String {
         FaultKind::ImexFailed => "the IMEX service could not be started or stopped".to_owned(),
         FaultKind::ResetRequired => "GPU in need of a reset".to_owned(),
         FaultKind::ImexNoChannel => "there was no IMEX channel device".to_owned(),
+        FaultKind::LinkDown => format!("a link went down {}", count(fault.count, "time")),
+        FaultKind::LinkErrors => count(fault.count, "link error"),
         FaultKind::Other => count(fault.count, "error"),
     };
     let gpu = fault.gpu.map(|gpu| format!(" GPU {gpu}")).unwrap_or_default();

@@ -12,7 +12,7 @@ use prometheus_client::registry::Registry;
 pub type Labels = Vec<(&'static str, String)>;
 
 /// The name and help of each series that is not one of the record's figures. The names that start
-/// with `slurm_job` are TrailblazingTurtle's.
+/// with `slurm_job` or `lustre_job` are TrailblazingTurtle's.
 pub const SERIES: &[(&str, &str)] = &[
     ("slurm_job_utilization_gpu", "Per cent of the time with a kernel running."),
     ("slurm_job_utilization_gpu_memory", "Per cent of the time with memory read or written."),
@@ -31,6 +31,12 @@ pub const SERIES: &[(&str, &str)] = &[
     ("slurm_job_memory_rss", "Bytes of anonymous memory now."),
     ("slurm_job_process_count", "Processes."),
     ("slurm_job_threads_count", "Threads, by state."),
+    ("lustre_job_read_bytes_total", "Bytes that the job read from Lustre."),
+    ("lustre_job_write_bytes_total", "Bytes that the job wrote to Lustre."),
+    ("lustre_job_stats_total", "The job's operations on Lustre."),
+    ("gpuacct_job_mount_bytes_total", "Bytes that the job moved on one file system."),
+    ("gpuacct_job_mount_operations_total", "The job's operations on one file system."),
+    ("gpuacct_job_software_info", "This is 1 for each name that was found in the job's processes."),
     ("gpuacct_job_gpus", "GPUs that the job has on this node."),
     ("gpuacct_job_faults_total", "Faults during the job."),
     ("gpuacct_job_updated_timestamp_seconds", "When the job's series were written."),

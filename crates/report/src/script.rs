@@ -9,11 +9,14 @@ pub const MAX_SCRIPT_BYTES: u64 = 256 << 10;
 const MAX_LINES_KEPT: usize = 3;
 
 /// A sleep of under a second is a wait for something.
-const HABITS: [(&str, &str); 3] = [
+const HABITS: [(&str, &str); 4] = [
     ("sleep", r"(^|[;&|(]|\b(do|then|else|srun))\s*(\S*/)?sleep\s+[^0.\s]"),
-    ("cpu_gromacs", r"\b(gmx\w*\s+mdrun|mdrun_mpi)\b"),
+    ("cpu_gromacs", MDRUN),
+    ("gromacs_grompp", r"\bgmx\w*\s+grompp\b"),
     ("cpu_amber", r"(^|[\s/])(pmemd|sander)(\.MPI|\.OMP)?(\s|$)"),
 ];
+const MDRUN: &str = r"\b(gmx\w*\s+mdrun|mdrun_mpi)\b";
+const SEVERAL_TASKS: &str = r"^#SBATCH\s(.*\s)?(-n|--ntasks(-per-node)?)[= ]?([2-9]|[1-9]\d)";
 const LAUNCHER: &str = r"\b(srun|mpirun|mpiexec|orterun|charmrun|aprun|ibrun|ssh|pdsh|deepspeed)\b";
 const STEP: &str = r"\bsrun\s";
 /// This is tried once Slurm's own variables, which follow the job's size, are out of the line.
@@ -22,8 +25,7 @@ const NODES_OPTION: &str = r"^#SBATCH\s.*(-N|--nodes)";
 
 pub fn scan(script: &str, site_patterns: &[Pattern], nodes: u32) -> ScriptLines {
     let lines = || (1..).zip(script.lines());
-    let commands = || lines().filter(|(_, line)| !line.trim_start().starts_with('#'));
-    let commands = || commands().map(|(at, line)| (at, line.split(" #").next().unwrap_or(line)));
+    let commands = || commands(script);
     // A site's pattern may be about an option.
     let with_options = || lines().filter(|(_, line)| line.starts_with("#SBATCH")).chain(commands());
     let habits = HABITS.map(|(name, regex)| (name, matches(regex, commands())));
@@ -34,6 +36,38 @@ pub fn scan(script: &str, site_patterns: &[Pattern], nodes: u32) -> ScriptLines 
     let mut found: ScriptLines = found.map(|(name, lines)| (name.to_owned(), lines)).collect();
     if nodes > 1 && matches(LAUNCHER, commands()).is_empty() {
         found.insert("no_srun".to_owned(), matches(NODES_OPTION, lines()));
+    }
+    found
+}
+
+/// Finds calls of GROMACS that don't fit the job. `cores` are those of the script's own node.
+pub fn scan_gromacs(script: &str, nodes: u32, cores: Option<u64>) -> ScriptLines {
+    let [launcher, mdrun, threads] = [LAUNCHER, MDRUN, r"\s-nt\s+(\d+)(\s|$)"]
+        .map(|regex| Regex::new(regex).expect("it is valid"));
+    let is_launched = commands(script).any(|(_, line)| launcher.is_match(line));
+    let has_ranks = nodes > 1 || !matches(SEVERAL_TASKS, (1..).zip(script.lines())).is_empty();
+    let mut found = ScriptLines::new();
+    for (number, line) in commands(script) {
+        let Some(call) = mdrun.find(line) else { continue };
+        let has_mpi = call.as_str().contains("_mpi");
+        let set = threads
+            .captures(line)
+            .and_then(|groups| groups[1].parse::<u64>().ok())
+            .filter(|&set| set > 0);
+        // Runs in the background or under srun may each be meant to take a part of the job.
+        let is_only_run = !is_launched && !line.trim_end().ends_with('&');
+        let rules = [
+            ("gromacs_launcher", has_mpi && has_ranks && !is_launched),
+            (
+                "gromacs_threads",
+                is_only_run && set.zip(cores).is_some_and(|(set, cores)| set != cores),
+            ),
+            ("gromacs_nodes", !has_mpi && nodes > 1 && !is_launched),
+        ];
+        for (name, _) in rules.into_iter().filter(|&(_, applies)| applies) {
+            let lines = found.entry(name.to_owned()).or_default();
+            lines.extend((lines.len() < MAX_LINES_KEPT).then_some(number));
+        }
     }
     found
 }
@@ -69,6 +103,12 @@ fn step_options(arguments: &str) -> Vec<Spelled> {
         option.name < Name::Time && (option.number().is_some() || option.value.contains('$'))
     });
     options
+}
+
+/// Numbers the script's lines, and leaves the comments out.
+fn commands(script: &str) -> impl Iterator<Item = (u32, &str)> {
+    let lines = (1..).zip(script.lines()).filter(|(_, line)| !line.trim_start().starts_with('#'));
+    lines.map(|(at, line)| (at, line.split(" #").next().unwrap_or(line)))
 }
 
 fn matches<'a>(regex: &str, lines: impl Iterator<Item = (u32, &'a str)>) -> Vec<u32> {

@@ -21,13 +21,16 @@ pub struct WordedTotal {
 
 /// An unknown figure is left out.
 pub fn worded_totals(run: &Run) -> Vec<WordedTotal> {
+    let totals = run.record.gpuacct.known_totals();
+    let shares_a_node =
+        totals.iter().any(|total| total.figure.name == "shared_nodes" && total.value > 0);
     let word = |total: Total| WordedTotal {
         label: total.figure.label,
         text: with_unit(total.value, total.figure.unit),
         pct: (total.figure.unit == Unit::Percent).then_some(total.value),
-        basis: basis(&total, run),
+        basis: basis(&total, run, shares_a_node),
     };
-    run.record.gpuacct.known_totals().into_iter().map(word).collect()
+    totals.into_iter().map(word).collect()
 }
 
 fn with_unit(value: u64, unit: Unit) -> String {
@@ -38,12 +41,14 @@ fn with_unit(value: u64, unit: Unit) -> String {
         Unit::Milliseconds if (1..1000).contains(&value) => format!("{value} ms"),
         Unit::Milliseconds => format::duration(round_secs(value)),
         Unit::Percent => format!("{value} %"),
+        Unit::Hundredths => format!("{}.{:02}", value / 100, value % 100),
+        Unit::Joules => format::energy(value),
     }
 }
 
-fn basis(&Total { figure, from, is_whole, .. }: &Total, run: &Run) -> String {
+fn basis(&Total { figure, from, is_whole, .. }: &Total, run: &Run, shares_a_node: bool) -> String {
     let (thing, is_shared) = match figure.scope {
-        Scope::Node => ("node", false),
+        Scope::Node => ("node", figure.of_whole_node && shares_a_node),
         Scope::Gpu => ("GPU", shares_a_gpu(run)),
     };
     let merged = if from > 1 { format!("{} of ", figure.merge) } else { String::new() };

@@ -1,9 +1,12 @@
-//! Each finding has a job that triggers it, and a near miss that doesn't.
+//! The verdict and the findings that a job gets.
 
+mod finding_cases;
+
+use finding_cases::{CASES, over_ethernet};
 use gpuacct_config::{Advice, Config, FINDINGS};
 use gpuacct_lab::story::Story;
-use gpuacct_record::{Beat, IterationTimes, Output, Progress, Reason};
-use gpuacct_report::{Cost, GpuTime, MAX_COLUMNS, Verdict, findings, script};
+use gpuacct_record::Reason;
+use gpuacct_report::{GpuTime, MAX_COLUMNS, Verdict, findings, script};
 
 fn names(story: &Story, advice: &Advice) -> Vec<String> {
     findings(&story.run(), advice).into_iter().map(|finding| finding.name).collect()
@@ -14,311 +17,6 @@ fn advice(toml: &str) -> Advice {
     assert_eq!(bad_keys, []);
     config.advice
 }
-
-fn with_script(story: &mut Story, text: &str) {
-    story.script = script::scan(
-        &format!("#!/bin/bash\n#SBATCH -N {}\n{text}\n", story.gpus.len()),
-        &[],
-        story.gpus.len() as u32,
-    );
-}
-
-fn on_mig_site(story: &mut Story, pct: u64, mib: u64) {
-    (story.gpus, story.gpu_mib, story.limit_secs) = (vec![vec![Some(pct)]], mib, 21_000);
-    story.limits.as_mut().unwrap().mig = ["1g.10gb", "1g.20gb", "3g.40gb"].map(String::from).into();
-}
-
-/// The finding, the line to paste (if it has one), and a job made of a figure: the one that triggers and the one that misses.
-type Case = (&'static str, &'static str, fn(&mut Story, u64), u64, u64);
-
-const CASES: &[Case] = &[
-    ("hung", "", |story, n| story.hang(n), 300, 299),
-    (
-        "hung",
-        "",
-        |story, n| {
-            story.gpus = vec![vec![Some(100); 4]; 2];
-            story.hang(6000);
-            story.course.stalls.as_mut().unwrap()[0].traffic = n > 0;
-        },
-        0,
-        1,
-    ),
-    ("waiting", "", |story, n| story.waiting_secs = Some(n), 1500, 1400),
-    (
-        "slow_gpu",
-        "#SBATCH --exclude=n2",
-        |story, n| {
-            (story.gpus, story.waiting_secs, story.slow_clock_pct) =
-                (vec![vec![Some(99); 4]; 2], Some(0), Some(n));
-        },
-        80,
-        90,
-    ),
-    (
-        "slow_gpu",
-        "#SBATCH --exclude=n16",
-        |story, n| {
-            (story.gpus, story.waiting_secs, story.slow_clock_pct) =
-                (vec![vec![Some(99); 4]; 16], Some(0), Some(60));
-            // A GPU that has less to do than the others lowers its clock, and holds nobody back.
-            story.gpus[15][3] = Some(n);
-        },
-        100,
-        80,
-    ),
-    (
-        "regular_pauses",
-        "",
-        |story, n| story.course.beat = Some(Beat { paused_secs: n, pauses: 10, every_secs: 1000 }),
-        1500,
-        1400,
-    ),
-    (
-        "slow_input",
-        "",
-        |story, n| {
-            let times = IterationTimes { median: 1_000_000, ..IterationTimes::default() };
-            let progress = Progress {
-                iteration_us: Some(times),
-                means: [("data_ms".into(), n as f64)].into(),
-                ..Progress::default()
-            };
-            story.output = Some(Output { progress: Some(progress), ..Output::default() });
-            story.gpus = vec![vec![Some(85)]];
-        },
-        150,
-        140,
-    ),
-    (
-        "no_tensor_cores",
-        "",
-        |story, n| (story.gpus, story.tensor_pct) = (vec![vec![Some(100)]], n),
-        0,
-        1,
-    ),
-    (
-        "no_tensor_cores",
-        "",
-        |story, n| {
-            (story.gpus, story.tensor_pct, story.program) =
-                (vec![vec![Some(100)]], 0, ["python3", "gmx"][n as usize]);
-        },
-        0,
-        1,
-    ),
-    ("idle_step", "", |story, n| story.pipeline(n), 9, 10),
-    ("idle_step", "", |story, n| story.pipeline(n), 0, 10),
-    (
-        "unused_gpu",
-        "#SBATCH --gres=gpu:1",
-        |story, n| story.gpus = vec![vec![Some(90), (n > 0).then_some(90)]],
-        0,
-        1,
-    ),
-    (
-        "unused_gpu",
-        "#SBATCH --gres=none",
-        |story, n| story.gpus = vec![vec![(n > 0).then_some(n)]],
-        0,
-        1,
-    ),
-    (
-        "unused_gpu",
-        "#SBATCH --gres=gpu:3",
-        |story, n| story.gpus = vec![vec![Some(90), Some(90), Some(90), (n > 0).then_some(90)]; 2],
-        0,
-        1,
-    ),
-    (
-        "low_gpu_use",
-        "srun nsys profile --stats=true PROGRAM",
-        |story, n| story.gpus = vec![vec![Some(n)]],
-        24,
-        25,
-    ),
-    (
-        "low_gpu_use",
-        "#SBATCH --gres=gpu:2 --time=04:08:00",
-        |story, n| (story.gpus, story.gpu_mib) = (vec![vec![Some(n); 4]], 9000),
-        24,
-        25,
-    ),
-    ("mig_fits", "#SBATCH --gres=gpu:1g.10gb:1", |story, n| on_mig_site(story, n, 9536), 14, 15),
-    (
-        "mig_fits",
-        "#SBATCH --gres=gpu:1g.20gb:1",
-        |story, n| on_mig_site(story, 14, n),
-        9537,
-        38_147,
-    ),
-    (
-        "mig_fits",
-        "#SBATCH --gres=gpu:3g.40gb:1 --time=03:58:00",
-        |story, n| on_mig_site(story, 14, n),
-        38_146,
-        38_147,
-    ),
-    (
-        "slow_start",
-        "sbatch --dependency=afterok:$(sbatch --parsable prepare.sh) job.sh",
-        |story, n| story.idle_start_secs = n,
-        2000,
-        1900,
-    ),
-    (
-        "idle_tail",
-        "sbatch --dependency=afterok:$SLURM_JOB_ID finish.sh",
-        |story, n| story.idle_tail_secs = n,
-        2000,
-        1900,
-    ),
-    (
-        "straggler",
-        "",
-        |story, n| {
-            story.gpus = vec![vec![Some(90); 4], vec![Some(90), Some(n), Some(90), Some(90)]]
-        },
-        65,
-        66,
-    ),
-    (
-        "starved_gpu",
-        "#SBATCH --cpus-per-task=12",
-        |story, n| (story.gpus, story.cpu_pct) = (vec![vec![Some(30)]], n),
-        90,
-        89,
-    ),
-    (
-        "starved_gpu",
-        "#SBATCH --cpus-per-task=12",
-        |story, n| (story.gpus, story.cpu_pct) = (vec![vec![Some(n)]], 99),
-        49,
-        50,
-    ),
-    ("throttled", "#SBATCH --exclude=n1", |story, n| story.hot_secs = n, 2000, 1900),
-    ("gpu_memory_full", "", |story, n| story.gpu_mib = 81_920 * n / 100, 95, 94),
-    (
-        "spread_thin",
-        "#SBATCH --nodes=1 --ntasks-per-node=4 --gres=gpu:4 --mem=144G",
-        |story, n| {
-            (story.gpus, story.node_gpus) = (vec![vec![Some(90); 2]; 2], n);
-            story.options = Some("-N2 --ntasks-per-node=2 -c4 --gres=gpu:2 --mem=100G");
-        },
-        4,
-        3,
-    ),
-    ("many_cores", "#SBATCH --cpus-per-task=11", |story, n| story.cores = n, 13, 12),
-    ("idle_cpu", "#SBATCH --cpus-per-task=5 --time=03:50:00", |story, n| story.cpu_pct = n, 49, 50),
-    (
-        "serial",
-        "#SBATCH --cpus-per-task=1 --time=04:37:00",
-        |story, n| (story.gpus, story.cores, story.cpu_pct) = (vec![vec![]], 10, n),
-        11,
-        12,
-    ),
-    ("memory_over_asked", "#SBATCH --mem=11G", |story, n| story.peak_mib = n << 10, 9, 10),
-    (
-        "out_of_memory",
-        "#SBATCH --mem=150G",
-        |story, n| story.state = ["OUT_OF_MEMORY", "FAILED"][n as usize],
-        0,
-        1,
-    ),
-    ("time_over_asked", "#SBATCH --time=03:20:00", |story, n| story.limit_secs = n, 16_980, 16_680),
-    (
-        "time_over_asked",
-        "#SBATCH --time=03:20:00",
-        |story, n| (story.limit_secs, story.state) = (99_000, ["COMPLETED", "FAILED"][n as usize]),
-        0,
-        1,
-    ),
-    (
-        "time_limit_reached",
-        "#SBATCH --time=05:00:00",
-        |story, n| story.state = ["TIMEOUT", "CANCELLED"][n as usize],
-        0,
-        1,
-    ),
-    (
-        "sleep",
-        "",
-        |story, n| {
-            story.idle_start_secs = 1000;
-            with_script(
-                story,
-                ["make && sleep 600", "./train --sleep 6 # sleep 5\n# sleep 1\nsleep 0.1"]
-                    [n as usize],
-            )
-        },
-        0,
-        1,
-    ),
-    (
-        "sleep",
-        "",
-        |story, n| {
-            story.idle_tail_secs = n;
-            with_script(story, "sleep 5");
-        },
-        1100,
-        900,
-    ),
-    (
-        "sleep",
-        "",
-        |story, n| {
-            (story.gpus, story.cores, story.cpu_pct) = (vec![vec![]], 1, n);
-            with_script(story, "sleep 5");
-        },
-        90,
-        91,
-    ),
-    (
-        "no_srun",
-        "#SBATCH --nodes=1",
-        |story, n| {
-            (story.gpus, story.cpu_pct) = (vec![vec![Some(90); 4], vec![None; 4]], 1);
-            with_script(story, ["./train # srun", "srun ./train"][n as usize]);
-        },
-        0,
-        1,
-    ),
-    (
-        "no_srun",
-        "#SBATCH --nodes=1",
-        |story, n| {
-            (story.gpus, story.cpu_pct) =
-                (vec![vec![Some(90); 4], vec![(n > 0).then_some(90); 4]], 1);
-            with_script(story, "./launch.sh");
-        },
-        0,
-        1,
-    ),
-    (
-        "cpu_gromacs",
-        "gmx mdrun -nb gpu",
-        |story, n| {
-            story.gpus = vec![vec![(n > 0).then_some(90)]];
-            with_script(story, "srun gmx_mpi mdrun -s in.tpr");
-        },
-        0,
-        1,
-    ),
-    (
-        "cpu_amber",
-        "pmemd.cuda",
-        |story, n| {
-            story.gpus = vec![vec![None]];
-            with_script(
-                story,
-                ["$AMBERHOME/bin/pmemd.MPI -O", "$AMBERHOME/bin/pmemd.cuda -O"][n as usize],
-            );
-        },
-        0,
-        1,
-    ),
-];
 
 #[test]
 fn a_job_that_went_well_has_none() {
@@ -382,6 +80,17 @@ fn each_has_a_trigger_and_a_near_miss_and_can_be_turned_off() {
     fixes.retain(|(_, given, right)| given != right);
     assert_eq!(fixes, []);
     insta::assert_snapshot!(printed);
+}
+
+#[test]
+fn the_counters_of_a_shared_node_feed_no_finding() {
+    let mut story = Story::default();
+    over_ethernet(&mut story, 900, Some(0));
+    story.gpus = vec![vec![Some(30); 4]; 2];
+    story.use_scratch(900_000, 1 << 30, 9000);
+    assert_eq!(names(&story, &Advice::default()), ["small_files", "ethernet"]);
+    story.share_nodes();
+    assert_eq!(names(&story, &Advice::default()), [""; 0]);
 }
 
 #[test]
@@ -515,25 +224,4 @@ fn memory_advice_is_for_the_fullest_node_even_one_that_the_record_dropped() {
 fn a_site_without_mig_gets_no_profile() {
     let story = Story::with(|story| (story.gpus, story.gpu_mib) = (vec![vec![Some(5)]], 100));
     assert_eq!(names(&story, &Advice::default()), ["low_gpu_use"]);
-}
-
-#[test]
-fn costs_follow_the_sites_rates_and_there_are_none_without() {
-    let toml = "[cost]\ncurrency = 'CAD'\nelectricity_per_kwh = 0.04158\ncooling_pct = 25\nco2_grams_per_kwh = 0.5\n\
-                hardware_per_gpu_hour = 0.6\ncloud_per_gpu_hour = { h100 = 6, 'H100 80GB' = 9, other = 1 }";
-    let rates = Config::parse(toml).unwrap().0.rates;
-    let mut run = Story::with(|story| story.secs = 7200).run();
-    run.record.prefer_slurm_energy(62_280_000);
-    let cells = |run: &gpuacct_record::Run| {
-        Cost::of(run, &rates).cells(&rates).into_iter().map(|cell| cell.1).collect::<Vec<_>>()
-    };
-    assert_eq!(
-        cells(&run),
-        ["17.30 kWh", "8.65 g", "0.72 CAD", "0.18 CAD", "1.20 CAD", "18.00 CAD"]
-    );
-    assert_eq!(Cost::of(&run, &Default::default()).cells(&Default::default()), []);
-
-    run.record.gpuacct.energy.as_mut().unwrap().shared = true;
-    run.record.gpuacct.per_node[0].per_gpu[0].model = Some("Tesla T4".into());
-    assert_eq!(cells(&run), ["unknown", "unknown", "unknown", "unknown", "1.20 CAD", "2.00 CAD"]);
 }

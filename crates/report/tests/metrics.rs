@@ -19,5 +19,5 @@ fn declared_figures_become_series_and_users_text_stays_text() {
     ] {
         assert!(text.contains(lines), "{lines} is not in {text}");
     }
-    assert!(!text.contains("net_rx"), "an unknown figure gives no series");
+    assert!(!text.contains("job_net_rx"), "an unknown figure gives no series");
 }

@@ -170,6 +170,7 @@ fn a_forged_course_is_shown_as_plain_text() {
     }];
     details.beat = Some(Beat { paused_secs: most, pauses: most, every_secs: most });
     let step = Step {
+        start: Some(i64::MAX),
         ms: most,
         gpu_ms: most,
         busy_ms: Some(0),

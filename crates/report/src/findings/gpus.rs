@@ -52,10 +52,24 @@ fn unused(case: &Case) -> Option<Finding> {
     // These programs have findings of their own, which say how to make them use the GPUs.
     let could_use_them =
         used == 0 && ["cpu_gromacs", "cpu_amber"].iter().any(|name| script.contains_key(*name));
+    let software = &case.run.record.gpuacct.software;
+    let framework =
+        software.frameworks.first().filter(|_| used == 0 && software.loaded_cuda == Some(false));
+    let has_cuda = used == 0 && software.loaded_cuda == Some(true);
     let never = || format!("The job never used its {}", count(all, "GPU"));
     let (seen, cure) = match used {
         _ if used == all => return None,
         _ if could_use_them => (never(), "Run the program's build for GPUs"),
+        _ if has_cuda => {
+            (format!("{}, though it loaded CUDA", never()), "Tell the program to use the GPU")
+        }
+        _ if framework.is_some() => (
+            format!("{}, and its {} loaded no CUDA", never(), framework?),
+            "Install a build for GPUs",
+        ),
+        0 if software.loaded_cuda == Some(false) => {
+            (format!("{}, and no program was seen to load CUDA", never()), "Ask for no GPU")
+        }
         0 => (never(), "If the program needs no GPU, ask for none"),
         _ => (
             format!("The job used only {used} of its {all} GPUs"),
@@ -63,7 +77,8 @@ fn unused(case: &Case) -> Option<Finding> {
         ),
     };
     let finding = Finding::new("unused_gpu", (all - used) * case.secs, seen, cure).serious(true);
-    Some(if could_use_them { finding } else { finding.wishing(Wish::NoUnusedGpus) })
+    let keeps_them = could_use_them || has_cuda || framework.is_some();
+    Some(if keeps_them { finding } else { finding.wishing(Wish::NoUnusedGpus) })
 }
 
 fn low_use(case: &Case) -> Option<Finding> {

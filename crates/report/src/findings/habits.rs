@@ -43,6 +43,26 @@ fn finding(case: &Case, name: &str, lines: &[u32]) -> Option<Finding> {
             finding(all_gpu_time, "this is AMBER's CPU build", "Run the build for GPUs")
                 .with_command("pmemd.cuda")
         }
+        "gromacs_launcher" if case.cpu_pct().is_some_and(|pct| pct < case.advice.full_cpu_pct) => {
+            finding(all_gpu_time / 2, "without srun, mdrun has one MPI rank", "Start it with srun")
+                .with_command("srun gmx_mpi mdrun ...")
+        }
+        "gromacs_threads" => finding(
+            all_gpu_time / 4,
+            "mdrun's -nt is not the job's cores",
+            "Have it follow the job",
+        )
+        .with_command("gmx mdrun -nt $SLURM_CPUS_ON_NODE ..."),
+        "gromacs_nodes" => {
+            let seen = "this build of GROMACS can't span nodes";
+            finding(all_gpu_time.max(1), seen, "Ask for one node, or run the MPI build")
+                .with_command("srun gmx_mpi mdrun ...")
+        }
+        "gromacs_grompp"
+            if case.gpus > 0 && standstill_secs(case)? * 100 >= case.secs * STANDSTILL_PCT =>
+        {
+            finding(0, "the GPUs idle during grompp", "Run it before you submit")
+        }
         _ => {
             let pattern = case.advice.patterns.iter().find(|pattern| pattern.name == name)?;
             // A site's own words come before the built-in findings that cost nothing.

@@ -23,7 +23,7 @@ const CORES_PER_GPU: u64 = 50;
 const GIB_PER_GPU: u64 = 400;
 
 impl Case<'_> {
-    fn cost_of_cores(&self, cores: u64) -> u64 {
+    pub(super) fn cost_of_cores(&self, cores: u64) -> u64 {
         cores * self.secs / CORES_PER_GPU
     }
 

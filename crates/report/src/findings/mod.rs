@@ -4,7 +4,11 @@ mod gpus;
 mod habits;
 mod host;
 mod rule;
+mod waits;
 mod work;
+
+use gpuacct_config::Advice;
+use gpuacct_record::Run;
 
 pub use self::rule::Finding;
 use crate::case::Case;
@@ -12,7 +16,7 @@ use crate::ending::ended_early;
 use crate::plan::Wish;
 
 /// Each finding, and those that it explains or whose advice would contradict its own.
-const SUPERSEDES: [(&str, &[&str]); 11] = [
+const SUPERSEDES: [(&str, &[&str]); 20] = [
     (
         "hung",
         &[
@@ -31,8 +35,58 @@ const SUPERSEDES: [(&str, &[&str]); 11] = [
             "spread_thin",
             "sleep",
             "slow_start",
+            "far_from_gpu",
+            "few_cores",
+            "many_threads",
         ],
     ),
+    ("out_of_memory", &["memory_pressure"]),
+    (
+        "memory_pressure",
+        &[
+            "file_wait",
+            "few_cores",
+            "starved_gpu",
+            "low_gpu_use",
+            "mig_fits",
+            "many_cores",
+            "idle_cpu",
+            "few_threads",
+        ],
+    ),
+    (
+        "small_files",
+        &[
+            "file_wait",
+            "slow_input",
+            "low_gpu_use",
+            "mig_fits",
+            "many_cores",
+            "idle_cpu",
+            "few_threads",
+        ],
+    ),
+    (
+        "file_wait",
+        &["slow_input", "low_gpu_use", "mig_fits", "many_cores", "idle_cpu", "few_threads"],
+    ),
+    (
+        "few_cores",
+        &[
+            "many_threads",
+            "starved_gpu",
+            "slow_input",
+            "low_gpu_use",
+            "mig_fits",
+            "many_cores",
+            "idle_cpu",
+            "serial",
+        ],
+    ),
+    ("many_threads", &["starved_gpu", "low_gpu_use", "mig_fits"]),
+    ("ethernet", &["waiting", "low_gpu_use"]),
+    ("few_threads", &["idle_cpu"]),
+    ("gromacs_nodes", &["no_srun"]),
     ("slow_gpu", &["waiting", "straggler", "throttled"]),
     ("idle_step", &["low_gpu_use", "mig_fits", "slow_start", "idle_tail", "regular_pauses"]),
     ("regular_pauses", &["waiting"]),
@@ -45,10 +99,18 @@ const SUPERSEDES: [(&str, &[&str]); 11] = [
     ("out_of_memory", &["memory_over_asked"]),
 ];
 
+/// Says in a word or two what the job waits for, if its figures tell.
+pub fn waits_for(run: &Run, advice: &Advice) -> Option<&'static str> {
+    let case = Case::of(run, advice)?;
+    let is_on = |finding: Finding| !advice.off.contains(&finding.name);
+    waits::CAUSES.iter().find(|(_, rule)| rule(&case).is_some_and(is_on)).map(|&(word, _)| word)
+}
+
 /// Gives every finding, the costliest first.
 pub fn all(case: &Case) -> Vec<Finding> {
+    let rules = gpus::RULES.iter().chain(work::RULES).chain(host::RULES).chain(waits::RULES);
     let by_rules =
-        gpus::RULES.iter().chain(work::RULES).chain(host::RULES).filter_map(|rule| rule(case));
+        rules.chain(waits::CAUSES.iter().map(|(_, rule)| rule)).filter_map(|rule| rule(case));
     let mut found: Vec<_> = by_rules.chain(habits::findings(case)).collect();
     found.retain(|finding| !case.advice.off.contains(&finding.name));
     // A job that was stopped early may not have come to need its cores, memory or nodes.

@@ -1,13 +1,16 @@
 //! The report's tables: CSCS's blocks, each GPU, and the cost.
 
 use gpuacct_record::units::{percent, round_secs};
-use gpuacct_record::{Energy, EnergySource, Gpu, Job, Node, Record, Run, Source, Status};
+use gpuacct_record::{
+    Energy, EnergySource, Gpu, Job, Node, PowerMeter, Record, Run, Source, Status,
+};
 use jiff::tz::TimeZone;
 
 use super::quota::Quota;
 use super::table::{MAX_COLUMNS, table};
 use crate::columns::Align::{Left, Right};
 use crate::format::{self, or_unknown};
+use crate::host_detail::{FILE_SYSTEM_HEADINGS, file_system_rows, software_rows};
 use crate::worded_totals;
 
 const HEADING_LINES: usize = 2;
@@ -64,6 +67,15 @@ fn has_modules(record: &Record) -> bool {
 }
 
 fn energy(energy: Energy, of_modules: bool) -> String {
+    if let Some(meter) = energy.meter {
+        let part = match (energy.split, meter) {
+            (false, PowerMeter::Rapl) => "CPUs and GPUs",
+            (true, PowerMeter::Rapl) => "GPUs and a share of the CPUs",
+            (false, _) => "whole nodes",
+            (true, _) => "its share of the nodes",
+        };
+        return format!("{} ({part}, by {meter})", format::energy(energy.joules));
+    }
     let source = match (energy.source, energy.partial) {
         (EnergySource::Gpus, false) if of_modules => "GPUs with their CPUs",
         (EnergySource::Gpus, true) if of_modules => "some GPUs with their CPUs",
@@ -173,6 +185,31 @@ pub fn figures(run: &Run) -> Vec<String> {
         return Vec::new();
     }
     table(&[("Figure", Left), ("For the job", Right), ("From", Left)], &rows)
+}
+
+pub fn file_systems(run: &Run) -> Vec<String> {
+    let is_text = |heading| matches!(heading, "File system" | "Whose");
+    let columns =
+        FILE_SYSTEM_HEADINGS.map(|heading| (heading, if is_text(heading) { Left } else { Right }));
+    let rows = file_system_rows(run);
+    if rows.is_empty() { Vec::new() } else { table(&columns, &rows) }
+}
+
+/// A long list of names goes on in further lines.
+pub fn software(run: &Run) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for [label, names] in software_rows(run) {
+        lines.push(format!("{label}:"));
+        for name in
+            names.split_inclusive(", ").map(|name| format::ascii(name.trim_end(), MAX_COLUMNS - 2))
+        {
+            match lines.last_mut().filter(|line| line.len() + name.len() < MAX_COLUMNS) {
+                Some(line) => *line += &format!(" {name}"),
+                None => lines.push(format!("  {name}")),
+            }
+        }
+    }
+    lines
 }
 
 pub fn cost(cells: &[(&str, String)]) -> Vec<String> {

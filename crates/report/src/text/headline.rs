@@ -12,6 +12,7 @@ use crate::faults::xid_meaning;
 use crate::format::{self, count, or_unknown};
 use crate::gpu_time::hardware_failure;
 use crate::hang::Hang;
+use crate::idle::words;
 use crate::output::cause_sentence;
 use crate::verdict::needs_gpu_memory;
 use crate::{GpuTime, Verdict};
@@ -42,7 +43,7 @@ pub fn lines(run: &Run, advice: &Advice, zone: &TimeZone) -> Vec<String> {
     // After a fault, the program's errors only follow from it.
     let cause = shown_cause(run).filter(|_| verdict != Verdict::HardwareFault);
     let lines = [
-        bad_ending(run).map(str::to_owned),
+        words::ending(run).or(bad_ending(run).map(str::to_owned)),
         hang.map(|hang| hang.sentence(zone)),
         cause.and_then(cause_sentence),
         Some(judgement),

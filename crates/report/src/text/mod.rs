@@ -83,6 +83,8 @@ impl Report<'_> {
             blocks::gpus(self.run),
             course::steps(self.run, |_| true),
             blocks::figures(self.run),
+            blocks::file_systems(self.run),
+            blocks::software(self.run),
             self.course(),
             pictures::lines(self.run),
             notes::notes(self.run, self.zone, usize::MAX),

@@ -30,6 +30,7 @@ pub fn notes(run: &Run, zone: &TimeZone, limit: usize) -> Vec<String> {
         format!("A later gpuacct wrote this record, in format {}. Upgrade, since this one may misread it.", details.v)
     });
     let lines = (later.into_iter().chain(origin.map(str::to_owned)).chain(unattributed))
+        .chain(crate::idle::words::notes(run, zone))
         .chain(changes(details))
         .chain(unread_file(details))
         .chain(nvlink(details))
