@@ -7,13 +7,13 @@ use std::thread;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use gpuacct_config::Config;
-use gpuacct_protocol::{Error, Pending, paths};
+use gpuacct_protocol::{Error, Pending, Settled, paths};
 use gpuacct_slurm::Installation;
 use gpuacct_slurm::libslurm::CommentUpdate;
 
 use crate::row::Ended;
 use crate::spool::{self, Entry, Spool};
-use crate::stored;
+use crate::{stored, turns};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
@@ -24,9 +24,36 @@ const OUTAGES_IN_A_ROW: u32 = 3;
 /// An entry waits this long after slurmdbd answered and could not take it.
 const POSTPONEMENT: Duration = Duration::from_secs(600);
 
-/// A way to write a comment into slurmdbd.
+/// A way to get a record into slurmdbd.
 pub trait Route: Sync {
     fn store(&self, slurm: &Installation, update: &CommentUpdate) -> Result<(), Error>;
+
+    /// Has one of these relays keep the record, and gives the job's row if that came along.
+    fn hand_over(
+        &self,
+        _: &Installation,
+        _relays: &[String],
+        _: &Pending,
+    ) -> Result<Option<Settled>, Error> {
+        Err(Error::Relay("this route leads to no relay".to_owned()))
+    }
+}
+
+/// Where a record has gone.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Delivered {
+    ToSlurmdbd,
+    ToRelay,
+}
+
+impl Delivered {
+    /// Takes the record out of the spool. A relay does its own checks.
+    pub fn close(self, entry: Entry, pending: &Pending) {
+        match self {
+            Self::ToSlurmdbd => stored::keep_for_recheck(entry, pending),
+            Self::ToRelay => entry.remove(),
+        }
+    }
 }
 
 pub struct Courier<'a> {
@@ -35,10 +62,25 @@ pub struct Courier<'a> {
 }
 
 impl Courier<'_> {
-    /// Stores the record of a job that has just ended, and keeps trying until the deadline.
+    /// Delivers the record of a job that has just ended, and keeps trying until the deadline.
     ///
     /// It sends the job's row on `rows` as soon as it has it. It drops `worth_waiting` once an
-    /// early success is no longer likely.
+    /// early success is no longer likely. A record that `is_spooled` is left to others if they
+    /// already wait for slurmdbd.
+    pub fn deliver_by(
+        &self,
+        deadline: Instant,
+        is_spooled: bool,
+        slurm: &Installation,
+        pending: &Pending,
+        rows: Sender<Settled>,
+        worth_waiting: Sender<()>,
+    ) -> Result<Delivered, Error> {
+        let deliver = || self.by_either_route(slurm, pending, is_spooled, |row| _ = rows.send(row));
+        retry_until(deadline, worth_waiting, deliver)
+    }
+
+    /// Works like [`Self::deliver_by`], and never turns to a relay.
     pub fn store_by(
         &self,
         deadline: Instant,
@@ -47,24 +89,47 @@ impl Courier<'_> {
         rows: Sender<Ended>,
         worth_waiting: Sender<()>,
     ) -> Result<(), Error> {
-        let (mut pause, mut worth_waiting) = (FIRST_PAUSE, Some(worth_waiting));
-        loop {
-            let stored = Ended::look_up(slurm, pending).and_then(|ended| {
-                let _ = rows.send(ended.clone());
-                self.store(slurm, pending, &ended)
-            });
-            match stored {
-                Ok(()) | Err(Error::Record(_)) => return stored,
-                Err(_) if Instant::now() + pause >= deadline => return stored,
-                Err(Error::NoRow | Error::NotEnded) => {}
-                Err(_) => {
-                    worth_waiting.take();
-                    pause = pause.max(Duration::from_secs(1));
-                }
-            }
-            thread::sleep(jittered(pause));
-            pause = (pause * 2).min(LONGEST_PAUSE);
+        let store = || self.directly(slurm, pending, |ended| _ = rows.send(ended)).map(drop);
+        retry_until(deadline, worth_waiting, store)
+    }
+
+    /// The relay comes first, since a port that drops its packets would cost each job 20 s.
+    fn by_either_route(
+        &self,
+        slurm: &Installation,
+        pending: &Pending,
+        is_spooled: bool,
+        on_row: impl Fn(Settled),
+    ) -> Result<Delivered, Error> {
+        let at_once = || self.directly(slurm, pending, |ended| on_row(ended.into()));
+        let directly =
+            || if is_spooled { turns::in_turn(paths::KEPT.as_ref(), at_once) } else { at_once() };
+        if !self.config.relay.takes_records() {
+            return directly();
         }
+        match self.route.hand_over(slurm, &self.config.relay.hosts, pending) {
+            Ok(row) => {
+                row.into_iter().for_each(&on_row);
+                Ok(Delivered::ToRelay)
+            }
+            Err(relays) => directly().map_err(|direct| match direct {
+                Error::Outage(_) => Error::NoRoute { relays: relays.into(), direct: direct.into() },
+                answered => answered,
+            }),
+        }
+    }
+
+    fn directly(
+        &self,
+        slurm: &Installation,
+        pending: &Pending,
+        on_row: impl Fn(Ended),
+    ) -> Result<Delivered, Error> {
+        let ended = Ended::look_up(slurm, pending)?;
+        on_row(ended.clone());
+        let update = ended.update(pending, self.config)?;
+        update.map_or(Ok(()), |update| self.route.store(slurm, &update))?;
+        Ok(Delivered::ToSlurmdbd)
     }
 
     /// Tries every entry, and tells `outcome` of each. Returns how many still wait. A running job's
@@ -75,8 +140,11 @@ impl Courier<'_> {
             let delivered = match Entry::lock(&path) {
                 Some(entry) if outages < OUTAGES_IN_A_ROW => {
                     let delivered = self.deliver(&path, entry);
-                    outages =
-                        if matches!(delivered, Err(Error::Outage(_))) { outages + 1 } else { 0 };
+                    outages = if delivered.as_ref().is_err_and(Error::is_outage) {
+                        outages + 1
+                    } else {
+                        0
+                    };
                     Some(delivered)
                 }
                 Some(_) => None,
@@ -93,14 +161,19 @@ impl Courier<'_> {
 
     /// Delivers a few of the records that earlier jobs had to leave, and tells `failed` of each
     /// that stays.
-    pub fn flush_some(&self, mut failed: impl FnMut(&Error)) {
+    pub fn flush_some(&self, failed: impl FnMut(&Error)) {
+        self.flush_due(FLUSHED_BY_A_JOB, failed);
+    }
+
+    /// Tries at most so many of the entries that are due, and stops at an outage.
+    pub fn flush_due(&self, most: usize, mut failed: impl FnMut(&Error)) {
         let paths = Spool::of_node(self.config).paths();
         let due =
             paths.iter().filter_map(|path| Some((path, Entry::lock(path).filter(Entry::is_due)?)));
-        let outcomes = due.take(FLUSHED_BY_A_JOB).map(|(path, entry)| self.deliver(path, entry));
+        let outcomes = due.take(most).map(|(path, entry)| self.deliver(path, entry));
         for error in outcomes.filter_map(Result::err) {
             failed(&error);
-            if matches!(error, Error::Outage(_)) {
+            if error.is_outage() {
                 break;
             }
         }
@@ -113,17 +186,26 @@ impl Courier<'_> {
             Err(damaged) => return Err(set_aside(&entry, damaged)),
         };
         let slurm = self.slurm(&pending);
-        match Ended::look_up(&slurm, &pending)
-            .and_then(|ended| self.store(&slurm, &pending, &ended))
-        {
-            Ok(()) => {
-                stored::keep_for_recheck(entry, &pending);
+        // A running job's placeholder must stay, so that the job's own record can replace it.
+        let delivered = if spool::is_relayed(path) || spool::is_of_running_job(path) {
+            self.directly(&slurm, &pending, drop)
+        } else {
+            self.by_either_route(&slurm, &pending, true, drop)
+        };
+        match delivered {
+            Ok(delivered) => {
+                delivered.close(entry, &pending);
                 Ok(pending)
             }
             Err(error @ (Error::NoRow | Error::NotEnded | Error::Record(_)))
                 if self.is_too_old(&pending) && !spool::is_of_running_job(path) =>
             {
                 Err(set_aside(&entry, error))
+            }
+            // When slurmdbd comes back, slurmctld takes a while to tell it of the jobs that have ended.
+            Err(error @ (Error::NoRow | Error::NotEnded)) => {
+                entry.postpone(jittered(age(&pending).clamp(LONGEST_PAUSE, POSTPONEMENT)));
+                Err(error)
             }
             Err(error) => Err(postponed(&entry, error)),
         }
@@ -135,20 +217,39 @@ impl Courier<'_> {
 
     /// Whether the job ended so long ago that its row will change no more.
     pub(crate) fn is_too_old(&self, pending: &Pending) -> bool {
-        let ended = Duration::from_secs(pending.attempt.epilog.try_into().unwrap_or_default());
-        UNIX_EPOCH.elapsed().is_ok_and(|now| now.saturating_sub(ended) > self.config.deadlines.row)
+        age(pending) > self.config.deadlines.row
     }
+}
 
-    fn store(&self, slurm: &Installation, pending: &Pending, ended: &Ended) -> Result<(), Error> {
-        let update = ended.update(pending, self.config)?;
-        update.map_or(Ok(()), |update| self.route.store(slurm, &update))
+fn age(pending: &Pending) -> Duration {
+    let ended = Duration::from_secs(pending.attempt.epilog.try_into().unwrap_or_default());
+    UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(ended)
+}
+
+fn retry_until<T>(
+    deadline: Instant,
+    worth_waiting: Sender<()>,
+    attempt: impl Fn() -> Result<T, Error>,
+) -> Result<T, Error> {
+    let (mut pause, mut worth_waiting) = (FIRST_PAUSE, Some(worth_waiting));
+    loop {
+        match attempt() {
+            done @ (Ok(_) | Err(Error::Record(_) | Error::Crowded)) => return done,
+            failed if Instant::now() + pause >= deadline => return failed,
+            Err(Error::NoRow | Error::NotEnded) => {}
+            Err(_) => {
+                worth_waiting.take();
+                pause = pause.max(Duration::from_secs(1));
+            }
+        }
+        thread::sleep(jittered(pause));
+        pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }
 
 /// After an outage the entry only goes to the back of the queue, in case the fault is its own.
 fn postponed(entry: &Entry, error: Error) -> Error {
-    let is_outage = matches!(error, Error::Outage(_));
-    entry.postpone(if is_outage { Duration::ZERO } else { jittered(POSTPONEMENT) });
+    entry.postpone(if error.is_outage() { Duration::ZERO } else { jittered(POSTPONEMENT) });
     error
 }
 

@@ -7,7 +7,8 @@ pub mod recheck;
 mod row;
 pub mod spool;
 mod stored;
+mod turns;
 
-pub use courier::{Courier, Route};
+pub use courier::{Courier, Delivered, Route};
 pub use row::Ended;
 pub use stored::keep_for_recheck;

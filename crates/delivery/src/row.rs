@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gpuacct_config::{Config, RecordFormat};
-use gpuacct_protocol::{Error, Pending};
+use gpuacct_protocol::{Error, Pending, Settled};
 use gpuacct_record::{JobId, Js1, Output, Record, comment};
 use gpuacct_slurm::Installation;
 use gpuacct_slurm::libslurm::CommentUpdate;
@@ -19,6 +19,12 @@ pub struct Ended {
     pub record: Record,
     /// Another attempt has begun, and has the job's output file.
     pub superseded: bool,
+}
+
+impl From<Ended> for Settled {
+    fn from(Ended { row, record, superseded }: Ended) -> Self {
+        Self { record, state: row.state, end: row.end, array_task: row.array_task, superseded }
+    }
 }
 
 impl Ended {
@@ -45,6 +51,10 @@ impl Ended {
             output.cause = None;
         }
         record.gpuacct.output.take_if(|output| *output == Output::default());
+        // Something else ended the job in the moment in which gpuacct meant to.
+        if let Some(idle) = record.gpuacct.idle.as_mut().filter(|idle| !idle.dry_run) {
+            idle.cancelled.take_if(|_| row.state != "CANCELLED");
+        }
         let joules = row.joules.unwrap_or_default();
         if pending.alone {
             record.prefer_slurm_energy(joules);

@@ -17,6 +17,7 @@ pub use crate::entry::Entry;
 
 /// To make room for one record, a full spool shortens at most this many others.
 const SHORTENED_AT_ONCE: usize = 16;
+const RELAYED: &str = "from";
 
 pub struct Spool {
     pub folder: PathBuf,
@@ -44,6 +45,33 @@ impl Spool {
             taken -= shorten(other, *bytes).unwrap_or_default();
         }
         Entry::write(&path, &content).map_err(Error::at(&path))
+    }
+
+    /// Keeps another node's record on a relay. One that doesn't fit whole stays on its node.
+    ///
+    /// Gives `None` if the relay has a fuller copy. A node whose own spool is full shortens its
+    /// record, and sends it again if it has missed the reply.
+    pub fn put_relayed(&self, pending: &Pending) -> Result<Option<Entry>, Error> {
+        // Two nodes may each send a record of one attempt.
+        let Attempt { job, prolog, epilog, node, .. } = &pending.attempt;
+        let node = node.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let path =
+            self.folder.join(format!("{}-{RELAYED}-{node}-{job}.json", prolog.unwrap_or(*epilog)));
+        let content = serde_json::to_vec(pending)?;
+        let is_fuller = |kept: Vec<u8>| {
+            let reported =
+                serde_json::from_slice::<Pending>(&kept).map(|kept| kept.record.gpuacct.reported);
+            kept.len() > content.len()
+                && reported.is_ok_and(|nodes| nodes >= pending.record.gpuacct.reported)
+        };
+        if fs::read(&path).is_ok_and(is_fuller) {
+            return Ok(None);
+        }
+        let taken: u64 = self.sizes_without(&path).iter().map(|(bytes, _)| bytes).sum();
+        if taken + content.len() as u64 > self.max_bytes {
+            return Err(Error::SpoolFull);
+        }
+        Entry::write(&path, &content).map(Some).map_err(Error::at(&path))
     }
 
     /// Takes the entry that a dead watcher left, so that nobody delivers it over a fuller record.
@@ -84,6 +112,11 @@ pub fn set_aside() -> Vec<PathBuf> {
 
 pub fn job_of(entry: &Path) -> Option<JobId> {
     entry.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok().map(JobId)
+}
+
+/// Whether a relay has taken the entry from another node.
+pub(crate) fn is_relayed(entry: &Path) -> bool {
+    entry.file_stem().and_then(|name| name.to_str()?.split('-').nth(1)) == Some(RELAYED)
 }
 
 /// A placeholder says that no node has reported. That tells it from an earlier attempt's record.

@@ -6,14 +6,14 @@ use std::process::ExitCode;
 
 use gpuacct_os::{log, sys};
 use gpuacct_protocol::Error;
-use gpuacct_slurm::Installation;
 use gpuacct_slurm::libslurm::{CommentUpdate, LibSlurm};
+use gpuacct_slurm::{Installation, hostlist};
 use serde::de::DeserializeOwned;
 
 use crate::tasks::Parcel;
 pub use crate::tasks::{Helper, Task};
 use crate::watch::{Launch, Watcher};
-use crate::{finish, imex, output, recheck, report, sampler, script};
+use crate::{finish, imex, output, readings, recheck, report, sampler, script};
 
 pub fn main() -> ExitCode {
     let name = std::env::args_os().nth(1).unwrap_or_default();
@@ -41,17 +41,18 @@ fn run(task: Task) -> Result<(), Error> {
         Task::Sample => sampler::run(input()?),
         Task::Send => {
             let (slurm, parcel): (Installation, Parcel) = input()?;
-            Ok(LibSlurm::open(&slurm)?.forward(
-                &parcel.node,
-                &parcel.socket,
-                parcel.json.as_bytes(),
-            )?)
+            let library = LibSlurm::open(&slurm)?;
+            let send =
+                |node: &String| library.forward(node, &parcel.socket, parcel.json.as_bytes());
+            Ok(hostlist::expand(&parcel.node)?.iter().try_for_each(send)?)
         }
         Task::Store => {
             let (slurm, update): (Installation, CommentUpdate) = input()?;
             Ok(LibSlurm::open(&slurm)?.set_admin_comment(&update)?)
         }
         Task::Report => report::writer::run(input()?),
+        Task::Notice => report::writer::add_notice(input()?),
+        Task::Tell => readings::tell_relays(input()?),
         Task::Script => script::run(input()?),
         Task::Output => output::run(input()?),
         Task::Imex => imex::run(input()?),

@@ -10,11 +10,14 @@ mod finish;
 mod finished;
 pub mod helper;
 pub mod hooks;
+mod idle;
 pub mod imex;
 pub mod job;
 mod kernel_log;
+pub mod mailer;
 mod options;
 mod output;
+mod readings;
 mod receipts;
 mod recheck;
 mod report;
@@ -25,7 +28,7 @@ mod state;
 mod tasks;
 mod watch;
 
-pub use site::waiting_rule;
+pub use site::{Site, waiting_rule};
 
 // The rest has moved to other crates. Programs that use it from here keep working.
 pub use gpuacct_protocol::{Error, live, message};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use gpuacct_config::Destination;
 use gpuacct_report::format::ascii;
+use gpuacct_report::idle::wishes;
 
 const MAX_LABELS: usize = 8;
 const MAX_LABEL_BYTES: usize = 48;
@@ -64,8 +65,17 @@ pub fn mistakes(comment: &[u8]) -> Vec<String> {
         let hint = match word.strip_prefix(b"gpuacct:report=") {
             Some(value) if read_place(value).is_some() => return None,
             Some(_) => "Try stdout, stderr, file, off or a file's path.",
-            None if !is_for_us || is_other_option(word) => return None,
-            None => "After gpuacct: comes report=, labels=, progress= or output=off.",
+            None if !is_for_us || is_other_option(word) || wishes::is_wish(word) => return None,
+            None if !may_read_output(word) => {
+                return Some(format!(
+                    "The option `{}` was taken for output=off.",
+                    ascii(&text, 30)
+                ));
+            }
+            None if word.starts_with(b"gpuacct:signal") => {
+                "Try gpuacct:signal=USR1@60 or B:USR1@60."
+            }
+            None => "Try gpuacct:report=, labels=, progress=, snooze= or output=off.",
         };
         Some(format!("The option `{}` was ignored. {hint}", ascii(&text, 30)))
     };
@@ -147,6 +157,10 @@ mod tests {
             );
             assert!(mistakes(word.as_bytes())[0].contains(&format!("`{word}` was ignored")));
         }
+        assert_eq!(
+            mistakes(b"gpuacct:output=no"),
+            ["The option `gpuacct:output=no` was taken for output=off."]
+        );
         assert_eq!(
             mistakes(b"gpu:4 gpuacct test a=b gpuacct:report=x.txt gpuacct:labels=a"),
             [""; 0]

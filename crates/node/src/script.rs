@@ -9,7 +9,7 @@ use std::time::Duration;
 use gpuacct_os::as_user::{self, User};
 use gpuacct_protocol::Error;
 use gpuacct_record::{Script, ScriptLines};
-use gpuacct_report::script::{MAX_SCRIPT_BYTES, scan, sizes};
+use gpuacct_report::script::{MAX_SCRIPT_BYTES, scan, scan_gromacs, sizes};
 use serde::{Deserialize, Serialize};
 
 use crate::job::LocalJob;
@@ -24,6 +24,7 @@ pub struct Request {
     user: User,
     path: Vec<u8>,
     nodes: u32,
+    cores: Option<u64>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -35,7 +36,8 @@ pub struct Found {
 
 pub fn look_at(path: &Path, job: &LocalJob) -> Result<Found, Error> {
     let path = path.to_owned().into_os_string().into_vec();
-    let request = Request { user: job.owner(), path, nodes: job.node_count };
+    let cores = job.env.cpus_at(job.position);
+    let request = Request { user: job.owner(), path, nodes: job.node_count, cores };
     let mut command = Helper::this_program().command(Task::Script);
     let answer = tasks::answer(command.stdout(Stdio::piped()), &request, LIMIT)?;
     Ok(serde_json::from_slice(&answer)?)
@@ -53,7 +55,10 @@ pub fn run(request: Request) -> Result<(), Error> {
     let (is_whole, script) =
         (script.len() as u64 <= MAX_SCRIPT_BYTES, String::from_utf8_lossy(&script));
     let nodes = if is_whole { request.nodes } else { 1 };
-    let found =
-        Found { lines: scan(&script, &patterns, nodes), sizes: is_whole.then(|| sizes(&script)) };
+    let mut lines = scan(&script, &patterns, nodes);
+    if is_whole {
+        lines.extend(scan_gromacs(&script, nodes, request.cores));
+    }
+    let found = Found { lines, sizes: is_whole.then(|| sizes(&script)) };
     Ok(serde_json::to_writer(std::io::stdout(), &found)?)
 }

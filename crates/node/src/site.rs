@@ -15,9 +15,16 @@ pub fn waiting_rule(config: &Config) -> WaitingRule {
 pub struct Site {
     pub config: Config,
     /// The file can't be read at all, so nobody knows what the site allows. Jobs are still
-    /// measured, but no GPU setting is changed and their records stay in the spool.
+    /// measured, but their records stay in the spool.
     broken: bool,
     complaints: Vec<String>,
+}
+
+/// Changes no GPU setting, and reads no job's output.
+fn cautious() -> Config {
+    let mut config = Config { change_accounting_mode: false, ..Config::default() };
+    (config.output.progress, config.output.causes) = (false, false);
+    config
 }
 
 impl Site {
@@ -29,7 +36,7 @@ impl Site {
                 complaints: bad_keys.iter().map(ToString::to_string).collect(),
             },
             Err(error) => Self {
-                config: Config { change_accounting_mode: false, ..Config::default() },
+                config: cautious(),
                 broken: true,
                 complaints: vec![format!("{error}; records stay on this node until it is mended")],
             },

@@ -10,8 +10,9 @@ use gpuacct_gpu::{Clock, Now};
 use gpuacct_host::{Pace, Sources};
 use gpuacct_os::{files, log};
 use gpuacct_protocol::message::{Part, Sender};
+use gpuacct_protocol::running::{Marks, Slot};
 use gpuacct_protocol::{Error, paths, versioned};
-use gpuacct_record::{NodeUsage, Reason, Script, ScriptLines, Tally};
+use gpuacct_record::{Intervention, JobId, NodeUsage, Reason, Script, ScriptLines, Tally};
 use gpuacct_report::metrics::FaultKey;
 use gpuacct_report::output::Scan;
 use gpuacct_slurm::scontrol::Description;
@@ -56,6 +57,11 @@ pub struct State {
     #[serde(default)]
     pub runs_imex: bool,
     pub imex_failed_at: Option<i64>,
+    /// Only the first node has this.
+    pub intervention: Option<Intervention>,
+    /// The last look at the output failed, so newer progress may have been missed.
+    #[serde(skip)]
+    pub output_is_stale: bool,
     #[serde(skip)]
     pub checkpoint_lost: bool,
     #[serde(skip)]
@@ -152,6 +158,8 @@ impl State {
             exported_faults: Vec::new(),
             runs_imex: false,
             imex_failed_at: None,
+            intervention: None,
+            output_is_stale: false,
             checkpoint_lost: false,
             place: Place::default(),
         }
@@ -174,10 +182,12 @@ impl State {
 
     pub fn tally(&self, usage: NodeUsage) -> Tally {
         let mut tally = Tally::of_node(self.job.position, usage);
+        tally.add_host_detail(self.host.detail());
         tally.add_script(self.script.clone().unwrap_or_default());
         tally.add_script_sizes(self.script_sizes.clone());
         let has_own_file = options::progress_file(&self.job.env.comment).is_some();
         tally.add_output(self.output.as_ref().and_then(|scan| scan.output(has_own_file)));
+        tally.add_intervention(self.intervention.clone());
         tally.add_position(self.place.gpus, self.place.block.clone());
         if self.host.was_alone() && self.began.is_some() {
             tally.add_alone();
@@ -195,6 +205,15 @@ impl State {
             prolog,
             epilog,
         }
+    }
+
+    pub fn marks(&self) -> Marks {
+        let told = Slot { start: self.job.env.start, restarts: self.job.env.restarts };
+        Marks { told, prolog: self.began.map(Now::secs) }
+    }
+
+    pub fn has_gpu_figures(job: JobId) -> bool {
+        paths::job_folder(job).join(GPUS_FILE).exists()
     }
 
     pub fn save(&self) {

@@ -4,22 +4,26 @@
 //! child that can be left behind. A task reads JSON on standard input, and fails with one line on
 //! standard error.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpuacct_delivery::Route;
 use gpuacct_os::child;
-use gpuacct_protocol::Error;
-use gpuacct_protocol::message::Message;
+use gpuacct_protocol::inbox::Inbox;
+use gpuacct_protocol::message::SEND_LIMIT;
+use gpuacct_protocol::relay::{Reply, Request, ToRelay};
+use gpuacct_protocol::{Error, Pending, Settled, paths};
 use gpuacct_slurm::Installation;
 use gpuacct_slurm::libslurm::CommentUpdate;
 use serde::{Deserialize, Serialize};
 
 const NAME: &str = "watcher";
 const STORE_LIMIT: Duration = Duration::from_secs(30);
+const REPLY_LIMIT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
@@ -34,6 +38,8 @@ pub enum Task {
     Imex,
     Standby,
     Recheck,
+    Notice,
+    Tell,
 }
 
 #[derive(Clone)]
@@ -41,6 +47,7 @@ pub struct Helper(PathBuf);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Parcel {
+    /// This may be a list of nodes. Each gets the message in turn, until one fails.
     pub node: String,
     pub socket: String,
     pub json: String,
@@ -63,19 +70,22 @@ impl Helper {
         Ok(Self(folder.join(NAME)))
     }
 
-    /// The command has an empty environment, so that nothing of a job's reaches root's processes.
+    /// The command inherits no environment, so that nothing of a job's reaches root's processes.
     pub fn command(&self, task: Task) -> Command {
         let mut command = Command::new(&self.0);
         command.arg0("gpuacct-watcher").arg(task.to_string()).env_clear();
+        // glibc would keep a heap and a cache for each of the watcher's short-lived threads.
+        command.env("GLIBC_TUNABLES", "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0");
         command
     }
 
-    pub(crate) fn send(
+    /// Has slurmd carry the message to a socket on that node.
+    pub fn send(
         &self,
         slurm: &Installation,
         node: &str,
         socket: PathBuf,
-        message: &Message,
+        message: &impl Serialize,
         limit: Duration,
     ) -> Result<(), Error> {
         let parcel = Parcel {
@@ -84,6 +94,50 @@ impl Helper {
             json: serde_json::to_string(message)?,
         };
         self.use_libslurm(Task::Send, slurm, &parcel, limit)
+    }
+
+    /// Asks each relay in turn, until one does what was asked. `node` is this node's name.
+    pub fn ask_relays(
+        &self,
+        slurm: &Installation,
+        node: &str,
+        relays: &[String],
+        request: &Request,
+    ) -> Result<Reply, Error> {
+        let mut failures = Vec::new();
+        for relay in relays {
+            match self.ask_relay(slurm, node, relay, request.clone()) {
+                Ok(Reply::Refused(why)) => {
+                    failures.push(format!("the relay on {relay} says: {why}"))
+                }
+                Ok(reply) => return Ok(reply),
+                Err(error) => {
+                    failures.push(format!("the relay on {relay} doesn't answer: {error}"))
+                }
+            }
+        }
+        Err(Error::Relay(failures.join("; ")))
+    }
+
+    fn ask_relay(
+        &self,
+        slurm: &Installation,
+        node: &str,
+        relay: &str,
+        request: Request,
+    ) -> Result<Reply, Error> {
+        let token = RandomState::new().hash_one(());
+        let mut inbox = Inbox::at(paths::reply_socket(token))?;
+        let message = ToRelay::Request { request, from: node.to_owned(), token };
+        self.send(slurm, relay, paths::relay_socket(), &message, SEND_LIMIT)?;
+        let deadline = Instant::now() + REPLY_LIMIT;
+        while Instant::now() < deadline {
+            inbox.wait(deadline);
+            if let Some((reply, _)) = inbox.take().pop() {
+                return Ok(reply);
+            }
+        }
+        Err(Error::Task(format!("no reply in {} s", REPLY_LIMIT.as_secs())))
     }
 
     fn use_libslurm(
@@ -99,10 +153,23 @@ impl Helper {
     }
 }
 
-/// The direct route: a helper on this node talks to slurmdbd through libslurm.
+/// A helper on this node talks to slurmdbd, or to a relay's slurmd, through libslurm.
 impl Route for Helper {
     fn store(&self, slurm: &Installation, update: &CommentUpdate) -> Result<(), Error> {
         self.use_libslurm(Task::Store, slurm, update, STORE_LIMIT)
+    }
+
+    fn hand_over(
+        &self,
+        slurm: &Installation,
+        relays: &[String],
+        pending: &Pending,
+    ) -> Result<Option<Settled>, Error> {
+        let request = Request::Store(pending.clone().into());
+        match self.ask_relays(slurm, &pending.attempt.node, relays, &request)? {
+            Reply::Kept(row) => Ok(row.map(|row| *row)),
+            _ => Err(Error::Relay("the relay did not say that it has the record".to_owned())),
+        }
     }
 }
 

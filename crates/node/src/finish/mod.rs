@@ -12,8 +12,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use gpuacct_config::RecordFormat;
+use gpuacct_delivery::Courier;
 use gpuacct_delivery::spool::Spool;
-use gpuacct_delivery::{Courier, keep_for_recheck};
 use gpuacct_export::health;
 use gpuacct_gpu::Now;
 use gpuacct_host::claims;
@@ -90,7 +90,7 @@ fn take_last_reading(watcher: &mut Watcher, ended: Now, standby: &mut Standby) -
     let deadline = Instant::now() + limit;
     watcher.each_observer(|observer, scene| observer.on_end(scene, deadline));
     let ended = watcher.saw_end().unwrap_or(ended);
-    watcher.host.finish(&mut watcher.state, &watcher.bell, limit / 4);
+    watcher.host.finish(&mut watcher.state, &watcher.sampler, &watcher.bell, limit / 4);
     let mut usage = watcher.sampler.finish(&watcher.state, deadline);
     watcher.each_observer(|observer, scene| observer.before_release(scene, &mut usage, deadline));
     watcher.state.complete(&mut usage, ended);
@@ -193,21 +193,32 @@ fn report_and_store(ending: &Ending, pending: &Pending, holdings: &mut Holdings)
     let courier = Courier { config, route: &Helper::this_program() };
     let ((rows, row), (worth_waiting, first_tries)) = (mpsc::channel(), mpsc::channel());
     let stored = thread::scope(|scope| {
-        let storing =
-            scope.spawn(|| courier.store_by(deadline, &job.slurm, pending, rows, worth_waiting));
+        let storing = scope.spawn(|| {
+            courier.deliver_by(
+                deadline,
+                spooled.is_some(),
+                &job.slurm,
+                pending,
+                rows,
+                worth_waiting,
+            )
+        });
         reporting::write_report(ending, stdout, &pending.record, row.recv_timeout(ROW_WAIT).ok());
         stdout.let_go();
         let _ = first_tries.recv();
         hook.release();
         storing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
-    let Err(error) = stored else {
-        match (spooled, draft.take()) {
-            (Some(entry), _) => keep_for_recheck(entry, pending),
-            (None, Some(thinner)) => thinner.remove(),
-            (None, None) => {}
+    let error = match stored {
+        Ok(delivered) => {
+            match (spooled, draft.take()) {
+                (Some(entry), _) => delivered.close(entry, pending),
+                (None, Some(thinner)) => thinner.remove(),
+                (None, None) => {}
+            }
+            return true;
         }
-        return true;
+        Err(error) => error,
     };
     if spooled.is_some() {
         log::job(job.id(), format_args!("the record waits in the spool: {error}"));

@@ -2,11 +2,10 @@
 
 use std::time::Instant;
 
-use gpuacct_delivery::Ended;
 use gpuacct_os::log;
 use gpuacct_protocol::inbox::Inbox;
 use gpuacct_protocol::message::{Message, ReportOrder, SEND_LIMIT};
-use gpuacct_protocol::paths;
+use gpuacct_protocol::{Settled, paths};
 use gpuacct_record::{Booking, Grant, Job, Record};
 use gpuacct_slurm::sacct::CLOCK_SLACK_SECS;
 use gpuacct_slurm::scontrol::{self, Description};
@@ -16,7 +15,7 @@ use crate::report::{self, Stdout};
 use crate::tasks::Helper;
 
 /// The collector calls this. `ended` is the job's row, if slurmdbd gave it in time.
-pub fn write_report(ending: &Ending, stdout: &Stdout, record: &Record, ended: Option<Ended>) {
+pub fn write_report(ending: &Ending, stdout: &Stdout, record: &Record, ended: Option<Settled>) {
     let Ending { site, job, .. } = ending;
     if !ending.may_report || ended.as_ref().is_some_and(|ended| ended.superseded) {
         return;
@@ -50,13 +49,13 @@ pub fn order(
     ending: &Ending,
     description: Option<Description>,
     record: &Record,
-    ended: Option<Ended>,
+    ended: Option<Settled>,
 ) -> ReportOrder {
     let job = &ending.job;
     let gpus = description.as_ref().and_then(|description| description.gpus);
     let mut facts: Job =
         description.map_or_else(|| job.env.to_job(), |description| description.job);
-    let row = ended.as_ref().map(|ended| &ended.row);
+    let row = ended.as_ref();
     facts.array_task = facts.array_task.or(row.and_then(|row| row.array_task));
     facts.start = facts.start.or(ending.prolog);
     facts.end = row.and_then(|row| row.end).or(Some(ending.epilog));

@@ -29,7 +29,7 @@ pub fn keep(ending: &Ending, pending: &Pending) {
         ending,
         ending.description.clone(),
         &pending.record,
-        ended(ending, pending),
+        ended(ending, pending).map(Into::into),
     );
     let mut run = Run::of_record(job, booking, record);
     let report = Report { run: &run, config, zone: &TimeZone::system() };

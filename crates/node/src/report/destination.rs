@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use gpuacct_config::{Config, Destination};
@@ -13,7 +13,7 @@ use gpuacct_protocol::message::ReportOrder;
 use gpuacct_record::Job;
 use gpuacct_slurm::{HookEnv, stdout_pattern};
 
-use super::writer::Request;
+use super::writer::{Notice, Request};
 use crate::job::LocalJob;
 use crate::options::{self, Choice};
 use crate::tasks::{self, Helper, Task};
@@ -89,14 +89,33 @@ pub fn write(
     if targets.is_empty() {
         return Ok(());
     }
-    let mut command = Helper::this_program().command(Task::Report);
+    let request = Request { user: job.owner(), targets, remarks, order };
+    tasks::ask(&mut writer(Task::Report, stdout)?, &request, WRITE_LIMIT + config.deadlines.quota)
+}
+
+/// Adds a warning to a running job's output, wherever its report is to go. It fails if there is no
+/// file to take it.
+pub fn print_notice(
+    job: &LocalJob,
+    facts: &Job,
+    stdout: &Stdout,
+    text: String,
+) -> Result<(), Error> {
+    let places = Places { env: &job.env, job: facts, stdout: Some(stdout) };
+    let mut targets = places.targets(Destination::Auto)?;
+    // Output that is thrown away may leave the error file.
+    targets.extend(places.targets(Destination::Stderr).unwrap_or_default());
+    let notice = Notice { user: job.owner(), targets, text };
+    tasks::ask(&mut writer(Task::Notice, Some(stdout))?, &notice, WRITE_LIMIT)
+}
+
+fn writer(task: Task, stdout: Option<&Stdout>) -> Result<Command, Error> {
+    let mut command = Helper::this_program().command(task);
     command.stdout(Stdio::null());
     if let Some(Stdout::Descriptor(descriptor)) = stdout {
         command.stdout(descriptor.try_clone()?);
     }
-    let request = Request { user: job.owner(), targets, remarks, order };
-    let limit = WRITE_LIMIT + config.deadlines.quota;
-    tasks::ask(&mut command, &request, limit)
+    Ok(command)
 }
 
 struct Places<'a> {

@@ -1,6 +1,6 @@
-//! Appends the report to the job's output.
+//! Appends the report, or a warning, to the job's output.
 
 mod destination;
 pub mod writer;
 
-pub use destination::{Stdout, write};
+pub use destination::{Stdout, print_notice, write};

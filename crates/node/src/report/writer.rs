@@ -1,4 +1,4 @@
-//! The child that writes a report, as the user.
+//! The child that writes a report or a warning, as the user.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -48,6 +48,29 @@ pub fn run(Request { user, targets, mut remarks, order }: Request) -> Result<(),
             Err(error) => {
                 remarks.insert(0, format!("The report could not go to its file: {error}."))
             }
+        }
+    }
+    outcome
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Notice {
+    pub user: User,
+    pub targets: Vec<Target>,
+    pub text: String,
+}
+
+pub fn add_notice(Notice { user, targets, text }: Notice) -> Result<(), Error> {
+    let as_user = user.assume()?;
+    let mut outcome = Err(Error::Task("its output is not a plain file".to_owned()));
+    for target in &targets {
+        outcome = match as_user.append(target) {
+            Ok(None) => continue,
+            Ok(Some(file)) => append(file, &text),
+            Err(error) => Err(error.into()),
+        };
+        if outcome.is_ok() {
+            break;
         }
     }
     outcome

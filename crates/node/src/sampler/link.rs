@@ -15,7 +15,7 @@ use gpuacct_os::log;
 use gpuacct_record::{NodeUsage, Reason};
 use nix::poll::{PollFd, PollFlags};
 
-use super::process::{FAREWELL, Order};
+use super::process::{CHECKPOINT_PLEASE, FAREWELL, Order};
 use super::readings::{self, Checkpoint};
 use super::stuck;
 use crate::job::Gpus;
@@ -41,6 +41,7 @@ pub struct SamplerLink {
     absence: Option<Reason>,
     may_change_mode: bool,
     rule: WaitingRule,
+    blip_pct: u64,
     prolog_waits: bool,
     /// How long the driver may take before it counts as stuck.
     patience: Duration,
@@ -77,6 +78,7 @@ impl SamplerLink {
             }),
             may_change_mode: config.change_accounting_mode && !finishing,
             rule: waiting_rule(config),
+            blip_pct: config.idle.blip_pct,
             prolog_waits: !finishing,
             patience: config.deadlines.prolog,
             born: Instant::now(),
@@ -158,6 +160,18 @@ impl SamplerLink {
         usage(self.meter().as_ref(), state, self.absence)
     }
 
+    /// Has the sampler write a checkpoint after its next reading.
+    pub fn ask_for_checkpoint(&self) {
+        // One that hangs doesn't read, and its pipe must never fill.
+        let process = self
+            .process
+            .as_ref()
+            .filter(|process| process.has_spoken && process.stuck_mark.is_none());
+        if let Some(mut input) = process.and_then(|process| process.child.stdin.as_ref()) {
+            let _ = input.write_all(CHECKPOINT_PLEASE);
+        }
+    }
+
     /// Counts the checkpoints that have come so far.
     pub fn checkpoints(&self) -> u64 {
         self.checkpoints
@@ -206,6 +220,7 @@ impl SamplerLink {
                 may_change_mode: self.may_change_mode,
             },
             rule: self.rule,
+            blip_pct: self.blip_pct,
             resume: self.meter(),
             series_file: self.series_file.clone(),
         };

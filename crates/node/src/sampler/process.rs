@@ -1,10 +1,10 @@
-//! The one process that calls the driver. It runs as root.
+//! The one process that calls the driver for a job. It runs as root.
 //!
 //! It writes its whole state as a line of JSON every so often. When its standard input closes, it
 //! takes a last reading, writes once more and closes the driver.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -25,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use super::readings::{self, Checkpoint, Listener};
 
 pub const FAREWELL: &[u8] = b"\n";
+pub const CHECKPOINT_PLEASE: &[u8] = b"?";
 
 #[derive(Serialize, Deserialize)]
 pub struct Order {
@@ -33,12 +34,14 @@ pub struct Order {
     pub clock: Clock,
     pub start: Start,
     pub rule: WaitingRule,
+    pub blip_pct: u64,
     pub resume: Option<Meter>,
     /// The job's file for node_exporter. If the watcher is killed, only the sampler can remove it.
     pub series_file: Option<PathBuf>,
 }
 
-struct ThisNode {
+struct ThisNode<'a> {
+    watcher: &'a mut WatcherLine,
     env: HookEnv,
     clock: Clock,
     claims: BTreeMap<String, Claim>,
@@ -46,14 +49,14 @@ struct ThisNode {
     spool: PathBuf,
 }
 
-impl ThisNode {
+impl ThisNode<'_> {
     fn claim<'a>(&mut self, uuids: impl Iterator<Item = &'a str>) {
         let claim = |uuid: &str| (uuid.to_owned(), Claim::make(uuid, self.env.job));
         self.claims = uuids.map(claim).collect();
     }
 }
 
-impl Surroundings for ThisNode {
+impl Surroundings for ThisNode<'_> {
     fn now(&mut self) -> Now {
         self.clock.now()
     }
@@ -64,6 +67,10 @@ impl Surroundings for ThisNode {
 
     fn program(&mut self, pid: u32) -> Option<String> {
         process::program(pid)
+    }
+
+    fn is_far_from(&mut self, pid: u32, pci: &str) -> Option<bool> {
+        gpuacct_host::is_bound_far_from(std::path::Path::new("/"), pid, pci)
     }
 
     fn was_shared(&mut self, uuid: &str) -> bool {
@@ -79,22 +86,29 @@ impl Surroundings for ThisNode {
     }
 }
 
-impl Listener for ThisNode {
+impl Listener for ThisNode<'_> {
     fn publish(&mut self, checkpoint: Checkpoint<&Meter>) {
         publish(&checkpoint);
     }
 
     fn told_to_finish_within(&mut self, pause: Duration) -> bool {
-        told_to_finish(Instant::now() + pause)
+        let deadline = Instant::now() + pause;
+        while self.watcher.listen(deadline) && !self.watcher.is_over {}
+        self.watcher.is_over
+    }
+
+    fn wants_checkpoint(&mut self) -> bool {
+        std::mem::take(&mut self.watcher.wants_checkpoint)
     }
 }
 
 pub fn run(order: Order) -> Result<(), Error> {
     let (job, expects_gpus) = (order.env.job, order.allocation.count().is_some());
     let series_file = order.series_file.clone();
-    let outcome = open_and_measure(order);
+    let mut watcher = WatcherLine::default();
+    let outcome = open_and_measure(order, &mut watcher);
     // A live watcher waits for this process, so it must not touch a folder that could hang.
-    let _ = series_file.filter(|_| watcher_is_gone()).map(std::fs::remove_file);
+    let _ = series_file.filter(|_| watcher.is_gone()).map(std::fs::remove_file);
     let Err(error) = outcome else { return Ok(()) };
     let reason = match error {
         gpuacct_gpu::Error::NoDriver(_) => Reason::NoDriver,
@@ -108,7 +122,7 @@ pub fn run(order: Order) -> Result<(), Error> {
 }
 
 /// All GPUs are listed to find the job's. After that only those are held, if the driver allows.
-fn open_and_measure(order: Order) -> Result<(), gpuacct_gpu::Error> {
+fn open_and_measure(order: Order, watcher: &mut WatcherLine) -> Result<(), gpuacct_gpu::Error> {
     let library = Library::open()?;
     let inventory = library.driver().devices();
     let inventory = match inventory {
@@ -123,7 +137,7 @@ fn open_and_measure(order: Order) -> Result<(), gpuacct_gpu::Error> {
     let measured_before = order.resume.iter().flat_map(Meter::latest);
     own.extend(measured_before.map(|(device, _)| device.index));
     let library = library.let_go_of_others(&own)?;
-    let outcome = measure(order, selection, &mut library.driver_of(Some(own)));
+    let outcome = measure(order, selection, &mut library.driver_of(Some(own)), watcher);
     library.close();
     outcome
 }
@@ -132,10 +146,12 @@ fn measure(
     order: Order,
     selection: Selection,
     driver: &mut dyn Driver,
+    watcher: &mut WatcherLine,
 ) -> Result<(), gpuacct_gpu::Error> {
     driver.devices()?;
     let spool = cluster::spool_folder(&conf::of_job(&order.env), &order.env);
-    let mut node = ThisNode { env: order.env, clock: order.clock, claims: BTreeMap::new(), spool };
+    let mut node =
+        ThisNode { watcher, env: order.env, clock: order.clock, claims: BTreeMap::new(), spool };
     let mut meter = match order.resume {
         Some(mut meter) => {
             node.claim(meter.uuids());
@@ -148,20 +164,40 @@ fn measure(
         }
     };
     meter.judge_by(order.rule);
+    meter.allow_blips(order.blip_pct);
     readings::take(&mut meter, driver, &mut node, order.series_file.is_some());
     Ok(())
 }
 
-/// Sleeps until the deadline, unless standard input closes.
-fn told_to_finish(deadline: Instant) -> bool {
-    let stdin = io::stdin();
-    let mut fds = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
-    poll_until(&mut fds, deadline).is_err() || fds[0].any() == Some(true)
+/// What the watcher has said on standard input.
+#[derive(Default)]
+struct WatcherLine {
+    wants_checkpoint: bool,
+    said_farewell: bool,
+    is_over: bool,
 }
 
-/// A live watcher sends [`FAREWELL`] before it hangs up. Our parent's id changes too late to tell.
-fn watcher_is_gone() -> bool {
-    told_to_finish(Instant::now()) && matches!(io::stdin().read(&mut [0]), Ok(0))
+impl WatcherLine {
+    /// Takes one word. Returns false if none has come by the deadline.
+    fn listen(&mut self, deadline: Instant) -> bool {
+        let (stdin, mut word) = (io::stdin(), [0]);
+        let mut fds = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
+        if poll_until(&mut fds, deadline).is_ok() && fds[0].any() != Some(true) {
+            return false;
+        }
+        match nix::unistd::read(&stdin, &mut word) {
+            Ok(1) if word == CHECKPOINT_PLEASE => self.wants_checkpoint = true,
+            Ok(1) => (self.said_farewell, self.is_over) = (true, true),
+            _ => self.is_over = true,
+        }
+        true
+    }
+
+    /// A live watcher sends [`FAREWELL`] before it hangs up. Our parent's id changes too late to tell.
+    fn is_gone(&mut self) -> bool {
+        while !self.is_over && self.listen(Instant::now()) {}
+        self.is_over && !self.said_farewell
+    }
 }
 
 /// If the watcher is gone, so is standard input, and the sampler ends anyway.

@@ -26,6 +26,10 @@ pub trait Listener {
     fn publish(&mut self, checkpoint: Checkpoint<&Meter>);
     /// Sleeps for that long, unless the job ends first.
     fn told_to_finish_within(&mut self, pause: Duration) -> bool;
+    /// Whether the watcher has asked for a fresh checkpoint since this was last called.
+    fn wants_checkpoint(&mut self) -> bool {
+        false
+    }
 }
 
 /// Reads the GPUs until the job ends.
@@ -51,9 +55,12 @@ pub fn take(
         let due =
             silent >= silence(meter.age()) || (is_exported && silent >= LONGEST_EXPORTED_SILENCE);
         exits += meter.read(due || last, driver, node);
+        let is_wanted = node.wants_checkpoint();
         if (due || exits >= EXITS_BETWEEN_CHECKPOINTS) && !last {
             node.publish(Checkpoint::Measuring(meter));
             (published, exits) = (node.now(), 0);
+        } else if is_wanted && !last {
+            node.publish(Checkpoint::Measuring(meter));
         }
     }
     node.publish(Checkpoint::Finished(meter));

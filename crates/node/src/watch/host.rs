@@ -6,10 +6,12 @@
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use gpuacct_config::{Config, HostSettings};
 use gpuacct_gpu::Now;
-use gpuacct_host::{Census, Probe, Sources};
+use gpuacct_host::{Bustle, Census, GpuDraw, Moment, Occasion, Probe, Sources, own_gpu_joules};
 use gpuacct_os::errand::{Bell, Errand};
 
+use crate::sampler::SamplerLink;
 use crate::state::State;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
@@ -20,6 +22,7 @@ const SAMPLE_LIMIT: Duration = Duration::from_secs(1);
 
 pub struct HostWatch {
     born: Instant,
+    settings: HostSettings,
     /// The errand has the probe while a sample is being taken.
     probe: Option<Probe>,
     errand: Option<Errand<Sample>>,
@@ -29,13 +32,15 @@ pub struct HostWatch {
     has_step: bool,
     last_step_seen: Option<Now>,
     census: Option<Census>,
+    pub bustle: Bustle,
+    /// The last census found a thread that is held up in the kernel.
+    pub is_blocked: bool,
 }
 
 /// What is wanted of one sample.
 #[derive(Default)]
 struct Request {
-    /// The job has not started yet or has ended, so there is no cgroup to look for.
-    node_only: bool,
+    moment: Moment,
     census: bool,
     /// The plugin holds up each of these steps' ends until its connection is closed.
     ending_steps: Vec<UnixStream>,
@@ -56,18 +61,22 @@ pub struct Ticket {
 }
 
 impl HostWatch {
-    /// The first sample is the baseline of the node's counters.
-    pub fn new() -> Self {
+    /// The first sample is the baseline of the node's counters, unless the job has ended already.
+    pub fn new(Config { idle, host, .. }: &Config, has_ended: bool) -> Self {
+        let moment = if has_ended { Moment::End } else { Moment::Start };
         Self {
             born: Instant::now(),
+            settings: host.clone(),
             probe: None,
             errand: None,
             started_at: Instant::now(),
             started: 0,
-            next: Some(Request { node_only: true, ..Request::default() }),
+            next: Some(Request { moment, ..Request::default() }),
             has_step: false,
             last_step_seen: None,
             census: None,
+            bustle: Bustle::above(idle.loading_cpu_pct, idle.loading_mib_per_sec),
+            is_blocked: false,
         }
     }
 
@@ -85,7 +94,7 @@ impl HostWatch {
 
     pub fn on_step_end(&mut self, plugin: UnixStream) {
         let request = self.next.get_or_insert_default();
-        request.node_only = false;
+        request.moment = Moment::StepEnd;
         request.ending_steps.push(plugin);
     }
 
@@ -122,19 +131,19 @@ impl HostWatch {
     }
 
     /// Starts a sample if one is wanted. One that is half due is taken early, to save a wake-up.
-    pub fn start_if_due(&mut self, state: &State, bell: &Bell) {
+    pub fn start_if_due(&mut self, state: &State, gpus: &SamplerLink, bell: &Bell) {
         let is_due = self.next.is_some() || self.started_at.elapsed() >= self.pause() / 2;
         if is_due && self.errand.is_none() {
             let request = self.next.take().unwrap_or_default();
-            self.start(request, state, bell);
+            self.start(request, state, gpus, bell);
         }
     }
 
     /// Takes the last sample. A source that hangs is left behind, with the figures that it has given.
-    pub fn finish(&mut self, state: &mut State, bell: &Bell, limit: Duration) {
+    pub fn finish(&mut self, state: &mut State, gpus: &SamplerLink, bell: &Bell, limit: Duration) {
         let deadline = Instant::now() + limit;
         if self.wait(state, deadline) {
-            self.start(Request { node_only: true, ..Request::default() }, state, bell);
+            self.start(Request { moment: Moment::End, ..Request::default() }, state, gpus, bell);
             self.wait(state, deadline);
         }
         self.next = None;
@@ -146,18 +155,17 @@ impl HostWatch {
         errand.wait_until(deadline).map(|sample| self.keep(sample, state)).is_some()
     }
 
-    fn start(&mut self, request: Request, state: &State, bell: &Bell) {
+    fn start(&mut self, request: Request, state: &State, gpus: &SamplerLink, bell: &Bell) {
         (self.started_at, self.started) = (Instant::now(), self.started + 1);
-        let mut probe = self.probe.take().unwrap_or_else(|| Probe::new(&state.job.env));
+        let (env, age) = (&state.job.env, state.age().unwrap_or_default());
+        let new_probe = || Probe::new(env, env.cpus_at(state.job.position), &self.settings);
+        let mut probe = self.probe.take().unwrap_or_else(new_probe);
         let (mut sources, taken) = (state.host.clone(), state.clock.now());
+        let gpus = sources.detail().meter.and_then(|_| gpu_draw(gpus, age));
         self.errand = Some(bell.send(move || {
-            let Request { node_only, census, ending_steps } = request;
-            if node_only {
-                probe.sample_node(&mut sources, taken.secs());
-            } else {
-                probe.sample(&mut sources, taken.secs(), !ending_steps.is_empty());
-            }
-            drop(ending_steps);
+            let Request { moment, census, ending_steps } = request;
+            let occasion = Occasion { moment, now_secs: taken.secs(), age, gpus };
+            probe.sample(&mut sources, occasion, || drop(ending_steps));
             let census = census.then(|| probe.census()).flatten();
             Sample { probe, sources, census, taken }
         }));
@@ -168,8 +176,12 @@ impl HostWatch {
         if self.has_step {
             self.last_step_seen = Some(taken);
         }
+        let host = sources.host(state.job.env.cpus_at(state.job.position));
+        state.pace.add(taken.ms(), &host);
+        self.bustle.add(taken.ms(), &host, probe.covers_job() && !sources.lacks_network());
+        self.is_blocked =
+            self.has_step && census.as_ref().map_or(self.is_blocked, Census::has_blocked_thread);
         (self.probe, self.census, state.host) = (Some(probe), census, sources);
-        state.pace.add(taken.ms(), &state.host.host(state.job.env.cpus_at(state.job.position)));
     }
 
     fn finished(&self) -> u64 {
@@ -180,4 +192,13 @@ impl HostWatch {
     fn pause(&self) -> Duration {
         (self.born.elapsed() / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
     }
+}
+
+/// The sampler's last checkpoint is some seconds old, so the GPUs are taken to have gone on as they were.
+fn gpu_draw(sampler: &SamplerLink, job_age: Duration) -> Option<GpuDraw> {
+    let meter = sampler.meter()?;
+    let watts =
+        meter.latest().filter_map(|(_, latest)| latest.power_mw).sum::<u64>() as f64 / 1000.0;
+    let since = job_age.saturating_sub(meter.age()).as_secs_f64();
+    Some(GpuDraw { joules: own_gpu_joules(&meter.usage("", None))? as f64 + watts * since, watts })
 }

@@ -1,11 +1,13 @@
 //! The trait for all that a watcher does on the side.
 
-use std::time::Instant;
+use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
 
 use gpuacct_config::Config;
 use gpuacct_gpu::{Meter, Now};
 use gpuacct_os::errand::Bell;
-use gpuacct_record::NodeUsage;
+use gpuacct_protocol::idle::Note;
+use gpuacct_record::{Job, NodeUsage};
 use nix::poll::PollFd;
 
 use super::host::HostWatch;
@@ -23,6 +25,9 @@ pub trait Observer {
 
     /// The watcher has woken up, for whatever reason.
     fn attend(&mut self, scene: &mut Scene);
+
+    /// A node of the job, which may be this one, has sent a note about its idle GPUs.
+    fn on_note(&mut self, _: &Note, _: &mut Scene) {}
 
     /// Whether the job must not start yet.
     fn holds_prolog(&self) -> bool {
@@ -61,9 +66,22 @@ pub struct Scene<'a> {
     pub sampler: &'a SamplerLink,
     pub host: &'a mut HostWatch,
     pub bell: &'a Bell,
+    /// The batch script's output, if the plugin has passed it.
+    pub stdout: &'a Option<OwnedFd>,
 }
 
 impl Scene<'_> {
+    /// Gives as much of the job's description as this node has.
+    pub fn job(&self) -> Job {
+        let State { job, description, .. } = &*self.state;
+        description.as_ref().map_or_else(|| job.env.to_job(), |known| known.job.clone())
+    }
+
+    /// Says how old the meter's last reading is.
+    pub fn age_of(&self, meter: &Meter) -> Duration {
+        self.state.age().unwrap_or_default().saturating_sub(meter.age())
+    }
+
     /// The running job's usage on this node. `meter` is the sampler's last checkpoint.
     pub fn usage_so_far(&self, meter: Option<&Meter>) -> NodeUsage {
         let mut usage = self.sampler.so_far(meter, self.state);

@@ -74,7 +74,7 @@ impl Watcher {
         let state = if finishing { State::recover(job) } else { State::begin(job) };
         Ok(Some(Self {
             sampler: SamplerLink::start(&state, &site.config, finishing),
-            host: HostWatch::new(),
+            host: HostWatch::new(&site.config, finishing),
             observers: observers::all(),
             receipts: Receipts::default(),
             placeholder: None,
@@ -91,7 +91,7 @@ impl Watcher {
     /// Returns when the job has ended, and at what time.
     pub fn watch(&mut self) -> Now {
         self.state.save();
-        self.host.start_if_due(&self.state, &self.bell);
+        self.host.start_if_due(&self.state, &self.sampler, &self.bell);
         self.each_observer(|observer, scene| observer.on_start(scene));
         let (mut prolog_waits, mut is_spooled) = (true, false);
         loop {
@@ -113,14 +113,14 @@ impl Watcher {
             if let Some(ended) = self.saw_end() {
                 return ended;
             }
-            self.host.start_if_due(&self.state, &self.bell);
+            self.host.start_if_due(&self.state, &self.sampler, &self.bell);
             self.sleep();
         }
     }
 
     pub fn each_observer(&mut self, mut call: impl FnMut(&mut dyn Observer, &mut Scene)) {
-        let Self { site, state, sampler, host, bell, observers, .. } = self;
-        let mut scene = Scene { config: &site.config, state, sampler, host, bell };
+        let Self { site, state, sampler, host, bell, stdout, observers, .. } = self;
+        let mut scene = Scene { config: &site.config, state, sampler, host, bell, stdout };
         observers.iter_mut().for_each(|observer| call(observer.as_mut(), &mut scene));
     }
 
@@ -170,6 +170,9 @@ impl Watcher {
                 Message::Part(part) => self.keep(*part, None),
                 Message::Offer { part, from } => self.keep(*part, Some(from)),
                 Message::ExpectReport => self.state.is_batch_host = true,
+                Message::Idle(note) => {
+                    self.each_observer(|observer, scene| observer.on_note(&note, scene))
+                }
                 Message::Report(_) | Message::Receipt(_) => {}
             }
         }

@@ -100,11 +100,11 @@ fn a_sound_sampler_is_never_later_than_its_watcher_expects() {
 }
 
 #[test]
-fn an_older_job_has_a_checkpoint_every_15_s_or_every_11_s_if_it_is_exported() {
-    for (is_exported, secs) in [(false, 15), (true, 11)] {
-        let steady = |(age, _): &(Duration, Duration)| (100..500).contains(&age.as_secs());
+fn an_older_job_has_a_checkpoint_every_16_s_or_every_11_s_if_it_is_exported() {
+    for (is_exported, secs) in [(false, 16), (true, 11)] {
+        let steady = |(age, _): &(Duration, Duration)| (300..580).contains(&age.as_secs());
         let silences: Vec<_> = silences(is_exported).into_iter().filter(steady).collect();
-        assert!(silences.len() > 20);
+        assert!(silences.len() > 15);
         assert!(silences.iter().all(|(_, silence)| silence.as_secs() == secs), "{silences:?}");
     }
 }

@@ -75,7 +75,13 @@ fn publish_series(scene: &mut Scene, job_age: Duration) {
     let usage = scene.usage_so_far(meter.as_ref());
     count_faults(scene.config, scene.state, &usage);
     let fresh = meter.iter().filter(|meter| job_age.saturating_sub(meter.age()) <= FRESH_FOR);
+    let mut detail = scene.state.host.detail();
+    if !scene.config.record_names {
+        detail.software.drop_names();
+    }
     let series = JobSeries {
+        detail,
+        has_lustre_series: scene.config.lustre_series,
         env: &scene.state.job.env,
         usage: &usage,
         gpus: fresh.flat_map(Meter::latest).collect(),

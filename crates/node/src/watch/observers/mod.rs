@@ -1,12 +1,15 @@
 //! All that a watcher does on the side. Each file has one observer.
 
 mod exporter;
+mod idle_duty;
+mod idle_orders;
 mod imex;
 mod inquiry;
 mod kernel_log;
 mod orphan;
 mod output;
 mod place;
+mod reporter;
 mod script;
 mod window;
 
@@ -23,6 +26,9 @@ pub fn all() -> Vec<Box<dyn Observer>> {
         Box::<kernel_log::KernelLog>::default(),
         Box::<output::OutputReader>::default(),
         Box::<place::Locator>::default(),
+        Box::<idle_orders::IdleOrders>::default(),
+        Box::<idle_duty::IdleDuty>::default(),
+        Box::<reporter::Reporter>::default(),
         Box::<exporter::Exporter>::default(),
     ]
 }

@@ -29,7 +29,7 @@ pub struct OrphanCheck {
 }
 
 impl Observer for OrphanCheck {
-    fn attend(&mut self, Scene { config, state, sampler, host, bell }: &mut Scene) {
+    fn attend(&mut self, Scene { config, state, sampler, host, bell, .. }: &mut Scene) {
         if Errand::take_result(&mut self.has_ended) == Some(true) {
             log::job(state.job.id(), "the job has ended, and no epilog ran");
             self.ended = Some(host.last_step_seen().unwrap_or(state.clock.now()));

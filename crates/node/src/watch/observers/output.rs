@@ -20,21 +20,20 @@ pub struct OutputReader {
     /// The job's age at which to look again.
     next_look: Duration,
     errand: Option<Errand<Option<Scan>>>,
-    /// A look has failed, as on a file system that hangs. Only the last is still tried.
-    has_failed: bool,
 }
 
 impl Observer for OutputReader {
     fn attend(&mut self, scene: &mut Scene) {
         if let Some(scan) = Errand::take_result(&mut self.errand) {
-            self.has_failed = scan.is_none();
+            scene.state.output_is_stale = scan.is_none();
             scene.state.output = scan.or(scene.state.output.take());
         }
         let Some(age) = scene.state.age().filter(|&age| age >= self.next_look.max(FIRST_LOOK))
         else {
             return;
         };
-        if self.errand.is_none() && !self.has_failed {
+        // After a failure, as on a file system that hangs, only the last look is still tried.
+        if self.errand.is_none() && !scene.state.output_is_stale {
             self.next_look = age + (age / 4).min(LONGEST_PAUSE);
             self.errand = look(scene, false);
         }

@@ -1,4 +1,4 @@
-//! Answers `gpuacct show --live` with the job's figures so far, for its owner and for root.
+//! Gives the job's figures so far to its owner and to root, for `show --live` and for the relay.
 
 use std::fs;
 use std::io::{self, Write};
@@ -7,13 +7,15 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
+use gpuacct_gpu::Meter;
 use gpuacct_os::{files, log};
 use gpuacct_protocol::live::{self, SoFar};
+use gpuacct_protocol::running::{self, Figures, Vitals};
 use gpuacct_slurm::HookEnv;
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
-use crate::state::State;
+use crate::options;
 use crate::watch::host::Ticket;
 use crate::watch::observer::{Observer, Scene};
 
@@ -95,14 +97,29 @@ fn listen(env: &HookEnv) -> io::Result<UnixListener> {
 
 /// Never waits for a caller who doesn't read.
 fn answer(callers: Vec<UnixStream>, scene: &Scene) {
-    let State { job, description, .. } = &*scene.state;
-    let so_far = SoFar {
-        job: description.as_ref().map_or_else(|| job.env.to_job(), |known| known.job.clone()),
-        node: job.env.node.clone(),
-        node_list: job.env.node_list.clone(),
-        tally: scene.state.tally(scene.usage_so_far(scene.sampler.meter().as_ref())),
+    let (env, meter) = (&scene.state.job.env, scene.sampler.meter());
+    let usage = scene.usage_so_far(meter.as_ref());
+    let vitals = Vitals {
+        uid: env.uid,
+        marks: scene.state.marks(),
+        age_ms: meter.as_ref().map_or(0, |meter| scene.age_of(meter).as_millis() as u64),
+        lull: meter.as_ref().and_then(Meter::lull),
+        gpus: meter.as_ref().map(Meter::gpus_now).unwrap_or_default(),
+        failures: usage
+            .faults
+            .iter()
+            .filter(|fault| fault.is_hardware_failure())
+            .cloned()
+            .collect(),
+        labels: options::labels(&env.comment),
     };
-    let json = serde_json::to_vec(&so_far).expect("plain data always serialises");
+    let so_far = SoFar {
+        job: scene.job(),
+        node: env.node.clone(),
+        node_list: env.node_list.clone(),
+        tally: scene.state.tally(usage),
+    };
+    let json = running::answer(&Figures { so_far, vitals });
     for mut caller in callers {
         let _ = caller.set_nonblocking(true).and_then(|()| caller.write_all(&json));
     }

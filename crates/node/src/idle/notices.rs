@@ -1,0 +1,57 @@
+//! Gets a warning to a job's owner.
+
+use gpuacct_config::Config;
+use gpuacct_os::log;
+use gpuacct_protocol::Error;
+use gpuacct_protocol::relay::Request;
+use gpuacct_report::idle::Notice;
+use gpuacct_report::mail::Letter;
+use gpuacct_slurm::orders;
+use gpuacct_slurm::queue::Queued;
+
+use super::post::Post;
+use crate::job::LocalJob;
+use crate::tasks::Helper;
+use crate::{mailer, options};
+
+/// Returns whether the notice has reached the job's output, its terminal or the mailer.
+pub fn deliver(
+    post: &mut Post,
+    own: &Queued,
+    mut notice: Notice,
+    config: &Config,
+    by_mail_too: bool,
+) -> bool {
+    let job = post.job.clone();
+    notice.lines.extend(options::mistakes(&own.comment).into_iter().take(2));
+    let shown = match &own.batch_host {
+        // Slurm's own message is lost without a word if the script isn't on the first node.
+        Some(host) => post.print(own, host, notice.for_job()),
+        None => orders::notify(&job.slurm, own, notice.for_job().trim_end()).map_err(Error::from),
+    };
+    let is_shown = log::or_log(job.id(), "show it its warning", shown).is_some();
+    let has_mailer = config.mail.sendmail.is_some() && (by_mail_too || !is_shown);
+    let mail =
+        || log::or_log(job.id(), "mail its warning", mail(&job, &own.job.user, &notice, config));
+    (has_mailer && mail().is_some()) || is_shown
+}
+
+/// Many compute nodes have no mailer, and then a relay sends it.
+fn mail(job: &LocalJob, user: &str, notice: &Notice, config: &Config) -> Result<(), Error> {
+    let body = format!(
+        "{}\n\nThis mail is from gpuacct on cluster {}.\n",
+        notice.lines.join("\n"),
+        job.env.cluster
+    );
+    let has_own_mailer = config.mail.sendmail.as_ref().is_some_and(|path| path.exists());
+    if has_own_mailer || config.relay.hosts.is_empty() {
+        return mailer::send(
+            &Letter { user, copies: &[], subject: &notice.subject, body: &body },
+            &config.mail,
+        );
+    }
+    let request = Request::Mail { user: user.to_owned(), subject: notice.subject.clone(), body };
+    Helper::this_program()
+        .ask_relays(&job.slurm, &job.env.node, &config.relay.hosts, &request)
+        .map(drop)
+}

@@ -1,0 +1,290 @@
+//! Carries out the policy for one job. It runs as root, on an errand's thread, so it may wait.
+//!
+//! Each round reads the settings anew, asks slurmctld, and gets fresh figures from every node. If
+//! any of that fails, nothing is done to the job.
+
+use std::sync::mpsc::Receiver;
+use std::time::Duration;
+
+use gpuacct_config::{Config, Terms};
+use gpuacct_gpu::Clock;
+use gpuacct_os::log;
+use gpuacct_protocol::Error;
+use gpuacct_protocol::idle::Answer;
+use gpuacct_protocol::running::Marks;
+use gpuacct_record::{Intervention, Spared};
+use gpuacct_report::TimeZone;
+use gpuacct_report::idle::wishes::Signal;
+use gpuacct_report::idle::{self, Episode, Notice, Situation, Step, Warning};
+use gpuacct_slurm::{conf, orders};
+
+use super::notices;
+use super::post::Post;
+use super::view::{View, wall_secs};
+use crate::job::LocalJob;
+use crate::site::Site;
+
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+
+pub struct Steward {
+    post: Post,
+    clock: Clock,
+    marks: Marks,
+    /// A job that the policy leaves alone is looked at this often, in case that changes.
+    usual_pause: Duration,
+    episode: Episode,
+    done: Intervention,
+    /// What the watchers may have been given for the record.
+    kept: Intervention,
+    suspended_secs: u64,
+}
+
+/// What one round knows.
+struct Round<'a> {
+    config: &'a Config,
+    view: &'a View,
+    terms: Terms,
+}
+
+impl Steward {
+    pub fn new(
+        job: LocalJob,
+        clock: Clock,
+        marks: Marks,
+        answers: Receiver<Answer>,
+        usual_pause: Duration,
+    ) -> Self {
+        let (episode, done, kept) = Default::default();
+        Self {
+            post: Post::new(job, answers),
+            clock,
+            marks,
+            usual_pause,
+            episode,
+            done,
+            kept,
+            suspended_secs: 0,
+        }
+    }
+
+    pub fn has_threat(&self) -> bool {
+        self.episode.has_threat()
+    }
+
+    pub fn may_warn_of_unused(&self) -> bool {
+        self.episode.may_warn_of_unused()
+    }
+
+    /// Returns the time until the next round, or `None` if no more are needed.
+    pub fn make_round(&mut self) -> Option<Duration> {
+        self.try_round().unwrap_or_else(|error| {
+            let id = self.post.job.id();
+            log::once(
+                &error.to_string(),
+                format_args!("job {id}: it is left alone, idle or not: {error}"),
+            );
+            self.episode.note_outage(self.now_ms());
+            Some(self.usual_pause.min(LONGEST_RETRY) / 2)
+        })
+    }
+
+    fn try_round(&mut self) -> Result<Option<Duration>, Error> {
+        let Some(view) = View::ask(&self.post.job, self.marks)? else { return Ok(None) };
+        let Some(pause) = self.decide(&view)? else { return Ok(None) };
+        self.done.due = self.done.due.filter(|_| self.episode.has_threat());
+        if self.done != self.kept {
+            self.keep(&view, self.done.clone())?;
+        }
+        Ok(Some(pause))
+    }
+
+    fn keep(&mut self, view: &View, mark: Intervention) -> Result<(), Error> {
+        self.kept = mark;
+        self.post.keep(&view.parts, &self.kept)
+    }
+
+    fn decide(&mut self, view: &View) -> Result<Option<Duration>, Error> {
+        let config = &Site::load().config;
+        let Some(mut terms) = view.terms(&config.idle).filter(|_| config.enabled) else {
+            self.episode.forget();
+            return Ok(Some(self.usual_pause));
+        };
+        terms.dry_run |= config.trial;
+        // A warning in a dry run was never delivered, so nothing may rest on it.
+        if terms.dry_run != self.done.dry_run {
+            self.episode.forget();
+            // What was really done stays in the record.
+            if terms.dry_run && self.done != Intervention::default() {
+                return Ok(Some(self.usual_pause));
+            }
+            self.done = Intervention::default();
+        }
+        if view.shows_suspension(&mut self.suspended_secs) {
+            self.episode.note_suspension(self.now_ms());
+            return Ok(Some(Duration::from_secs(terms.warn_secs)));
+        }
+        if self.done.cancelled.is_some() {
+            return Ok(Some(self.usual_pause));
+        }
+        let mut pulse = self.post.pulse(&view.parts, terms.warn_secs * 1000)?;
+        // A node with no step counts as quiet, but only cgroups keep a job's processes in its steps.
+        pulse.quiet.take_if(|_| !conf::uses_cgroups(&conf::of_job(&self.post.job.env)));
+        if pulse.gpus == 0 && pulse.lull.is_some() {
+            return Ok(None);
+        }
+        // If the two clocks differ, a snooze lasts until both have passed its end.
+        let now_ms = self.now_ms();
+        let wall_secs = wall_secs().min(now_ms / 1000);
+        let wishes = view.wishes(wall_secs);
+        let step = self.episode.next(&Situation {
+            terms: &terms,
+            pulse: &pulse,
+            wishes: &wishes,
+            now_ms,
+            wall_secs,
+        });
+        let round = Round { config, view, terms };
+        let pause_ms = match step {
+            Step::Wait(ms, spared) => {
+                if spared.is_some() {
+                    (self.done.spared, self.done.dry_run) = (spared, terms.dry_run);
+                }
+                ms
+            }
+            Step::Warn(warning) => self.warn(&round, &warning),
+            Step::WarnOfUnused(unused) => self.warn_of_unused(&round, unused, pulse.gpus),
+            Step::Signal { signal, idle_secs } => self.signal(&round, &signal, idle_secs)?,
+            Step::Cancel { idle_secs, is_hang } => return self.cancel(&round, idle_secs, is_hang),
+        };
+        Ok(Some(Duration::from_millis(self.episode.watchful(pause_ms))))
+    }
+
+    fn warn(&mut self, round: &Round, warning: &Warning) -> u64 {
+        let terms = &round.terms;
+        let notice = warning.notice(&round.view.id(), terms, wall_secs(), &TimeZone::system());
+        // A job that pauses again and again gets one mail, unless it is to be cancelled.
+        if !self.deliver(round, notice, warning.end.is_ok() || self.done.warnings == 0) {
+            self.done.spared = Some(Spared::Undelivered);
+            return terms.warn_secs * 1000;
+        }
+        let now_ms = self.now_ms();
+        self.episode.note_warning(warning, now_ms);
+        self.done = Intervention {
+            dry_run: terms.dry_run,
+            warnings: self.done.warnings + 1,
+            warned: Some(now_ms / 1000),
+            due: warning.end.ok().map(|secs| (now_ms / 1000).saturating_add_unsigned(secs)),
+            is_final: warning.end.is_ok() && warning.snooze_left_secs == 0,
+            idle_secs: Some(warning.idle_secs),
+            hung: warning.is_hang,
+            spared: warning.end.err(),
+            unused_gpus: self.done.unused_gpus,
+            ..Intervention::default()
+        };
+        self.log(round, "warned", warning.idle_secs);
+        warning.end.unwrap_or(terms.warn_secs) * 1000
+    }
+
+    fn warn_of_unused(&mut self, round: &Round, unused: u64, gpus: u64) -> u64 {
+        if self.deliver(
+            round,
+            idle::unused_gpus(&round.view.id(), unused, gpus, &round.terms),
+            true,
+        ) {
+            (self.done.unused_gpus, self.done.dry_run) = (Some(unused), round.terms.dry_run);
+        }
+        self.episode.note_warning_of_unused();
+        round.terms.warn_secs * 1000
+    }
+
+    fn deliver(&mut self, round: &Round, notice: Notice, by_mail_too: bool) -> bool {
+        round.terms.dry_run
+            || notices::deliver(&mut self.post, round.view.own(), notice, round.config, by_mail_too)
+    }
+
+    fn signal(&mut self, round: &Round, signal: &Signal, idle_secs: u64) -> Result<u64, Error> {
+        if !self.still_holds(round.view)? {
+            return Ok(0);
+        }
+        // The job may exit at once, so its record is marked first.
+        let marked = Intervention {
+            signalled: Some(self.now_ms() / 1000),
+            idle_secs: Some(idle_secs),
+            ..self.done.clone()
+        };
+        self.keep(round.view, marked.clone())?;
+        if !round.terms.dry_run {
+            let own = round.view.own();
+            let to_script = signal.to_script && own.batch_host.is_some();
+            orders::signal(&self.post.job.slurm, own, signal.name, to_script)?;
+        }
+        self.done = marked;
+        self.episode.note_signal(signal, self.now_ms());
+        self.log(round, &format!("sent SIG{} to", signal.name), idle_secs);
+        Ok(signal.secs * 1000)
+    }
+
+    fn cancel(
+        &mut self,
+        round: &Round,
+        idle_secs: u64,
+        is_hang: bool,
+    ) -> Result<Option<Duration>, Error> {
+        let (view, job) = (round.view, self.post.job.clone());
+        if !self.still_holds(view)? {
+            return Ok(Some(Duration::ZERO));
+        }
+        let cancelled = Some(self.now_ms() / 1000);
+        let marked = Intervention {
+            cancelled,
+            idle_secs: Some(idle_secs),
+            hung: is_hang,
+            spared: None,
+            ..self.done.clone()
+        };
+        // The mark stays if scancel fails, since slurmctld may still act on it. A later round, or
+        // else the job's state in slurmdbd, takes a false one away.
+        self.keep(view, marked.clone())?;
+        if round.terms.dry_run {
+            // The rounds go on, since the site may end its dry run.
+            self.done = marked;
+            self.episode.forget();
+            self.log(round, "cancelled", idle_secs);
+            return Ok(Some(self.usual_pause));
+        }
+        if view.own().batch_host.is_none() {
+            let _ = orders::notify(
+                &job.slurm,
+                view.own(),
+                &idle::cancellation(&view.id(), idle_secs, is_hang),
+            );
+        }
+        orders::cancel(&job.slurm, view.own())?;
+        if let Ok(Some(_)) = View::ask(&job, self.marks) {
+            log::job(job.id(), "scancel did not cancel it");
+            return Ok(Some(self.usual_pause));
+        }
+        self.log(round, "cancelled", idle_secs);
+        Ok(None)
+    }
+
+    /// The nodes' answers took some time, in which the user may have snoozed the job.
+    fn still_holds(&self, view: &View) -> Result<bool, Error> {
+        let now = View::ask(&self.post.job, self.marks)?;
+        Ok(now.is_some_and(|now| {
+            now.is_like(view) && !now.shows_suspension(&mut self.suspended_secs.clone())
+        }))
+    }
+
+    fn log(&self, round: &Round, deed: &str, idle_secs: u64) {
+        let would = if round.terms.dry_run { "dry run: would have " } else { "" };
+        log::job(
+            self.post.job.id(),
+            format_args!("{would}{deed} it, after {idle_secs} s without work on its GPUs"),
+        );
+    }
+
+    fn now_ms(&self) -> i64 {
+        self.clock.now().ms()
+    }
+}

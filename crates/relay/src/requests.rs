@@ -1,0 +1,150 @@
+//! Does what nodes ask for, replies to them, and delivers the records that have had to wait.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use gpuacct_delivery::spool::Spool;
+use gpuacct_delivery::{Courier, keep_for_recheck, recheck};
+use gpuacct_node::helper::Helper;
+use gpuacct_node::{Site, mailer};
+use gpuacct_os::log;
+use gpuacct_protocol::message::SEND_LIMIT;
+use gpuacct_protocol::relay::{Reply, Request};
+use gpuacct_protocol::versioned::FORMAT_VERSION;
+use gpuacct_protocol::{Error, Pending, Settled, paths};
+use gpuacct_record::JobId;
+use gpuacct_report::mail::Letter;
+use gpuacct_slurm::{Installation, sacct};
+
+const CLERKS: usize = 16;
+const MAX_QUEUED: usize = 512;
+/// slurmdbd serves 100 connections at once, and the rest of the cluster needs some.
+const MAX_STORING: usize = 16;
+/// A job's report waits a little longer than this for its row.
+const ROW_WAIT: Duration = Duration::from_millis(500);
+/// A record that isn't stored by then waits in the spool.
+const STORE_PATIENCE: Duration = Duration::from_secs(25);
+const CHECK_LIMIT: Duration = Duration::from_secs(10);
+const FLUSH_EVERY: Duration = Duration::from_secs(10);
+
+static STORING: AtomicUsize = AtomicUsize::new(0);
+
+pub struct Asked {
+    pub request: Request,
+    pub from: String,
+    pub token: u64,
+}
+
+#[derive(Clone)]
+pub struct Office {
+    pub slurm: Installation,
+    pub helper: Helper,
+}
+
+impl Office {
+    /// Starts the threads, and returns their queue.
+    pub fn open(self) -> Result<SyncSender<Asked>, Error> {
+        let (queue, queued) = mpsc::sync_channel(MAX_QUEUED);
+        let queued = Arc::new(Mutex::new(queued));
+        for _ in 0..CLERKS {
+            let (office, queued) = (self.clone(), queued.clone());
+            let next = move || queued.lock().ok()?.recv().ok();
+            thread::Builder::new()
+                .spawn(move || std::iter::from_fn(next).for_each(|asked| office.attend(asked)))?;
+        }
+        thread::Builder::new().spawn(move || {
+            loop {
+                self.flush();
+                thread::sleep(FLUSH_EVERY);
+            }
+        })?;
+        Ok(queue)
+    }
+
+    fn attend(&self, Asked { request, from, token }: Asked) {
+        let site = Site::load();
+        let done = match request {
+            _ if !site.may_write() => Err(Error::Held),
+            Request::Store(pending) => {
+                self.take(*pending, site).map(|row| Reply::Kept(row.map(Box::new)))
+            }
+            Request::Mail { user, subject, body } => {
+                let letter = Letter { user: &user, copies: &[], subject: &subject, body: &body };
+                mailer::send(&letter, &site.config.mail).map(|()| Reply::Done)
+            }
+            Request::Check if Spool::of_node(&site.config).is_nearly_full() => {
+                Err(Error::SpoolFull)
+            }
+            Request::Check => sacct::rows(&self.slurm, JobId(1), CHECK_LIMIT)
+                .map(|_| Reply::Done)
+                .map_err(Error::Outage),
+        };
+        let reply = done.unwrap_or_else(|error| Reply::Refused(error.to_string()));
+        if let Err(error) =
+            self.helper.send(&self.slurm, &from, paths::reply_socket(token), &reply, SEND_LIMIT)
+        {
+            log::warn(format_args!("can't reply to {from}: {error}"));
+        }
+    }
+
+    /// Succeeds once the record is on this host's disk.
+    fn take(&self, mut pending: Pending, site: Site) -> Result<Option<Settled>, Error> {
+        if pending.v > FORMAT_VERSION {
+            return Err(Error::LaterFormat(pending.v));
+        }
+        // The node's own path may not exist here.
+        pending.slurm_conf.clone_from(&self.slurm.conf);
+        let entry = Spool::of_node(&site.config).put_relayed(&pending)?;
+        let Some((entry, turn)) = entry.zip(Turn::take()) else { return Ok(None) };
+        let (office, (rows, row)) = (self.clone(), mpsc::channel());
+        let store = move || {
+            let courier = Courier { config: &site.config, route: &office.helper };
+            let deadline = Instant::now() + STORE_PATIENCE;
+            match courier.store_by(deadline, &office.slurm, &pending, rows, mpsc::channel().0) {
+                Ok(()) => keep_for_recheck(entry, &pending),
+                Err(error) => log::job(
+                    pending.attempt.job,
+                    format_args!("the record waits in the relay's spool: {error}"),
+                ),
+            }
+            drop(turn);
+        };
+        // Without a thread, the next flush stores it.
+        let _ = thread::Builder::new().spawn(store);
+        Ok(row.recv_timeout(ROW_WAIT).ok().map(Settled::from))
+    }
+
+    fn flush(&self) {
+        let site = Site::load();
+        if site.may_write() {
+            let courier = Courier { config: &site.config, route: &self.helper };
+            let failed = |error: &Error| {
+                log::once(
+                    &error.to_string(),
+                    format_args!("a record is not delivered yet: {error}"),
+                )
+            };
+            courier.flush_due(usize::MAX, failed);
+            recheck::run(&courier);
+        }
+    }
+}
+
+/// One of the [`MAX_STORING`] turns at slurmdbd.
+struct Turn;
+
+impl Turn {
+    fn take() -> Option<Self> {
+        let one_more = |taken| (taken < MAX_STORING).then_some(taken + 1);
+        STORING.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).ok().map(|_| Self)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        STORING.fetch_sub(1, Ordering::Relaxed);
+    }
+}
