@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::{bundle, digest, doctor, flush, html, mig, selftest, show, summary, tables, top};
+use crate::{
+    bundle, digest, doctor, flush, html, mig, now, policy, priority, selftest, show, snooze,
+    summary, tables, top,
+};
 
 /// Tells every Slurm job, and the site, what the job did with its GPUs.
 #[derive(Parser)]
@@ -25,6 +28,10 @@ pub enum Command {
     Jobs(tables::Options),
     /// Rank users, accounts, nodes and more by the GPU-hours that they wasted
     Top(top::Options),
+    /// List the GPU jobs that are running, the most wasteful first (on a relay's host)
+    Now(now::Options),
+    /// Keep a running job from being warned and cancelled while its GPUs are idle
+    Snooze(snooze::Options),
     /// Say whether the jobs used their GPUs, and how well
     Summary(summary::Options),
     /// Say how many GPUs to split into which MIG profiles, and how many that frees
@@ -35,12 +42,18 @@ pub enum Command {
     Html(html::Options),
     /// Write a note for each wasteful user, ready for the site's mailer
     Digest(digest::Options),
+    /// Say what a policy for idle jobs would have warned, cancelled and saved
+    Policy(policy::Options),
+    /// Print the sacctmgr commands that move steady wasters to a lower QOS, and back
+    Priority(priority::Options),
     /// Write one archive about a job, for a support ticket
     Bundle(bundle::Options),
     /// Check this node's set-up, and say how to mend it (changes nothing)
     Doctor(doctor::Options),
     /// Deliver the records that wait in this node's spool (needs root)
     Flush(flush::Options),
+    /// Deliver nodes' records, and hold running jobs' figures (a service; needs root)
+    Relay,
     /// Run a known load on a GPU, and compare what gpuacct measures with it (needs no Slurm)
     Selftest(selftest::Options),
     /// Print the completion script for a shell

@@ -6,12 +6,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use gpuacct_config::DigestSettings;
+use gpuacct_config::{DigestSettings, Mail};
+use gpuacct_node::mailer;
+use gpuacct_report::mail::{Letter, is_plain_name};
 use gpuacct_review::digest::{self, Digest, Note};
 use gpuacct_slurm::sacctmgr;
 
 use crate::error::{Error, at, say};
-use crate::mail::{Envelope, is_plain_name};
+use crate::noted::{self, Noted};
 use crate::output::Format;
 use crate::selection::{Selection, Whose};
 use crate::site::Site;
@@ -21,6 +23,12 @@ pub struct Options {
     /// Write each note to USER.eml in this folder, for `sendmail -t` [default: print them all]
     #[arg(short, long, value_name = "DIR", conflicts_with_all = ["json", "csv"])]
     output: Option<PathBuf>,
+    /// Send each note with mail.sendmail, and leave out the jobs of earlier notes
+    #[arg(long, conflicts_with_all = ["json", "csv", "output"])]
+    send: bool,
+    /// Remember here which jobs have been in a note that was sent or written [default with --send: /var/lib/gpuacct/digest.json]
+    #[arg(long, value_name = "FILE")]
+    remember: Option<PathBuf>,
     /// Only for users whose wasteful jobs left at least so many GPU-hours unused
     #[arg(long, value_name = "HOURS", default_value_t = 1.0)]
     min_hours: f64,
@@ -45,8 +53,12 @@ pub struct Options {
     /// Copy nobody, whatever digest.copy_coordinators says
     #[arg(long, conflicts_with = "copy_coordinators")]
     no_copies: bool,
-    #[command(flatten)]
-    envelope: Envelope,
+    /// The domain of users' addresses, such as example.org [default: mail.domain]
+    #[arg(long)]
+    domain: Option<String>,
+    /// The notes' From: address [default: mail.sender]
+    #[arg(long, value_name = "ADDRESS")]
+    sender: Option<String>,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -67,23 +79,58 @@ impl Options {
             ..site.clone()
         }
     }
+
+    fn mail(&self, site: &Mail) -> Mail {
+        let (domain, sender) = (self.domain.clone(), self.sender.clone());
+        let site = site.clone();
+        Mail { domain: domain.or(site.domain), sender: sender.or(site.sender), ..site }
+    }
 }
 
 pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), Error> {
-    let Options { selection, format, min_hours, envelope, .. } = options;
+    let Options { selection, format, min_hours, .. } = options;
+    let mail = &options.mail(&site.config.mail);
     // A mail can't be taken back, so a mistyped exclusion must not be passed over.
     if !site.has_read("digest") {
         return Err(Error::BadDigestSettings);
     }
+    if options.send && (mail.sendmail.is_none() || !site.has_read("mail")) {
+        return Err(Error::NoMailer);
+    }
+    let memory =
+        options.remember.as_deref().or(options.send.then_some(Path::new(noted::USUAL_PATH)));
+    let mut noted = memory.map(Noted::open).transpose()?;
     let settings = options.laid_over(&site.config.staff.digest);
     let coordinators = settings.copy_coordinators.then(|| coordinators(site)).transpose()?;
     let advice = &site.config.advice;
     let mut digest = Digest::new(settings, advice, coordinators.clone().unwrap_or_default());
-    selection.each(site, Whose::Everyones, |job| digest.add(&job, advice))?;
+    let (mut last_ends, mut had_a_note) = (BTreeMap::<String, i64>::new(), BTreeSet::new());
+    selection.each(site, Whose::Everyones, |job| {
+        let user = &job.run.job.user;
+        match (&noted, job.run.job.end) {
+            (None, _) => digest.add(&job, advice),
+            // It is still running, and will be in a later note.
+            (Some(_), None) => {}
+            (Some(noted), Some(end)) if noted.covers(user, end) => {
+                _ = had_a_note.insert(user.clone())
+            }
+            (Some(_), Some(end)) => {
+                digest.add(&job, advice);
+                last_ends
+                    .entry(user.clone())
+                    .and_modify(|last| *last = end.max(*last))
+                    .or_insert(end);
+            }
+        }
+    })?;
     if let Some(column) = digest.missing_column().filter(|_| selection.origin.from.is_some()) {
         return Err(Error::ExclusionNeeds(column));
     }
-    let mut notes = digest.notes((min_hours * 3600.0).ceil() as u64, &selection.period());
+    let notes_of = |period: &str| digest.notes((min_hours * 3600.0).ceil() as u64, period);
+    let in_own_words =
+        |(usual, later): (Note, Note)| if had_a_note.contains(&usual.user) { later } else { usual };
+    let notes = notes_of(&selection.period()).into_iter().zip(notes_of("since the last note"));
+    let mut notes: Vec<_> = notes.map(in_own_words).collect();
     if let Some(coordinators) = &coordinators {
         warn_of_unlisted_accounts(&notes, coordinators);
     }
@@ -98,15 +145,51 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     }
     if notes.is_empty() {
         let (pct, period) = (digest.min_wasted_pct(), selection.period());
+        let apart =
+            if had_a_note.is_empty() { "" } else { ", apart from the jobs of earlier notes" };
         say(format_args!(
-            "nobody wasted {min_hours} GPU-hours and {pct} % of their GPU time {period}"
+            "nobody wasted {min_hours} GPU-hours and {pct} % of their GPU time {period}{apart}"
         ));
     }
-    let Some(folder) = &options.output else {
-        let messages: Vec<_> = notes.iter().map(|note| envelope.message(note)).collect();
-        return Ok(out.write_all(messages.join("\n\n").as_bytes())?);
+    let mut remember = |note: &Note| match (&mut noted, last_ends.get(&note.user)) {
+        (Some(noted), Some(&last_end)) => noted.add(&note.user, last_end),
+        _ => Ok(()),
     };
-    write_files(&notes, envelope, folder, out)
+    match &options.output {
+        Some(folder) => write_files(&notes, mail, folder, &mut remember, out),
+        None if options.send => send(&notes, mail, &mut remember, out),
+        None => {
+            let messages: Vec<_> = notes.iter().map(|note| letter(note).message(mail)).collect();
+            Ok(out.write_all(messages.join("\n\n").as_bytes())?)
+        }
+    }
+}
+
+type Remember<'a> = &'a mut dyn FnMut(&Note) -> Result<(), Error>;
+
+fn letter(note: &Note) -> Letter<'_> {
+    Letter { user: &note.user, copies: &note.copies, subject: &note.subject, body: &note.body }
+}
+
+/// A note that the mailer refuses is not remembered, so the next run tries it again.
+fn send(
+    notes: &[Note],
+    mail: &Mail,
+    remember: Remember,
+    out: &mut impl Write,
+) -> Result<(), Error> {
+    let mut sent = Vec::new();
+    for note in notes {
+        match mailer::send(&letter(note), mail) {
+            Ok(()) => sent.push(remember(note).map(|()| &note.user)?),
+            Err(error) => say(format_args!("the note for {} was not sent: {error}", note.user)),
+        }
+    }
+    sent.iter().try_for_each(|user| writeln!(out, "{user}: sent"))?;
+    match (notes.len() - sent.len()) as u64 {
+        0 => Ok(()),
+        failed => Err(Error::SomeFailed(failed, "note")),
+    }
 }
 
 fn coordinators(site: &Site) -> Result<BTreeMap<String, Vec<String>>, Error> {
@@ -135,14 +218,16 @@ fn warn_of_unlisted_accounts(notes: &[Note], listed: &BTreeMap<String, Vec<Strin
 
 fn write_files(
     notes: &[Note],
-    envelope: &Envelope,
+    mail: &Mail,
     folder: &Path,
+    remember: Remember,
     out: &mut impl Write,
 ) -> Result<(), Error> {
     fs::create_dir_all(folder).map_err(at(folder))?;
     for note in notes {
         let path = folder.join(format!("{}.eml", note.user));
-        fs::write(&path, envelope.message(note)).map_err(at(&path))?;
+        fs::write(&path, letter(note).message(mail)).map_err(at(&path))?;
+        remember(note)?;
     }
     // The list is printed only after the files are written, so that a closed pipe costs no note.
     Ok(notes.iter().try_for_each(|note| writeln!(out, "{}/{}.eml", folder.display(), note.user))?)

@@ -77,6 +77,42 @@ pub enum Error {
     NotWatched(String),
     #[error("can't reach the job's nodes: {0}")]
     Srun(gpuacct_slurm::Error),
+    #[error("{0}")]
+    Slurm(gpuacct_slurm::Error),
+    #[error("only root can run a relay")]
+    RelayNeedsRoot,
+    #[error(
+        "this site has no relay, which `[relay] hosts` would name; `gpuacct show JOB --live` needs none"
+    )]
+    NoRelay,
+    #[error("the relay is not running here; staff start it with `systemctl start gpuacct-relay`")]
+    RelayDown,
+    #[error(
+        "run this on {0}, where the relay is; for a job of your own, `gpuacct show JOB --live` works here"
+    )]
+    RelayElsewhere(String),
+    #[error("{0}")]
+    RelayFailed(#[from] gpuacct_jobs::relay::Error),
+    #[error(
+        "squeue shows you no running job {0}; for one that still waits, put gpuacct:snooze=2h in its comment"
+    )]
+    NothingToSnooze(String),
+    #[error("this site allows a snooze of {0} at most for this job")]
+    SnoozeTooLong(String),
+    #[error("mend the settings under [{0}] first")]
+    BadSettings(&'static str),
+    #[error("this site has no policy yet; try one, as in --warn-secs 1800 --cancel-secs 3600")]
+    NoPolicy,
+    #[error("the time to cancel must be longer than the time to warn, in every rule too")]
+    NoNotice,
+    #[error("name the lower QOS first, with `qos` under [priority]")]
+    NoLowerQos,
+    #[error("Slurm has no QOS {0}; add it with sacctmgr, or correct priority.qos")]
+    NoSuchQos(String),
+    #[error("--send needs `sendmail` under [mail], and no bad key there")]
+    NoMailer,
+    #[error("{} failed", count(*.0, .1))]
+    SomeFailed(u64, &'static str),
     #[error("only root can read the spool; use sudo")]
     SpoolNeedsRoot,
     #[error("some records wait still; they are kept for the next try")]

@@ -6,7 +6,7 @@ use clap::Args;
 use clap::builder::PossibleValuesParser;
 use gpuacct_config::{Advice, FINDINGS};
 use gpuacct_record::hostlist;
-use gpuacct_report::{Verdict, findings};
+use gpuacct_report::{Verdict, finding_names};
 use gpuacct_review::{Judged, STATUSES};
 
 use crate::error::{Error, say};
@@ -70,6 +70,10 @@ impl Filter {
         Ok(())
     }
 
+    pub fn keeps_node(&self, name: &str) -> bool {
+        self.node.is_empty() || self.node.iter().any(|nodes| nodes.contains(name))
+    }
+
     pub fn keeps(&self, job: &Judged, advice: &Advice) -> bool {
         let is_in = |names: &[String], name: &str| {
             names.is_empty() || names.iter().any(|listed| listed == name)
@@ -85,7 +89,7 @@ impl Filter {
                 || job.labels().any(|label| label == *wanted)
         };
         let has_finding =
-            || findings(&job.run, advice).iter().any(|finding| is_in(&self.finding, &finding.name));
+            || finding_names(&job.run, advice).iter().any(|name| is_in(&self.finding, name));
         let ran_on = |nodes: &BTreeSet<String>| !job.nodes().is_disjoint(nodes);
         is_in(&self.verdict, job.verdict.name())
             && is_in(&self.status, job.status())

@@ -4,13 +4,13 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
 use clap::Args;
-use gpuacct_review::pages::{SitePage, job_page};
+use gpuacct_review::pages::{SitePage, job_page, marked_as_anonymized};
 use gpuacct_review::{Anonymizer, Judged};
 
 use crate::error::{Error, at};
 use crate::selection::{Selection, Whose, job_id};
-use crate::show;
 use crate::site::Site;
+use crate::{running, show};
 
 #[derive(Args)]
 pub struct Options {
@@ -37,7 +37,8 @@ pub fn run(options: Options, site: &Site, out: &mut impl Write) -> Result<(), Er
         Some(anonymizer) => Judged { run: anonymizer.apply(job.run), ..job },
         None => job,
     };
-    let named = job.as_ref().map(|id| selection.origin.one_job(site, id)).transpose()?;
+    let mut named = job.as_ref().map(|id| selection.origin.one_job(site, id)).transpose()?;
+    running::fill_in(named.iter_mut().flatten(), &selection.origin, site);
     let page = match named {
         Some(jobs) if !show::is_array(&jobs) => {
             job_page(&jobs.into_iter().map(public).collect::<Vec<_>>(), &site.config, &site.zone)
@@ -52,7 +53,8 @@ pub fn run(options: Options, site: &Site, out: &mut impl Write) -> Result<(), Er
             if page.has_too_many_nodes() {
                 return Err(Error::TooManyNodes);
             }
-            let subjects = [selection.accounts, selection.users, Vec::from_iter(job)].concat();
+            let subjects =
+                [selection.who.accounts, selection.who.users, Vec::from_iter(job)].concat();
             if subjects.is_empty() || anonymize {
                 page.finish("GPU use")
             } else {
@@ -60,6 +62,7 @@ pub fn run(options: Options, site: &Site, out: &mut impl Write) -> Result<(), Er
             }
         }
     };
+    let page = if anonymize { marked_as_anonymized(&page) } else { page };
     match output.filter(|path| path.as_os_str() != "-") {
         Some(path) => std::fs::write(&path, page).map_err(at(&path)),
         None => Ok(out.write_all(page.as_bytes())?),

@@ -6,11 +6,20 @@ use gpuacct_review::top::{By, GROUPINGS, Top};
 use crate::error::Error;
 
 pub fn parser() -> impl TypedValueParser<Value = By> {
+    parser_of(|_| true)
+}
+
+pub fn parser_without_month() -> impl TypedValueParser<Value = By> {
+    parser_of(|by| by != By::Month)
+}
+
+fn parser_of(is_offered: fn(By) -> bool) -> impl TypedValueParser<Value = By> {
     let by = |name: String| {
         let known = GROUPINGS.iter().find(|(key, ..)| key.eq_ignore_ascii_case(&name));
         known.map(|&(.., by)| by).ok_or("unknown")
     };
-    PossibleValuesParser::new(GROUPINGS.map(|(name, ..)| name)).try_map(by)
+    let offered = GROUPINGS.into_iter().filter(|&(.., by)| is_offered(by));
+    PossibleValuesParser::new(offered.map(|(name, ..)| name)).try_map(by)
 }
 
 pub fn check(keys: &[By]) -> Result<(), Error> {

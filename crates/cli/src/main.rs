@@ -10,19 +10,25 @@ mod filter;
 mod flush;
 mod framing;
 mod html;
+mod jobs;
 mod keys;
 mod last_line;
 mod live;
-mod mail;
 mod manual;
 mod mig;
+mod noted;
+mod now;
 mod origin;
 mod output;
-mod parallel;
+mod policy;
+mod priority;
+mod relay;
+mod running;
 mod selection;
 mod selftest;
 mod show;
 mod site;
+mod snooze;
 mod step;
 mod summary;
 mod tables;
@@ -59,13 +65,18 @@ fn run(command: Command, config: Option<&Path>) -> Result<(), Error> {
     let (out, lines) = (&mut BufWriter::new(io::stdout()), &mut io::stdout());
     let outcome = match command {
         Command::Show(options) => show::run(&options, &site()?, out),
-        Command::Jobs(options) => tables::jobs(&options, &site()?, out),
+        Command::Jobs(options) => jobs::run(&options, &site()?, out),
         Command::Top(options) => top::run(&options, &site()?, out),
+        Command::Now(options) => now::run(&options, site()?, out),
+        Command::Snooze(options) => snooze::run(&options, &site()?, out),
         Command::Summary(options) => summary::run(&options, &site()?, out),
         Command::Mig(options) => mig::run(&options, &site()?, out),
         Command::Faults(options) => tables::faults(&options, &site()?, out),
         Command::Html(options) => html::run(options, &site()?, out),
         Command::Digest(options) => digest::run(&options, &site()?, out),
+        Command::Policy(options) => policy::run(&options, &site()?, out),
+        Command::Priority(options) => priority::run(&options, &site()?, out),
+        Command::Relay => relay::run(),
         Command::Bundle(options) => bundle::run(&options, &site()?, out),
         Command::Doctor(options) => doctor::run(&options, config, out),
         Command::Flush(options) => flush::run(&options, lines),

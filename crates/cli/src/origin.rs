@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::Args;
 use gpuacct_config::Config;
+use gpuacct_jobs::parallel;
 use gpuacct_record::Run;
 use gpuacct_review::Judged;
 use gpuacct_slurm::listing::{self, Listed, Query};
@@ -14,7 +15,6 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use nix::unistd::{User, getuid};
 
 use crate::error::{Error, at};
-use crate::parallel;
 use crate::site::Site;
 
 /// A command that answers sooner than this shows no progress.
@@ -22,7 +22,7 @@ const PROGRESS_AFTER: Duration = Duration::from_secs(1);
 /// Most users have a job in the first of these periods, and it costs slurmdbd the least.
 const LOOKS_BACK: [&str; 3] = ["now-7days", "now-60days", "now-366days"];
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Origin {
     /// Jobs on these clusters, or `all`
     #[arg(short = 'M', long, alias = "cluster", value_delimiter = ',')]
@@ -173,7 +173,7 @@ fn whole_id(job: &Judged) -> String {
 
 /// For one component, sacct gives the whole heterogeneous job, so its rows are checked again. A
 /// waiting task shares a row such as `7_[3-9]` with others.
-fn is_named(job: &Judged, id: &str) -> bool {
+pub fn is_named(job: &Judged, id: &str) -> bool {
     let own = job.run.id();
     let is_among_waiting_tasks =
         id.split_once('_').is_some_and(|(array, _)| own.starts_with(&format!("{array}_[")));

@@ -7,16 +7,17 @@ use gpuacct_slurm::listing::Query;
 use crate::error::Error;
 use crate::filter::Filter;
 pub use crate::origin::Origin;
-use crate::origin::own_name;
+use crate::origin::{is_named, own_name};
 use crate::site::Site;
 
 const WEEK_SECS: i64 = 7 * 86_400;
 /// sacct reads the clock a moment after this command does, so it is asked for a little more.
 const CLOCK_MARGIN_SECS: i64 = 60;
 
+// These options suit running jobs too.
 #[derive(Args)]
 #[command(next_help_heading = "Which jobs, as for sacct")]
-pub struct Selection {
+pub struct Who {
     /// These jobs, such as 123, 123_4 or 123+1
     #[arg(short, long, value_delimiter = ',', value_parser = job_id)]
     pub jobs: Vec<String>,
@@ -38,6 +39,45 @@ pub struct Selection {
     /// Jobs with one of these QOS
     #[arg(short, long, value_delimiter = ',')]
     qos: Vec<String>,
+}
+
+impl Who {
+    fn users(&self) -> Vec<String> {
+        if self.me { vec![own_name()] } else { self.users.clone() }
+    }
+
+    /// Whether other users' jobs may be meant.
+    pub fn names_others(&self) -> bool {
+        self.allusers
+            || [&self.jobs, &self.users, &self.accounts].iter().any(|list| !list.is_empty())
+    }
+
+    /// Gives a test for jobs that sacct has not chosen already.
+    pub fn test(&self) -> impl Fn(&Judged, u32) -> bool + Sync {
+        let users = self.users();
+        let allows = |list: &[String], name: Option<&String>| {
+            list.is_empty()
+                || list
+                    .iter()
+                    .any(|listed| name.is_some_and(|name| listed.eq_ignore_ascii_case(name)))
+        };
+        move |job, uid| {
+            let facts = &job.run.job;
+            (self.jobs.is_empty() || self.jobs.iter().any(|id| is_named(job, id)))
+                && (users.is_empty()
+                    || users.iter().any(|name| *name == facts.user || name.parse() == Ok(uid)))
+                && allows(&self.accounts, facts.account.as_ref())
+                && allows(&self.partitions, facts.partition.as_ref())
+                && allows(&self.qos, job.qos.as_ref())
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Which jobs, as for sacct")]
+pub struct Selection {
+    #[command(flatten)]
+    pub who: Who,
     /// Jobs that are now in these states, such as R, CD or TIMEOUT
     #[arg(short, long = "state", value_delimiter = ',')]
     states: Vec<String>,
@@ -119,7 +159,7 @@ impl Selection {
     pub fn bounds(&self, site: &Site) -> Result<Period, Error> {
         let [start, end] = self.query(Whose::Own).window(&site.now).map_err(Error::BadPeriod)?;
         let now = site.now.timestamp().as_second();
-        let is_by_time = self.origin.from.is_none() && self.jobs.is_empty();
+        let is_by_time = self.origin.from.is_none() && self.who.jobs.is_empty();
         let start =
             start.or(is_by_time.then(|| end.unwrap_or(now).min(now).saturating_sub(WEEK_SECS)));
         Ok(Period { start: start.unwrap_or(i64::MIN), end: end.unwrap_or(i64::MAX) })
@@ -127,12 +167,14 @@ impl Selection {
 
     fn query(&self, whose: Whose) -> Query {
         Query {
-            jobs: self.jobs.clone(),
-            users: if self.me { vec![own_name()] } else { self.users.clone() },
-            all_users: self.allusers || whose == Whose::Everyones || !self.accounts.is_empty(),
-            accounts: self.accounts.clone(),
-            partitions: self.partitions.clone(),
-            qos: self.qos.clone(),
+            jobs: self.who.jobs.clone(),
+            users: self.who.users(),
+            all_users: self.who.allusers
+                || whose == Whose::Everyones
+                || !self.who.accounts.is_empty(),
+            accounts: self.who.accounts.clone(),
+            partitions: self.who.partitions.clone(),
+            qos: self.who.qos.clone(),
             states: self.states.clone(),
             clusters: self.origin.clusters.clone(),
             start: self.starttime.clone(),
@@ -155,7 +197,9 @@ impl Selection {
                 }
                 None => format!("since {start}"),
             },
-            _ if self.origin.from.is_some() || !self.jobs.is_empty() => "in this period".to_owned(),
+            _ if self.origin.from.is_some() || !self.who.jobs.is_empty() => {
+                "in this period".to_owned()
+            }
             (None, Some(end)) => format!("in the 7 days to {end}"),
             (None, None) => "in the last 7 days".to_owned(),
         }
@@ -165,7 +209,7 @@ impl Selection {
     pub fn hint(&self) -> String {
         match &self.origin.from {
             Some(path) => format!("No job in {} matches.", path.display()),
-            None if !self.jobs.is_empty() => "No such job matches.".to_owned(),
+            None if !self.who.jobs.is_empty() => "No such job matches.".to_owned(),
             None => format!(
                 "No job {} matches. -S looks further back, and -a at all users.",
                 self.period()

@@ -5,12 +5,9 @@ use std::io::Write;
 
 use clap::Args;
 use gpuacct_report::format::count;
-use gpuacct_report::{Counsel, Finding, Report, findings, plan_for_array};
-use gpuacct_review::Judged;
-use gpuacct_review::jobs::{self, Jobs};
+use gpuacct_report::{Finding, findings, plan_for_array};
 use gpuacct_review::summary::Summary;
-use gpuacct_review::table::Table;
-use serde_json::{Value, json};
+use gpuacct_review::{Judged, in_full, jobs};
 
 use crate::error::Error;
 use crate::origin::{Found, own_name};
@@ -18,12 +15,10 @@ use crate::output::{self, Format, Layout, Terminal};
 use crate::selection::Origin;
 use crate::site::Site;
 use crate::step::{self, job_or_step_id};
-use crate::{live, tables};
+use crate::{live, running, tables};
 
 const WORST_TASKS: usize = 10;
 const COMMON_FINDINGS: usize = 3;
-/// After one of these, a later row with the same id is the same job's next attempt.
-const STATES_BEFORE_A_RETRY: [&str; 4] = ["REQUEUED", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL"];
 
 #[derive(Args)]
 pub struct Options {
@@ -63,12 +58,13 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
         {
             return Err(Error::StepNotAlone);
         }
-        let jobs =
+        let mut jobs =
             if options.live { live::of_job(site, origin, job) } else { origin.one_job(site, job) }?;
+        running::fill_in(&mut jobs, origin, site);
         return step::print(&jobs, name, options.format.json, out);
     }
     let all_of = |jobs| Found { jobs, missing: Vec::new() };
-    let Found { jobs, missing } = match (ids.is_empty(), options.live) {
+    let Found { mut jobs, missing } = match (ids.is_empty(), options.live) {
         (true, true) => all_of(vec![live::on_this_node(site)?]),
         (true, false) => {
             all_of(vec![origin.latest_job(site, &options.user.clone().unwrap_or_else(own_name))?])
@@ -78,6 +74,7 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
         }
         (false, false) => origin.each_of(site, &ids)?,
     };
+    running::fill_in(jobs.iter_mut().flatten(), origin, site);
     if !jobs.is_empty() {
         print(jobs, options, site, out)?;
     }
@@ -99,19 +96,19 @@ fn print(
             if !options.live && is_array(jobs) {
                 array(jobs, options, site, out)?;
             } else {
-                out.write_all(reports(jobs, all, site).as_bytes())?;
+                out.write_all(in_full::reports(jobs, all, &site.config, &site.zone).as_bytes())?;
             }
         }
         return Ok(());
     }
     let jobs: Vec<_> = found.into_iter().flatten().collect();
     if format.json && !layout.picks_columns() {
-        return Ok(output::json(&to_json(&jobs, site), out)?);
+        return Ok(output::json(&in_full::to_json(&jobs, &site.config, &site.zone), out)?);
     }
     let mut table = if all {
         jobs::gpus(&jobs)
     } else {
-        let mut list = tables::list_for(layout);
+        let mut list = crate::jobs::list_for(layout);
         jobs.iter().for_each(|job| list.add(job, &site.config.advice));
         list.table()
     };
@@ -125,69 +122,6 @@ pub fn is_array(jobs: &[Judged]) -> bool {
     let ids: BTreeSet<_> =
         jobs.iter().map(|job| job.run.id()).filter(|id| id.contains('_')).collect();
     ids.len() > 1
-}
-
-fn list(jobs: &[Judged], site: &Site) -> Table {
-    let mut list = Jobs::default();
-    jobs.iter().for_each(|job| list.add(job, &site.config.advice));
-    list.table()
-}
-
-fn report<'a>(job: &'a Judged, site: &'a Site) -> Report<'a> {
-    Report { run: &job.run, config: &site.config, zone: &site.zone }
-}
-
-/// Gives the columns of `jobs`, with the report's sentences and the whole record.
-pub fn to_json(jobs: &[Judged], site: &Site) -> Value {
-    let table = list(jobs, site);
-    let each = jobs.iter().zip(table.records()).map(|(job, columns)| {
-        let mut object = json!(columns);
-        object["verdict_text"] = json!(report(job, site).verdict_lines());
-        let Counsel { findings, plan, next_step } = Counsel::of(&job.run, &site.config.advice);
-        object["advice"] = json!(findings);
-        object["plan"] = json!(plan);
-        object["next_step"] = json!(next_step);
-        object["costs"] = json!(job.cost);
-        object["record"] =
-            json!(job.run.has_record().then_some(job.stored.as_ref().unwrap_or(&job.run.record)));
-        object
-    });
-    each.collect()
-}
-
-/// Slurm gives ids anew after a while, so rows with one id need not be one job's.
-pub fn reports(jobs: &[Judged], in_full: bool, site: &Site) -> String {
-    let mut by_id = BTreeMap::<_, Vec<&Judged>>::new();
-    for job in jobs {
-        let number = |part: &str| part.parse::<u64>().ok();
-        let id: Vec<_> = job.run.id().split(['_', '+']).map(number).collect();
-        by_id.entry((&job.run.job.cluster, id)).or_default().push(job);
-    }
-    let mut texts = Vec::new();
-    for rows in by_id.values_mut() {
-        rows.sort_by_key(|job| (job.run.job.start.is_none(), job.run.job.start));
-        let is_retry = |a: &&Judged, b: &&Judged| {
-            a.run.job.user == b.run.job.user
-                && STATES_BEFORE_A_RETRY.iter().any(|state| a.run.is_in_state(state))
-        };
-        let same_jobs: Vec<_> = rows.chunk_by(is_retry).collect();
-        for (nth_job, attempts) in same_jobs.iter().enumerate() {
-            for (nth, job) in (1..).zip(*attempts) {
-                let state = job.run.booking.state.as_deref().unwrap_or("unknown");
-                let state = gpuacct_report::format::ascii(state, 20);
-                let heading = match attempts.len() {
-                    _ if nth_job + 1 < same_jobs.len() => {
-                        format!("== An earlier run with this id: {state}\n")
-                    }
-                    1 => String::new(),
-                    all => format!("== Attempt {nth} of {all}: {state}\n"),
-                };
-                let report = report(job, site);
-                texts.push(heading + &if in_full { report.full_text() } else { report.text(&[]) });
-            }
-        }
-    }
-    texts.join("\n")
 }
 
 fn array(
@@ -207,7 +141,7 @@ fn array(
     tasks.iter().for_each(|task| summary.add(task, advice));
     tables::print_summary(&summary, &["by_verdict"], options.format, site, out)?;
 
-    let mut table = list(tasks, site);
+    let mut table = in_full::list(tasks, &site.config);
     table.sort("wasted_gpu_hours", false).map_err(Error::BadColumn)?;
     table.keep_first(if options.all { usize::MAX } else { WORST_TASKS });
     table

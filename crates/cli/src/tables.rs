@@ -1,10 +1,9 @@
-//! `gpuacct jobs` and `faults`, and the options of every command that prints one table.
+//! `gpuacct faults`, and the options of every command that prints one table.
 
 use std::io::Write;
 
 use clap::Args;
 use gpuacct_review::faults::Faults;
-use gpuacct_review::jobs::Jobs;
 use gpuacct_review::suspects::Suspects;
 use gpuacct_review::table::Table;
 
@@ -29,14 +28,39 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn apply(&self, mut table: Table) -> Result<Table, Error> {
+    pub fn apply(&self, table: Table) -> Result<Table, Error> {
+        let all = table.rows.len();
+        self.apply_to_rest(table, all)
+    }
+
+    /// `all` also counts the rows that [`Self::thin`] has dropped.
+    pub fn apply_to_rest(&self, mut table: Table, all: usize) -> Result<Table, Error> {
         match &self.sort {
             Some(key) => table.sort(key, self.reverse).map_err(Error::BadColumn)?,
             None if self.reverse => table.rows.reverse(),
             None => {}
         }
-        table.keep_first(self.limit.unwrap_or(usize::MAX));
+        table.keep_first_of(self.limit.unwrap_or(usize::MAX), all);
         Ok(table)
+    }
+
+    /// Whether every row is printed, in the order in which they come.
+    pub fn changes_nothing(&self) -> bool {
+        self.sort.is_none() && !self.reverse && self.limit.is_none()
+    }
+
+    /// Drops the rows that can't be among the first, once they are the majority.
+    pub fn thin(&self, table: &mut Table) -> Result<(), Error> {
+        let Some(limit) = self.limit.filter(|&limit| table.rows.len() / 2 > limit) else {
+            return Ok(());
+        };
+        match &self.sort {
+            Some(key) => table.sort(key, self.reverse).map_err(Error::BadColumn)?,
+            None if self.reverse => drop(table.rows.drain(..table.rows.len() - limit)),
+            None => {}
+        }
+        table.rows.truncate(limit);
+        Ok(())
     }
 }
 
@@ -67,19 +91,6 @@ impl Options {
     ) -> Result<(), Error> {
         self.layout.print(self.format, self.order.apply(table)?, if_empty, &site.zone, out)
     }
-}
-
-/// Starts a list of jobs that has every column that the layout may ask for.
-pub fn list_for(layout: &Layout) -> Jobs {
-    if layout.picks_columns() { Jobs::with_columns_on_request() } else { Jobs::default() }
-}
-
-pub fn jobs(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), Error> {
-    let Options { selection, layout, .. } = options;
-    options.check(list_for(layout).table())?;
-    let mut jobs = list_for(layout);
-    selection.each(site, Whose::Own, |job| jobs.add(&job, &site.config.advice))?;
-    options.print(jobs.table(), &selection.hint(), site, out)
 }
 
 #[derive(Args)]

@@ -1,10 +1,12 @@
 // The charts. In each, an unknown figure is hatched, and a zero is not.
 
 const RAMP = [[201, 98, 10], [240, 170, 80], [190, 205, 210], [92, 164, 212], [10, 95, 158]];
+const NO_USE = "#6b2d00";
 const AXIS_HEIGHT = 20;
 
-/** From orange for idle to blue for busy. */
+/** From orange for idle to blue for busy. No use at all is dark, so that it stands out from a little. */
 function useColour(pct) {
+  if (pct === 0) return NO_USE;
   const place = (Math.min(pct, 100) / 100) * (RAMP.length - 1);
   const low = Math.min(Math.floor(place), RAMP.length - 2);
   return `rgb(${RAMP[low].map((from, channel) => Math.round(from + (RAMP[low + 1][channel] - from) * (place - low)))})`;
@@ -21,10 +23,11 @@ const timeLegend = () => legend(swatch("busy", "working"), swatch("waiting", "wa
  */
 function rampLegend(what, ...more) {
   const style = `background: linear-gradient(90deg, ${RAMP.map((rgb) => `rgb(${rgb})`)})`;
-  return legend(html("span", {}, "0 %", html("span", { class: "swatch ramp", style }), `100 % ${what}`), swatch("unmeasured", "unknown"), more);
+  const none = html("span", {}, html("span", { class: "swatch", style: `background: ${NO_USE}` }), "0 %");
+  return legend(none, html("span", {}, "1 %", html("span", { class: "swatch ramp", style }), `100 % ${what}`), swatch("unmeasured", "unknown"), more);
 }
 
-/** Draws for the width that there is, and again when that changes. */
+/** Draws for the width that there is, and again when that changes or the box gets the event `outdated`. */
 function responsive(draw) {
   const box = html("div");
   let drawnFor = 0;
@@ -33,7 +36,59 @@ function responsive(draw) {
   };
   new ResizeObserver(() => requestAnimationFrame(redraw)).observe(box);
   queueMicrotask(redraw);
+  box.addEventListener("outdated", () => {
+    drawnFor = 0;
+    redraw();
+  });
   return box;
+}
+
+/**
+ * Marks one part of a chart, and puts its tooltip in the line under the chart.
+ * @param {Element} readable What `withReadout` made.
+ * @param {Element} [part]
+ */
+function readOut(readable, part) {
+  if (!part) return;
+  readable.querySelector(".chosen")?.classList.remove("chosen");
+  part.classList.add("chosen");
+  readable.querySelector(".readout").textContent = part.getAttribute("title") ?? part.querySelector("title").textContent;
+}
+
+/**
+ * Shows a chart's values in a line under it, for the part that is pointed at, touched, or reached with the arrow keys.
+ * @param {string} name
+ * @param {HTMLElement} chart Its parts have their values as tooltips. One with `data-href` leads there.
+ * @param {(part: any) => void} [onChoice]
+ * @returns {HTMLElement}
+ */
+function withReadout(name, chart, onChoice) {
+  const line = html("p", { class: "soft readout" });
+  const isPart = "[title], :has(> title)";
+  const choose = (part) => {
+    readOut(readable, part);
+    if (part) onChoice?.(part);
+  };
+  const point = ({ target }) => choose([target.closest(isPart)].find((part) => chart.contains(part)));
+  const follow = (part) => part?.dataset.href && location.assign(part.dataset.href);
+  const onkeydown = (event) => {
+    const all = [...chart.querySelectorAll(isPart)];
+    const now = all.findIndex((part) => part.classList.contains("chosen"));
+    if (event.key === "Enter" && event.target === readable) follow(all[now]);
+    const next = { ArrowRight: now + 1, ArrowLeft: now - 1, Home: 0, End: all.length - 1 }[event.key];
+    if (next == null || event.altKey) return;
+    event.preventDefault();
+    choose(all[next]);
+  };
+  const readable = html("div", {
+    class: "readable", tabindex: 0, role: "group", "aria-label": `${name}. The left and right arrow keys read its values.`,
+    onpointerover: point, onpointerdown: point, onkeydown,
+    // A finger has no other way to read a value than to touch it.
+    onclick: (event) => void (event.pointerType !== "touch" && follow(event.target)),
+    // Charts share a cursor, and a screen reader should speak for one of them.
+    onfocus: () => line.setAttribute("role", "status"), onblur: () => line.removeAttribute("role"),
+  }, chart, line);
+  return readable;
 }
 
 /** The pattern that `.unmeasured` fills with. It must not be inside a view that gets hidden. */
@@ -67,7 +122,7 @@ function gpuTimeRanking(rows, name, word) {
   const most = Math.max(...rows.map((row) => row.allocated_gpu_hours ?? 0));
   const part = ([kind, hours]) => html("div", { class: kind, style: `width: ${(hours / most) * 100}%` });
   const bar = (parts) => html("div", { class: "meter bare", title: `GPU-hours: ${describeParts(parts)}` }, parts.map(part));
-  return ranking(rows.map((row) => [row[name], bar(gpuTimeParts(row)), word(row)]));
+  return withReadout(`GPU time by ${name}`, ranking(rows.map((row) => [searchLink(name, row[name]), bar(gpuTimeParts(row)), word(row)])));
 }
 
 /** A round number that is no less than `value`, and halves evenly. */
@@ -84,87 +139,34 @@ function valueAxis(top, y, left, right) {
 }
 
 /** Maps a span of time to the pixels from `left` to `right`, and labels round times on it. */
-function timeScale({ start, end, zone }, left, right) {
+function timeScale({ start, end, zone, isElapsed = false }, left, right) {
   const secs = Math.max(end - start, 1);
   const x = (time) => left + (Math.min(Math.max(time - start, 0), secs) / secs) * (right - left);
-  const steps = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 172800, 604800];
-  const least = secs / Math.max((right - left) / 85, 2);
+  const steps = [1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 1200, 1800, 3600, 7200, 10800, 14400, 21600, 43200, 86400, 172800, 259200, 604800];
+  const least = secs / Math.max((right - left) / (secs > 86400 ? 84 : secs < 1200 || isElapsed ? 70 : 56), 2);
   const step = steps.find((secs) => secs >= least) ?? Math.ceil(least / 604800) * 604800;
   const letters = step >= 86400 ? [5, 10] : secs > 86400 ? [5, 16] : step >= 60 ? [11, 16] : [11, 19];
-  const ticks = [];
+  const margin = 3.2 * (letters[1] - letters[0]);
+  let times = [];
   for (let time = Math.ceil((start + zone.offset) / step) * step - zone.offset; time <= end; time += step) {
-    if (x(time) > 24 && x(time) < right - 24) ticks.push([x(time), dateTime(time, zone).slice(...letters)]);
+    if (x(time) > margin && x(time) < right - margin) times.push(time);
   }
+  // One label gives no scale, so a narrow axis gets two that are not round.
+  const isRound = times.length > 1;
+  if (!isRound) times = [0.2, 0.8].map((share) => start + Math.round(secs * share));
+  const label = (time) => (isElapsed ? duration(time) : dateTime(time, zone).slice(...(isRound || step < 86400 ? letters : [5, 16])));
+  const ticks = times.map((time) => [x(time), label(time)]);
   const labels = (y) => ticks.map(([x, text]) => svg("text", { x, y, "text-anchor": "middle" }, text));
-  return { x, ticks, labels };
+  const timeAt = (pixel) => start + ((pixel - left) / (right - left)) * secs;
+  return { x, timeAt, ticks, labels };
 }
 
-/** The steps of a record's series that fall within the job, with `null` wherever there is no reading. */
-function steps(series, key, { start, end }) {
-  const at = (index) => series.start + index * series.step_secs;
-  const values = series?.[key] ?? [];
-  const read = values.map((value, index) => ({ from: Math.max(at(index), start), to: Math.min(at(index + 1), end), value }));
-  const within = read.filter((step) => step.to > step.from);
-  const before = { from: start, to: within[0]?.from ?? end, value: null };
-  const after = { from: within.at(-1)?.to ?? end, to: end, value: null };
-  return [before, ...within, after].filter((step) => step.to > step.from);
-}
-
-function stepRect(step, scale, zone, unit, attributes) {
-  const text = `${dateTime(step.from, zone)}: ${step.value == null ? "unknown" : `${digits(step.value)} ${unit}`}`;
-  const [x, width] = [scale.x(step.from), scale.x(step.to) - scale.x(step.from)];
-  return svg("rect", { x, width, "shape-rendering": "crispEdges", ...attributes }, tooltip(text));
-}
-
-const faultSign = (fault, x, y) => svg("path", { class: "fault", d: `M${x - 6} ${y}h12l-6 10z` }, tooltip(fault.text));
-
-function stepChart(job, title, unit, parts, fixedTop) {
-  return responsive((width) => {
-    const [left, right, top, bottom] = [40, width - 7, 12, 130];
-    const scale = timeScale(job, left, right);
-    const most = fixedTop ?? roundUp(Math.max(...parts.map((step) => step.value ?? 0)));
-    const y = (value) => bottom - (Math.min(value, most) / most) * (bottom - top);
-    const rect = (step) => {
-      const [kind, from] = step.value == null ? ["unmeasured", top] : ["area", y(step.value)];
-      return stepRect(step, scale, job.zone, unit, { class: kind, y: from, height: bottom - from });
-    };
-    const segment = (step, index) =>
-      step.value == null ? "" : `${parts[index - 1]?.value == null ? "M" : "L"}${scale.x(step.from)} ${y(step.value)}H${scale.x(step.to)}`;
-    const faults = job.faults.map((fault) => {
-      const x = scale.x(fault.time);
-      return [svg("line", { class: "fault", x1: x, x2: x, y1: top, y2: bottom }), faultSign(fault, x, 1)];
-    });
-    const line = svg("path", { class: "line", d: parts.map(segment).join("") });
-    return picture(width, bottom + AXIS_HEIGHT, title, valueAxis(most, y, left, right), parts.map(rect), line, faults, scale.labels(bottom + 16));
-  });
-}
-
-/** Each row has a name, its steps and its faults. */
-function heatMap(job, rows) {
-  return responsive((width) => {
-    const left = Math.min(8 + 6.6 * Math.max(...rows.map((row) => row.name.length)), width / 3);
-    const scale = timeScale(job, left, width - 7);
-    const pitch = rows.length > 12 ? 16 : 24;
-    const draw = (row, index) => {
-      const y = index * pitch;
-      const paint = (step) => (step.value == null ? { class: "unmeasured" } : { fill: useColour(step.value) });
-      return [
-        svg("text", { x: left - 8, y: y + pitch / 2 + 3, "text-anchor": "end" }, row.name),
-        row.steps.map((step) => stepRect(step, scale, job.zone, "%", { y, height: pitch - 2, ...paint(step) })),
-        row.faults.map((fault) => faultSign(fault, scale.x(fault.time), y + pitch / 2 - 6)),
-      ];
-    };
-    const bottom = rows.length * pitch;
-    return picture(width, bottom + AXIS_HEIGHT, "Utilisation of each GPU over time", rows.map(draw), scale.labels(bottom + 14));
-  });
-}
-
-/** Each column has a label and its parts from the bottom up. A part is its class, its value and maybe a colour. */
+/** Each column has a label, its parts from the bottom up, and maybe a link and a limit. A part is its class, its value and maybe a colour. */
 function columnChart(title, columns, describe) {
-  return responsive((width) => {
+  return withReadout(title, responsive((width) => {
     const [left, top, bottom] = [46, 8, 170];
     const total = (column) => column.parts.reduce((sum, [, value]) => sum + value, 0);
-    const most = roundUp(Math.max(0, ...columns.map(total)));
+    const most = roundUp(Math.max(0, ...columns.map((column) => Math.max(total(column), column.limit ?? 0))));
     const y = (value) => bottom - (value / most) * (bottom - top);
     const pitch = (width - left) / columns.length;
     const barWidth = Math.min(pitch * 0.78, 72);
@@ -175,10 +177,12 @@ function columnChart(title, columns, describe) {
       const rects = column.parts.map(([kind, value, fill]) =>
         svg("rect", { class: kind, fill, x: middle - barWidth / 2, width: barWidth, y: y((below += value)), height: y(0) - y(value) }));
       const label = index % labelEvery === 0 && svg("text", { x: middle, y: bottom + 16, "text-anchor": "middle" }, column.label);
-      return svg("g", {}, tooltip(describe(column)), rects, label);
+      const whole = svg("rect", { class: "column", "data-href": column.href, x: middle - pitch / 2, width: pitch, y: top, height: bottom - top }, tooltip(describe(column)));
+      const limit = column.limit != null && svg("path", { class: "limit", d: `M${middle - pitch / 2} ${y(column.limit)}h${pitch}` });
+      return [rects, limit, whole, label];
     };
     return picture(width, bottom + AXIS_HEIGHT, title, valueAxis(most, y, left, width), columns.map(draw));
-  });
+  }));
 }
 
 /** `counts` are for 0-9 %, 10-19 % and so on. */

@@ -3,6 +3,8 @@
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element[name] = value;
+    // The portal's content policy forbids a style as an attribute.
+    else if (name === "style") element.style.cssText = value;
     else if (value != null) element.setAttribute(name, value);
   }
   element.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
@@ -50,5 +52,15 @@ const tableRows = (columns, items) =>
 function table(columns, items) {
   const headings = columns.map(([heading, , isNumber]) => html("th", { class: isNumber ? "number" : null }, heading));
   const parts = [html("thead", {}, html("tr", {}, headings)), html("tbody", {}, tableRows(columns, items))];
-  return html("div", { class: "scroll" }, html("table", {}, parts));
+  return html("div", { class: "scroll", tabindex: 0 }, html("table", {}, parts));
+}
+
+/**
+ * A line to paste, with a button that copies it where the browser allows that.
+ * @param {string} line
+ * @returns {HTMLElement}
+ */
+function copyable(line) {
+  const onclick = ({ target }) => navigator.clipboard.writeText(line).then(() => (target.textContent = "Copied"));
+  return html("div", { class: "copyable" }, html("code", {}, line), navigator.clipboard && html("button", { onclick, "aria-label": `Copy ${line}` }, "Copy"));
 }

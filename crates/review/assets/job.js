@@ -5,12 +5,18 @@ function showJobs(jobs) {
   document.body.append(hatchPattern(), html("main", {}, jobs.map(jobSections)));
 }
 
-function jobSections(job) {
+const jobSections = (job) => [jobHeader(job), jobFigures(job)];
+
+/**
+ * The portal puts its own heading above these, and adds `readings`, `zoom`, `nodeLinks` and `nodeChoice` to the job.
+ * @param {any} job
+ * @returns {any[]}
+ */
+function jobFigures(job) {
   const nodes = [...job.nodes].sort((a, b) => byName(a.name, b.name));
   const gpus = nodes.flatMap((node) => node.gpus.map((gpu) => ({ ...gpu, node: node.name })));
   const hasGpus = job.verdict !== "no_gpu";
   return [
-    jobHeader(job),
     html("section", { class: `card verdict ${job.endedBadly && job.verdict === "efficient" ? "not_measurable" : job.verdict}` },
       job.verdictLines.map((line) => html("p", {}, line)), job.nextStep && html("p", {}, `Next: ${job.nextStep}`)),
     job.findings.length > 0 && card("What to change", null, html("ol", {}, job.findings.map(finding)), job.plan && planLines(job.plan)),
@@ -20,8 +26,10 @@ function jobSections(job) {
     html("div", { class: "row" }, hasGpus && pipesCard(job.totals), costCard(job)),
     job.course.length > 0 && card("Progress and stalls", null, html("ul", {}, job.course.map((line) => html("li", {}, line)))),
     job.steps.length > 0 && card("Steps", "The longest, in the order in which they began", stepTable(job.steps)),
-    nodes.length > 0 && card("Nodes", keptNote(job, nodes.length, job.nodeCount, "nodes"), nodeTable(nodes)),
+    nodes.length > 0 && card("Nodes", keptNote(job, nodes.length, job.nodeCount, "nodes"), nodeTable(nodes, job.nodeLinks ?? {})),
     gpus.length > 0 && card("GPUs", keptNote(job, gpus.length, job.gpuCount, "GPUs"), gpuTable(gpus)),
+    job.fileSystems.length > 0 && card("File systems", "A shared one includes other jobs' use of the nodes.", wordsTable(job.fileSystemHeadings, job.fileSystems)),
+    job.software.length > 0 && card("Software", null, wordsTable(["What", "Found"], job.software)),
     figuresCard(job.totals),
   ];
 }
@@ -49,7 +57,7 @@ function jobHeader(job) {
 function finding({ serious, text, fix, link, in_plan: inPlan, caveat }) {
   const command = !inPlan && fix;
   return html("li", {}, serious && html("strong", {}, "Serious: "), text, command ? ":" : ".", caveat && ` ${caveat}.`,
-    link && [" (", html("a", { href: link, rel: "noreferrer" }, "more"), ")"], command && html("code", {}, command));
+    link && [" (", html("a", { href: link, rel: "noreferrer" }, "more"), ")"], command && copyable(command));
 }
 
 /**
@@ -57,10 +65,11 @@ function finding({ serious, text, fix, link, in_plan: inPlan, caveat }) {
  * @returns {HTMLElement[]}
  */
 function planLines(lines) {
-  return lines.map((line) => html(line.startsWith("#SBATCH") ? "code" : "p", {}, line));
+  return lines.map((line) => (line.startsWith("#SBATCH") ? copyable(line) : html("p", {}, line)));
 }
 
 function timeCharts(job, gpus) {
+  const frame = timeFrame({ ...job, stalls: job.stalls.map((stall) => ({ ...stall, from: stall.start, to: stall.start + stall.secs })) });
   // A job that never opened a GPU has no timeline, and is known to have been idle throughout.
   const use = (series, busy) => (!series && busy === 0 ? [{ from: job.start, to: job.end, value: 0 }] : steps(series, "util_pct", job));
   const rows = gpus.map((gpu) => ({
@@ -70,27 +79,69 @@ function timeCharts(job, gpus) {
   }));
   const meanUse = use(job.timeline, job.bars[0].pct);
   if (job.gpuCount !== 1 || rows.length === 0) rows.push({ name: "Mean of all", steps: meanUse, faults: job.faults });
-  const memory = steps(job.timeline, "mem_mib", job).map((step) => ({ ...step, value: step.value && step.value / 1024 }));
-  const chart = (title, unit, parts, top) => card(title, `In ${unit}, the mean for one GPU`, stepChart(job, title, unit, parts, top));
   const isLarge = job.spread && gpus.length < job.gpuCount;
+  const nodeChoice = (job.nodeChoice ?? []).map(([names, href, isDrawn]) => html("a", { class: "chip", href, "aria-current": isDrawn ? "true" : null }, names));
   return [
-    card("Each GPU over time", keptNote(job, gpus.length, job.gpuCount, "GPUs"), heatMap(job, rows), rampLegend("busy", job.faults.length > 0 && faultLegend())),
-    html("div", { class: "row" }, chart("Utilisation", "%", meanUse, 100), chart("GPU memory", "GiB", memory), chart("Power", "W", steps(job.timeline, "power_w", job))),
-    moreCharts(job),
+    card("Each GPU over time", keptNote(job, gpus.length, job.gpuCount, "GPUs"), heatMap(frame, rows), rampLegend("busy", job.faults.length > 0 && faultLegend()),
+      frame.controls, nodeChoice.length > 0 && html("div", { class: "controls" }, "Lines for", nodeChoice)),
+    courseChart(job, frame),
+    html("div", { class: job.readings ? "row halves" : "row" }, seriesCharts(job, frame, meanUse)),
     isLarge && card("All GPUs by use", "How many GPUs were how busy", spreadChart("GPUs by use", job.spread, "GPUs")),
   ];
 }
 
-const MORE_SERIES = [["working_pct", "Working"], ["sm_pct", "SMs active"], ["tensor_pct", "Tensor cores"], ["cpu_pct", "CPU"]];
+/** @type {Array<[string, string, string, string?, number?]>} Key, title, unit, whose mean it is, and the record's units in one of the chart's. */
+const SERIES = [
+  ["util_pct", "Utilisation", "%", "GPU"], ["mem_mib", "GPU memory", "GiB", "GPU", 1024], ["power_w", "Power", "W", "GPU"],
+  ["working_pct", "Working", "%", "GPU"], ["sm_pct", "SMs active", "%", "GPU"], ["tensor_pct", "Tensor cores", "%", "GPU"],
+  ["cpu_pct", "CPU", "%", "node"], ["io_stall_pct", "Stalled for I/O", "%", "node"], ["files_mib_s", "Files", "MiB/s", "node"],
+  ["net_mib_s", "Network", "MiB/s", "node"], ["node_w", "Node power", "W", "node"], ["iteration_secs", "Iteration time", "s"],
+];
+const ALWAYS_DRAWN = 3;
 
 /**
- * @param {{start: number, end: number, timeline: ?{more?: Object<string, Array<?number>>}}} job
+ * @param {any} job
+ * @param {Frame} frame
+ * @param {Step[]} meanUse
+ * @returns {HTMLElement[]}
+ */
+function seriesCharts(job, frame, meanUse) {
+  const [series, fine] = [{ ...job.timeline, ...job.timeline?.more }, job.readings?.lines ?? []];
+  const nodes = [...new Set(fine.map((line) => line.node))];
+  const isKnown = (key) => series[key] || fine.some((line) => line.series === key);
+  return SERIES.filter(([key], nth) => nth < ALWAYS_DRAWN || isKnown(key)).map(([key, title, unit, whose, divisor = 1]) => {
+    const scaled = (parts) => parts.map((step) => ({ ...step, value: step.value && step.value / divisor }));
+    const lines = fine.filter((line) => line.series === key).map(({ node, gpu, values }) => ({
+      name: whose ? [node, gpu != null && `GPU ${gpu}`].filter(Boolean).join(" ") : "The job",
+      kind: `colour${(gpu ?? nodes.indexOf(node)) % 8} ${gpu != null && nodes.indexOf(node) > 0 ? "dashed" : ""}`,
+      steps: joinEqual(scaled(steps({ ...job.readings, values }, "values", job))),
+    }));
+    const means = key === "util_pct" ? meanUse : scaled(steps(series, key, job));
+    const hint = !whose ? "In seconds" : lines.length > 0 ? `In ${unit}. The shaded area is the mean for one ${whose}.` : `In ${unit}, the mean for one ${whose}`;
+    const chart = stepChart(frame, { title, unit, means, lines, top: unit === "%" ? 100 : undefined });
+    chart.classList.toggle("many", lines.length > 2);
+    return card(title, hint, whose && lines.length > 0 && linesLegend(lines), chart);
+  });
+}
+
+/**
+ * @param {any} job
+ * @param {Frame} frame
  * @returns {HTMLElement | false}
  */
-function moreCharts(job) {
-  const known = MORE_SERIES.filter(([key]) => job.timeline?.more?.[key]);
-  const chart = ([key, title]) => card(title, "In %", stepChart(job, title, "%", steps({ ...job.timeline, ...job.timeline.more }, key, job), 100));
-  return known.length > 0 && html("div", { class: "row" }, known.map(chart));
+function courseChart(job, frame) {
+  const timed = job.steps.filter((step) => step.start != null && step.id !== "batch" && step.id !== "extern");
+  const blocks = timed.map((step) => ({ ...step, from: step.start, to: step.start + Math.max(step.secs, 1) }));
+  const lanes = inLanes(blocks.sort((a, b) => a.from - b.from), (step) => [step.from + 1, step.to]);
+  const rows = lanes.map((lane, nth) => ({ name: nth === 0 ? "Steps" : "", steps: lane, faults: [] }));
+  if (frame.stalls.length > 0) rows.push({ name: "Stalls", steps: frame.stalls, faults: job.faults });
+  const paint = (block) => {
+    if (block.id == null) return [{ class: "stall" }, `${spanText(block, frame)}: no GPU worked${block.waiting ? ", and some waited" : ""}`];
+    const working = block.working == null ? "not measured" : `${block.working} % working`;
+    return [{ ...usePaint(block.working), stroke: "var(--card)" }, `Step ${block.id}, ${spanText(block, frame)}: ${working}`];
+  };
+  const hint = "Steps are coloured as the GPUs are. A stall is a time in which no GPU worked, and is marked under each chart too.";
+  return rows.length > 0 && card("Steps and stalls", hint, rowChart(frame, ["Steps and stalls", "Steps and stalls over time"], rows, paint));
 }
 
 /**
@@ -103,6 +154,15 @@ const stepTable = (jobSteps) => table([
   ["Working", (step) => percent(step.working), true],
   ["GPU memory", (step) => (step.peak == null && step.working === 0 ? "" : size(step.peak)), true],
 ], jobSteps);
+
+/**
+ * A column is set to the right if it is neither the first nor the last.
+ * @param {string[]} headings
+ * @param {string[][]} rows
+ * @returns {HTMLElement}
+ */
+const wordsTable = (headings, rows) =>
+  table(headings.map((heading, place) => [heading, (row) => row[place], place > 0 && place < headings.length - 1]), rows);
 
 /**
  * @typedef {{label: string, text: string, pct: ?number, basis: string}} Total
@@ -136,8 +196,8 @@ function costCard(job) {
   return card("Cost", hint, table([["What", ([what]) => what], ["Amount", ([, amount]) => amount, true]], cells));
 }
 
-const nodeTable = (nodes) => table([
-  ["Node", (node) => node.name],
+const nodeTable = (nodes, links) => table([
+  ["Node", (node) => (typeof links[node.name] === "string" ? html("a", { href: links[node.name] }, node.name) : node.name)],
   ["GPUs", (node) => figure(node.gpuCount), true],
   ["Usage while open", (node) => (node.gpuCount === 0 ? "" : percent(node.usage)), true],
   ["GPU memory", (node) => (node.gpuCount === 0 ? "" : size(node.peak)), true],

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use gpuacct_record::hostlist;
 use gpuacct_record::{Booking, Job, JobId, Run};
 
-/// Gives each name a number, in the order in which they come.
+/// Gives each name a number, in the order in which they come. No real login or host name has
+/// the `#` of an alias.
 #[derive(Default)]
 pub struct Anonymizer {
     numbers: BTreeMap<&'static str, HashMap<String, usize>>,
@@ -16,7 +17,7 @@ impl Anonymizer {
     fn alias(&mut self, kind: &'static str, name: &str) -> String {
         let numbers = self.numbers.entry(kind).or_default();
         let next = numbers.len() + 1;
-        format!("{kind}{}", numbers.entry(name.to_owned()).or_insert(next))
+        format!("{kind}#{}", numbers.entry(name.to_owned()).or_insert(next))
     }
 
     /// Ids go too, since sacct would turn them into names. Figures, times and GPU models stay.
@@ -46,6 +47,17 @@ impl Anonymizer {
         details.prior_comment = None;
         details.labels.clear();
         details.script.clear();
+        let software = &mut details.software;
+        for (kind, names) in [
+            ("application", &mut software.applications),
+            ("module", &mut software.modules),
+            ("container", &mut software.containers),
+        ] {
+            *names = names.iter().map(|name| self.alias(kind, name)).collect();
+        }
+        let file_systems = std::mem::take(&mut details.file_systems).into_iter();
+        details.file_systems =
+            file_systems.map(|(name, used)| (self.alias("filesystem", &name), used)).collect();
         details.request = None;
         details.tickets.clear();
         let progress = details.output.as_mut().and_then(|output| output.progress.as_mut());

@@ -115,6 +115,15 @@ impl Faults {
         entry.jobs.push(job.run.id());
     }
 
+    pub fn totals_by_node(&self) -> BTreeMap<String, u64> {
+        let mut totals = BTreeMap::<_, u64>::new();
+        for Entry { fault, .. } in self.entries.values() {
+            let total = totals.entry(fault.node.clone()).or_default();
+            *total = total.saturating_add(fault.count);
+        }
+        totals
+    }
+
     /// Failures come before corrected errors, and those that hit the most jobs come first.
     pub fn table(&self) -> Table {
         let mut entries: Vec<_> = self.entries.values().chain(self.causes.values()).collect();

@@ -7,7 +7,7 @@ use crate::period::Period;
 use crate::table::{Cell, Column, DATA_ONLY, Table};
 use crate::totals::{Sum, Totals};
 
-const COLUMNS: [(&str, &str, u8); 13] = [
+const COLUMNS: [(&str, &str, u8); 24] = [
     ("wasted_cost", "Cost of\nwaste", 2),
     ("currency", "Currency", DATA_ONLY),
     ("period_start", "From", DATA_ONLY),
@@ -21,6 +21,17 @@ const COLUMNS: [(&str, &str, u8); 13] = [
     ("change_allocated_gpu_hours", "Change\nin alloc", 6),
     ("change_wasted_gpu_hours", "Change in\nwasted", 2),
     ("change_cost", "Change\nin cost", DATA_ONLY),
+    ("saved_gpu_hours", "GPU-h\nsaved", DATA_ONLY),
+    ("cpu_hours", "CPU-h\nused", DATA_ONLY),
+    ("fs_read_bytes", "Files\nread", DATA_ONLY),
+    ("fs_written_bytes", "Files\nwritten", DATA_ONLY),
+    ("fs_metadata_ops", "Metadata\nops", DATA_ONLY),
+    ("disk_bytes", "Local\ndisks", DATA_ONLY),
+    ("rdma_bytes", "Fast\nnetwork", DATA_ONLY),
+    ("ethernet_bytes", "Ethernet", DATA_ONLY),
+    ("cpu_stall_hours", "Stalled\nfor cores", DATA_ONLY),
+    ("memory_stall_hours", "Stalled\nfor memory", DATA_ONLY),
+    ("io_stall_hours", "Stalled\nfor I/O", DATA_ONLY),
 ];
 
 /// Where a field is an error, it says why that is unknown.
@@ -37,6 +48,8 @@ pub struct Frame {
 }
 
 impl Frame {
+    pub(crate) const WIDTH: usize = COLUMNS.len();
+
     /// Makes a frame that knows nothing but the site's settings.
     pub fn new(currency: &str, zone: TimeZone) -> Self {
         Self {
@@ -93,6 +106,9 @@ impl Frame {
         let change = |sum, unit: f64| {
             Cell::of(Cell::Change, now(sum).zip(then(sum)).map(|(now, then)| (now - then) / unit))
         };
+        let whole = |kind: fn(u64) -> Cell, sum| {
+            Cell::of(kind, totals.get(sum).map(|sum| sum.round() as u64))
+        };
         let capacity = self.capacity_secs(period);
         [
             Cell::of(Cell::Money, totals.get(Sum::WastedCost)),
@@ -111,6 +127,17 @@ impl Frame {
             change(Sum::Allocated, 3600.0),
             change(Sum::Wasted, 3600.0),
             change(Sum::Cost, 1.0),
+            Cell::hours(now(Sum::Saved)),
+            Cell::hours(totals.get(Sum::CpuSecs)),
+            whole(Cell::Bytes, Sum::FsRead),
+            whole(Cell::Bytes, Sum::FsWritten),
+            whole(Cell::Count, Sum::FsMetadata),
+            whole(Cell::Bytes, Sum::DiskBytes),
+            whole(Cell::Bytes, Sum::RdmaBytes),
+            whole(Cell::Bytes, Sum::EthernetBytes),
+            Cell::hours(totals.get(Sum::CpuStall)),
+            Cell::hours(totals.get(Sum::MemoryStall)),
+            Cell::hours(totals.get(Sum::IoStall)),
         ]
     }
 

@@ -1,10 +1,12 @@
 //! What jobs can be grouped by, and which groups a job counts in.
 
+use std::collections::BTreeSet;
+
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use crate::Judged;
-use crate::judged::{NONE, UNKNOWN};
+use crate::judged::{NONE, UNKNOWN, joined};
 use crate::node_shares::share_among_nodes;
 use crate::period::Unit;
 use crate::totals::Totals;
@@ -20,9 +22,24 @@ pub enum By {
     Label,
     Qos,
     Month,
+    Software,
+    Framework,
+    Module,
+    Container,
+    Cuda,
+    Nccl,
+    FileSystem,
 }
 
-pub const GROUPINGS: [(&str, &str, By); 9] = [
+impl By {
+    /// Jobs without GPUs count too when the question is what ran.
+    pub(crate) fn is_software(self) -> bool {
+        use By::*;
+        matches!(self, Software | Framework | Module | Container | Cuda | Nccl)
+    }
+}
+
+pub const GROUPINGS: [(&str, &str, By); 16] = [
     ("user", "User", By::User),
     ("account", "Account", By::Account),
     ("partition", "Partition", By::Partition),
@@ -32,6 +49,13 @@ pub const GROUPINGS: [(&str, &str, By); 9] = [
     ("label", "Label", By::Label),
     ("qos", "QOS", By::Qos),
     ("month", "Month", By::Month),
+    ("software", "Software", By::Software),
+    ("framework", "Framework", By::Framework),
+    ("module", "Module", By::Module),
+    ("container", "Container", By::Container),
+    ("cuda", "CUDA", By::Cuda),
+    ("nccl", "NCCL", By::Nccl),
+    ("filesystem", "File system", By::FileSystem),
 ];
 
 pub fn month_name(first_day: Date) -> String {
@@ -74,11 +98,14 @@ pub fn share_out(
 }
 
 /// Lists the job's names for one key, each with the share of the job that it gets.
-fn names(job: &Judged, key: By, node: Option<&str>, zone: &TimeZone) -> Vec<(String, f64)> {
+pub fn names(job: &Judged, key: By, node: Option<&str>, zone: &TimeZone) -> Vec<(String, f64)> {
     let one = |name: Option<&str>| {
         vec![(name.filter(|name| !name.is_empty()).unwrap_or(UNKNOWN).to_owned(), 1.0)]
     };
-    let facts = &job.run.job;
+    let (facts, details) = (&job.run.job, &job.run.record.gpuacct);
+    let software = &details.software;
+    let together =
+        |names: &BTreeSet<String>| one(joined(names.iter().map(String::as_str)).as_deref());
     match key {
         By::User => one(Some(&facts.user)),
         By::Account => one(facts.account.as_deref()),
@@ -89,6 +116,17 @@ fn names(job: &Judged, key: By, node: Option<&str>, zone: &TimeZone) -> Vec<(Str
         By::Program => one(job.program().as_deref()),
         By::Label if job.run.record.gpuacct.labels.is_empty() => one(Some(NONE)),
         By::Label => job.labels().map(|label| (label, 1.0)).collect(),
+        By::Software => one(job.software().as_deref()),
+        By::Framework => together(&software.frameworks),
+        By::Container => together(&software.containers),
+        By::Cuda => together(&software.cuda),
+        By::Nccl => together(&software.nccl),
+        By::Module if software.modules.is_empty() => one(None),
+        By::Module => software.modules.iter().map(|name| (name.clone(), 1.0)).collect(),
+        By::FileSystem => {
+            let own = details.file_systems.iter().filter(|(_, used)| !used.shared);
+            one(own.max_by_key(|(_, used)| used.load()).map(|(name, _)| name.as_str()))
+        }
         By::Month => match job.shares_by(Unit::Month, zone) {
             Some(months) => {
                 months.into_iter().map(|(day, share)| (month_name(day), share)).collect()

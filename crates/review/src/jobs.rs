@@ -2,7 +2,7 @@
 
 use gpuacct_config::Advice;
 use gpuacct_record::{Figure, Scope, Unit, figures};
-use gpuacct_report::findings;
+use gpuacct_report::finding_names;
 
 use crate::Judged;
 use crate::table::{self, Cell, Column, DATA_ONLY, Field, Table};
@@ -54,7 +54,7 @@ const FIELDS: &[Field<Judged>] = &[
     ("verdict", "Verdict", 0, |job| Cell::text(Some(job.verdict.name()))),
 ];
 
-/// More of Slurm's facts. They stay out of the usual columns, which end with the figures, so that a
+/// More of Slurm's facts, and names. They stay out of the usual columns, which end with the figures, so that a
 /// new figure moves no column.
 const ON_REQUEST: &[Field<Judged>] = &[
     ("raw_job", "Raw id", DATA_ONLY, |job| Cell::Text(job.run.job.id.to_string())),
@@ -63,7 +63,21 @@ const ON_REQUEST: &[Field<Judged>] = &[
     ("eligible", "Eligible", DATA_ONLY, |job| Cell::of(Cell::Time, job.run.job.eligible)),
     ("time_limit", "Timelimit", DATA_ONLY, |job| Cell::text(job.run.job.time_limit.as_ref())),
     ("cpus", "CPUs", DATA_ONLY, |job| Cell::of(Cell::Count, job.run.booking.cpus)),
+    ("software", "Software", DATA_ONLY, |job| Cell::text(job.software())),
+    ("modules", "Modules", DATA_ONLY, |job| names(&job.run.record.gpuacct.software.modules)),
+    ("containers", "Containers", DATA_ONLY, |job| {
+        names(&job.run.record.gpuacct.software.containers)
+    }),
+    ("cuda", "CUDA", DATA_ONLY, |job| names(&job.run.record.gpuacct.software.cuda)),
+    ("nccl", "NCCL", DATA_ONLY, |job| names(&job.run.record.gpuacct.software.nccl)),
+    ("file_systems", "File systems", DATA_ONLY, |job| {
+        names(job.run.record.gpuacct.file_systems.keys())
+    }),
 ];
+
+fn names<'a>(names: impl IntoIterator<Item = &'a String>) -> Cell {
+    Cell::List(names.into_iter().cloned().collect())
+}
 
 fn time_in_cut(job: &Judged, time: Option<i64>) -> Cell {
     let in_cut = |time: i64| job.cut.map_or(time, |cut| time.max(cut.start).min(cut.end));
@@ -77,15 +91,17 @@ fn hours(job: &Judged, secs: Option<u64>) -> Cell {
 /// This column names the figures that some of the job's nodes or GPUs are missing from.
 const INCOMPLETE: &str = "incomplete_figures";
 
-fn data_column(key: &'static str) -> Column {
+pub(crate) fn data_column(key: &'static str) -> Column {
     Column { key, heading: key, rank: DATA_ONLY }
 }
 
-fn cell(figure: &Figure, values: &[(&Figure, u64)]) -> Cell {
+pub(crate) fn cell(figure: &Figure, values: &[(&Figure, u64)]) -> Cell {
     let kind = match figure.unit {
         Unit::Bytes => Cell::Bytes,
         Unit::Percent => Cell::Percent,
-        Unit::Count | Unit::Mebibytes | Unit::Milliseconds => Cell::Count,
+        Unit::Count | Unit::Mebibytes | Unit::Milliseconds | Unit::Hundredths | Unit::Joules => {
+            Cell::Count
+        }
     };
     Cell::of(
         kind,
@@ -120,9 +136,7 @@ impl Jobs {
 
     pub fn add(&mut self, job: &Judged, advice: &Advice) {
         let mut row = table::row(FIELDS, job);
-        row.push(Cell::List(
-            findings(&job.run, advice).into_iter().map(|finding| finding.name).collect(),
-        ));
+        row.push(Cell::List(finding_names(&job.run, advice)));
         row.push(Cell::of(Cell::Percent, job.time.waiting.and(job.time.working_pct())));
         let totals = job.run.record.gpuacct.known_totals();
         let incomplete = totals.iter().filter(|total| !total.is_whole);
@@ -132,6 +146,11 @@ impl Jobs {
         row.extend(table::row(self.on_request, job));
         self.table.rows.push(row);
         self.unreadable.add(&job.run);
+    }
+
+    /// The rows so far. A caller may take out those that it has printed or won't need.
+    pub fn so_far(&mut self) -> &mut Table {
+        &mut self.table
     }
 
     pub fn table(mut self) -> Table {

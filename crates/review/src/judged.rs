@@ -15,6 +15,7 @@ pub const STATUSES: [&str; 5] = ["used", "unused", "unknown", "not_measured", "n
 pub const UNKNOWN: &str = "(unknown)";
 pub const NONE: &str = "(none)";
 
+#[derive(Clone)]
 pub struct Judged {
     pub run: Run,
     pub verdict: Verdict,
@@ -109,6 +110,14 @@ impl Judged {
         joined(programs.map(String::as_str)).or_else(none)
     }
 
+    /// Gives the most telling name for what the job ran.
+    pub fn software(&self) -> Option<String> {
+        let software = &self.run.record.gpuacct.software;
+        let names = [&software.applications, &software.frameworks]
+            .map(|names| joined(names.iter().map(String::as_str)));
+        names.into_iter().flatten().next().or_else(|| self.program().filter(|name| name != NONE))
+    }
+
     pub fn labels(&self) -> impl Iterator<Item = String> {
         self.run.record.gpuacct.labels.iter().map(|(name, value)| {
             if value.is_empty() { name.clone() } else { format!("{name}={value}") }
@@ -124,7 +133,7 @@ impl Judged {
     }
 }
 
-fn joined<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
+pub(crate) fn joined<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
     let names: Vec<_> = names.collect::<BTreeSet<_>>().into_iter().collect();
     (!names.is_empty()).then(|| names.join("+"))
 }

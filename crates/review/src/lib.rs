@@ -5,24 +5,31 @@
 #![forbid(unsafe_code)]
 
 mod anonymize;
+pub mod daily;
+pub mod delimited;
 pub mod digest;
 pub mod faults;
 mod frame;
 mod groups;
+pub mod in_full;
+pub mod interventions;
 pub mod jobs;
 mod judged;
 pub mod mig;
 mod node_shares;
+pub mod now;
 pub mod pages;
 mod period;
+pub mod policy;
+pub mod priority;
 pub mod summary;
 pub mod suspects;
 pub mod table;
 pub mod top;
-mod totals;
+pub mod totals;
 mod unreadable;
 
 pub use anonymize::Anonymizer;
 pub use frame::Frame;
-pub use judged::{Judged, STATUSES};
+pub use judged::{Judged, NONE, STATUSES, UNKNOWN};
 pub use period::Period;

@@ -9,6 +9,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use crate::frame::Frame;
+use crate::interventions::Interventions;
 use crate::period::Unit;
 use crate::table::{Cell, Field, Table};
 use crate::totals::{COST_FIELDS, GPU_FIELDS, Sum, Totals, WORK_FIELDS};
@@ -32,6 +33,7 @@ pub struct Summary {
     /// Neither a record nor Slurm says whether these had GPUs.
     jobs_in_doubt: u64,
     unreadable: Unreadable,
+    interventions: Interventions,
     has_too_many_days: bool,
 }
 
@@ -65,6 +67,7 @@ impl Summary {
             jobs_without_gpus: 0,
             jobs_in_doubt: 0,
             unreadable: Unreadable::default(),
+            interventions: Interventions::default(),
             has_too_many_days: false,
         }
     }
@@ -89,6 +92,7 @@ impl Summary {
             return;
         }
         self.all.add(&totals);
+        self.interventions.add(job);
         self.by_verdict[job.verdict as usize].add(&totals);
         if let Some(pct) = job.time.working_pct() {
             self.by_use[(pct as usize / 10).min(9)].add(&totals);
@@ -143,6 +147,7 @@ impl Summary {
                 wasted.unwrap_or_default(),
             ));
         }
+        lines.extend(self.interventions.lines());
         lines.extend(self.unreadable.note());
         lines.extend(self.has_too_many_days.then(|| {
             format!("The jobs ran on more than {MAX_DAYS} days, so some days' figures are short.")

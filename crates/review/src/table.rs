@@ -18,8 +18,39 @@ pub struct Column {
 pub const DATA_ONLY: u8 = u8::MAX;
 
 /// Columns whose names start so give way to the others when a short name fits both.
-const LATER_COLUMNS: [&str; 6] =
-    ["wasted_cost", "currency", "period_", "capacity_", "previous_", "change_"];
+const LATER_COLUMNS: &[&str] = &[
+    "wasted_cost",
+    "currency",
+    "period_",
+    "capacity_",
+    "previous_",
+    "change_",
+    "saved_",
+    "cpu_hours",
+    "cpu_stall",
+    "cpu_throttled",
+    "memory_stall",
+    "memory_traffic",
+    "io_stall",
+    "fs_",
+    "disk_",
+    "rdma_",
+    "ethernet_",
+    "shared_nodes",
+    "running_",
+    "far_",
+    "ipc_",
+    "cache_",
+    "context_",
+    "node_joules",
+    "software",
+    "modules",
+    "containers",
+    "cuda",
+    "nccl",
+    "file_systems",
+    "waits_for",
+];
 
 /// A column, and how to fill it from a `T`.
 pub type Field<T> = (&'static str, &'static str, u8, fn(&T) -> Cell);
@@ -77,7 +108,7 @@ impl Serialize for Cell {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Table {
     pub columns: Vec<Column>,
     pub rows: Vec<Vec<Cell>>,
@@ -156,8 +187,13 @@ impl Table {
     }
 
     pub fn keep_first(&mut self, limit: usize) {
-        if self.rows.len() > limit {
-            self.notes.push(format!("Shown: {limit} of {} rows.", self.rows.len()));
+        self.keep_first_of(limit, self.rows.len());
+    }
+
+    /// `all` also counts the rows that have been dropped already.
+    pub fn keep_first_of(&mut self, limit: usize, all: usize) {
+        if all > limit {
+            self.notes.push(format!("Shown: {limit} of {all} rows."));
             self.rows.truncate(limit);
         }
     }

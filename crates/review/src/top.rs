@@ -32,6 +32,7 @@ pub struct Top {
     /// A group has a name for each key.
     groups: BTreeMap<Vec<String>, Group>,
     all: Totals,
+    jobs_without_gpus: u64,
     unreadable: Unreadable,
 }
 
@@ -47,6 +48,7 @@ impl Top {
             zone,
             groups: BTreeMap::new(),
             all: Totals::default(),
+            jobs_without_gpus: 0,
             unreadable: Unreadable::default(),
         }
     }
@@ -62,11 +64,13 @@ impl Top {
     }
 
     pub fn add(&mut self, job: &Judged) {
-        if !job.run.may_have_gpus() || self.has_too_many_nodes() {
+        let counts_all = self.keys.iter().any(|key| key.is_software()) && job.run.has_record();
+        if !(job.run.may_have_gpus() || counts_all) || self.has_too_many_nodes() {
             return;
         }
         self.unreadable.add(&job.run);
         self.all.add(&Totals::of(job));
+        self.jobs_without_gpus += u64::from(!job.run.may_have_gpus());
         let account = job.run.job.account.as_ref().filter(|_| self.lists_accounts());
         groups::share_out(job, &self.keys, &self.zone, |names, totals| {
             let Group { totals: sum, accounts } = self.groups.entry(names).or_default();
@@ -96,6 +100,18 @@ impl Top {
             frame.cells(&group.totals, earlier.as_ref(), frame.part(month))
         });
         Frame::add_columns(&mut table, rows);
+        let asked_for: &[_] = match self.keys[..] {
+            _ if self.keys.iter().any(|key| key.is_software()) => &["cpu_hours"],
+            [By::FileSystem, ..] | [_, By::FileSystem] => {
+                &["fs_read_bytes", "fs_written_bytes", "fs_metadata_ops"]
+            }
+            _ => &[],
+        };
+        table
+            .columns
+            .iter_mut()
+            .filter(|column| asked_for.contains(&column.key))
+            .for_each(|column| column.rank = 1);
         self.finish(table)
     }
 
@@ -149,7 +165,11 @@ impl Top {
     }
 
     fn row(&self, names: &[String], group: &Group, advice: &Advice) -> Vec<Cell> {
-        let mut row: Vec<_> = names.iter().cloned().map(Cell::Text).collect();
+        // A ranking of all nodes has no memory to spare for rows that grow.
+        let fields = [GPU_FIELDS, HOST_FIELDS, COST_FIELDS, WORK_FIELDS].map(<[_]>::len);
+        let mut row =
+            Vec::with_capacity(names.len() + 2 + fields.iter().sum::<usize>() + Frame::WIDTH);
+        row.extend(names.iter().cloned().map(Cell::Text));
         row.extend(
             self.lists_accounts().then(|| Cell::List(group.accounts.iter().cloned().collect())),
         );
@@ -178,9 +198,10 @@ impl Top {
             _ => &["wasted_gpu_hours"],
         };
         order.iter().for_each(|key| table.sort(key, false).expect("it is among the columns"));
-        let unmeasured = self.all.jobs - self.all.measured_jobs;
+        let gpu_jobs = self.all.jobs - self.jobs_without_gpus;
+        let unmeasured = gpu_jobs - self.all.measured_jobs;
         table.notes.extend((unmeasured > 0).then(|| {
-            format!("Not measured: {unmeasured} of {} jobs. Their time counts as allocated, never as wasted.", self.all.jobs)
+            format!("Not measured: {unmeasured} of {gpu_jobs} jobs. Their time counts as allocated, never as wasted.")
         }));
         table.notes.extend(self.unreadable.note());
         table

@@ -1,6 +1,7 @@
 //! Sums over jobs. A sum is unknown until some job knows its figure.
 
-use gpuacct_record::units::combine;
+use gpuacct_record::units::{add_known, combine};
+use gpuacct_report::idle::freed_gpu_secs;
 
 use crate::Judged;
 use crate::table::{Cell, DATA_ONLY, Field};
@@ -27,15 +28,35 @@ pub enum Sum {
     CloudCost,
     /// This is in GPU-seconds, and a part of both `Busy` and `Wasted`.
     Waiting,
+    /// The most GPU-seconds that cancelling idle jobs has saved.
+    Saved,
+    /// This and the rest are the jobs' own, so a shared node's counters are left out.
+    FsRead,
+    FsWritten,
+    FsMetadata,
+    DiskBytes,
+    RdmaBytes,
+    EthernetBytes,
+    /// This and the next two are in seconds of a node.
+    CpuStall,
+    MemoryStall,
+    IoStall,
 }
 use Sum::*;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Totals {
     pub name: String,
     pub jobs: u64,
     pub measured_jobs: u64,
-    sums: [Option<f64>; Waiting as usize + 1],
+    /// NaN stands for unknown, since an `Option` would double the size of a large ranking.
+    sums: [f64; IoStall as usize + 1],
+}
+
+impl Default for Totals {
+    fn default() -> Self {
+        Self { name: String::new(), jobs: 0, measured_jobs: 0, sums: [f64::NAN; _] }
+    }
 }
 
 impl Totals {
@@ -56,6 +77,11 @@ impl Totals {
         let memory = limit.zip(details.hostmem).zip(secs(job.run.elapsed_secs()));
         let wasted_share = secs(time.wasted).zip(secs(time.allocated));
         let wasted_share = wasted_share.map(|(wasted, all)| (wasted / all.max(1.0)).min(1.0));
+        let was_ended =
+            details.idle.as_ref().is_some_and(|idle| idle.ended_job_at(job.run.job.end).is_some());
+        let host = details.own_host();
+        let both = |a: Option<u64>, b| secs(add_known(a, b));
+        let of_ms = |ms: Option<u64>| ms.map(|ms| ms as f64 / 1000.0);
         let sums = [
             secs(time.allocated),
             secs(time.measured),
@@ -74,25 +100,40 @@ impl Totals {
             cost.total().zip(wasted_share).map(|(cost, share)| cost * share),
             cost.cloud,
             secs(time.measured.and(time.waiting)),
+            secs(if was_ended {
+                freed_gpu_secs(&job.run)
+            } else {
+                job.run.has_record().then_some(0)
+            }),
+            secs(host.fs_read_bytes),
+            secs(host.fs_written_bytes),
+            secs(host.fs_metadata_ops),
+            both(host.disk_read_bytes, host.disk_written_bytes),
+            both(host.rdma_rx_bytes, host.rdma_tx_bytes),
+            both(host.ethernet_rx_bytes, host.ethernet_tx_bytes),
+            of_ms(host.cpu_stall_ms),
+            of_ms(host.memory_stall_ms),
+            of_ms(host.io_stall_ms),
         ];
+        let sums = sums.map(|sum| sum.unwrap_or(f64::NAN));
         Self { name: String::new(), jobs: 1, measured_jobs: time.measured.is_some().into(), sums }
     }
 
     /// Gives a share of one job's sums. The share still counts as one job.
     pub fn scaled(&self, share: f64) -> Self {
-        Self { sums: self.sums.map(|sum| sum.map(|sum| sum * share)), ..self.clone() }
+        Self { sums: self.sums.map(|sum| sum * share), ..self.clone() }
     }
 
     pub fn add(&mut self, other: &Self) {
         self.jobs += other.jobs;
         self.measured_jobs += other.measured_jobs;
         for (sum, more) in self.sums.iter_mut().zip(other.sums) {
-            *sum = combine(*sum, more, |a, b| a + b);
+            *sum = combine(known(*sum), known(more), |a, b| a + b).unwrap_or(f64::NAN);
         }
     }
 
     pub fn get(&self, sum: Sum) -> Option<f64> {
-        self.sums[sum as usize]
+        known(self.sums[sum as usize])
     }
 
     /// No jobs have used nothing, which is not unknown.
@@ -101,7 +142,7 @@ impl Totals {
     }
 
     pub fn set(&mut self, sum: Sum, value: Option<f64>) {
-        self.sums[sum as usize] = value;
+        self.sums[sum as usize] = value.unwrap_or(f64::NAN);
     }
 
     pub fn pct(&self, part: Sum, whole: Sum) -> Option<u64> {
@@ -120,7 +161,11 @@ impl Totals {
     }
 }
 
-pub const GPU_FIELDS: &[Field<Totals>] = &[
+fn known(sum: f64) -> Option<f64> {
+    (!sum.is_nan()).then_some(sum)
+}
+
+pub(crate) const GPU_FIELDS: &[Field<Totals>] = &[
     ("jobs", "Jobs", 2, |totals| Cell::Count(totals.jobs)),
     ("measured_jobs", "Jobs\nmeasured", DATA_ONLY, |totals| Cell::Count(totals.measured_jobs)),
     ("wasted_gpu_hours", "GPU-h\nwasted", 0, |totals| Cell::hours(totals.get(Wasted))),
@@ -135,17 +180,17 @@ pub const GPU_FIELDS: &[Field<Totals>] = &[
 ];
 
 /// These come after the released columns, which keep their places.
-pub const WORK_FIELDS: &[Field<Totals>] =
+pub(crate) const WORK_FIELDS: &[Field<Totals>] =
     &[("waiting_gpu_hours", "GPU-h\nwaiting", 4, |totals| Cell::hours(totals.get(Waiting)))];
 
-pub const HOST_FIELDS: &[Field<Totals>] = &[
+pub(crate) const HOST_FIELDS: &[Field<Totals>] = &[
     ("allocated_core_hours", "Core-h\nalloc", 7, |totals| Cell::hours(totals.get(CoreSecs))),
     ("used_core_hours", "Core-h\nused", 7, |totals| Cell::hours(totals.get(CpuSecs))),
     ("allocated_memory_bytes", "Memory\nalloc", 8, |totals| totals.mean_bytes(MemoryAllocated)),
     ("peak_memory_bytes", "Memory\npeak", 8, |totals| totals.mean_bytes(MemoryPeak)),
 ];
 
-pub const COST_FIELDS: &[Field<Totals>] = &[
+pub(crate) const COST_FIELDS: &[Field<Totals>] = &[
     ("cost", "Cost", 3, |totals| Cell::of(Cell::Money, totals.get(Cost))),
     ("cloud_cost", "Cloud\ncost", 9, |totals| Cell::of(Cell::Money, totals.get(CloudCost))),
     ("kwh", "kWh", DATA_ONLY, |totals| Cell::of(Cell::Figure, totals.get(Kwh))),

@@ -15,7 +15,7 @@ use nix::sys::statvfs::FsFlags;
 use super::checks::Checks;
 use super::host::{ANSWER_LIMIT, Host};
 use super::paths::matching;
-use super::privacy;
+use super::{privacy, relay};
 
 /// Lustre's and GPFS's magic numbers, which nix doesn't name.
 const SHARED_FILE_SYSTEMS: [FsType; 3] =
@@ -35,14 +35,16 @@ pub fn check(host: &Host, checks: &mut Checks) {
         }
         spool(host, checks);
     }
-    let is_reached = slurmdbd(host, checks);
+    let is_relayed = relay::check(host, checks);
+    let is_reached = slurmdbd(host, is_relayed, checks);
     other_writers(host, is_reached, checks);
     if is_reached {
         privacy::check(host, checks);
     }
 }
 
-fn slurmdbd(host: &Host, checks: &mut Checks) -> bool {
+/// `is_relayed` says that this host's records go to a relay, as far as is known.
+fn slurmdbd(host: &Host, is_relayed: bool, checks: &mut Checks) -> bool {
     const TOPIC: &str = "slurmdbd";
     if !host.setting("AccountingStorageType").is_some_and(|plugin| plugin.ends_with("slurmdbd")) {
         let fix = "set AccountingStorageType=accounting_storage/slurmdbd, and run slurmdbd";
@@ -50,7 +52,20 @@ fn slurmdbd(host: &Host, checks: &mut Checks) -> bool {
         return false;
     }
     if let Err(error) = sacct::rows(&host.slurm, JobId(1), ANSWER_LIMIT) {
-        checks.fail(TOPIC, error.to_string(), "start slurmdbd, and let this host reach its port");
+        let fix = "start slurmdbd, and let this host reach its port";
+        let other_way = match &host.config.relay {
+            _ if !host.runs_jobs || host.is_relay() => "",
+            relay if relay.hosts.is_empty() => {
+                "; or run `gpuacct relay` on a host that can, and name it in `hosts` under [relay]"
+            }
+            relay if !relay.records => "; or set `records = true` under [relay]",
+            _ => "; or mend the relay",
+        };
+        if is_relayed && !host.is_relay() {
+            checks.pass(TOPIC, "this node can't reach it, and need not, since it has a relay");
+        } else {
+            checks.fail(TOPIC, error.to_string(), format!("{fix}{other_way}"));
+        }
         return false;
     }
     let counted = host.setting("AccountingStorageTRES").unwrap_or_default();

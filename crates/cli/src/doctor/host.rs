@@ -30,6 +30,10 @@ impl Host {
         conf::setting(&self.slurm_conf, key)
     }
 
+    pub fn is_relay(&self) -> bool {
+        self.config.relay.hosts.contains(&self.env.node)
+    }
+
     pub fn beside_slurm_conf(&self, name: &str) -> PathBuf {
         conf::slurm_conf_path(&self.env).with_file_name(name)
     }
@@ -51,11 +55,7 @@ pub fn find_slurm(config: Config, node: Option<String>, checks: &mut Checks) -> 
     let prefix =
         config.slurm_prefix.clone().or(slurmd.as_ref().and_then(Process::prefix)).or(on_path);
     let mut slurm = Installation::find(prefix.as_deref(), None);
-    let usual = ["/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf"].map(PathBuf::from);
-    let usual =
-        [slurm.prefix.join("etc")].into_iter().chain(usual).map(|folder| folder.join("slurm.conf"));
-    let told = std::env::var_os("SLURM_CONF").map(PathBuf::from);
-    slurm.conf = told.or_else(|| usual.into_iter().find(|path| path.exists())).or_else(|| {
+    slurm.conf = conf::find_slurm_conf(&slurm.prefix).or_else(|| {
         let shown =
             child::run(slurm.command("scontrol").args(["show", "config"]), &[], ANSWER_LIMIT);
         let shown = String::from_utf8(shown.ok()?).ok()?;
@@ -83,13 +83,9 @@ pub fn find_slurm(config: Config, node: Option<String>, checks: &mut Checks) -> 
         .take(5)
         .collect();
 
-    let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
-    let short = host.split('.').next().unwrap_or_default();
-    let listed = [&host, short]
-        .into_iter()
-        .find_map(|name| gpuacct_slurm::cluster::node_of_host(&slurm_conf, name));
+    let (listed, short) = gpuacct_slurm::cluster::names_of_this_host(&slurm_conf);
     let runs_jobs = node.is_some() || listed.is_some() || slurmd.is_some();
-    env.node = node.or(listed).unwrap_or_else(|| short.to_owned());
+    env.node = node.or(listed).unwrap_or(short);
     env.cluster = conf::setting(&slurm_conf, "ClusterName").unwrap_or_default().to_lowercase();
     let role =
         if runs_jobs { format!("compute node {}", env.node) } else { "a login node".to_owned() };

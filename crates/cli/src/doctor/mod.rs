@@ -7,10 +7,13 @@ mod delivery;
 mod gpus;
 mod hooks;
 mod host;
+mod idle;
 mod paths;
 mod plugin;
 mod privacy;
+mod relay;
 mod settings;
+mod sources;
 
 use std::io::Write;
 use std::path::Path;
@@ -38,9 +41,11 @@ pub fn run(options: &Options, config: Option<&Path>, out: &mut impl Write) -> Re
     let config = settings::load(config, checks);
     if let Some(host) = host::find_slurm(config, options.node.clone(), checks) {
         settings::check(&host, checks);
+        idle::check(&host, checks);
         hooks::check(&host, checks);
         if host.runs_jobs {
-            gpus::check(&host, checks)
+            gpus::check(&host, checks);
+            sources::check(&host, checks)
         } else {
             checks.skip("driver", "no jobs run here, so GPUs, libslurm and the spool don't matter")
         }

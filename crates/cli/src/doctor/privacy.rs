@@ -1,6 +1,6 @@
 //! slurmdbd copies each record into its transaction table, which every user may read.
 
-use gpuacct_slurm::child;
+use gpuacct_slurm::sacctmgr::Settings;
 
 use super::checks::Checks;
 use super::host::{ANSWER_LIMIT, Host};
@@ -8,19 +8,11 @@ use super::host::{ANSWER_LIMIT, Host};
 const TOPIC: &str = "privacy";
 
 pub fn check(host: &Host, checks: &mut Checks) {
-    let mut sacctmgr = host.slurm.command("sacctmgr");
-    let shown = match child::run(sacctmgr.args(["show", "config"]), &[], ANSWER_LIMIT) {
-        Ok(shown) => String::from_utf8_lossy(&shown).into_owned(),
+    let settings = match Settings::ask(host.slurm.command("sacctmgr"), ANSWER_LIMIT) {
+        Ok(settings) => settings,
         Err(error) => return checks.skip(TOPIC, error.to_string()),
     };
-    // slurm.conf's settings come first, and then slurmdbd's.
-    let values = |key: &'static str| {
-        let settings = shown.lines().filter_map(|line| line.split_once('='));
-        settings
-            .filter(move |(name, _)| name.trim() == key)
-            .map(|(_, value)| value.trim().to_lowercase())
-    };
-    if values("PrivateData").any(|hidden| hidden.split(',').any(|kind| kind == "jobs")) {
+    if settings.has_private_jobs() {
         let text = "in spite of PrivateData, any user can read every record with `sacctmgr show transaction`";
         if host.config.record_names {
             checks.warn(
@@ -32,7 +24,7 @@ pub fn check(host: &Host, checks: &mut Checks) {
             checks.warn(TOPIC, format!("{text}, though without programs and labels"), "");
         }
     }
-    if values("PurgeTXNAfter").any(|age| age == "none") {
+    if settings.values("PurgeTXNAfter").any(|age| age == "none") {
         checks.warn(
             TOPIC,
             "slurmdbd keeps a second copy of every record for good, in its transaction table",

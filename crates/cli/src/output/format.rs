@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use clap::Args;
 use gpuacct_report::TimeZone;
+use gpuacct_review::delimited;
 use gpuacct_review::table::Table;
 use serde::Serialize;
 
-use super::delimited;
 use super::terminal::Terminal;
 
 #[derive(Args, Clone, Copy)]

@@ -4,9 +4,9 @@ use std::io::Write;
 
 use clap::Args;
 use gpuacct_report::{TimeZone, format};
+use gpuacct_review::delimited;
 use gpuacct_review::table::{Cell, Table};
 
-use super::delimited;
 use super::format::Format;
 use super::terminal::Terminal;
 use crate::error::Error;
@@ -35,7 +35,7 @@ const SACCT_NAMES: [(&str, &str); 20] = [
     ("NCPUS", "cpus"),
 ];
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Output")]
 pub struct Layout {
     /// Print these columns: those of --csv, the starts of their names, or sacct's, such as JobID
@@ -66,6 +66,15 @@ impl Layout {
     /// Whether the output is rows alone, with no sentence around them.
     pub fn is_for_scripts(&self, format: Format) -> bool {
         !format.is_for_people() || self.is_parsable() || self.noheader
+    }
+
+    /// Whether a row's line depends on no other row.
+    pub fn is_delimited(&self, format: Format) -> bool {
+        format.csv || self.is_parsable()
+    }
+
+    pub fn leave_out_header(&mut self) {
+        self.noheader = true;
     }
 
     fn is_parsable(&self) -> bool {

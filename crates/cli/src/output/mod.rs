@@ -1,6 +1,5 @@
 //! One table, and its ways out.
 
-mod delimited;
 mod format;
 mod layout;
 mod terminal;

@@ -44,3 +44,9 @@ fn a_job_with_impossible_figures_is_not_measured_and_is_named() {
         assert!(printed(words, &dump).contains("Job 4242 counts as not measured"), "{words}");
     }
 }
+
+#[test]
+fn an_account_is_found_in_any_letter_case() {
+    let dump = "JobID|Account|AdminComment\n1|physics|\n2|vision|\n";
+    assert_eq!(crate::printed("jobs -A Physics -Pn -o job", dump), "1\n");
+}

@@ -31,6 +31,7 @@ fn the_json_and_the_csv() {
         "faults",
         "faults --suspects",
         "digest -u bob",
+        "policy --warn-secs 60 -j 5",
     ];
     let both = |words: &str| {
         format!(

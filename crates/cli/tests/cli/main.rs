@@ -5,12 +5,15 @@ mod dumps;
 mod figures;
 mod frozen;
 mod habits;
+mod hosts;
 mod limits;
+mod long_lists;
 mod mig;
 mod months;
 mod notes;
 mod output;
 mod pages;
+mod policy;
 mod views;
 mod work;
 

@@ -34,6 +34,7 @@ fn look_at(browser: &Browser, page: &Path) {
             !["NaN", "undefined", "null", "[object"].iter().any(|word| text.contains(word)),
             "{text}"
         );
+        assert_eq!(browser.accessibility_faults(), serde_json::json!([]), "{}", page.display());
         backgrounds.push(browser.eval("getComputedStyle(document.body).backgroundColor"));
     }
     assert_ne!(backgrounds[1], backgrounds[2]);
@@ -172,8 +173,107 @@ fn the_review_has_every_chart_and_a_table_that_opens_each_job() {
     until("the review to be back", || browser.eval("all('#review')[0].hidden") == false);
     // The middle of the chart is on n2, late in the day, where job 3 ran.
     browser.eval("all('canvas')[0].dispatchEvent(new MouseEvent('click', {clientX: all('canvas')[0].getBoundingClientRect().right - 20, clientY: all('canvas')[0].getBoundingClientRect().top + 50}))");
-    assert_eq!(browser.eval("location.hash"), "#job-2");
+    assert_eq!(browser.eval("location.hash"), "#job=3");
     assert!(browser.complaints().is_empty());
+}
+
+/// Jobs 101 to 112 of user1 to user12, each on the node of its number. Job 102 ran twice.
+fn numbered_jobs() -> String {
+    let story = |nth: u32| {
+        Story::with(|story| {
+            (story.id, story.user, story.first_node) = (100 + nth, format!("user{nth}"), nth);
+            story.gpus = vec![vec![Some(u64::from(nth - 1) * 6)]];
+            story.program = if nth == 5 { "gmx" } else { "python3" };
+            story.xids = if nth == 7 { vec![79, 48] } else { Vec::new() };
+        })
+    };
+    let again = Story { start: story(2).start + 50_000, ..story(2) };
+    dump_of(&(1..=12).map(story).chain([again]).collect::<Vec<_>>())
+}
+
+#[test]
+fn an_exact_name_wins_and_the_address_keeps_search_order_and_job() {
+    let (browser, page) = (Browser::start(), page("numbered", "", &numbered_jobs()));
+    let ids_at = |hash: &str| {
+        browser.open(Path::new(&format!("{}?{}#{hash}", page.display(), hash.len())));
+        browser.texts("#jobs a").join(" ")
+    };
+    for (hash, ids) in [
+        ("q=n1", "101"),
+        ("q=USER1", "101"),
+        ("q=ser1&sort=user", "101 110 111 112"),
+        ("q=gmx", "105"),
+        ("q=109,%0A103 999&sort=-id", "109 103"),
+        ("q=user:n1", ""),
+        ("q=python&sort=nothing&page=9&verdict=efficient", "110 111 112"),
+    ] {
+        assert_eq!(ids_at(hash), ids, "{hash}");
+    }
+
+    ids_at("");
+    browser.click("#jobs th:nth-child(3) button");
+    browser.type_into("input", "ser");
+    assert_eq!(browser.eval("location.hash"), "#q=ser&sort=user");
+    assert!(ids_at("q=ser&sort=user").starts_with("101 102 102 103"));
+    browser.click("#jobs tr:nth-child(3) a");
+    until("the second attempt to open", || browser.texts("#job dd").concat().contains("21:53:20"));
+    assert_eq!(browser.texts("#job h1").len(), 1);
+    browser.click("#job > a");
+    until("the list to be as it was", || browser.eval("location.hash") == "#q=ser&sort=user");
+
+    ids_at("job=7");
+    until("a refusal", || browser.texts("#job h1") == ["This review has no job 7."]);
+    assert!(browser.complaints().is_empty());
+}
+
+#[test]
+fn names_lead_to_their_jobs_and_a_phone_shows_the_waste_and_the_verdict() {
+    let browser = Browser::start();
+    browser.open(&page("links", "", &numbered_jobs()));
+    assert_eq!(browser.texts("tr:has([href='#q=node%3An7']) td:nth-child(2)"), ["2", "2"]);
+    for (link, ids) in
+        [("#q=user%3Auser1", "101"), ("#q=program%3Agmx", "105"), ("#q=node%3An7", "107")]
+    {
+        browser.click(&format!("[href='{link}']"));
+        until("the list to follow", || browser.texts("#jobs a").join(" ") == ids);
+    }
+    browser.look_as(360, "light");
+    browser.settle();
+    let in_sight =
+        "all('#jobs th').filter(th => th.offsetWidth && th.getBoundingClientRect().right <= 360)";
+    assert_eq!(
+        browser.eval(&format!("{in_sight}.map(th => th.textContent).join()")),
+        "Job,User,GPU-h wasted,Verdict"
+    );
+    browser.click(".wrapping a");
+    until("the job that was hit", || browser.texts("#job h1") == ["Job 107: train"]);
+}
+
+#[test]
+fn values_can_be_read_by_touch_and_key_even_at_0_and_each_time_axis_has_a_scale() {
+    let browser = Browser::start();
+    for (secs, width) in [(25, 360), (10_000, 1200), (50_000, 360), (200_000, 360), (900_000, 360)]
+    {
+        let story = Story::with(|story| {
+            (story.secs, story.idle_start_secs) = (secs, secs / 2);
+            story.gpus = vec![vec![Some(6)]];
+        });
+        browser.look_as(width, "light");
+        browser.open(&page(&format!("values-{secs}"), "4242", &dump_of(&[story])));
+        let labels = "all('svg[role=img]').map(svg => svg.querySelectorAll('text[text-anchor=middle]').length)";
+        assert_eq!(browser.eval(&format!("Math.min(...{labels}) >= 2")), true, "{secs} s");
+    }
+    let chart = ".readable[aria-label^=Utilisation]";
+    let reading = || browser.texts(&format!("{chart} .readout")).concat();
+    browser.click(&format!("{chart} rect.column"));
+    assert_eq!(reading(), "2027-01-15 08:00:00 to 11:16:16, mean: 0 %");
+    browser.type_into(chart, "\u{E010}");
+    assert!(reading().ends_with("mean: 6 %"), "{}", reading());
+    let fills = "all('svg[aria-label*=\"each GPU\"] rect').map(rect => rect.getAttribute('fill'))";
+    assert_eq!(
+        browser.eval(&format!("[{fills}[0], {fills}.at(-1)].join(' ')")),
+        "#6b2d00 rgb(210,115,27)"
+    );
 }
 
 #[test]
@@ -215,5 +315,8 @@ fn an_anonymous_page_has_no_name_anywhere_in_its_file() {
     }
     let browser = Browser::start();
     look_at(&browser, &page("anonymous", "--anonymize", &site()));
+    assert!(browser.texts(".notice")[0].starts_with("This page is anonymized."));
+    assert_eq!(browser.texts("#jobs td:nth-child(2)")[0], "user#2");
+    assert_eq!(browser.eval("JSON.parse(all('#data')[0].textContent).nodes.sort()[0]"), "node#1");
     assert_eq!(browser.texts(".big")[..4], ["140", "58.6", "33 %", "64 %"]);
 }

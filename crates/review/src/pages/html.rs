@@ -2,13 +2,23 @@
 
 use serde_json::Value;
 
-const STYLE: &str = include_str!("../../assets/style.css");
-const SCRIPTS: [&str; 4] = [
+pub const STYLE: &str = include_str!("../../assets/style.css");
+pub const SCRIPTS: [&str; 7] = [
     include_str!("../../assets/dom.js"),
     include_str!("../../assets/charts.js"),
+    include_str!("../../assets/time.js"),
     include_str!("../../assets/job.js"),
+    include_str!("../../assets/nodes.js"),
+    include_str!("../../assets/list.js"),
     include_str!("../../assets/site.js"),
 ];
+
+/// Puts a line at the top of a page whose names have been replaced.
+pub fn marked_as_anonymized(page: &str) -> String {
+    let notice = "<body>\n<aside class=\"notice\">This page is anonymized. Its job ids and names, \
+                  such as user#1, are made up. Its figures and times are real.</aside>";
+    page.replacen("<body>", notice, 1)
+}
 
 /// `start` is the script's function that is given `data`. `packed` is base64.
 pub fn page(start: &str, data: &Value, packed: &[String]) -> String {

@@ -3,6 +3,7 @@
 use gpuacct_config::Config;
 use gpuacct_record::units::percent;
 use gpuacct_record::{Fault, Gpu, Node, Step};
+use gpuacct_report::host_detail::{FILE_SYSTEM_HEADINGS, file_system_rows, software_rows};
 use gpuacct_report::{
     Counsel, Hang, Plan, Report, bad_ending, bars, describe_fault, fault_label, worded_totals,
 };
@@ -50,7 +51,7 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
     };
     let mut steps: Vec<_> = details.steps.iter().collect();
     steps.sort_by_key(|(id, _)| id.parse::<u32>().ok());
-    let step = |(id, step): (&String, &Step)| json!({"id": id, "secs": step.ms / 1000, "working": step.working_pct(), "peak": step.peak_bytes});
+    let step = |(id, step): (&String, &Step)| json!({"id": id, "start": step.start, "secs": step.ms / 1000, "working": step.working_pct(), "peak": step.peak_bytes});
     let counsel = Counsel::of(run, &config.advice);
     let start = details.start.or(job.start);
     json!({
@@ -76,8 +77,12 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
         "notes": report.notes(),
         "course": report.course(),
         "steps": steps.into_iter().map(step).collect::<Vec<_>>(),
+        "stalls": details.stalls,
         "bars": bars(run),
         "totals": worded_totals(run),
+        "fileSystemHeadings": FILE_SYSTEM_HEADINGS,
+        "fileSystems": file_system_rows(run),
+        "software": software_rows(run),
         "cost": judged.cost.cells(&config.rates),
         "kwh": judged.cost.kwh,
         "gpuCount": details.gpus,

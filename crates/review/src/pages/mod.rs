@@ -4,6 +4,8 @@ mod html;
 mod job;
 mod site;
 
+pub use html::{SCRIPTS, STYLE, marked_as_anonymized};
+pub use job::{view as job_view, zone_at};
 use serde_json::Value;
 pub use site::SitePage;
 

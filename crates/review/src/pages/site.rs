@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 use super::job::{view, zone_at};
 use crate::Judged;
 use crate::faults::Faults;
+use crate::judged::UNKNOWN;
 use crate::summary::Summary;
+use crate::table::Table;
 use crate::top::{By, Top};
 
 const VIEWS_IN_A_PACK: usize = 100;
@@ -83,6 +85,7 @@ impl<'a> SitePage<'a> {
             judged.time.wasted.map(|secs| judged.counted(secs)),
             judged.verdict.name(),
             nodes,
+            judged.program().as_deref().unwrap_or(UNKNOWN),
         ]));
         self.unpacked.push(view(judged, self.config, &self.zone).to_string());
         if self.unpacked.len() == VIEWS_IN_A_PACK {
@@ -100,7 +103,7 @@ impl<'a> SitePage<'a> {
         nodes.sort_by_key(|(_, number)| **number);
         let [users, accounts, programs] =
             self.tops.each_ref().map(|top| top.table(&self.config.advice));
-        let top = |mut table: crate::table::Table, key| {
+        let top = |mut table: Table, key| {
             table.sort(key, false).expect("it is among the columns");
             table.keep_first(TOP_ROWS);
             table
@@ -117,6 +120,7 @@ impl<'a> SitePage<'a> {
             "programs": top(programs, "allocated_gpu_hours"),
             "faultNotes": faults.notes,
             "faults": faults,
+            "faultsOfNodes": self.faults.totals_by_node(),
             "nodes": nodes.into_iter().map(|(name, _)| name).collect::<Vec<_>>(),
             "viewsInAPack": VIEWS_IN_A_PACK,
         });

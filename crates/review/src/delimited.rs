@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use gpuacct_report::{TimeZone, format};
-use gpuacct_review::table::{Cell, Table};
+
+use crate::table::{Cell, Table};
 
 fn field(cell: &Cell, zone: &TimeZone) -> String {
     match cell {

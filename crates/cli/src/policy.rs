@@ -1,0 +1,59 @@
+//! `gpuacct policy`
+
+use std::io::Write;
+
+use clap::Args;
+use gpuacct_review::policy::Replay;
+
+use crate::error::Error;
+use crate::output::Terminal;
+use crate::selection::Whose;
+use crate::site::Site;
+use crate::tables;
+
+#[derive(Args)]
+#[group(id = "policy")]
+pub struct Options {
+    /// Warn after so many seconds [default: idle.warn_secs]
+    #[arg(long, value_name = "SECS", value_parser = clap::value_parser!(u64).range(1..=30 * 86_400))]
+    warn_secs: Option<u64>,
+    /// Cancel after so many seconds in all [default: idle.cancel_secs]
+    #[arg(long, value_name = "SECS", value_parser = clap::value_parser!(u64).range(1..=30 * 86_400))]
+    cancel_secs: Option<u64>,
+    /// Cancel hung jobs too
+    #[arg(long)]
+    cancel_hung: bool,
+    #[command(flatten)]
+    table: tables::Options,
+}
+
+pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), Error> {
+    let tables::Options { selection, order, format, layout } = &options.table;
+    let mut idle = site.config.idle.clone();
+    idle.warn_secs = options.warn_secs.or(idle.warn_secs);
+    idle.cancel_secs = options.cancel_secs.or(idle.cancel_secs);
+    idle.cancel_hung |= options.cancel_hung;
+    if !site.has_read("idle") {
+        return Err(Error::BadSettings("idle"));
+    } else if idle.cancels_without_notice() {
+        return Err(Error::NoNotice);
+    } else if idle.all_terms().is_empty() {
+        return Err(Error::NoPolicy);
+    }
+    options.table.check(Replay::new(idle.clone()).table())?;
+    let mut replay = Replay::new(idle);
+    selection.each(site, Whose::Everyones, |job| replay.add(&job))?;
+    if replay.lacks_qos() {
+        return Err(Error::ExclusionNeeds("QOS"));
+    }
+    if !layout.is_for_scripts(*format) {
+        let terminal = Terminal::of_stdout();
+        replay
+            .headline()
+            .iter()
+            .try_for_each(|line| writeln!(out, "{}", terminal.wrap(line, 0)))?;
+        writeln!(out)?;
+    }
+    let if_empty = format!("No job {} stood idle for long enough.", selection.period());
+    layout.print(*format, order.apply(replay.table())?, &if_empty, &site.zone, out)
+}

@@ -1,0 +1,67 @@
+//! `gpuacct snooze`. It only changes the job's comment, as the caller, so Slurm decides who may.
+
+use std::io::Write;
+use std::time::Duration;
+
+use clap::Args;
+use gpuacct_jobs::snooze::{cap_secs, secs};
+use gpuacct_report::format::{self, duration};
+use gpuacct_report::idle::wishes;
+use gpuacct_slurm::orders;
+use gpuacct_slurm::queue;
+use jiff::Timestamp;
+
+use crate::error::{Error, say};
+use crate::selection::job_id;
+use crate::site::Site;
+
+const LIMIT: Duration = Duration::from_secs(20);
+
+#[derive(Args)]
+pub struct Options {
+    /// A running job, such as 123 or 123_4. An array's id means all its running tasks
+    #[arg(value_parser = job_id)]
+    job: String,
+    /// For how long from now, such as 2h, 90m or 02:00:00; `off` ends a snooze
+    #[arg(value_parser = secs)]
+    time: u64,
+}
+
+pub fn run(
+    Options { job: id, time: secs }: &Options,
+    site: &Site,
+    out: &mut impl Write,
+) -> Result<(), Error> {
+    let whole = id.split(['_', '+']).next().unwrap_or_default();
+    let mut jobs = queue::list(site.slurm("squeue"), &[format!("--jobs={whole}")], LIMIT)
+        .map_err(Error::Slurm)?;
+    jobs.retain(|job| whole == id || job.id == *id);
+    if jobs.is_empty() {
+        return Err(Error::NothingToSnooze(id.clone()));
+    }
+    let end = site.now.timestamp().as_second().saturating_add_unsigned(*secs);
+    let until = Timestamp::from_second(end).ok().filter(|_| *secs > 0);
+    let caps: Vec<_> =
+        jobs.iter().filter_map(|job| cap_secs(&job.job, &job.qos, &site.config)).collect();
+    match caps.iter().max() {
+        Some(cap) if cap < secs => return Err(Error::SnoozeTooLong(duration(*cap))),
+        None => say("as far as this host knows, the site neither warns nor cancels this job"),
+        Some(_) => {}
+    }
+    for job in &jobs {
+        orders::set_comment(site.slurm("scontrol"), job, &wishes::with_snooze(&job.comment, until))
+            .map_err(Error::Slurm)?;
+        match format::time(end, &site.zone).filter(|_| until.is_some()) {
+            Some(time) => writeln!(out, "Job {} is snoozed until {time}.", job.id)?,
+            None => writeln!(out, "Job {} is no longer snoozed.", job.id)?,
+        }
+    }
+    if let Some(cap) = caps.iter().max().filter(|_| until.is_some()) {
+        writeln!(
+            out,
+            "While its GPUs stay idle, all snoozes together give it {} more at most.",
+            duration(*cap)
+        )?;
+    }
+    Ok(())
+}

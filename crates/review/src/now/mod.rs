@@ -1,0 +1,11 @@
+//! The jobs that are running now: one by one, in groups, or by their GPUs.
+
+mod gpus;
+mod groups;
+mod jobs;
+mod running;
+
+pub use gpus::{Gpus, NodeInSlurm};
+pub use groups::Groups;
+pub use jobs::Jobs;
+pub use running::{NodeNow, Running};
