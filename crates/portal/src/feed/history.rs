@@ -1,0 +1,129 @@
+//! Asks sacct for ended jobs, and hands them on in batches.
+
+use std::sync::mpsc::SyncSender;
+use std::time::{Duration, Instant};
+
+use gpuacct_slurm::listing::{self, Query};
+use rusqlite::Connection;
+
+use super::slices::{Progress, Slice};
+use crate::error::Error;
+use crate::portal::Portal;
+use crate::site::now;
+use crate::store::shelf;
+use crate::store::stored::Stored;
+
+const BATCH: usize = 1500;
+const AWAITED_IN_A_ROUND: usize = 500;
+
+type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+#[derive(Default)]
+pub struct Batch<Jobs = Vec<Stored>> {
+    pub jobs: Jobs,
+    /// It is given with a slice's last jobs.
+    pub progress: Option<Progress>,
+    /// These jobs' records were asked for.
+    pub asked: Vec<i64>,
+}
+
+pub struct Lister {
+    index: Connection,
+    batches: SyncSender<Result<Batch, String>>,
+    progress: Progress,
+    answering_since: Option<i64>,
+}
+
+pub fn earliest(portal: &Portal) -> i64 {
+    now().saturating_sub_unsigned(portal.site.config().portal.history_days * 86_400)
+}
+
+impl Lister {
+    pub fn new(portal: &Portal, batches: SyncSender<Result<Batch, String>>) -> Result<Self, Error> {
+        let index = portal.readers()?.index;
+        let progress = shelf::mark(&index, "progress")?.unwrap_or_else(|| {
+            portal.history.forget();
+            Progress::new(now(), portal.site.refresh().as_secs() as i64)
+        });
+        Ok(Self { index, batches, progress, answering_since: None })
+    }
+
+    /// A question that keeps failing must not hold up the others.
+    pub fn round(&mut self, portal: &Portal) {
+        // A history that was read before the portal knew itself an operator is read again.
+        while portal.roles.age().is_unasked() {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let started = Instant::now();
+        let outcome = self.read_news(portal).inspect_err(|_| self.answering_since = None);
+        let outcome = outcome
+            .and_then(|()| self.read_awaited(portal).and(self.read_history(portal, started)));
+        if let Err(error) = outcome {
+            let _ = self.batches.send(Err(error.to_string()));
+        }
+    }
+
+    fn read_news(&mut self, portal: &Portal) -> Outcome {
+        let (now, round_secs) = (now(), portal.site.refresh().as_secs() as i64);
+        let since = *self.answering_since.get_or_insert(now);
+        if portal.is_operator() {
+            self.progress.note_operator(now);
+        }
+        while let Some(slice) = self.progress.next_news(now, round_secs, since) {
+            self.read_slice(portal, slice)?;
+        }
+        Ok(())
+    }
+
+    fn read_awaited(&self, portal: &Portal) -> Outcome {
+        let (asked, jobs): (Vec<_>, _) =
+            shelf::awaited(&self.index, now(), AWAITED_IN_A_ROUND)?.into_iter().unzip();
+        if !asked.is_empty() {
+            let (jobs, _) =
+                self.list(portal, &Query { jobs, all_users: true, ..Query::default() })?;
+            self.batches.send(Ok(Batch { jobs, asked, progress: None }))?;
+        }
+        Ok(())
+    }
+
+    fn read_history(&mut self, portal: &Portal, started: Instant) -> Outcome {
+        while let Some(slice) = self.progress.next_history(earliest(portal)) {
+            self.read_slice(portal, slice)?;
+            if started.elapsed() >= portal.site.refresh() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_slice(&mut self, portal: &Portal, slice: Slice) -> Outcome {
+        let listed = self.list(portal, &Query::ended_between(slice.start, slice.end));
+        let (jobs, rows) = listed.inspect_err(|_| self.progress.failed())?;
+        self.progress.done(slice, rows);
+        Ok(self.batches.send(Ok(Batch {
+            jobs,
+            progress: Some(self.progress.clone()),
+            asked: Vec::new(),
+        }))?)
+    }
+
+    /// Sends full batches on, and gives the remaining jobs and the number of all.
+    fn list(
+        &self,
+        Portal { site, .. }: &Portal,
+        query: &Query,
+    ) -> Result<(Vec<Stored>, usize), gpuacct_slurm::Error> {
+        let (mut jobs, mut rows, mut sacct) = (Vec::new(), 0, site.slurm("sacct"));
+        sacct.arg("--local");
+        listing::list_within(sacct, query, Some(site.config().deadlines.listing), &mut |row| {
+            rows += 1;
+            jobs.extend(Some(Stored::from(row)).filter(|stored| stored.job.end.is_some()));
+            if jobs.len() == BATCH {
+                let _ = self
+                    .batches
+                    .send(Ok(Batch { jobs: std::mem::take(&mut jobs), ..Batch::default() }));
+            }
+        })?;
+        Ok((jobs, rows))
+    }
+}

@@ -1,0 +1,80 @@
+//! Puts sacct's batches into the index. One thread judges a batch while another writes the last.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use gpuacct_config::Config;
+use gpuacct_jobs::parallel;
+use gpuacct_os::log;
+use rusqlite::Connection;
+
+use super::history::{Batch, earliest};
+use super::slices::Progress;
+use crate::error::Error;
+use crate::portal::{Portal, Reach};
+use crate::site::now;
+use crate::store::database;
+use crate::store::entry::Entry;
+use crate::store::shelf::{self, Clerk};
+
+pub struct Entries {
+    entries: Vec<Entry>,
+    /// They were worked out under these settings.
+    config: Arc<Config>,
+}
+
+pub fn judge(portal: &Portal, Batch { jobs, progress, asked }: Batch) -> Batch<Entries> {
+    let (config, mut entries) = (portal.site.config(), Vec::with_capacity(jobs.len()));
+    parallel::map_in_order(
+        |pass_on| jobs.iter().for_each(pass_on),
+        |stored| Entry::of(stored, &config, &portal.site.zone),
+        |entry| entries.push(entry),
+    );
+    entries.sort_by_key(|entry| entry.key);
+    Batch { jobs: Entries { entries, config }, progress, asked }
+}
+
+/// A later batch would vouch for this one's jobs, so it is tried until it is in.
+pub fn insist_on(portal: &Portal, index: &mut Connection, batch: &Batch<Entries>) {
+    while let Err(error) = enter(portal, index, batch) {
+        let cure =
+            if database::is_damage(&error) { "; start the portal with --rebuild" } else { "" };
+        portal.history.learn(Err(format!("can't write the index: {error}{cure}")));
+        std::thread::sleep(portal.site.refresh());
+    }
+    if let Some(Progress { oldest, .. }) = batch.progress {
+        let reach = Reach { oldest, is_whole: oldest <= earliest(portal) };
+        portal.history.learn_and_save(Ok::<_, Error>(reach));
+    }
+}
+
+fn enter(portal: &Portal, index: &mut Connection, batch: &Batch<Entries>) -> rusqlite::Result<()> {
+    let (Entries { entries, config }, transaction) = (&batch.jobs, index.transaction()?);
+    let db = &*transaction;
+    let (clerk, rules) = (Clerk { db, config, zone: &portal.site.zone }, rules(config, portal));
+    let judged_by = shelf::mark::<String>(db, "rules")?;
+    let is_outdated = judged_by.as_ref() != Some(&rules);
+    if is_outdated {
+        if judged_by.is_some() {
+            log::warn("the settings or the program have changed, so all jobs are judged anew");
+        }
+        clerk.judge_anew()?;
+        shelf::set_mark(db, "rules", &rules)?;
+    }
+    let changed = clerk.put(entries, now())?;
+    shelf::note_asked(db, &batch.asked, now())?;
+    batch.progress.iter().try_for_each(|progress| shelf::set_mark(db, "progress", progress))?;
+    transaction.commit()?;
+    portal.changes.fetch_add(changed as u64 + u64::from(is_outdated), Ordering::Relaxed);
+    Ok(())
+}
+
+/// Names all that an entry depends on besides its job. Another build may have other findings.
+fn rules(config: &Config, portal: &Portal) -> String {
+    let program =
+        std::fs::metadata("/proc/self/exe").map(|file| (file.len(), file.modified().ok()));
+    let zone = &portal.site.zone;
+    let offsets = [0, 182]
+        .map(|days| zone.to_offset(jiff::Timestamp::constant(1_800_000_000 + days * 86_400, 0)));
+    format!("{:?}", (&config.advice, &config.rates, zone.iana_name(), offsets, program.ok()))
+}

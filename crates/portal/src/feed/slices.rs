@@ -1,0 +1,123 @@
+//! Decides which stretch of time sacct is asked for next.
+//!
+//! A job's end can reach slurmdbd long after it happened, as when slurmdbd was down. So each
+//! stretch is read at once, and again by three later passes.
+
+use serde::{Deserialize, Serialize};
+
+/// How far each pass is behind the present, in rounds. At 30 s a round, the last is a day behind.
+const LAGS: [i64; 4] = [0, 20, 240, 2880];
+/// This allows for slurmctld's clock, and for the moment that it takes to tell slurmdbd.
+const OVERLAP_SECS: i64 = 10;
+const ROWS_IN_A_SLICE: i64 = 10_000;
+const SHORTEST_SECS: i64 = 60;
+const LONGEST_SECS: i64 = 7 * 86_400;
+
+/// It is stored with the jobs that it vouches for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// The history has been read back to this time.
+    pub oldest: i64,
+    passes: [i64; LAGS.len()],
+    slice_secs: i64,
+    /// Slurm may have hidden jobs from the portal before this became true.
+    was_operator: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Slice {
+    pub start: i64,
+    pub end: i64,
+    /// `None` is the history.
+    pass: Option<usize>,
+}
+
+impl Progress {
+    pub fn new(now: i64, round_secs: i64) -> Self {
+        let passes = LAGS.map(|rounds| now - rounds * round_secs);
+        Self { oldest: now, passes, slice_secs: 3600, was_operator: false }
+    }
+
+    pub fn note_operator(&mut self, now: i64) {
+        if !std::mem::replace(&mut self.was_operator, true) {
+            self.oldest = now;
+        }
+    }
+
+    /// slurmctld needs a while to hand over what it has held back, so the later passes wait until
+    /// slurmdbd has answered for some time. The last two wait longer than the second.
+    pub fn next_news(&self, now: i64, round_secs: i64, answering_since: i64) -> Option<Slice> {
+        (0..LAGS.len()).find_map(|pass| {
+            let (lag, reached) = (LAGS[pass] * round_secs, self.passes[pass]);
+            // The clock may have been set back.
+            let is_due = (now - lag - reached).abs() > lag / 4
+                && now - answering_since >= LAGS[pass.min(2)] * round_secs;
+            let start = reached.min(now - lag);
+            let end = (start + self.slice_secs).min(now - lag);
+            is_due.then_some(Slice { start: start - OVERLAP_SECS, end, pass: Some(pass) })
+        })
+    }
+
+    pub fn next_history(&self, earliest: i64) -> Option<Slice> {
+        let start = (self.oldest - self.slice_secs).max(earliest);
+        (self.oldest > earliest).then_some(Slice { start, end: self.oldest, pass: None })
+    }
+
+    pub fn done(&mut self, Slice { start, end, pass }: Slice, rows: usize) {
+        *pass.map_or(&mut self.oldest, |pass| &mut self.passes[pass]) =
+            if pass.is_some() { end } else { start };
+        if end - start >= self.slice_secs {
+            let fitting = self.slice_secs * ROWS_IN_A_SLICE / (rows as i64).max(1);
+            self.slice_secs = fitting.min(self.slice_secs * 2).clamp(SHORTEST_SECS, LONGEST_SECS);
+        }
+    }
+
+    /// `MaxQueryTimeRange` or a time-out may have been the cause.
+    pub fn failed(&mut self) {
+        self.slice_secs = (self.slice_secs / 2).max(SHORTEST_SECS);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(17), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn the_history_and_every_pass_leave_no_gap(steps in prop::collection::vec((1..40_000_i64, 0..50_000_usize, any::<bool>()), 1..30)) {
+            let (born, mut now) = (1_800_000_000, 1_800_000_000);
+            let mut progress = Progress::new(born, 30);
+            for (pause, rows, fails) in steps {
+                now += pause;
+                if fails {
+                    progress.failed();
+                }
+                while let Some(slice) = progress.next_news(now, 30, born).or(progress.next_history(born - 86_400)) {
+                    let edge = slice.pass.map_or(progress.oldest, |pass| progress.passes[pass]);
+                    prop_assert!((slice.start..=slice.end).contains(&edge) && slice.end <= now);
+                    progress.done(slice, rows);
+                }
+                prop_assert_eq!((progress.passes[0], progress.oldest), (now, born - 86_400));
+                prop_assert!(now - born < 7200 || progress.passes[3] >= now - 108_000);
+            }
+        }
+    }
+
+    #[test]
+    fn the_later_passes_wait_after_an_outage() {
+        let mut progress = Progress::new(0, 30);
+        while let Some(slice) = progress.next_news(200_000, 30, 199_990) {
+            progress.done(slice, 0);
+        }
+        assert_eq!(progress.passes, [200_000, -600, -7200, -86_400]);
+        while let Some(slice) = progress.next_news(201_000, 30, 199_990) {
+            progress.done(slice, 0);
+        }
+        assert_eq!(progress.passes, [201_000, 200_400, -7200, -86_400]);
+    }
+}

@@ -1,0 +1,109 @@
+//! Finds out who a visitor is. What they may see is then up to Slurm's roles.
+
+mod oidc;
+mod proxy;
+pub mod secrets;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+use axum_extra::extract::CookieJar;
+use axum_extra::extract::cookie::Cookie;
+use gpuacct_config::OidcSettings;
+
+pub use self::oidc::Oidc;
+use self::proxy::Proxy;
+use crate::error::{Error, Refusal};
+use crate::portal::Portal;
+
+#[derive(Clone)]
+pub enum Address {
+    Network(SocketAddr),
+    Unix(PathBuf),
+}
+
+/// Who is at the other end of a connection, as far as the kernel tells.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Peer {
+    Network,
+    User(u32),
+}
+
+impl Peer {
+    fn uid(self) -> Option<u32> {
+        if let Self::User(uid) = self { Some(uid) } else { None }
+    }
+}
+
+pub enum Login {
+    /// Whoever has this token is the user who started the portal.
+    Token(String),
+    Proxy(Proxy),
+    Oidc(Box<Oidc>),
+}
+
+impl Login {
+    pub fn of(portal: &Portal, address: &Address) -> Result<Self, Error> {
+        let settings = &portal.site.config().portal;
+        let has_proxy = settings.proxy_user.is_some() || settings.proxy_secret_file.is_some();
+        match (has_proxy, settings.oidc != OidcSettings::default(), address) {
+            (true, true, _) => {
+                Err(Error::Login("set up either a proxy or [portal.oidc], and not both".into()))
+            }
+            (true, false, _) => {
+                Proxy::of(settings, matches!(address, Address::Unix(_))).map(Self::Proxy)
+            }
+            (false, true, _) => Ok(Self::Oidc(Oidc::of(&settings.oidc)?.into())),
+            (.., Address::Network(address)) if !address.ip().is_loopback() => {
+                Err(Error::NotLoopback(*address))
+            }
+            _ => Ok(Self::Token(secrets::random())),
+        }
+    }
+
+    pub fn is_for_own_user(&self) -> bool {
+        matches!(self, Self::Token(_))
+    }
+
+    pub fn user(
+        &self,
+        portal: &Portal,
+        peer: Peer,
+        headers: &HeaderMap,
+    ) -> Result<Option<String>, Refusal> {
+        let name = match self {
+            Self::Token(token) => {
+                let bearer = headers
+                    .get(AUTHORIZATION)
+                    .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+                let jar = CookieJar::from_headers(headers);
+                let mut shown =
+                    bearer.into_iter().chain(jar.get(&token_cookie(token)).map(Cookie::value));
+                return Ok(shown
+                    .any(|shown| secrets::same(shown, token))
+                    .then(|| portal.own_name.clone()));
+            }
+            Self::Proxy(proxy) => proxy.user(peer.uid(), headers)?,
+            Self::Oidc(oidc) => oidc.user(&portal.kept, headers)?,
+        };
+        let domain = portal.site.config().portal.user_domain.clone();
+        Ok(name.map(|name| match name.rsplit_once('@').zip(domain) {
+            Some(((user, own), domain)) if own.eq_ignore_ascii_case(&domain) => user.to_owned(),
+            _ => name,
+        }))
+    }
+
+    /// Gives the cookie that stands in for the token, if that is the right one.
+    pub fn cookie_for(&self, shown: &str) -> Option<Cookie<'static>> {
+        let Self::Token(token) = self else { return None };
+        secrets::same(shown, token)
+            .then(|| secrets::cookie(token_cookie(token), token.clone(), "/"))
+    }
+}
+
+/// Browsers share cookies among a host's ports, so each portal names its own differently.
+fn token_cookie(token: &str) -> String {
+    format!("gpuacct-{}", &secrets::sign(token, "cookie")[..8])
+}

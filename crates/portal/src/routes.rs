@@ -1,0 +1,240 @@
+//! Every page. Each is also served as JSON under `/api`, and described from this list.
+
+use crate::error::Refusal;
+use crate::page::Reply;
+use crate::store::words::FIELDS;
+use crate::views::{
+    accounts, cluster, compare, job, jobs, nodes, notes, public, studies, usage, users,
+};
+use crate::visit::Visit;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    /// Anybody, where the site says so, and otherwise any user.
+    Public,
+    /// The view shows each user what is theirs to see.
+    User,
+    Staff,
+}
+
+/// A name and its meaning.
+type Param = (&'static str, &'static str);
+
+pub struct Route {
+    pub path: &'static str,
+    pub is_post: bool,
+    pub access: Access,
+    pub view: fn(&Visit) -> Result<Reply, Refusal>,
+    pub summary: &'static str,
+    /// The keys of its JSON answer. It has none if it gives a file.
+    pub answer: &'static [&'static str],
+    own_params: &'static [&'static [Param]],
+}
+
+impl Route {
+    pub fn params(&self) -> impl Iterator<Item = Param> + use<> {
+        const FILTERS: &[crate::store::words::Field] = &FIELDS;
+        let filters = FILTERS
+            .iter()
+            .map(|field| (field.name, "Only jobs with this value, in any letter case"));
+        let filters = (self.path == "/jobs").then_some(filters).into_iter().flatten();
+        let csv = (!self.is_post && !self.answer.is_empty())
+            .then_some(("csv", "Gives the table with this key as CSV"));
+        self.own_params.iter().copied().flatten().copied().chain(filters).chain(csv)
+    }
+}
+
+const PERIOD: &[Param] = &[("from", "The first day, such as 2026-03-01"), ("to", "The last day")];
+const SORT: &[Param] = &[("sort", "A column's key, with a minus before it for a falling order")];
+const ATTEMPT: &[Param] =
+    &[("start", "The attempt that began in this epoch second; by default the latest")];
+const NOTE: &[Param] = &[("text", "The note")];
+const LIST: &[Param] = &[
+    ("q", "Words that must all fit, or a list of ids"),
+    ("page", "The page of ended jobs, from 1"),
+    ("queue_page", "The page of waiting and running jobs"),
+    ("limit", "The jobs on a page, up to 1000"),
+];
+const ZOOM: &[Param] = &[
+    ("zoom_from", "The fine readings begin at this epoch second"),
+    ("zoom_to", "They end at this one"),
+    ("node", "They are those of this node and the next few"),
+];
+const PAIR: &[Param] = &[
+    ("a", "One job's id"),
+    ("b", "The other's"),
+    ("a_start", "The start of the first one's attempt"),
+    ("b_start", "That of the other's"),
+];
+const PART: &[Param] =
+    &[("partition", "Only this partition"), ("gpu_type", "Only this type of GPU")];
+
+type View = fn(&Visit) -> Result<Reply, Refusal>;
+
+const fn get(
+    path: &'static str,
+    access: Access,
+    view: View,
+    own_params: &'static [&'static [Param]],
+    summary: &'static str,
+    answer: &'static [&'static str],
+) -> Route {
+    Route { path, is_post: false, access, view, summary, answer, own_params }
+}
+
+const fn post(route: Route) -> Route {
+    Route { is_post: true, ..route }
+}
+
+use Access::{Public, Staff, User};
+
+pub static ROUTES: [Route; 22] = [
+    get(
+        "/public",
+        Public,
+        public::page,
+        &[],
+        "The cluster's GPU use by day, with no names",
+        &["total", "by_day"],
+    ),
+    get(
+        "/jobs",
+        User,
+        jobs::page,
+        &[LIST, PERIOD, SORT],
+        "The jobs that you may see: those in the queue, and those that ended in the period",
+        &["queued", "ended", "counts"],
+    ),
+    get(
+        "/jobs/{id}",
+        User,
+        job::page,
+        &[ATTEMPT, ZOOM],
+        "One job, as `gpuacct show --json` has it, with its place in the queue and its fine readings",
+        &["job", "queue", "readings", "attempts", "notes"],
+    ),
+    get(
+        "/jobs/{id}/script",
+        User,
+        job::script,
+        &[ATTEMPT],
+        "A job's script and submit line, for its owner and for staff",
+        &["submit_line", "script"],
+    ),
+    get(
+        "/jobs/{id}/bundle",
+        User,
+        job::bundle,
+        &[ATTEMPT],
+        "A job's support bundle, as a .tar.gz",
+        &[],
+    ),
+    post(get(
+        "/jobs/{id}/snooze",
+        User,
+        job::snooze,
+        &[ATTEMPT, &[("time", "Such as 2h, or off")]],
+        "Keeps an idle job from being cancelled, for its owner and for staff",
+        &["snoozed_until"],
+    )),
+    post(get(
+        "/jobs/{id}/notes",
+        Staff,
+        notes::add_to_job,
+        &[ATTEMPT, NOTE],
+        "Adds a note on a job",
+        &["added"],
+    )),
+    get("/compare", User, compare::page, &[PAIR], "Two jobs side by side", &["jobs"]),
+    get("/users", Staff, users::ranking, &[PERIOD, SORT], "All users' GPU time", &["users"]),
+    get(
+        "/users/{name}",
+        User,
+        users::page,
+        &[PERIOD],
+        "A user's efficiency, best changes, fair share and waiting jobs, for that user and for staff",
+        &["total", "changes", "over_time", "fair_share", "waiting", "notes"],
+    ),
+    post(get(
+        "/users/{name}/notes",
+        Staff,
+        notes::add_to_user,
+        &[NOTE],
+        "Adds a note on a user",
+        &["added"],
+    )),
+    get(
+        "/accounts",
+        User,
+        accounts::ranking,
+        &[PERIOD, SORT],
+        "The accounts that you coordinate, or all for staff, with their LevelFS",
+        &["accounts"],
+    ),
+    get(
+        "/accounts/{name}",
+        User,
+        accounts::page,
+        &[PERIOD],
+        "An account's use with that of its sub-accounts, for its coordinators and for staff",
+        &["total", "allocation", "by_month", "by_user", "by_month_and_user"],
+    ),
+    get(
+        "/cluster",
+        Staff,
+        cluster::page,
+        &[],
+        "The cluster now",
+        &["states", "wasters", "waiting", "gpus"],
+    ),
+    get(
+        "/usage",
+        Staff,
+        usage::page,
+        &[PERIOD, PART],
+        "Capacity, and allocated and worked GPU-hours",
+        &["total", "over_time", "by_partition", "by_gpu_type"],
+    ),
+    get(
+        "/nodes",
+        Staff,
+        nodes::ranking,
+        &[PERIOD, SORT],
+        "Suspect nodes, hardware faults and all nodes",
+        &["suspects", "faults", "nodes"],
+    ),
+    get(
+        "/nodes/{name}",
+        Staff,
+        nodes::page,
+        &[PERIOD],
+        "A node's state, jobs, events and faults",
+        &["node", "total", "gpus", "jobs", "events", "faults"],
+    ),
+    get(
+        "/software",
+        Staff,
+        studies::software,
+        &[PERIOD],
+        "GPU and CPU time by what the jobs ran",
+        &["software", "framework", "module", "container", "cuda", "nccl"],
+    ),
+    get(
+        "/mig",
+        Staff,
+        studies::mig,
+        &[],
+        "Jobs that would have fitted a MIG instance, and how many GPUs to split",
+        &["advice", "plans", "profiles", "candidates"],
+    ),
+    get(
+        "/warnings",
+        Staff,
+        studies::warnings,
+        &[],
+        "Idle jobs that were warned or cancelled",
+        &["summary", "queued", "ended"],
+    ),
+    get("/notes", Staff, notes::page, &[], "The latest notes", &["notes"]),
+    post(get("/notes/{id}/delete", Staff, notes::delete, &[], "Deletes a note", &["deleted"])),
+];

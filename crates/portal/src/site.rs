@@ -1,0 +1,92 @@
+//! The site's settings, which the portal reads again while it runs.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use gpuacct_config::Config;
+use gpuacct_os::log;
+use gpuacct_slurm::Installation;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, Zoned};
+
+use crate::error::Error;
+
+pub struct Site {
+    path: PathBuf,
+    config: RwLock<Arc<Config>>,
+    pub zone: TimeZone,
+}
+
+impl Site {
+    /// A bad key may have been meant to keep visitors out, so it stops the portal from starting.
+    pub fn load(named: Option<PathBuf>) -> Result<Self, Error> {
+        named.as_ref().map(|path| path.metadata().map_err(Error::at(path))).transpose()?;
+        let path = named.unwrap_or(gpuacct_config::PATH.into());
+        let (config, bad_keys) = Config::load(&path).map_err(Error::at(&path))?;
+        for bad in bad_keys {
+            if bad.key.starts_with("portal") {
+                return Err(Error::at(&path)(format!(
+                    "line {}: `{}`: {}",
+                    bad.line, bad.key, bad.cause
+                )));
+            }
+            log::warn(format_args!("{}: {bad}", path.display()));
+        }
+        Ok(Self { path, config: RwLock::new(config.into()), zone: TimeZone::system() })
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The keys under `[portal]` stay as they were at the start.
+    pub fn reload(&self) {
+        match Config::load(&self.path) {
+            Ok((config, _)) => {
+                let config = Config { portal: self.config().portal.clone(), ..config };
+                *self.config.write().unwrap_or_else(PoisonError::into_inner) = config.into();
+            }
+            Err(error) => {
+                let message =
+                    format!("{}: {error}; keeping the last settings", self.path.display());
+                log::once(&message, &message);
+            }
+        }
+    }
+
+    pub fn refresh(&self) -> Duration {
+        Duration::from_secs(self.config().portal.refresh_secs)
+    }
+
+    pub fn slurm(&self, program: &str) -> Command {
+        Installation::users_command(self.config().slurm_prefix.as_deref(), program)
+    }
+
+    pub fn today(&self) -> Date {
+        self.day_of(now())
+    }
+
+    pub fn day_of(&self, epoch_secs: i64) -> Date {
+        self.zone.to_datetime(Timestamp::from_second(epoch_secs).unwrap_or_default()).date()
+    }
+
+    /// Gives the epoch seconds at which the first day begins and the last one ends.
+    pub fn span_of(&self, first: Date, last: Date) -> (i64, i64) {
+        (self.start_of(first), self.start_of(last.tomorrow().unwrap_or(last)))
+    }
+
+    /// Gives the epoch second at which the day begins.
+    pub fn start_of(&self, day: Date) -> i64 {
+        day.to_zoned(self.zone.clone())
+            .as_ref()
+            .map(Zoned::timestamp)
+            .map_or(0, Timestamp::as_second)
+    }
+}
+
+pub fn now() -> i64 {
+    Timestamp::now().as_second()
+}

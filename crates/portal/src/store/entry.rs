@@ -1,0 +1,189 @@
+//! All that the index holds for one job, worked out under the site's present settings.
+
+use gpuacct_config::Config;
+use gpuacct_report::{Verdict, finding_names, mig};
+use gpuacct_review::daily::{self, Days};
+use gpuacct_review::top::By;
+use gpuacct_review::{Judged, NONE, UNKNOWN};
+use jiff::tz::TimeZone;
+use rusqlite::types::Value;
+
+use super::stored::Stored;
+use super::sums::{self, Share};
+use super::waste::Band;
+use super::words::{self, FIELDS, FLAGS};
+
+/// The columns by which a list can be sorted, besides the order of its keys.
+pub const COLUMNS: [&str; 12] = [
+    "job",
+    "name",
+    "user",
+    "account",
+    "state",
+    "start",
+    "elapsed_secs",
+    "gpus",
+    "working_pct",
+    "wasted_gpu_hours",
+    "wasting_gpus",
+    "verdict",
+];
+
+pub struct Entry {
+    pub key: i64,
+    pub raw_id: u32,
+    pub id: String,
+    pub start: Option<i64>,
+    pub columns: [Value; COLUMNS.len()],
+    pub words: String,
+    /// A part of a word is looked for in this.
+    pub text: String,
+    pub packed: Vec<u8>,
+    pub share: Share,
+    /// Of two rows of one job, the one that tells more stays.
+    pub rank: (bool, bool),
+    /// It holds the job's end, if its record or a fuller one may yet come.
+    pub awaits_record: Option<i64>,
+}
+
+impl Entry {
+    pub fn of(stored: &Stored, config: &Config, zone: &TimeZone) -> Self {
+        let judged = stored.judge(config);
+        let (run, job, details) = (&judged.run, &judged.run.job, &judged.run.record.gpuacct);
+        let found = finding_names(run, &config.advice);
+        let names = names(&judged);
+        let is_whole = run.has_record() && details.reported >= details.nodes;
+        let wasting_gpus = stored.queue.as_ref().and_then(|queue| queue.wasting_gpus);
+        let number = |number: Option<u64>| Value::from(number.map(|number| number as f64));
+        let parts = names.iter().filter(|(field, _)| field.name != "node");
+        let parts = parts.map(|(_, name)| name).chain(&run.booking.node_list);
+        Self {
+            key: stored.key(),
+            raw_id: job.id.0,
+            id: run.id(),
+            start: job.start,
+            columns: [
+                run.id().into(),
+                job.name.clone().into(),
+                job.user.clone().into(),
+                job.account.clone().into(),
+                run.booking.state.clone().into(),
+                job.start.into(),
+                number(run.elapsed_secs().filter(|_| run.has_started())),
+                number(gpus(&judged)),
+                number(judged.time.working_pct()),
+                judged.time.wasted.map(|secs| secs as f64 / 3600.0).into(),
+                wasting_gpus.into(),
+                judged.verdict.name().to_owned().into(),
+            ],
+            words: words(&judged, &names, &found, wasting_gpus, config),
+            text: parts.fold(run.id(), |text, part| text + " " + part).to_lowercase(),
+            packed: stored.pack(),
+            share: if stored.queue.is_none() {
+                share(&judged, &names, &found, zone)
+            } else {
+                Share::default()
+            },
+            rank: (run.has_record(), run.has_started()),
+            awaits_record: job.end.filter(|_| run.has_started() && !is_whole),
+        }
+    }
+}
+
+pub fn gpus(Judged { run, .. }: &Judged) -> Option<u64> {
+    run.record.gpuacct.gpus.max(run.booking.gpus)
+}
+
+pub fn fits_mig(Judged { run, .. }: &Judged, config: &Config) -> bool {
+    mig::candidate(run, &config.advice).is_some_and(|small| small.fits.is_some())
+}
+
+/// An efficient job's findings are about its cores, memory or time limit, and save no GPU time.
+fn main_finding<'a>(judged: &Judged, findings: &'a [String]) -> Option<&'a String> {
+    findings.first().filter(|name| judged.verdict == Verdict::Wasteful || *name == "hung")
+}
+
+type Names = Vec<(&'static words::Field, String)>;
+
+fn names(judged: &Judged) -> Names {
+    const ALL: &[words::Field] = &FIELDS;
+    let mut names = Names::new();
+    for (field, by) in ALL.iter().filter_map(|field| Some((field, field.by?))) {
+        // These are shown as rows of their own, and a row must lead to its jobs.
+        let keeps_unknown = matches!(by, By::User | By::Account | By::Partition | By::Software);
+        let is_told = |name: &String| keeps_unknown || (name != UNKNOWN && name != NONE);
+        names.extend(daily::groups_of(judged, by).filter(is_told).map(|name| (field, name)));
+    }
+    let gpu_type = judged.run.booking.gpu_type.clone().or_else(|| judged.model());
+    names.push((&words::GPU_TYPE, gpu_type.unwrap_or_else(|| UNKNOWN.to_owned())));
+    names.extend(judged.run.job.name.clone().map(|name| (&words::NAME, name)));
+    names.extend(judged.nodes().into_iter().map(|node| (&words::NODE, node)));
+    names
+}
+
+fn words(
+    judged: &Judged,
+    names: &Names,
+    findings: &[String],
+    wasting_gpus: Option<f64>,
+    config: &Config,
+) -> String {
+    let (run, job, details) = (&judged.run, &judged.run.job, &judged.run.record.gpuacct);
+    let (id, raw_id) = (run.id(), job.id.to_string());
+    let other_ids = [id.split(['_', '+']).next().unwrap_or_default(), &raw_id];
+    let fits_mig = fits_mig(judged, config);
+    let bands = || judged.time.wasted.into_iter().flat_map(Band::all_holding);
+    let flags = [
+        !details.faults.is_empty(),
+        details.idle.as_ref().is_some_and(|idle| idle.warnings > 0),
+        fits_mig,
+        wasting_gpus.or(judged.time.wasted.map(|secs| secs as f64)) > Some(0.0),
+    ];
+    let programs = details.per_node.iter().flat_map(|node| &node.programs);
+    let words = (names.iter().map(|(field, name)| field.word(name)))
+        .chain([words::ID.word(&id), words::owned_by(&job.user)])
+        .chain(
+            other_ids.into_iter().filter(|other| *other != id).map(|id| words::OTHER_ID.word(id)),
+        )
+        .chain(job.account.as_deref().map(words::charged_to))
+        .chain(programs.map(|name| words::PROGRAM.word(name)))
+        .chain(run.booking.state.iter().map(|state| words::STATE.word(state)))
+        .chain([words::VERDICT.word(judged.verdict.name())])
+        .chain(findings.iter().map(|name| words::FINDING.word(name)))
+        .chain(main_finding(judged, findings).map(|name| words::MAIN_FINDING.word(name)))
+        .chain(
+            FLAGS.into_iter().zip(flags).filter(|flag| flag.1).map(|flag| words::HAS.word(flag.0)),
+        )
+        .chain(bands().map(|band| band.word(&words::WASTE)))
+        .chain(bands().filter(|_| fits_mig).map(|band| band.word(&words::MIG_WASTE)));
+    words.fold(words::EVERY_JOB.to_owned(), |all, word| all + " " + &word)
+}
+
+/// Jobs count as they do in `gpuacct top`: those without GPUs only where the question is what ran.
+fn share(judged: &Judged, names: &Names, findings: &[String], zone: &TimeZone) -> Share {
+    let (days, mut share) = (Days::of(judged, zone), Share::default());
+    let named = |wanted: &'static str| {
+        names.iter().filter(move |(field, _)| field.name == wanted).map(|(_, name)| name.clone())
+    };
+    let one = |field| named(field).next().unwrap_or_default();
+    days.share_out(&[], |_, day, totals| share.days.push((day, totals.clone())));
+    if judged.run.may_have_gpus() {
+        share.groups.extend([
+            (sums::USER, one("user"), String::new()),
+            (sums::ACCOUNT, one("account"), one("user")),
+            (sums::PARTITION, one("partition"), one("gpu_type")),
+        ]);
+        share.groups.extend(
+            main_finding(judged, findings).map(|name| (sums::FINDING, one("user"), name.clone())),
+        );
+        days.share_out(&[By::Node], |node, day, totals| {
+            share.nodes.push(((sums::NODE, node[0].clone(), String::new()), day, totals.clone()));
+        });
+    }
+    if judged.run.may_have_gpus() || judged.run.has_record() {
+        for kind in sums::SOFTWARE {
+            share.groups.extend(named(kind).map(|name| (kind, name, String::new())));
+        }
+    }
+    share
+}

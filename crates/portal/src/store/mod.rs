@@ -1,0 +1,15 @@
+//! The portal's SQLite files. All but those of [`kept`] can be made again from Slurm.
+
+pub mod database;
+pub mod entry;
+pub mod kept;
+pub mod readings;
+pub mod search;
+pub mod shelf;
+pub mod stored;
+pub mod sums;
+mod waste;
+pub mod words;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,84 @@
+//! A job as Slurm gave it. Everything else in the index is worked out from this.
+
+use gpuacct_config::Config;
+use gpuacct_record::{Booking, Job, Run};
+use gpuacct_review::Judged;
+use gpuacct_slurm::listing::Listed;
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use serde::{Deserialize, Serialize};
+
+/// Times in keys count from this epoch second, so that they fit until 2069.
+const KEY_EPOCH: i64 = 1_000_000_000;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Stored {
+    pub job: Job,
+    pub booking: Booking,
+    pub qos: Option<String>,
+    /// Only a job from squeue has this.
+    pub queue: Option<InQueue>,
+    #[serde(skip)]
+    pub comment: String,
+}
+
+/// The fields from `activity` on are those columns of `gpuacct now`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct InQueue {
+    pub reason: Option<String>,
+    pub expected_start: Option<i64>,
+    /// How many waiting jobs or arrays of its partition have a higher priority.
+    pub jobs_ahead: Option<u64>,
+    pub activity: Option<String>,
+    pub recent_working_pct: Option<u64>,
+    pub wasting_gpus: Option<f64>,
+    pub idle_secs: Option<u64>,
+    pub waits_for: Option<String>,
+    pub policy: Option<String>,
+    pub cancel_at: Option<i64>,
+    pub age_secs: Option<u64>,
+}
+
+impl From<Listed> for Stored {
+    fn from(row: Listed) -> Self {
+        let (job, booking, qos, comment) = row.into_parts();
+        Self { job, booking, qos, queue: None, comment }
+    }
+}
+
+/// Gives the lowest key of the jobs that ended in that second.
+pub fn first_key_at(secs: i64) -> i64 {
+    secs.saturating_sub(KEY_EPOCH).clamp(0, i32::MAX.into()) << 32
+}
+
+impl Stored {
+    /// Keys rise with the jobs' ends, and in the queue with their submissions. So a period is a
+    /// range of keys, and any list of keys is in the order of time.
+    pub fn key(&self) -> i64 {
+        let time = if self.queue.is_some() { self.job.submit } else { self.job.end };
+        first_key_at(time.unwrap_or_default()) | i64::from(self.job.id.0)
+    }
+
+    pub fn judge(&self, config: &Config) -> Judged {
+        let run = Run::from_comment(self.job.clone(), self.booking.clone(), &self.comment);
+        Judged { qos: self.qos.clone(), ..Judged::new(run, config) }
+    }
+
+    pub fn pack(&self) -> Vec<u8> {
+        let mut text = serde_json::to_vec(self).expect("it is plain data");
+        text.push(b'\n');
+        text.extend(self.comment.as_bytes());
+        lz4_flex::compress_prepend_size(&text)
+    }
+}
+
+impl FromSql for Stored {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        let bytes =
+            lz4_flex::decompress_size_prepended(value.as_blob()?).map_err(FromSqlError::other)?;
+        let text = str::from_utf8(&bytes).map_err(FromSqlError::other)?;
+        let (facts, comment) = text.split_once('\n').ok_or(FromSqlError::InvalidType)?;
+        let stored: Self = serde_json::from_str(facts).map_err(FromSqlError::other)?;
+        Ok(Self { comment: comment.to_owned(), ..stored })
+    }
+}

@@ -1,0 +1,120 @@
+//! Sums of GPU time as tables, tiles and charts. All pages use the same columns.
+
+use std::collections::BTreeMap;
+
+use gpuacct_review::table::{self, Cell, Column, DATA_ONLY, Field, Table};
+use gpuacct_review::totals::Sum::*;
+use gpuacct_review::totals::Totals;
+
+use crate::error::Refusal;
+use crate::page::Part;
+use crate::page::grid::Grid;
+use crate::store::sums::{Choice, Key};
+use crate::visit::Visit;
+
+/// A longer period is drawn by month.
+const MOST_DAYS_DRAWN: usize = 100;
+
+fn worked(totals: &Totals) -> Option<f64> {
+    Some((totals.get(Busy)? - totals.get(Waiting).unwrap_or(0.0)).max(0.0))
+}
+
+fn working_pct(totals: &Totals) -> Cell {
+    let share = worked(totals).zip(totals.get(Measured).filter(|&secs| secs > 0.0));
+    Cell::of(Cell::Percent, share.map(|(worked, all)| (worked / all * 100.0).round() as u64))
+}
+
+const FIELDS: &[Field<Totals>] = &[
+    ("jobs", "Jobs", 3, |totals| Cell::Count(totals.jobs)),
+    ("allocated_gpu_hours", "GPU-h allocated", 1, |totals| {
+        Cell::hours(totals.get_or_zero_if_no_jobs(Allocated))
+    }),
+    ("measured_gpu_hours", "GPU-h measured", DATA_ONLY, |totals| Cell::hours(totals.get(Measured))),
+    ("busy_gpu_hours", "GPU-h busy", DATA_ONLY, |totals| Cell::hours(totals.get(Busy))),
+    ("waiting_gpu_hours", "GPU-h waiting", DATA_ONLY, |totals| Cell::hours(totals.get(Waiting))),
+    ("worked_gpu_hours", "GPU-h worked", DATA_ONLY, |totals| Cell::hours(worked(totals))),
+    ("working_pct", "Working", 0, working_pct),
+    ("wasted_gpu_hours", "GPU-h wasted", 0, |totals| Cell::hours(totals.get(Wasted))),
+    ("cpu_hours", "CPU-h used", DATA_ONLY, |totals| Cell::hours(totals.get(CpuSecs))),
+    ("cost", "Cost", 4, |totals| Cell::of(Cell::Money, totals.get(Cost))),
+    ("wasted_cost", "Cost of waste", DATA_ONLY, |totals| {
+        Cell::of(Cell::Money, totals.get(WastedCost))
+    }),
+    ("kwh", "kWh", DATA_ONLY, |totals| Cell::of(Cell::Figure, totals.get(Kwh))),
+    ("co2_kg", "kg of CO₂", 5, |totals| {
+        Cell::of(Cell::Figure, totals.get(Co2Grams).map(|grams| grams / 1000.0))
+    }),
+    ("saved_gpu_hours", "GPU-h saved", DATA_ONLY, |totals| Cell::hours(totals.get(Saved))),
+];
+
+/// A name for each key, and the sums.
+pub type Row = (Vec<String>, Totals);
+
+/// `keys` has the key and the heading of each name.
+pub fn table(keys: &[(&'static str, &'static str)], rows: Vec<Row>) -> Table {
+    let mut table = Table::new(FIELDS);
+    table.columns.splice(..0, keys.iter().map(|&(key, heading)| Column { key, heading, rank: 0 }));
+    let row = |(names, totals): Row| {
+        names.into_iter().map(Cell::Text).chain(table::row(FIELDS, &totals)).collect()
+    };
+    table.rows = rows.into_iter().map(row).collect();
+    table.hide_if_empty(&["cost", "co2_kg"]);
+    table
+}
+
+/// Works like [`table`] for one key, with the most allocated time first.
+pub fn ranking(key: (&'static str, &'static str), rows: Vec<Row>) -> Table {
+    let mut table = table(&[key], rows);
+    table.sort("allocated_gpu_hours", false).expect("it is among the columns");
+    table
+}
+
+/// Shows or hides columns. JSON and CSV have them all anyway.
+pub fn rank(table: &mut Table, keys: &[&str], rank: u8) {
+    table
+        .columns
+        .iter_mut()
+        .filter(|column| keys.contains(&column.key))
+        .for_each(|column| column.rank = rank);
+}
+
+/// Adds a column, whose cell comes from the row's first name.
+pub fn add_column(
+    table: &mut Table,
+    (key, heading, rank): (&'static str, &'static str, u8),
+    cell: impl Fn(&str) -> Cell,
+) {
+    table.columns.push(Column { key, heading, rank });
+    for row in &mut table.rows {
+        row.push(if let Cell::Text(name) = &row[0] { cell(name) } else { Cell::Unknown });
+    }
+}
+
+pub fn total(totals: Totals) -> Table {
+    table(&[], vec![(Vec::new(), totals)])
+}
+
+pub fn tiles(visit: &Visit, choice: Choice) -> Result<Part, Refusal> {
+    Ok(Part::tiles("total", total(choice.total(&visit.db.index)?)))
+}
+
+/// Gives a row for each day or month, even for one without jobs.
+pub fn by_time(visit: &Visit, choice: Choice, by_month: bool) -> Result<Table, Refusal> {
+    let by_month = by_month || choice.dates.each().nth(MOST_DAYS_DRAWN).is_some();
+    let (key, column, form) = if by_month {
+        (Key::Month, ("month", "Month"), "%Y-%m")
+    } else {
+        (Key::Day, ("day", "Day"), "%F")
+    };
+    let mut rows: BTreeMap<_, _> = choice
+        .dates
+        .each()
+        .map(|day| (vec![day.strftime(form).to_string()], Totals::default()))
+        .collect();
+    rows.extend(choice.by(&visit.db.index, &[key])?);
+    Ok(table(&[column], rows.into_iter().collect()))
+}
+
+pub fn chart(key: &'static str, title: &str, grid: Grid) -> Part {
+    Part::chart(key, title, "gpuTime", grid).hint("In GPU-hours. A job counts once it has ended.")
+}

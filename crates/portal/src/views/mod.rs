@@ -1,0 +1,17 @@
+//! One function for each page. None of them runs one of Slurm's commands, but through `orders`.
+
+pub mod accounts;
+pub mod cluster;
+pub mod compare;
+mod gpu_time;
+pub mod job;
+mod job_rows;
+pub mod jobs;
+pub mod nodes;
+pub mod notes;
+mod one_job;
+pub mod public;
+pub mod studies;
+pub mod usage;
+pub mod users;
+mod waiting;

@@ -1,0 +1,138 @@
+//! Allocated and worked GPU time, against the cluster's capacity.
+
+use std::collections::BTreeMap;
+
+use gpuacct_review::table::{Cell, Column, Table};
+use gpuacct_review::totals::Totals;
+use jiff::civil::Date;
+use maud::html;
+
+use super::gpu_time;
+use crate::error::Refusal;
+use crate::page::grid::Grid;
+use crate::page::{Page, Part, Reply, forms};
+use crate::site::now;
+use crate::store::kept::Capacity;
+use crate::store::sums::{self, Choice, Dates, Key};
+use crate::visit::Visit;
+
+const CAPACITY: (&str, &str, u8) = ("capacity_gpu_hours", "GPU-h capacity", 2);
+
+pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
+    let (dates, index) = (visit.dates(30)?, &visit.db.index);
+    let (partition, gpu_type) = (visit.param("partition"), visit.param("gpu_type"));
+    let names = Vec::from_iter(partition.map(str::to_owned));
+    let choice = Choice { names: &names, second: gpu_type, ..Choice::all(sums::PARTITION, dates) };
+    let sizes = Sizes { visit, dates, by_day: visit.portal.kept.capacities()? };
+    let scope = forms::scope(
+        dates,
+        &[("partition", partition.unwrap_or_default()), ("gpu_type", gpu_type.unwrap_or_default())],
+    );
+    let grid = |table| Grid::of(table, "No GPU job ended in this period.").within(&scope);
+
+    let mut total = gpu_time::total(choice.total(index)?);
+    total.columns.insert(0, Column { key: CAPACITY.0, heading: CAPACITY.1, rank: 0 });
+    total.rows[0].insert(0, sizes.hours("", partition, gpu_type));
+    gpu_time::rank(&mut total, &["worked_gpu_hours"], 0);
+    gpu_time::rank(&mut total, &["jobs", "co2_kg"], gpuacct_review::table::DATA_ONLY);
+    let mut over_time = gpu_time::by_time(visit, choice, false)?;
+    gpu_time::add_column(&mut over_time, CAPACITY, |period| {
+        sizes.hours(period, partition, gpu_type)
+    });
+    let mut partitions: BTreeMap<_, _> = sizes
+        .partitions()
+        .filter(|_| names.is_empty())
+        .map(|name| (vec![name], Totals::default()))
+        .collect();
+    partitions.extend(choice.by(index, &[Key::Name])?);
+    let mut by_partition =
+        gpu_time::ranking(("partition", "Partition"), partitions.into_iter().collect());
+    gpu_time::add_column(&mut by_partition, CAPACITY, |name| sizes.hours("", Some(name), gpu_type));
+    let mut by_type =
+        gpu_time::ranking(("gpu_type", "GPU type"), choice.by(index, &[Key::Second])?);
+    gpu_time::add_column(&mut by_type, CAPACITY, |name| sizes.hours("", partition, Some(name)));
+    [&mut by_partition, &mut by_type]
+        .into_iter()
+        .for_each(|table: &mut Table| gpu_time::rank(table, &["worked_gpu_hours"], 3));
+
+    let known_since = sizes.by_day.keys().next().filter(|first| **first > dates.first);
+    let before =
+        known_since.map(|day| format!(" Before {day}, the capacity is taken to be that day's."));
+    let filters = [("partition", partition), ("gpu_type", gpu_type)]
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)));
+    let filters = html! { @for (name, value) in filters { p { a.chip href=(visit.again_with(&[(name, "")])) title="Remove this filter" { (name) ": " bdi { (value) } " ✕" } } } };
+    Page::reply(
+        "Usage",
+        [
+            forms::period(visit, dates),
+            Part::for_people("", filters),
+            Part::tiles("total", total),
+            gpu_time::chart("over_time", "Capacity, allocated and worked", grid(over_time)).hint(
+                format!(
+                    "In GPU-hours. A job counts once it has ended.{}",
+                    before.unwrap_or_default()
+                ),
+            ),
+            Part::grid("by_partition", "By partition", grid(by_partition))
+                .hint("A node counts in the capacity of each of its partitions."),
+            Part::grid("by_gpu_type", "By GPU type", grid(by_type))
+                .hint("A type's capacity is known if Slurm's Gres names that type."),
+        ],
+    )
+}
+
+struct Sizes<'a> {
+    visit: &'a Visit<'a>,
+    dates: Dates,
+    by_day: BTreeMap<Date, Capacity>,
+}
+
+impl Sizes<'_> {
+    fn partitions(&self) -> impl Iterator<Item = String> {
+        self.by_day
+            .values()
+            .next_back()
+            .into_iter()
+            .flat_map(Capacity::keys)
+            .filter(|name| !name.is_empty())
+            .cloned()
+    }
+
+    /// Adds up the days so far whose dates begin with `period`.
+    fn hours(&self, period: &str, partition: Option<&str>, gpu_type: Option<&str>) -> Cell {
+        let site = &self.visit.portal.site;
+        let first: Date =
+            period.parse().or_else(|_| format!("{period}-01").parse()).unwrap_or(self.dates.first);
+        let last = match period.len() {
+            0 => self.dates.last,
+            7 => first.last_of_month().min(self.dates.last),
+            _ => first,
+        };
+        let secs = |day: Date| {
+            let length =
+                (site.start_of(day.tomorrow().ok()?).min(now()) - site.start_of(day)).max(0);
+            Some(self.gpus(day, partition, gpu_type)? as f64 * length as f64)
+        };
+        Cell::hours(Dates { first: first.max(self.dates.first), last }.each().map(secs).sum())
+    }
+
+    fn gpus(&self, day: Date, partition: Option<&str>, gpu_type: Option<&str>) -> Option<u64> {
+        if let (None, None, Some(gpus)) =
+            (partition, gpu_type, self.visit.config.staff.capacity_gpus)
+        {
+            return Some(gpus);
+        }
+        let (_, capacity) =
+            self.by_day.range(..=day).next_back().or(self.by_day.first_key_value())?;
+        let types = capacity.get(partition.unwrap_or_default())?;
+        let Some(wanted) = gpu_type.map(str::to_lowercase) else {
+            return Some(types.values().sum());
+        };
+        // Where Slurm's accounting has no types, a job's is its GPU's model, such as `NVIDIA H100`.
+        let fitting = types
+            .iter()
+            .filter(|(name, _)| !name.is_empty() && wanted.contains(&name.to_lowercase()));
+        fitting.max_by_key(|(name, _)| name.len()).map(|(_, &gpus)| gpus)
+    }
+}

@@ -1,0 +1,134 @@
+//! One request: who asks, with which parameters, and what they may see.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use gpuacct_config::Config;
+use gpuacct_slurm::sacctmgr::Role;
+use jiff::civil::Date;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::error::Refusal;
+use crate::orders::Orders;
+use crate::portal::{Portal, Readers};
+use crate::store::search::Search;
+use crate::store::sums::Dates;
+use crate::store::words;
+
+const LONGEST_PERIOD_DAYS: usize = 3660;
+const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// Parameters that are empty are left out.
+pub type Params = BTreeMap<String, String>;
+
+pub struct Visit<'a> {
+    pub portal: &'a Portal,
+    pub db: &'a Readers,
+    pub orders: &'a Orders,
+    pub config: Arc<Config>,
+    pub user: Option<String>,
+    pub role: Role,
+    /// The path within the portal, as it was sent, without `/api`.
+    pub path: &'a str,
+    /// The id or the name in the path.
+    pub subject: &'a str,
+    pub params: Params,
+    /// The way from this page to the portal's root, such as `../`. All links begin with it, so any
+    /// proxy's prefix works.
+    pub root: String,
+    /// Forms send this back, to show that they came from the portal.
+    pub form_token: String,
+    /// Whether the portal may change a job on this visitor's behalf.
+    pub may_order: bool,
+    pub can_log_out: bool,
+}
+
+impl Visit<'_> {
+    /// It is empty for a visitor who has not logged in.
+    pub fn name(&self) -> &str {
+        self.user.as_deref().unwrap_or_default()
+    }
+
+    pub fn is(&self, user: &str) -> bool {
+        self.user.as_deref() == Some(user)
+    }
+
+    pub fn is_or_is_staff(&self, user: &str) -> bool {
+        self.role.is_staff || self.is(user)
+    }
+
+    pub fn sees_account(&self, account: &str) -> bool {
+        self.role.is_staff || self.role.accounts.iter().any(|own| own == account)
+    }
+
+    pub fn sees_others(&self) -> bool {
+        self.role.is_staff || !self.role.accounts.is_empty()
+    }
+
+    /// Every search for jobs starts here.
+    pub fn jobs(&self) -> Search {
+        if self.role.is_staff {
+            return Search::among(vec![words::EVERY_JOB.to_owned()]);
+        }
+        let accounts = self.role.accounts.iter().map(|account| words::charged_to(account));
+        // Slurm has no user with this name, so a visitor without one sees nothing.
+        let own = words::owned_by(self.user.as_deref().unwrap_or("\0"));
+        Search::among(accounts.chain([own]).collect())
+    }
+
+    pub fn param(&self, name: &str) -> Option<&str> {
+        self.params.get(name).map(String::as_str)
+    }
+
+    pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, Refusal> {
+        let bad = |_| Refusal::bad(format_args!("`{name}` must be a whole number."));
+        self.param(name).map(|text| text.parse().map_err(bad)).transpose()
+    }
+
+    pub fn date(&self, name: &str) -> Result<Option<Date>, Refusal> {
+        let read =
+            |text: &str| text.parse().ok().filter(|day: &Date| (1970..3000).contains(&day.year()));
+        let bad = || Refusal::bad(format_args!("`{name}` must be a date such as 2026-03-14."));
+        self.param(name).map(|text| read(text).ok_or_else(bad)).transpose()
+    }
+
+    /// Without `from`, the period has so many days. It begins no earlier than the index does, since
+    /// the days before that would look empty.
+    pub fn dates(&self, usual_days: i64) -> Result<Dates, Refusal> {
+        let usual = Dates::up_to(self.date("to")?.unwrap_or(self.portal.site.today()), usual_days);
+        let dates = Dates { first: self.date("from")?.unwrap_or(usual.first), ..usual };
+        let earliest = self.portal.site.day_of(self.portal.history.get().oldest);
+        if dates.first > dates.last {
+            Err(Refusal::bad("`from` must not be after `to`."))
+        } else if dates.each().nth(LONGEST_PERIOD_DAYS).is_some() {
+            Err(Refusal::bad(format_args!("A period has {LONGEST_PERIOD_DAYS} days at most.")))
+        } else if dates.last < earliest {
+            Err(Refusal::bad(format_args!("The portal knows no jobs from before {earliest}.")))
+        } else {
+            Ok(Dates { first: dates.first.max(earliest), ..dates })
+        }
+    }
+
+    /// Makes a link to a page. `path` has its parts, such as `["users", name]`.
+    pub fn link(&self, path: &[&str], params: &[(&str, &str)]) -> String {
+        let parts: Vec<_> =
+            path.iter().map(|part| utf8_percent_encode(part, IN_A_PATH).to_string()).collect();
+        with_query(format!("{}{}", self.root, parts.join("/")), params)
+    }
+
+    /// Makes a link to this page, with some parameters changed. An empty value takes one away.
+    pub fn again_with(&self, changes: &[(&str, &str)]) -> String {
+        let is_kept = |(name, _): &(&str, &str)| changes.iter().all(|(changed, _)| changed != name);
+        let kept =
+            self.params.iter().map(|(name, value)| (name.as_str(), value.as_str())).filter(is_kept);
+        let path = format!("{}{}", self.root, self.path.trim_start_matches('/'));
+        with_query(path, &kept.chain(changes.iter().copied()).collect::<Vec<_>>())
+    }
+}
+
+fn with_query(path: String, params: &[(&str, &str)]) -> String {
+    let params: Vec<_> = params.iter().filter(|(_, value)| !value.is_empty()).collect();
+    let query = serde_urlencoded::to_string(params).expect("they are pairs of text");
+    if query.is_empty() { path } else { format!("{path}?{query}") }
+}
