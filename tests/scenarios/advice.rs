@@ -28,7 +28,7 @@ fn the_report_has_verdict_findings_and_cost_and_show_prints_the_same() {
     assert!(
         wasteful
             .report()
-            .contains("\nPut this on the command line: --gres=gpu:1 --time=00:01:00\n")
+            .contains("\nPut this on the command line: --gres=gpu:1 --time=00:05:00\n")
     );
     assert!(wasteful.report().contains("Cloud equivalent"));
     for job in [good, wasteful, unlucky] {

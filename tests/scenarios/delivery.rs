@@ -57,6 +57,24 @@ fn with_slurmdbd_slow_the_report_is_written_and_the_node_released() {
 }
 
 #[test]
+fn with_slurmdbd_frozen_only_a_few_processes_wait_and_all_records_follow_the_thaw() {
+    let lab = Lab::of(1).config("deadlines.retry_secs = 600").start();
+    lab.root("kill -STOP $(cat /run/head/slurmdbd.pid)");
+    let jobs: Vec<_> = (0..12).map(|_| lab.submit("--gres=gpu:1", "gpuload")).collect();
+    jobs.iter().for_each(|job| _ = job.await_end().report());
+    until("all but four watchers to end", || {
+        lab.processes("n1").matches("gpuacct-watch").count() <= 4
+    });
+    assert_eq!(lab.spool("n1").len(), 12);
+    lab.root("kill -CONT $(cat /run/head/slurmdbd.pid)");
+    await_watcher(&lab);
+    // A record whose row slurmctld has not completed yet waits for the timer, which runs this.
+    until("the spool to empty", || lab.try_run("n1", "root", "gpuacct flush").status.success());
+    jobs.iter().for_each(|job| job.completed().assert_exact([1, 1, 100, 100]));
+    lab.assert_unharmed();
+}
+
+#[test]
 fn a_requeued_job_has_a_record_for_each_attempt() {
     let lab = Lab::of(2).start();
     let script = format!(

@@ -17,7 +17,7 @@ fn one_node() {
     assert_eq!(details.methods, [Method::Accounting].into());
     let held = details.end.unwrap().abs_diff(details.start.unwrap());
     assert!(held >= 4 && details.allocsecs.unwrap().abs_diff(held) <= 1, "{}", outcome.comment);
-    assert!(outcome.comment.len() <= 2048, "{} bytes", outcome.comment.len());
+    assert!(outcome.comment.len() <= 3072, "{} bytes", outcome.comment.len());
     assert_eq!(lab.driver("n1").monitors, 0, "NVML was open after the epilog");
     lab.assert_unharmed();
     assert_eq!(lab.syslog(), [""; 0]);

@@ -1,6 +1,6 @@
 //! Scale, and the virtual machine. Each has the machine to itself.
 
-use gpuacct_lab::{Lab, Outcome, until};
+use gpuacct_lab::{Lab, Outcome, layout, manual, until};
 use gpuacct_record::{FaultKind, MAX_RECORD_BYTES, Reason, comment};
 
 use crate::assert_near;
@@ -68,10 +68,40 @@ fn a_burst_of_2000_short_jobs() {
 }
 
 #[test]
+fn the_readmes_lines_set_up_a_machine_with_systemd() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("srv")).unwrap();
+    let packages = layout::packages().read_dir().expect("use `cargo xtask test packages heavy`");
+    for file in packages.map(Result::unwrap) {
+        std::fs::copy(file.path(), folder.path().join("srv").join(file.file_name())).unwrap();
+    }
+    let [install, relay] = &manual::blocks("README.md", "At a site", "sh")[..] else {
+        panic!("the README has two blocks there")
+    };
+    let console = Lab::of(1)
+        .release("26.05")
+        .newcomer_with(folder.path())
+        .slurm_conf("MessageTimeout=60\nAuthInfo=cred_expire=120")
+        .file("/etc/lab/install", &install.replace("24.11", "26.05"))
+        .file("/etc/lab/relay", &relay.replace("admin1", "n1"))
+        .run_in_vm(include_str!("install-in-vm.sh"));
+    let told: Vec<_> = console.lines().filter_map(|line| line.strip_prefix("@ ")).collect();
+    let expected = [
+        "flags Alloc",
+        "timer enabled active",
+        "direct 2",
+        "reports 1",
+        "relay active",
+        "relayed 3",
+    ];
+    assert_eq!(told, expected, "{console}");
+}
+
+#[test]
 fn a_virtual_machine_with_systemd_cgroup_v2_quotas_and_its_own_clock() {
     let console = Lab::of(1)
         .release("26.05")
-        .config("report.quota = ['/scratch']\ndeadlines.quota_secs = 30")
+        .config("report.quota = ['/scratch']\ndeadlines.quota_secs = 30\nhost.perf_counters = true")
         .slurm_conf("MessageTimeout=60\nAuthInfo=cred_expire=120")
         .run_in_vm(include_str!("in-vm.sh"));
     let told = |name: &str| {
@@ -95,6 +125,20 @@ fn a_virtual_machine_with_systemd_cgroup_v2_quotas_and_its_own_clock() {
     assert_eq!(host.limit_bytes, Some(500 << 20));
     assert_eq!(told("quota").split_whitespace().collect::<Vec<_>>(), ["/scratch", "7", "500"]);
     assert_eq!(outcome("oom").record.gpuacct.faults[0].kind, FaultKind::OomKill);
+
+    let crowded = outcome("crowd");
+    let host = crowded.node("n1").host.as_ref().unwrap();
+    assert_eq!(host.shared_nodes, Some(1), "{}", crowded.comment);
+    assert_near(host.disk_written_bytes, 21 << 20, 1 << 20, &crowded);
+    assert!(host.cpu_stall_ms > Some(4000) && host.io_stall_ms > Some(0), "{}", crowded.comment);
+    assert!(host.context_switches > Some(100), "{}", crowded.comment);
+    assert_eq!(host.ipc_hundredths, None, "the machine has no hardware counters");
+
+    let idle = outcome("idle").record.gpuacct.idle.unwrap();
+    assert!(idle.cancelled.is_some() && idle.idle_secs < Some(300), "{idle:?}");
+    assert!(told("notice").parse::<u64>().unwrap() >= 55, "{console}");
+    assert_eq!(told("units"), "active active");
+    assert_eq!(told("portal"), r#""state":"CANCELLED""#);
 
     let restarted = outcome("restart");
     restarted.assert_exact([5, 5, 300, 300]);

@@ -152,7 +152,7 @@ fn root_takes_nothing_from_the_jobs_environment() {
         let pid = process.split(' ').next().unwrap();
         assert_eq!(
             lab.on("n1", &format!("cat /proc/{pid}/environ; readlink /proc/{pid}/cwd")),
-            "/"
+            "GLIBC_TUNABLES=glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0\0/"
         );
     }
     job.resume().completed().assert_exact([1, 1, 100, 100]);

@@ -67,6 +67,22 @@ fn beside_a_sites_own_scripts_the_report_tells_of_cliques_blocks_and_a_domain_th
 }
 
 #[test]
+fn the_blocks_of_topology_yaml_count_too() {
+    let yaml = "- topology: racks
+  cluster_default: true
+  block:
+    block_sizes: [1, 2]
+    blocks:
+      - {block: a, nodes: 'n[1-2]'}
+      - {block: b, nodes: n3}
+";
+    let lab = Lab::of(3).release("26.05").file("/etc/slurm/topology.yaml", yaml).start();
+    assert!(lab.root("scontrol show topology").contains("BlockName=b"));
+    let blocks = |nodes| lab.submit(nodes, "srun sleep 1").completed().record.gpuacct.blocks;
+    assert_eq!([blocks("-w n1,n2"), blocks("-N3")], [None, Some(2)]);
+}
+
+#[test]
 fn a_domain_that_fails_in_mid_job_and_a_missing_channel_are_reported() {
     let lab = rack("imex.wait_secs = 1").start();
     for node in ["n1", "n2"] {

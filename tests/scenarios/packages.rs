@@ -20,8 +20,11 @@ fn with_packages(setup: Setup) -> Lab {
 
 fn as_written(lab: &Lab, file: &str, heading: &str) -> String {
     let lines = manual::blocks(file, heading, "sh").remove(0).replace("24.11", &lab.release);
+    // Only the virtual machine has systemd, and follows that line too.
+    let lines = lines.replace("systemctl ", ": ");
     // As the manual says to, on a release whose slurmd doesn't start anew by itself.
-    let restart = "for n in n1 n2; do lab-node enter $n pkill -x slurmd; done";
+    let restart =
+        "scontrol reconfigure; for n in n1 n2; do lab-node enter $n pkill -x slurmd; done";
     let (lines, rest) = lines.split_once("scontrol reconfigure").unwrap();
     lab.on("n1", &format!("cd /srv; export DEBIAN_FRONTEND=noninteractive\n{lines}"));
     lab.root(if lab.release == "22.05" { restart } else { "scontrol reconfigure" });
@@ -113,6 +116,25 @@ fn an_upgrade_loses_no_record_and_a_removal_drains_no_node() {
             later.rows().first().is_some_and(|row| row.0 == "COMPLETED 0:0")
         });
         lab.assert_unharmed();
+    }
+}
+
+#[test]
+fn the_portal_is_a_package_of_its_own_that_needs_no_other() {
+    let lab = with_packages(Lab::of(1).release(layout::USUAL_RELEASE));
+    lab.enter_network();
+    for [install, remove] in [
+        ["dpkg -i gpuacct-portal_*amd64.deb", "dpkg --purge gpuacct-portal"],
+        ["rpm -i --nodeps gpuacct-portal-*x86_64.rpm", "rpm -e gpuacct-portal"],
+    ] {
+        let files = lab.root(&format!(
+            "cd /srv; {install} >/dev/null; find /usr /etc -name '*gpuacct*' | sort | xargs"
+        ));
+        assert_eq!(files, "/usr/bin/gpuacct-portal /usr/lib/systemd/system/gpuacct-portal.service");
+        let portal = lab.start_portal("head", "alice", "");
+        assert_eq!(portal.get("", "/api/openapi.json").status, 200);
+        portal.kill();
+        assert_eq!(lab.root(&format!("{remove} >/dev/null; find /usr /etc -name '*gpuacct*'")), "");
     }
 }
 

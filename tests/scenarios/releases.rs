@@ -66,6 +66,14 @@ fn a_job_costs_one_question_to_slurmctld_and_at_most_three_connections_to_slurmd
     job.completed().assert_exact([1, 1, 100, 100]);
 }
 
+/// Before 23.11, libslurm can't send to such a node.
+#[test]
+fn dynamic_nodes_reach_each_other() {
+    let lab = Lab::of(3).release(layout::USUAL_RELEASE).dynamic_nodes().start();
+    lab.submit("-N3 --gres=gpu:1", LOAD_BY_NODE).completed().assert_exact([6, 3, 300, 600]);
+    lab.assert_unharmed();
+}
+
 #[test]
 fn the_hosts_figures_are_found_with_cgroups() {
     let lab = Lab::of(2).slurm_conf("PrologFlags=Alloc,Contain").start();

@@ -129,7 +129,7 @@ fn energy_is_slurms_where_it_has_one_with_cgroups() {
     assert_eq!((energy.joules, energy.source), (50_000, EnergySource::Slurm));
     assert!(job.report().contains("50.00 kJ (from Slurm)"));
 
-    // On a shared node the meter covers both jobs, so each is billed only its own GPU.
+    // On a shared node the meter covers both jobs, so each is billed its own GPU and half of the rest.
     lab.submit("", "pause").await_pause();
     let job = lab.submit(
         "--gres=gpu:1",
@@ -137,5 +137,13 @@ fn energy_is_slurms_where_it_has_one_with_cgroups() {
     );
     let energy = job.completed().record.gpuacct.energy.unwrap();
     assert_eq!(lab.root("sacct -j 3 -XnP -o ConsumedEnergyRaw"), "40000");
+    assert!(energy.split && (20_000..22_000).contains(&energy.joules), "{energy:?}");
+
+    lab.set_config("host.off = ['power']");
+    let job = lab.submit(
+        "--gres=gpu:1",
+        "gpuload --secs 2; echo 99000 J 1<>/sys/cray/pm_counters/energy; gpuload --secs 2",
+    );
+    let energy = job.completed().record.gpuacct.energy.unwrap();
     assert!(energy.source == EnergySource::Gpus && energy.joules < 4000, "{energy:?}");
 }

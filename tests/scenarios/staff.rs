@@ -43,6 +43,17 @@ fn jobs_are_chosen_as_with_sacct() {
 }
 
 #[test]
+fn a_typed_time_is_in_the_users_zone_or_else_in_the_hosts() {
+    let lab = Lab::of(1).on_head("ln -sf /usr/share/zoneinfo/Asia/Tokyo /etc/localtime").start();
+    lab.submit("--gres=gpu:1", "gpuload").completed();
+    let around_now = "-S $(date -d -20min +%FT%T) -E $(date -d +20min +%FT%T)";
+    for zone in ["unset TZ", "export TZ=America/Lima"] {
+        let listed = lab.alice(&format!("{zone}; gpuacct jobs {around_now} -nP -o JobID"));
+        assert_eq!(listed, "1", "{zone}");
+    }
+}
+
+#[test]
 fn a_job_is_split_where_sacct_splits_it_and_the_parts_add_up() {
     let lab = Lab::of(1).start();
     lab.submit("--gres=gpu:2", "gpuload; sleep 4").completed();

@@ -46,7 +46,7 @@ fn a_job_whose_nodes_run_both_is_exact_and_each_command_reads_its_record_with_cg
         }
         let read_mib = new[0]["read_bytes"].as_u64().unwrap() >> 20;
         assert!((400..410).contains(&read_mib), "{read_mib} MiB");
-        assert!(!new[0]["incomplete_figures"].to_string().contains("read_bytes"), "{new}");
+        assert!(!new[0]["incomplete_figures"].to_string().contains("\"read_bytes"), "{new}");
         for words in ["show 1", "show 1 --all", "jobs", "top", "summary", "faults"] {
             let [old, new] = both_say(&lab, &format!("{words} --csv"));
             assert_eq!(old.lines().count(), new.lines().count());

@@ -69,8 +69,58 @@ impl Browser {
 
     /// Returns once the page has been painted.
     pub fn open(&self, page: &Path) {
-        self.post("/url", json!({"url": format!("file://{}", page.display())}));
+        self.go_to(&format!("file://{}", page.display()));
+    }
+
+    pub fn go_to(&self, url: &str) {
+        self.post("/url", json!({"url": url}));
         self.settle();
+    }
+
+    /// Adds these to every request from now on.
+    pub fn send_headers(&self, headers: &[(&str, &str)]) {
+        let headers: serde_json::Map<_, _> =
+            headers.iter().map(|&(name, value)| (name.to_owned(), json!(value))).collect();
+        self.devtools("Network.enable", json!({}));
+        self.devtools("Network.setExtraHTTPHeaders", json!({"headers": headers}));
+    }
+
+    /// Presses keys wherever the focus is.
+    pub fn press(&self, keys: &str) {
+        let strokes = keys
+            .chars()
+            .flat_map(|key| ["keyDown", "keyUp"].map(|way| json!({"type": way, "value": key})));
+        self.post("/actions", json!({"actions": [{"type": "key", "id": "keys", "actions": strokes.collect::<Vec<_>>()}]}));
+    }
+
+    /// Drags the mouse across the element, between those shares of its width.
+    pub fn drag(&self, selector: &str, shares: [f64; 2]) {
+        let place = self.eval(&format!("(chart => (chart.scrollIntoView({{block: 'center'}}), chart.getBoundingClientRect()))(all({})[0])", json!(selector)));
+        let [x, y, width, height] =
+            ["x", "y", "width", "height"].map(|key| place[key].as_f64().unwrap());
+        let [from, to] = shares.map(|share| json!({"type": "pointerMove", "x": (x + share * width) as i64, "y": (y + height / 3.0) as i64}));
+        let moves = [
+            from,
+            json!({"type": "pointerDown", "button": 0}),
+            to,
+            json!({"type": "pointerUp", "button": 0}),
+        ];
+        self.post(
+            "/actions",
+            json!({"actions": [{"type": "pointer", "id": "mouse", "actions": moves}]}),
+        );
+    }
+
+    /// Gives the rules of axe-core that the page breaks, each with its first element.
+    pub fn accessibility_faults(&self) -> Value {
+        let axe = std::fs::read_to_string(
+            crate::layout::web_tools().join("node_modules/axe-core/axe.min.js"),
+        );
+        let axe = axe.expect("axe-core is missing: use `cargo xtask test`");
+        self.eval(&format!(
+            "(() => {{ {axe}\n return window.axe.run({{preload: false, resultTypes: ['violations']}}); }})()
+               .then(found => found.violations.map(rule => [rule.id, rule.nodes[0].html, rule.nodes[0].failureSummary]))"
+        ))
     }
 
     pub fn settle(&self) {
@@ -114,7 +164,12 @@ impl Browser {
 
     /// Errors and warnings in the console since the last call. A blocked request is one.
     pub fn complaints(&self) -> Vec<Value> {
-        serde_json::from_value(self.post("/se/log", json!({"type": "browser"}))).unwrap()
+        let all: Vec<Value> =
+            serde_json::from_value(self.post("/se/log", json!({"type": "browser"}))).unwrap();
+        // Chromium's own start page complains on a slow machine.
+        all.into_iter()
+            .filter(|entry| !entry["message"].to_string().starts_with("\"chrome://"))
+            .collect()
     }
 
     /// Saves a picture of the whole page, as a PNG.

@@ -12,13 +12,13 @@ use std::thread;
 
 use gpusim::protocol::Status;
 
-use crate::{Setup, until};
+use crate::{Setup, await_spare_cpu, until};
 
 pub struct Lab {
     pub release: String,
     nodes: usize,
     holder: Child,
-    head: String,
+    pub(crate) head: String,
     dir: PathBuf,
     syslog: Arc<Mutex<Vec<String>>>,
 }
@@ -35,6 +35,7 @@ impl Lab {
     }
 
     fn start(setup: &Setup) -> Self {
+        await_spare_cpu();
         let dir = tempfile::Builder::new().prefix("gpuacct-lab-").tempdir().unwrap().keep();
         fs::create_dir(dir.join("log")).unwrap();
         fs::set_permissions(&dir, fs::Permissions::from_mode(0o755)).unwrap();
@@ -184,14 +185,25 @@ impl Lab {
             "spool",
             "stored",
             "recheck.lock",
+            "turn-0.lock",
+            "turn-1.lock",
+            "turn-2.lock",
+            "turn-3.lock",
             "trial.txt",
+            "reported",
+            "relay.lock",
+            "relay.sock",
         ];
         let all = self.on(
             node,
             "find /run/gpuacct /run/gpuacct-live /var/lib/gpuacct -mindepth 1 ! -path '*/stored/*' 2>/dev/null || true",
         );
         all.lines()
-            .filter(|path| !lasting.iter().any(|name| path.ends_with(&format!("gpuacct/{name}"))))
+            .filter(|path| {
+                !lasting
+                    .iter()
+                    .any(|name| path.replace("-live", "").ends_with(&format!("gpuacct/{name}")))
+            })
             .map(str::to_owned)
             .collect()
     }

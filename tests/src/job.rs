@@ -121,6 +121,20 @@ impl Job<'_> {
         outcome
     }
 
+    /// Its state as squeue has it, which is empty once it has left the queue.
+    pub fn state(&self) -> String {
+        let listed = self.lab.root("squeue -h -r -o '%i %T'");
+        let state = listed.lines().find_map(|line| line.strip_prefix(&format!("{} ", self.id)));
+        state.unwrap_or_default().to_owned()
+    }
+
+    /// Waits for the default output file to have that text, and returns the whole file.
+    #[track_caller]
+    pub fn await_output(&self, text: &str) -> String {
+        let output = || Some(self.output()).filter(|output| output.contains(text));
+        eventually(&format!("`{text}` in the output of job {}", self.id), output)
+    }
+
     /// What is in the default output file now.
     pub fn output(&self) -> String {
         self.lab.read(&self.file(&format!("slurm-{}.out", self.id))).unwrap_or_default()

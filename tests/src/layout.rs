@@ -37,6 +37,16 @@ pub fn released() -> PathBuf {
     target().join("lab/released")
 }
 
+/// The npm packages that the pages' tests use.
+pub fn web_tools() -> PathBuf {
+    workspace().join("tests/web")
+}
+
+/// A proxy from conda-forge.
+pub fn oauth2_proxy() -> PathBuf {
+    target().join("oauth2-proxy")
+}
+
 pub fn packages() -> PathBuf {
     target().join("packages")
 }

@@ -4,32 +4,28 @@
 //! as suits a test.
 #![forbid(unsafe_code)]
 
+mod benchmark;
 pub mod browser;
 mod cluster;
 mod frozen;
+mod history;
 mod job;
 pub mod layout;
 pub mod made_up;
 pub mod manual;
+pub mod month;
 pub mod peers;
+pub mod portal;
+mod services;
 mod setup;
+mod spare_cpu;
 pub mod story;
 mod waiting;
 
+pub use benchmark::{missed_targets, own_memory_kib, print_figure};
 pub use cluster::Lab;
 pub use frozen::{assert_kept, assert_opens_whole};
 pub use job::{Job, Outcome};
 pub use setup::{Install, Setup};
+pub use spare_cpu::await_spare_cpu;
 pub use waiting::{eventually, until};
-
-/// A figure of this process's memory, such as `VmHWM`, in KiB.
-pub fn own_memory_kib(figure: &str) -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find(|line| line.starts_with(figure)).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse().unwrap()
-}
-
-/// A row of the benchmark's table.
-pub fn print_figure(figure: &str, measured: String, target: &str, met: bool) {
-    println!("| {figure} | {measured} | {target}{} |", if met { "" } else { ": MISSED" });
-}

@@ -38,6 +38,7 @@ pub struct Setup {
     change_gpus: ChangeGpus,
     gres: Option<(String, String)>,
     cgroups: Cgroups,
+    has_dynamic_nodes: bool,
     slurm_conf: Vec<String>,
     files: Vec<(String, String)>,
     /// What stands in for gpuacct as `cargo xtask install` lays it out.
@@ -55,6 +56,7 @@ impl Setup {
             change_gpus: Box::new(|_, _| {}),
             gres: None,
             cgroups: if layout::host_has_cgroup_v1() { Cgroups::V1 } else { Cgroups::None },
+            has_dynamic_nodes: false,
             slurm_conf: Vec::new(),
             files: Vec::new(),
             product: None,
@@ -125,6 +127,12 @@ impl Setup {
         Self { gres: Some((gres.to_owned(), gres_conf.to_owned())), ..self }
     }
 
+    /// The nodes are not in slurm.conf, and register themselves.
+    pub fn dynamic_nodes(self) -> Self {
+        let most = format!("MaxNodeCount={}", self.nodes);
+        Self { has_dynamic_nodes: true, ..self }.slurm_conf(&most)
+    }
+
     pub fn without_cgroups(self) -> Self {
         Self { cgroups: Cgroups::None, ..self }
     }
@@ -142,6 +150,13 @@ impl Setup {
     /// A script that each node runs as it boots, with its name in `$NODE`.
     pub fn on_each_node(self, script: &str) -> Self {
         self.file("/etc/lab/on-node", script)
+    }
+
+    /// Works like [`Self::on_each_node`], and gives the nodes the made-up sources of `lab-host`.
+    pub fn with_made_up_hosts(self, script: &str) -> Self {
+        let mmpmon = "#!/bin/sh\nread -r request\ncat /sys/class/gpfs/answer\n";
+        self.file("/usr/lpp/mmfs/bin/mmpmon", mmpmon)
+            .on_each_node(&format!("lab-host mount\n{script}"))
     }
 
     /// A script that the head node runs before Slurm starts.
@@ -182,9 +197,12 @@ impl Setup {
             let gres = if gres.is_empty() { String::new() } else { format!("Gres={gres}") };
             let (address, port) = (format!("127.0.1.{node}"), 7000 + node);
             hosts += &format!("{address} n{node}\n");
-            conf += &format!(
-                "NodeName=n{node} NodeAddr={address} Port={port} CPUs=8 RealMemory=4000 {gres}\n"
-            );
+            let settings = format!("NodeAddr={address} Port={port} CPUs=8 RealMemory=4000 {gres}");
+            if self.has_dynamic_nodes {
+                write(&format!("/etc/lab/n{node}.dynamic"), &settings);
+            } else {
+                conf += &format!("NodeName=n{node} {settings}\n");
+            }
             let mut gpus = (0..self.gpus).map(|index| GpuSpec::h100(node, index)).collect();
             (self.change_gpus)(node, &mut gpus);
             if !gpus.is_empty() {

@@ -51,6 +51,9 @@ pub struct Story {
     /// This is the same on every node, but only the first has a GPU that fell idle in a stall.
     pub course: Course,
     pub output: Option<Output>,
+    /// Each node has these figures besides its cores and memory, and this detail.
+    pub host: Host,
+    pub host_detail: HostDetail,
 }
 
 impl Default for Story {
@@ -96,6 +99,8 @@ impl Default for Story {
             tensor_pct: 60,
             course: Course::default(),
             output: None,
+            host: Host::default(),
+            host_detail: HostDetail::default(),
         }
     }
 }
@@ -126,7 +131,8 @@ impl Story {
     /// Gives the job ten steps of one length. Step 3 is that busy, and the others 90 %.
     pub fn pipeline(&mut self, pct: u64) {
         let (ms, gpu_ms) = (self.secs * 100, self.secs * 100 * self.gpus[0].len() as u64);
-        let step = |pct| Step {
+        let step = |id: u64, pct| Step {
+            start: Some(self.start + (id * self.secs / 10) as i64),
             ms,
             gpu_ms,
             busy_ms: Some(gpu_ms * pct / 100),
@@ -134,11 +140,38 @@ impl Story {
             peak_bytes: (pct > 0).then_some(GIB),
         };
         self.course.steps =
-            (0..10).map(|id| (id.to_string(), step(if id == 3 { pct } else { 90 }))).collect();
+            (0..10).map(|id| (id.to_string(), step(id, if id == 3 { pct } else { 90 }))).collect();
     }
 
-    fn names(&self) -> Vec<String> {
+    /// Has each node use Lustre at /scratch, with no other job there.
+    pub fn use_scratch(&mut self, opens: u64, read_bytes: u64, wait_secs: u64) {
+        let (read_bytes, wait_ms) = (Some(read_bytes), Some(wait_secs * 1000));
+        let (kind, opens, metadata_ops) = ("lustre".to_owned(), Some(opens), Some(2 * opens));
+        let used =
+            FileSystem { kind, read_bytes, opens, metadata_ops, wait_ms, ..FileSystem::default() };
+        self.host_detail.file_systems.insert("/scratch".to_owned(), used);
+        let host = &mut self.host;
+        (host.shared_nodes, host.fs_read_bytes) = (Some(0), read_bytes);
+        (host.fs_metadata_ops, host.fs_wait_ms) = (metadata_ops, wait_ms);
+    }
+
+    /// Puts another job on each of the nodes.
+    pub fn share_nodes(&mut self) {
+        self.host.shared_nodes = Some(1);
+        self.host_detail.file_systems.values_mut().for_each(|used| used.shared = true);
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
         (self.first_node..).take(self.gpus.len()).map(|number| format!("n{number}")).collect()
+    }
+
+    /// What the job was allocated, with these names for CPUs, memory, nodes and GPUs.
+    pub(crate) fn tres(&self, [cpu, memory, node, gpu]: [&str; 4]) -> String {
+        let nodes = self.gpus.len() as u64;
+        let gpus =
+            Some(self.gpu_count()).filter(|&gpus| gpus > 0).map(|gpus| format!(",{gpu}={gpus}"));
+        let (cores, mib) = (self.cores * nodes, self.memory_gib * nodes * 1024);
+        format!("{cpu}={cores},{memory}={mib},{node}={nodes}{}", gpus.unwrap_or_default())
     }
 
     fn gpu_count(&self) -> u64 {
@@ -153,6 +186,10 @@ impl Story {
             tally.add_position(Some(self.node_gpus), None);
             tally.add_script(self.script.clone());
             tally.add_output(self.output.clone());
+            tally.add_host_detail(self.host_detail.clone());
+            if self.host.shared_nodes == Some(0) {
+                tally.add_alone();
+            }
             tally.add_js1();
             tally
         }))
@@ -305,7 +342,7 @@ impl Story {
             cores: Some(self.cores),
             peak_bytes: Some(self.peak_mib << 20),
             limit_bytes: Some(self.memory_gib * GIB),
-            ..Host::default()
+            ..self.host.clone()
         };
         let mut course = self.course.clone();
         let firsts = course.stalls.iter_mut().flatten().flat_map(|stall| &mut stall.first);

@@ -12,12 +12,14 @@ use crate::shell::{self, announce};
 /// conda's own installer as a library. Debian packages no program that reads conda-forge.
 const RATTLER: &str = "py-rattler==0.30.0";
 const INSTALL: &str = "
-import asyncio, sys, rattler
+import asyncio, os, sys, rattler
 async def install(prefix, *specs):
     machine = rattler.VirtualPackage.detect()
     records = await rattler.solve(['conda-forge'], specs, virtual_packages=machine)
     await rattler.install(records, prefix, show_progress=False)
 asyncio.run(install(*sys.argv[1:]))
+# rattler's threads can crash Python while it shuts down, so this skips the shutdown.
+os._exit(0)
 ";
 
 /// Installs the packages into the folder, unless it has them.

@@ -3,8 +3,8 @@
 use std::fs;
 
 use anyhow::Result;
-use gpuacct_lab::Lab;
 use gpuacct_lab::layout::{self, USUAL_RELEASE};
+use gpuacct_lab::{Lab, until};
 
 use crate::prepare;
 use crate::shell::announce;
@@ -12,6 +12,9 @@ use crate::shell::announce;
 /// Jobs of seconds get findings here, and the rates are examples.
 const CONFIG: &str = "[advice]\nmin_secs = 10\nhung_secs = 10\noff = ['idle_cpu', 'memory_over_asked', 'time_over_asked']\n\
     [cost]\ncurrency = 'EUR'\nhardware_per_gpu_hour = 1.2\ncloud_per_gpu_hour = 6\n";
+
+const POLICY: &str =
+    "[relay]\nhosts = ['n1']\nreport_secs = 2\n[idle]\nwarn_secs = 10\ncancel_secs = 22\n";
 
 /// What each job shows, its user, its sbatch options and its script.
 const JOBS: [(&str, &str, &str, &str); 5] = [
@@ -67,7 +70,6 @@ pub fn run() -> Result<()> {
     println!("\nSlurm {USUAL_RELEASE}, its database and gpuacct are real. The GPUs are SIMULATED.");
     announce("Running five jobs, for half a minute");
     let jobs = JOBS.map(|(_, user, options, script)| lab.submit_as(user, options, script));
-    let heading = |text: &str| println!("\n{:=<110}", format!("== {text} "));
     for ((story, _, options, _), job) in JOBS.iter().zip(&jobs) {
         job.outcome();
         heading(story);
@@ -75,8 +77,9 @@ pub fn run() -> Result<()> {
     }
     heading("What staff see");
     for command in COMMANDS {
-        println!("\n{}", lab.root(&format!("export COLUMNS=110; echo \"$ {command}\"; {command}")));
+        show(&lab, "head", "root", command);
     }
+    idle_jobs(&lab);
     heading("The pages");
     let folder = layout::target().join("demo");
     fs::create_dir_all(&folder)?;
@@ -87,4 +90,52 @@ pub fn run() -> Result<()> {
     println!();
     announce("Removing the cluster. The GPUs in these reports were simulated");
     Ok(())
+}
+
+/// Two jobs stand idle beside one that works. One of the two is snoozed, and the other cancelled.
+fn idle_jobs(lab: &Lab) {
+    heading("While jobs run, with a relay and a policy that counts in seconds");
+    lab.set_config(&format!("{CONFIG}{POLICY}"));
+    lab.start_relay("n1");
+    let forgotten = lab.submit_as(
+        "bob",
+        "-J notebook -A vision -w n2 --gres=gpu:4 -t 480",
+        "gpuload --secs 1 --mib 8192 --idle-after 900",
+    );
+    let wanted = lab.submit("-J debugging -A physics -w n1 --gres=gpu:1 -t 480", "sleep 900");
+    lab.submit(
+        "-J train -A physics -w n1 --gres=gpu:1 -t 480",
+        "gpuload --secs 900 --util 95 --mib 61440",
+    );
+    let await_now = |expected: &str| {
+        until(&format!("`now` to give {expected:?}"), || {
+            lab.on("n1", "gpuacct now -nP -o activity,policy") == expected
+        });
+        show(lab, "n1", "root", "gpuacct now");
+    };
+    until("the job to start", || wanted.state() == "RUNNING");
+    show(lab, "n1", "alice", &format!("gpuacct snooze {} 2h", wanted.id));
+    await_now("idle|to be cancelled\nidle|snoozed\nworking|");
+    forgotten.outcome();
+    let output: Vec<_> = forgotten
+        .report()
+        .lines()
+        .take_while(|line| !line.starts_with("Submit"))
+        .map(str::to_owned)
+        .collect();
+    println!("\n$ head slurm-{}.out\n{}", forgotten.id, output.join("\n").trim_end());
+    await_now("idle|snoozed\nworking|");
+    show(lab, "head", "root", "gpuacct summary | grep 'gpuacct warned'");
+}
+
+fn heading(text: &str) {
+    println!("\n{:=<110}", format!("== {text} "));
+}
+
+fn show(lab: &Lab, host: &str, user: &str, command: &str) {
+    // The echo keeps the indent of a table's first line.
+    println!(
+        "\n{}",
+        lab.run(host, user, &format!("export COLUMNS=110; echo \"$ {command}\"; {command}"))
+    );
 }

@@ -24,16 +24,21 @@ pub const PROGRAMS: [(&str, &str); 4] = [
     ("gpuacct", "bin/gpuacct"),
 ];
 pub const PLUGIN: (&str, &str) = ("libgpuacct_spank.so", "lib/gpuacct/gpuacct.so");
+/// The portal is a package of its own. This is its crate, its program and its unit.
+pub const PORTAL: &str = "gpuacct-portal";
 const COMPLETIONS: [(&str, &str); 3] = [
     ("bash", "share/bash-completion/completions/gpuacct"),
     ("zsh", "share/zsh/site-functions/_gpuacct"),
     ("fish", "share/fish/vendor_completions.d/gpuacct.fish"),
 ];
 /// The source tree's files that go along, and their folders under the prefix.
-const TEXTS: [(&str, &str); 6] = [
+const TEXTS: [(&str, &str); 9] = [
     ("slurm-conf-examples", "share/gpuacct"),
     ("packaging/gpuacct-flush.service", "lib/systemd/system"),
     ("packaging/gpuacct-flush.timer", "lib/systemd/system"),
+    ("packaging/gpuacct-digest.service", "lib/systemd/system"),
+    ("packaging/gpuacct-digest.timer", "lib/systemd/system"),
+    ("packaging/gpuacct-relay.service", "lib/systemd/system"),
     ("docs", "share/doc/gpuacct"),
     ("LICENSE-APACHE", "share/doc/gpuacct"),
     ("LICENSE-MIT", "share/doc/gpuacct"),
@@ -64,6 +69,7 @@ pub fn run(Options { slurm, prefix, destdir }: &Options) -> Result<()> {
         .iter()
         .chain([&PLUGIN])
         .for_each(|(_, path)| println!("{}", tree.path(path).display()));
+    println!("{}", tree.path("bin").join(PORTAL).display());
     let libexec = (prefix != Path::new("/usr"))
         .then(|| format!(" libexec={}", prefix.join("libexec/gpuacct").display()));
     announce("Nothing is enabled yet. This line in plugstack.conf does that:");
@@ -90,7 +96,17 @@ impl<'a> Tree<'a> {
         build_product(&mut shell::cargo(), release)?;
         let built = layout::target().join("release");
         self.add_programs(&built, PROGRAMS.iter().chain([&PLUGIN]))?;
+        self.add_portal(&built)?;
         self.add_texts(&built.join("gpuacct"))
+    }
+
+    pub fn add_portal(&self, built: &Path) -> Result<()> {
+        self.add_programs(built, [&(PORTAL, format!("bin/{PORTAL}").as_str())])?;
+        let unit = format!("{PORTAL}.service");
+        self.add_text(
+            &layout::workspace().join("packaging").join(&unit),
+            &Path::new("lib/systemd/system").join(unit),
+        )
     }
 
     pub fn add_programs<'b>(
@@ -150,7 +166,7 @@ pub fn build_product(cargo: &mut Command, release: &str) -> Result<()> {
         "gpuacct doesn't know Slurm {release}; it knows {}",
         RELEASES.join(", ")
     );
-    build(cargo.env("GPUACCT_SLURM_RELEASE", release), &PACKAGES)
+    build(cargo.env("GPUACCT_SLURM_RELEASE", release), &[&PACKAGES[..], &[PORTAL]].concat())
 }
 
 pub fn build(cargo: &mut Command, packages: &[&str]) -> Result<()> {

@@ -4,6 +4,7 @@
 mod bench;
 mod conda;
 mod demo;
+mod demo_portal;
 mod install;
 mod package;
 mod prepare;
@@ -19,7 +20,11 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Run a few jobs on a private four-node Slurm with simulated GPUs (needs root)
-    Demo,
+    Demo {
+        /// Open the portal on it instead, with a made-up month of history
+        #[arg(long)]
+        serve: bool,
+    },
     /// Run the usual tests, or with --full every one (needs root)
     Test(test::Options),
     /// Measure what gpuacct costs a cluster (needs root)
@@ -34,7 +39,8 @@ fn main() -> ExitCode {
     // Users must be able to enter what root lays out, whatever root's own mask is.
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let outcome = match Task::parse() {
-        Task::Demo => demo::run(),
+        Task::Demo { serve: false } => demo::run(),
+        Task::Demo { serve: true } => demo_portal::run(),
         Task::Test(options) => test::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Install(options) => install::run(&options),

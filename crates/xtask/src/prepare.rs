@@ -43,6 +43,12 @@ pub fn lab(task: &str, releases: &[&str], more_tools: &[(&str, &str)]) -> Result
     Ok(())
 }
 
+/// The identity provider and axe-core.
+pub fn web_tools() -> Result<()> {
+    host_tools(&[("npm", "npm")])?;
+    shell::run(Command::new("npm").args(["ci", "--silent"]).current_dir(layout::web_tools()))
+}
+
 pub fn host_tools(tools: &[(&str, &str)]) -> Result<()> {
     let missing = tools.iter().filter(|(program, _)| !shell::is_on_path(program));
     let packages: Vec<_> = missing.map(|(_, package)| *package).collect();

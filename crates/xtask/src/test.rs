@@ -10,7 +10,17 @@ use crate::{conda, package, prepare, released};
 /// Scenarios mostly wait, so more of them than cores can run at once.
 const SCENARIOS_AT_ONCE: &str = "12";
 /// The modules whose scenarios lean on what differs between Slurm's releases.
-const RELEASE_DEPENDENT: [&str; 16] = [
+const RELEASE_DEPENDENT: [&str; 26] = [
+    "portal::",
+    "relay::a_node_that_cannot",
+    "now::",
+    "priority::steady",
+    "idle::with_cgroups_an_idle_job",
+    "idle::with_cgroups_a_job_",
+    "idle::with_cgroups_a_snooze",
+    "with_cgroups_time_in_suspension",
+    "with_cgroups_no_other_task",
+    "with_cgroups_a_heterogeneous_job_is_judged",
     "live::",
     "commands::arrays",
     "doctor::a_sound",
@@ -29,12 +39,13 @@ const RELEASE_DEPENDENT: [&str; 16] = [
     "a_shrunk_job",
 ];
 /// The usual run leaves out these modules, which mostly wait for faults or for other programs.
-const SLOW: [&str; 19] = [
+const SLOW: [&str; 23] = [
     "allocation::",
     "commands::arrays",
     "doctor::",
     "driver_faults::",
     "hostile_users::",
+    "idle_refusals::",
     "installing::",
     "job_kinds::",
     "lab::",
@@ -45,6 +56,9 @@ const SLOW: [&str; 19] = [
     "packages::",
     "peers::",
     "plans::",
+    "portal_login::",
+    "portal_pages::",
+    "priority::",
     "prometheus::",
     "real_sampling::",
     "releases::",
@@ -59,6 +73,7 @@ const PACKAGES: &str = "packages";
 /// This is in the name of each scenario that can't run without Slurm's cgroup plugins.
 const NEEDS_CGROUP_V1: &str = "with_cgroups";
 
+const OAUTH2_PROXY: &str = "oauth2-proxy=7.15.1";
 const NVIDIA_TOOLS: [&str; 2] = ["cuda-nvml-dev=13.2", "cuda-nvcc-tools=13.2"];
 
 #[derive(Args)]
@@ -77,6 +92,8 @@ pub fn run(options: &Options) -> Result<()> {
     let tools = [("qemu-system-x86_64", "qemu-system-x86"), ("mke2fs", "e2fsprogs")];
     prepare::lab("test", &RELEASES, &[&tools[..], &prepare::BROWSER].concat())?;
     released::build()?;
+    prepare::web_tools()?;
+    conda::provide(&layout::oauth2_proxy(), &[OAUTH2_PROXY.to_owned()], "a proxy")?;
     let all_of_one_release = options.filters.is_empty() && options.slurm.is_some();
     let names_packages = options.filters.iter().any(|filter| filter.starts_with(PACKAGES));
     if options.full || all_of_one_release || names_packages {

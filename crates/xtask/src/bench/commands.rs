@@ -1,8 +1,7 @@
-//! What `top` and the review page cost, against sacct itself and the tools that sites have.
+//! What `top`, `jobs` and the review page cost, against sacct itself and the tools that sites have.
 
-use std::fmt::Write as _;
 use std::fs;
-use std::io::{BufWriter, Write};
+use std::io::{BufRead, BufWriter, Write};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -10,13 +9,13 @@ use anyhow::{Context, Result, ensure};
 use gpuacct_lab::browser::Browser;
 use gpuacct_lab::layout::{self, USUAL_RELEASE};
 use gpuacct_lab::peers::{DEFENSE_SHIELD, REPORTSEFF, with_peers};
-use gpuacct_lab::story::{self, HEADER};
+use gpuacct_lab::story::{self, HEADER, Story};
 use gpuacct_lab::{Lab, print_figure};
 
 use super::median::median;
 use crate::shell::{self, announce};
 
-const STORED_JOBS: u32 = 100_000;
+pub const STORED_JOBS: u32 = 100_000;
 const PAGE_JOBS: u32 = 50_000;
 /// So many different jobs are repeated, with new ids, to make up a million.
 const DIFFERENT_JOBS: u32 = 10_000;
@@ -38,6 +37,22 @@ fn gpuacct(words: &str) -> Command {
     let mut command = Command::new(layout::stage(USUAL_RELEASE).join("usr/bin/gpuacct"));
     command.args(words.split(' '));
     command
+}
+
+pub fn memory_of_jobs() -> Result<()> {
+    let dump = tempfile::NamedTempFile::new()?;
+    fs::write(&dump, story::week(STORED_JOBS))?;
+    for (words, lines) in [("--csv", STORED_JOBS + 1), ("--limit 20 -n --sort wasted", 20)] {
+        let jobs = gpuacct(&format!("jobs {words} --from"));
+        let mut timed = Command::new("/usr/bin/time");
+        timed.args(["-f", "%M"]).arg(jobs.get_program()).args(jobs.get_args()).arg(dump.path());
+        let output = timed.output()?;
+        ensure!(output.stdout.lines().count() == lines as usize, "jobs lost rows");
+        let mib = String::from_utf8(output.stderr)?.trim().parse::<f64>()? / 1024.0;
+        let name = format!("`jobs {words}`, 100,000 jobs");
+        print_figure(&name, format!("{mib:.0} MiB"), "at most 30 MiB", mib <= 30.0);
+    }
+    Ok(())
 }
 
 fn streaming() -> Result<()> {
@@ -90,7 +105,7 @@ fn jobs_in(top: &[u8]) -> Result<u64> {
 fn on_slurmdbd() -> Result<()> {
     announce("Filling a slurmdbd with 100,000 jobs");
     let lab = with_peers(Lab::of(1).release(USUAL_RELEASE)).file("/srv/bin/sacct", REPLAY).start();
-    fill_database(&lab)?;
+    fill_database(&lab);
     ensure!(
         jobs_in(lab.root("gpuacct top --json").as_bytes())? == u64::from(STORED_JOBS),
         "top lost jobs"
@@ -141,77 +156,22 @@ fn on_slurmdbd() -> Result<()> {
         print_figure(
             &format!("`top` against {name}, sacct's time aside"),
             measured,
-            "at least 10x",
-            ratio >= 10.0,
+            "at least 20x",
+            ratio >= 20.0,
         );
     }
     Ok(())
 }
 
-/// Fills the database with copies of a real job's row. They get a made-up week's figures in JS1,
-/// which all the tools read.
-fn fill_database(lab: &Lab) -> Result<()> {
-    lab.submit("--gres=gpu:1", "true").completed();
-    let sql = |query: &str| {
-        lab.root(&format!("mariadb -N --local-infile slurm_acct_db <<'END'\n{query}\nEND"))
-    };
-    let (mut rows, now): (_, i64) = (String::new(), lab.root("date +%s").parse()?);
-    let stories: Vec<_> = (0..DIFFERENT_JOBS)
-        .map(|nth| story::of_a_week(nth, DIFFERENT_JOBS))
-        .map(|story| (story.js1(), story))
-        .collect();
-    for (id, (js1, story)) in (2..STORED_JOBS + 2).zip(stories.iter().cycle()) {
-        let (start, nodes) = (now - 500_000 + i64::from(id) * 4, story.gpus.len() as u64);
-        let tres = format!(
-            "1={},2={},4={nodes},1001={}",
-            story.cores * nodes,
-            story.memory_gib * nodes * 1024,
-            story.gpus.concat().len()
-        );
-        writeln!(
-            rows,
-            "{id}\t{}\t{start}\t{}\t{}\t{nodes}\t{tres}\t{}\t{js1}",
-            1000 + id % 2,
-            start + story.secs as i64,
-            story.limit_secs / 60,
-            story.name
-        )?;
-    }
-    fs::write(lab.path("/srv/rows.tsv"), rows)?;
-    let own = [
-        ("id_job", "id"),
-        ("id_user", "uid"),
-        ("time_submit", "began"),
-        ("time_eligible", "began"),
-        ("time_start", "began"),
-        ("time_end", "ended"),
-        ("timelimit", "minutes"),
-        ("nodes_alloc", "nodes"),
-        ("tres_alloc", "tres"),
-        ("job_name", "name"),
-        ("admin_comment", "js1"),
-        ("job_db_inx", "id"),
-        ("account", "account"),
-    ];
-    let columns = sql(
-        "select column_name from information_schema.columns where table_name = 'lab_job_table' order by ordinal_position",
-    );
-    let value = |column: &str| match own.iter().find(|(name, _)| *name == column) {
-        Some((_, "account")) => "'physics'".to_owned(),
-        Some((_, source)) => format!("made.{source}"),
-        None => format!("model.`{column}`"),
-    };
-    let values: Vec<_> = columns.lines().map(value).collect();
-    sql(&format!(
-        "set global innodb_buffer_pool_size = 1 << 30;
-         create temporary table made (id int, uid int, began int, ended int, minutes int, nodes int, tres text, name text, js1 text);
-         load data local infile '/srv/rows.tsv' into table made;
-         create temporary table model select * from lab_job_table;
-         delete from lab_job_table;
-         insert into lab_job_table select {} from made, model;",
-        values.join(", ")
-    ));
-    Ok(())
+/// Stores a made-up week's jobs with their figures in JS1, which all the tools read.
+pub fn fill_database(lab: &Lab) {
+    let (now, stories) =
+        (lab.now(), (0..DIFFERENT_JOBS).map(|nth| story::of_a_week(nth, DIFFERENT_JOBS)));
+    let jobs: Vec<_> = stories.map(|story| (story.js1(), story)).collect();
+    lab.sql("set global innodb_buffer_pool_size = 1 << 30");
+    lab.add_history((1..=STORED_JOBS).zip(jobs.iter().cycle()).map(|(id, (js1, story))| {
+        (Story { id, start: now - 500_000 + i64::from(id) * 4, ..story.clone() }, js1.clone())
+    }));
 }
 
 fn page() -> Result<()> {

@@ -1,30 +1,61 @@
 //! `cargo xtask bench`: what gpuacct costs a cluster, against what it would cost without.
 
 mod commands;
+mod load;
 mod median;
+mod portal;
+mod relay;
 mod turnaround;
 mod watcher;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use gpuacct_lab::layout::USUAL_RELEASE;
+use gpuacct_lab::missed_targets;
 
 use crate::{prepare, shell};
+
+const PARTS: [&str; 9] = [
+    "turnaround",
+    "load",
+    "watcher",
+    "simulated",
+    "memory",
+    "commands",
+    "relay",
+    "indexing",
+    "portal",
+];
+/// These need neither an old job nor a large database.
+const QUICK_PARTS: [&str; 4] = ["turnaround", "load", "simulated", "memory"];
+const QUICK_ROUNDS: usize = 9;
 
 #[derive(Args)]
 pub struct Options {
     /// Run only these parts
-    #[arg(value_parser = ["turnaround", "watcher", "simulated", "commands"])]
+    #[arg(value_parser = PARTS)]
     parts: Vec<String>,
+    /// Run only the parts that take seconds, with fewer rounds
+    #[arg(long, conflicts_with_all = ["parts", "rounds"])]
+    quick: bool,
     /// How many jobs to time for each set-up
     #[arg(long, default_value_t = 45)]
     rounds: usize,
+    /// How many jobs the portal holds
+    #[arg(long, default_value_t = 5_000_000)]
+    portal_jobs: u32,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    prepare::lab("bench", &[USUAL_RELEASE], &[&[("cc", "gcc")], &prepare::BROWSER[..]].concat())?;
-    let wanted =
-        |part: &str| options.parts.is_empty() || options.parts.iter().any(|wanted| wanted == part);
+    prepare::lab(
+        "bench",
+        &[USUAL_RELEASE],
+        &[&[("cc", "gcc"), ("/usr/bin/time", "time")], &prepare::BROWSER[..]].concat(),
+    )?;
+    let wanted = |part: &str| match &options.parts[..] {
+        [] => !options.quick || QUICK_PARTS.contains(&part),
+        named => named.iter().any(|wanted| wanted == part),
+    };
     println!(
         "\nSlurm {USUAL_RELEASE}, simulated GPUs, {} cores\n",
         std::thread::available_parallelism()?
@@ -32,19 +63,36 @@ pub fn run(options: &Options) -> Result<()> {
     println!("| Figure | Measured | Target |\n| --- | --- | --- |");
     let steady_job = wanted("watcher").then(watcher::start);
     if wanted("turnaround") {
-        turnaround::run(options.rounds)?;
+        turnaround::run(if options.quick { QUICK_ROUNDS } else { options.rounds })?;
     }
+    if wanted("load") {
+        load::run();
+    }
+    let mut simulated_are_met = true;
     if wanted("simulated") {
         // These need no Slurm, and print their own rows.
         let benches = ["--bench", "thirty_days", "--bench", "ten_thousand_nodes"];
         let packages = ["--package", "gpuacct-gpu", "--package", "gpuacct-merge"];
-        shell::run(
-            shell::cargo().args(["bench", "--quiet", "--locked"]).args(packages).args(benches),
-        )?;
+        let mut cargo = shell::cargo();
+        cargo.args(["bench", "--quiet", "--locked", "--no-fail-fast"]).args(packages).args(benches);
+        simulated_are_met = cargo.status()?.success();
     }
     steady_job.into_iter().for_each(watcher::measure);
+    if wanted("memory") {
+        commands::memory_of_jobs()?;
+    }
     if wanted("commands") {
         commands::run()?;
     }
+    if wanted("relay") {
+        relay::run()?;
+    }
+    if wanted("indexing") {
+        portal::indexing()?;
+    }
+    if wanted("portal") {
+        portal::visits(options.portal_jobs)?;
+    }
+    ensure!(missed_targets() == 0 && simulated_are_met, "a target was missed; see the table");
     Ok(())
 }

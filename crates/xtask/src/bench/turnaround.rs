@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use gpuacct_lab::layout::{self, USUAL_RELEASE};
-use gpuacct_lab::{Install, Lab, print_figure, until};
+use gpuacct_lab::{Install, Lab, print_figure};
 
 use super::median::median;
 use crate::shell;
@@ -33,30 +33,32 @@ pub fn run(rounds: usize) -> Result<()> {
             .file("/etc/slurm/plugstack.conf", "optional /usr/lib/empty.so")
             .on_head(&empty_plugin()?)
             .start(),
+        lab().install(Install::Plugin).config("deadlines.delivery_secs = 0").start(),
     ];
     // The set-ups take turns, so that all of them meet the same noise.
-    let mut times = [const { Vec::new() }; 4];
+    let mut times = [const { Vec::new() }; 5];
     for job in 1..=rounds {
         labs.iter()
             .zip(&mut times)
             .for_each(|(lab, times)| times.push(submit_to_free_ms(lab, job)));
     }
-    let [scripts, bin_true, plugin, empty] = times.map(median);
+    let [scripts, bin_true, plugin, empty, not_waiting] = times.map(median);
     for (name, ours, bare) in [
         ("scripts against /bin/true", scripts, bin_true),
         ("plugin against an empty one", plugin, empty),
+        ("the same with `delivery_secs = 0`", not_waiting, empty),
     ] {
         let measured = format!("{:.2}x ({ours:.0} ms, {bare:.0} ms)", ours / bare);
         print_figure(
             &format!("Submit to nodes free, {name}"),
             measured,
-            "at most 1.25x",
-            ours / bare <= 1.25,
+            "at most 1.05x",
+            ours / bare <= 1.05,
         );
     }
     delivery(&labs[2], rounds);
     sbatch(&labs[2], rounds * 4);
-    load_on_slurm(&labs[2]);
+
     let kib =
         fs::metadata(layout::stage(USUAL_RELEASE).join("usr/lib/gpuacct/gpuacct.so"))?.len() / 1024;
     print_figure("Plugin's size", format!("{kib} KiB"), "under 1 MiB", kib < 1024);
@@ -120,8 +122,8 @@ fn delivery(lab: &Lab, rounds: usize) {
     print_figure(
         "Last epilog to record and report in place",
         format!("{lag:.0} ms"),
-        "at most 250 ms",
-        lag <= 250.0,
+        "at most 20 ms",
+        lag <= 20.0,
     );
 }
 
@@ -136,19 +138,4 @@ fn sbatch(lab: &Lab, rounds: usize) {
         [0, 1].map(|nth| median(lines.lines().skip(nth).step_by(2).filter_map(length).collect()));
     let measured = format!("{:.1} ms ({with:.1} ms, {without:.1} ms)", with - without);
     print_figure("Plugin's addition to sbatch", measured, "under 2 ms", with - without < 2.0);
-}
-
-fn load_on_slurm(lab: &Lab) {
-    let before = lab.slurmdbd_connections();
-    lab.root("sdiag -r");
-    lab.submit("-N3 --gres=gpu:1", "srun true").report();
-    until("the watcher to end", || lab.processes("n1").is_empty());
-    let (questions, connections) = (lab.slurmctld_questions(), lab.slurmdbd_connections() - before);
-    let measured = format!("{questions} slurmctld request, {connections} slurmdbd connections");
-    print_figure(
-        "Load on Slurm for a job",
-        measured,
-        "at most 1 and 3",
-        questions <= 1 && connections <= 3,
-    );
 }

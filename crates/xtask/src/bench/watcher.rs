@@ -28,7 +28,9 @@ pub struct SteadyJob {
 }
 
 pub fn start() -> SteadyJob {
-    let lab = Lab::of(1).release(USUAL_RELEASE).gpus(8).start();
+    let config = "[host]\nperf_counters = true\napplications.load = 'gpuload'";
+    let lab =
+        Lab::of(1).release(USUAL_RELEASE).gpus(8).with_made_up_hosts("").config(config).start();
     let script = "for gpu in {0..7}; do gpuload --gpu $gpu --util 80 --secs 7200 & done; wait";
     lab.submit("--gres=gpu:8", script);
     until("the job to start", || lab.driver("n1").contexts == 8);
@@ -48,8 +50,8 @@ pub fn measure(SteadyJob { lab, began }: SteadyJob) {
     print_figure(
         "Watcher's CPU, 8 GPUs",
         format!("{cpu_pct:.3} % of a core"),
-        "under 0.05 %",
-        cpu_pct < 0.05,
+        "under 0.1 %",
+        cpu_pct < 0.1,
     );
     print_figure(
         "Watcher's wake-ups",
@@ -57,14 +59,15 @@ pub fn measure(SteadyJob { lab, began }: SteadyJob) {
         "at most 1",
         wake_ups <= 1.0,
     );
+    let calls = per_sec(|reading| reading.calls);
     print_figure(
         "Watcher's driver calls",
-        format!("{:.0} a second", per_sec(|reading| reading.calls)),
-        "counted",
-        true,
+        format!("{calls:.0} a second"),
+        "at most 30",
+        calls <= 30.0,
     );
     let mib = sum(&lab, "smaps_rollup", "/^Private_Dirty/ { print $2 }") as f64 / 1024.0;
-    print_figure("Watcher's private memory", format!("{mib:.1} MiB"), "under 4 MiB", mib < 4.0);
+    print_figure("Watcher's private memory", format!("{mib:.1} MiB"), "under 2 MiB", mib < 2.0);
 }
 
 /// The simulated library counts what is spent inside it. The readings are repeated until the
@@ -75,7 +78,7 @@ fn cost(lab: &Lab) -> Cost {
         let driver = lab.driver("n1");
         cost = Some(Cost {
             at: Instant::now(),
-            cpu_ns: sum(lab, "schedstat", "{ print $1 }") - driver.last_spent.cpu_ns,
+            cpu_ns: cpu_ns(lab) - driver.last_spent.cpu_ns,
             wake_ups: sum(lab, "status", "/^voluntary_ctxt/ { print $2 }")
                 .saturating_sub(driver.last_spent.wake_ups),
             calls: driver.calls,
@@ -83,6 +86,17 @@ fn cost(lab: &Lab) -> Cost {
         lab.driver("n1").calls == driver.calls
     });
     cost.expect("the wait has set it")
+}
+
+/// A process's CPU clock covers its threads that have ended. Its children's time comes in ticks.
+fn cpu_ns(lab: &Lab) -> u64 {
+    let script = format!(
+        r#"perl -e 'for (@ARGV) {{ $time = "\0" x 16; syscall({}, (-$_ - 1) * 8 + 2, $time) == 0 or die $!;
+            ($secs, $ns) = unpack("qq", $time); $all += $secs * 1000000000 + $ns }} print $all' $(pgrep ^gpuacct-)"#,
+        nix::libc::SYS_clock_gettime
+    );
+    let own: u64 = lab.on("n1", &script).parse().expect("it is a number");
+    own + sum(lab, "stat", "{ print $16 + $17 }") * 10_000_000
 }
 
 fn sum(lab: &Lab, file: &str, awk: &str) -> u64 {

@@ -7,17 +7,24 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::toolchain::X86_64;
-use crate::install::{RELEASES, place};
+use crate::install::{PORTAL, RELEASES, place};
 use crate::shell;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const AFTER_REMOVAL: &str = include_str!("../../../../packaging/after-removal");
-const ENABLES_NOTHING: &str = "Installing enables nothing. One line in plugstack.conf does.";
+const ENABLES_NOTHING: &str = "Installing enables nothing. The manual says what does.";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Content {
+    Programs,
+    Portal,
+    /// The plugin for that Slurm release.
+    Plugin(&'static str),
+}
 
 pub struct Package<'a> {
     pub arch: &'a str,
-    /// The Slurm release of a plugin's package.
-    pub release: Option<&'a str>,
+    pub content: Content,
     pub root: &'a Path,
     pub work: &'a Path,
 }
@@ -28,19 +35,25 @@ fn plugin_name(release: &str) -> String {
 
 impl Package<'_> {
     fn name(&self) -> String {
-        self.release.map_or("gpuacct".to_owned(), plugin_name)
+        match self.content {
+            Content::Programs => "gpuacct".to_owned(),
+            Content::Portal => PORTAL.to_owned(),
+            Content::Plugin(release) => plugin_name(release),
+        }
     }
 
     fn summary(&self) -> String {
-        match self.release {
-            Some(release) => format!("gpuacct's SPANK plugin for Slurm {release}"),
-            None => "Tells every Slurm job what it did with its GPUs".to_owned(),
+        match self.content {
+            Content::Portal => "gpuacct's web portal for users, coordinators and staff".to_owned(),
+            Content::Plugin(release) => format!("gpuacct's SPANK plugin for Slurm {release}"),
+            Content::Programs => "Tells every Slurm job what it did with its GPUs".to_owned(),
         }
     }
 
     /// The plugins share one path, so installing one takes the other out.
     fn rivals(&self) -> String {
-        let others = RELEASES.into_iter().filter(|&release| Some(release) != self.release);
+        let others =
+            RELEASES.into_iter().filter(|&release| Content::Plugin(release) != self.content);
         others.map(plugin_name).collect::<Vec<_>>().join(", ")
     }
 
@@ -48,18 +61,20 @@ impl Package<'_> {
     pub fn write_deb(&self, folder: &Path) -> Result<()> {
         let (name, summary, rivals) = (self.name(), self.summary(), self.rivals());
         let arch = if self.arch == X86_64 { "amd64" } else { "arm64" };
-        let relations = match self.release {
-            Some(_) => {
+        let relations = match self.content {
+            Content::Plugin(_) => {
                 format!("Depends: gpuacct (>= {VERSION})\nConflicts: {rivals}\nReplaces: {rivals}")
             }
-            None => "Depends: libc6 (>= 2.28), libgcc-s1 | libgcc1".to_owned(),
+            Content::Programs | Content::Portal => {
+                "Depends: libc6 (>= 2.28), libgcc-s1 | libgcc1".to_owned()
+            }
         };
         let control = format!(
             "Package: {name}\nVersion: {VERSION}\nArchitecture: {arch}\nMaintainer: The gpuacct project\n\
              Section: admin\nPriority: optional\n{relations}\nDescription: {summary}\n {ENABLES_NOTHING}\n"
         );
         place(control.as_bytes(), &self.root.join("DEBIAN/control"), 0o644)?;
-        if self.release.is_none() {
+        if self.content == Content::Programs {
             place(AFTER_REMOVAL.as_bytes(), &self.root.join("DEBIAN/postrm"), 0o755)?;
         }
         let mut dpkg = Command::new("dpkg-deb");
@@ -69,12 +84,17 @@ impl Package<'_> {
 
     pub fn write_rpm(&self, folder: &Path) -> Result<()> {
         let (name, summary, root) = (self.name(), self.summary(), self.root.display());
-        let (relations, contents) = match self.release {
-            Some(_) => (
+        let (relations, contents) = match self.content {
+            Content::Plugin(_) => (
                 format!("Requires: gpuacct >= {VERSION}\nConflicts: {}", self.rivals()),
                 "%files\n%defattr(-,root,root,755)\n/usr/lib/gpuacct".to_owned(),
             ),
-            None => (
+            Content::Portal => (
+                "Requires: glibc >= 2.28, libgcc".to_owned(),
+                "%files\n%defattr(-,root,root,755)\n/usr/bin/*\n/usr/lib/systemd/system/*"
+                    .to_owned(),
+            ),
+            Content::Programs => (
                 "Requires: glibc >= 2.28, libgcc".to_owned(),
                 format!(
                     "%postun\n{}\n%files\n%defattr(-,root,root,755)\n/usr/bin/*\n/usr/libexec/*\n\

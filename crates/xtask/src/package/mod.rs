@@ -1,4 +1,4 @@
-//! `cargo xtask package`: one package for the programs, and one for each Slurm release's plugin.
+//! `cargo xtask package`: one package for the programs, one for the portal, and one for each Slurm release's plugin.
 
 mod formats;
 mod toolchain;
@@ -10,10 +10,10 @@ use anyhow::Result;
 use clap::Args;
 use gpuacct_lab::layout;
 
-use self::formats::Package;
+use self::formats::{Content, Package};
 use self::toolchain::Toolchain;
 pub use self::toolchain::X86_64;
-use crate::install::{self, PLUGIN, PROGRAMS, RELEASES, Tree};
+use crate::install::{self, PLUGIN, PORTAL, PROGRAMS, RELEASES, Tree};
 use crate::prepare;
 use crate::shell::announce;
 
@@ -43,13 +43,14 @@ pub fn build(archs: &[&str]) -> Result<()> {
     for &arch in archs {
         announce(&format!("Packaging for {arch}"));
         let built = compile(&toolchain, arch, RELEASES[0])?;
-        pack(arch, None, |tree| {
+        pack(arch, Content::Programs, |tree| {
             tree.add_programs(&built, &PROGRAMS)?;
             tree.add_texts(&command)
         })?;
+        pack(arch, Content::Portal, |tree| tree.add_portal(&built))?;
         for release in RELEASES {
             let built = compile(&toolchain, arch, release)?;
-            pack(arch, Some(release), |tree| tree.add_programs(&built, [&PLUGIN]))?;
+            pack(arch, Content::Plugin(release), |tree| tree.add_programs(&built, [&PLUGIN]))?;
         }
     }
     Ok(())
@@ -59,18 +60,16 @@ pub fn build(archs: &[&str]) -> Result<()> {
 fn compile(toolchain: &Toolchain, arch: &str, release: &str) -> Result<PathBuf> {
     let (mut cargo, built) = toolchain.cargo(arch);
     install::build_product(cargo.arg("--quiet"), release)?;
-    PROGRAMS
-        .iter()
-        .chain([&PLUGIN])
-        .try_for_each(|(name, _)| toolchain::check_portable(&built.join(name)))?;
+    let mut names = PROGRAMS.iter().chain([&PLUGIN]).map(|&(name, _)| name).chain([PORTAL]);
+    names.try_for_each(|name| toolchain::check_portable(&built.join(name)))?;
     Ok(built)
 }
 
-fn pack(arch: &str, release: Option<&str>, fill: impl FnOnce(&Tree) -> Result<()>) -> Result<()> {
+fn pack(arch: &str, content: Content, fill: impl FnOnce(&Tree) -> Result<()>) -> Result<()> {
     let work = tempfile::tempdir()?;
     let root = work.path().join("root");
     fill(&Tree::under_usr(&root))?;
-    let package = Package { arch, release, root: &root, work: work.path() };
+    let package = Package { arch, content, root: &root, work: work.path() };
     let folder: &Path = &layout::packages();
     package.write_rpm(folder)?;
     package.write_deb(folder)

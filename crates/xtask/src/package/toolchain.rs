@@ -41,10 +41,13 @@ impl Toolchain {
     pub fn cargo(&self, arch: &str) -> (Command, PathBuf) {
         let (mut cargo, target) = (shell::cargo(), layout::target().join("portable"));
         for arch in [arch, X86_64] {
-            let linker = self.0.join(format!("bin/{arch}-conda-linux-gnu-gcc"));
+            let tool = |name| self.0.join(format!("bin/{arch}-conda-linux-gnu-{name}"));
+            // The portal has SQLite and ring, which are in C.
+            cargo.env(format!("CC_{arch}_unknown_linux_gnu"), tool("gcc"));
+            cargo.env(format!("AR_{arch}_unknown_linux_gnu"), tool("ar"));
             cargo.env(
                 format!("CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_LINKER", arch.to_uppercase()),
-                linker,
+                tool("gcc"),
             );
         }
         let triple = format!("{arch}-unknown-linux-gnu");
