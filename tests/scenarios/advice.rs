@@ -1,6 +1,6 @@
 //! Verdict, findings and cost, from what the nodes really measured and read.
 
-use gpuacct_lab::{Install, Lab};
+use gpuacct_lab::{Install, Lab, until};
 
 use crate::{ADVISE_ALL, gpuacct};
 
@@ -44,6 +44,21 @@ fn a_short_job_gets_a_verdict_and_no_findings_and_its_script_is_not_read() {
     let job = lab.submit("--gres=gpu:1", "sleep 2");
     assert!(job.completed().record.gpuacct.script.is_empty());
     assert!(job.report().contains("\nWasteful: ") && !job.report().contains("#SBATCH"));
+}
+
+#[test]
+fn a_script_that_could_not_be_read_at_first_is_read_later() {
+    let lab = Lab::of(1).config("advice.min_secs = 24").start();
+    let script = r"#!/bin/sh\nchmod 0 $0\nuntil [ -e /srv/go ]; do sleep 0.1; done\nsleep 1\n";
+    lab.alice(&format!("printf '{script}' >job.sh; sbatch --gres=gpu:1 job.sh"));
+    lab.await_log("can't read the job's script");
+    lab.on("n1", "chmod 500 /var/spool/slurmd/job00001/slurm_script");
+    until("the watcher to note the script's lines", || {
+        lab.on("n1", "cat /run/gpuacct/job-1/state.json").contains(r#""sleep":["#)
+    });
+    lab.root("touch /srv/go");
+    assert_eq!(lab.job(1).completed().record.gpuacct.script["sleep"], [4]);
+    lab.assert_unharmed();
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use gpuacct_os::errand::Errand;
 use gpuacct_os::log;
+use gpuacct_protocol::Error;
 use gpuacct_record::NodeUsage;
 use gpuacct_slurm::{cluster, conf};
 
@@ -11,16 +12,30 @@ use crate::job::LocalJob;
 use crate::script::{self, Found};
 use crate::watch::observer::{Observer, Scene};
 
+/// A busy node can miss the deadline, but a script that is never readable must not fill the log.
+const MOST_TRIES: u32 = 3;
+
 #[derive(Default)]
 pub struct Script {
     /// The job's age at which to look again.
     next_look: Duration,
-    errand: Option<Errand<Option<Found>>>,
+    failures: u32,
+    errand: Option<Errand<Option<Result<Found, Error>>>>,
+}
+
+impl Script {
+    /// Gives `None` if the script is worth another try.
+    fn settle(&mut self, job: &LocalJob, outcome: Result<Found, Error>) -> Option<Found> {
+        self.failures += u32::from(outcome.is_err());
+        let found = log::or_log(job.id(), "read the job's script", outcome);
+        found.or((self.failures >= MOST_TRIES).then(Found::default))
+    }
 }
 
 impl Observer for Script {
     fn attend(&mut self, Scene { config, state, host, bell, .. }: &mut Scene) {
-        if let Some(found) = Errand::take_result(&mut self.errand).flatten() {
+        let outcome = Errand::take_result(&mut self.errand).flatten();
+        if let Some(found) = outcome.and_then(|outcome| self.settle(&state.job, outcome)) {
             (state.script, state.script_sizes) = (Some(found.lines), found.sizes);
             state.save();
         }
@@ -37,15 +52,15 @@ impl Observer for Script {
 
     fn before_merge(&mut self, scene: &mut Scene, _: &NodeUsage) {
         let deadline = Instant::now() + script::LIMIT;
-        if let Some(found) = self.errand.take().and_then(|errand| errand.wait_until(deadline)?) {
+        let outcome = self.errand.take().and_then(|errand| errand.wait_until(deadline)?);
+        if let Some(found) = outcome.and_then(|outcome| self.settle(&scene.state.job, outcome)) {
             (scene.state.script, scene.state.script_sizes) = (Some(found.lines), found.sizes);
         }
     }
 }
 
 /// Gives `None` if the script isn't on this node, or not yet.
-fn read(job: &LocalJob) -> Option<Found> {
+fn read(job: &LocalJob) -> Option<Result<Found, Error>> {
     let path = cluster::script_path(&conf::of_job(&job.env), &job.env);
-    let found = path.exists().then(|| script::look_at(&path, job))?;
-    Some(log::or_log(job.id(), "read the job's script", found).unwrap_or_default())
+    path.exists().then(|| script::look_at(&path, job))
 }
