@@ -207,6 +207,7 @@ fn with_cgroups_hung_jobs_and_unused_gpus_are_only_warned_unless_the_site_asks()
     let noted = survivor(&lab, &partly_used);
     assert_eq!((noted.unused_gpus, noted.cancelled), (Some(3), None));
     assert_eq!(partly_used.output().matches("of its 4 GPUs idle").count(), 1);
+    lab.await_log("warned it that it leaves 3 of its 4 GPUs idle");
 }
 
 #[test]

@@ -192,6 +192,10 @@ impl Steward {
             true,
         ) {
             (self.done.unused_gpus, self.done.dry_run) = (Some(unused), round.terms.dry_run);
+            self.log_deed(
+                round,
+                format_args!("warned it that it leaves {unused} of its {gpus} GPUs idle"),
+            );
         }
         self.episode.note_warning_of_unused();
         round.terms.warn_secs * 1000
@@ -277,11 +281,15 @@ impl Steward {
     }
 
     fn log(&self, round: &Round, deed: &str, idle_secs: u64) {
-        let would = if round.terms.dry_run { "dry run: would have " } else { "" };
-        log::job(
-            self.post.job.id(),
-            format_args!("{would}{deed} it, after {idle_secs} s without work on its GPUs"),
+        self.log_deed(
+            round,
+            format_args!("{deed} it, after {idle_secs} s without work on its GPUs"),
         );
+    }
+
+    fn log_deed(&self, round: &Round, deed: std::fmt::Arguments) {
+        let would = if round.terms.dry_run { "dry run: would have " } else { "" };
+        log::job(self.post.job.id(), format_args!("{would}{deed}"));
     }
 
     fn now_ms(&self) -> i64 {
