@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use gpuacct_os::log;
 use gpuacct_protocol::relay::Readings;
 use gpuacct_protocol::running::Reading;
-use gpuacct_record::Fault;
+use gpuacct_record::{Fault, Record};
 
 /// That is about 30,000 jobs on one node each.
 const MAX_BYTES: usize = 64 << 20;
@@ -20,6 +20,7 @@ const FAILURE_LIFE: Duration = Duration::from_secs(24 * 3600);
 pub struct Board {
     nodes: BTreeMap<String, Arc<Posted>>,
     bytes: usize,
+    /// Each failure comes with the time at which its mark ends.
     failures: BTreeMap<(String, Option<u32>), (Fault, Instant)>,
 }
 
@@ -44,7 +45,7 @@ impl Board {
         if jobs.iter().any(|reading| !reading.sound_gpus.is_empty()) {
             self.failures.remove(&(node.clone(), None));
         }
-        jobs.iter().for_each(|reading| self.add_failures(&reading.failures, now));
+        jobs.iter().for_each(|reading| self.mark(&reading.failures, now + FAILURE_LIFE));
         let life =
             Duration::from_secs(period_secs.saturating_mul(4)).clamp(LEAST_LIFE, FAILURE_LIFE);
         let posted = Posted { at: now, life, jobs };
@@ -62,17 +63,28 @@ impl Board {
         self.nodes.insert(node, Arc::new(posted));
     }
 
-    pub fn add_failures(&mut self, faults: &[Fault], now: Instant) {
+    /// A record may have waited in a spool for days, so its marks count from its job's end.
+    pub fn add_failures_of(&mut self, record: &Record, now: Instant, epoch_secs: i64) {
+        let age = record.gpuacct.end.map_or(0, |end| epoch_secs.saturating_sub(end).max(0));
+        if let Some(life) = FAILURE_LIFE.checked_sub(Duration::from_secs(age as u64)) {
+            self.mark(&record.gpuacct.faults, now + life);
+        }
+    }
+
+    fn mark(&mut self, faults: &[Fault], until: Instant) {
         // The gravest comes first, and so is put last.
         for fault in faults.iter().rev().filter(|fault| fault.is_hardware_failure()) {
-            self.failures.insert((fault.node.clone(), fault.gpu), (fault.clone(), now));
+            let gpu = (fault.node.clone(), fault.gpu);
+            if self.failures.get(&gpu).is_none_or(|&(_, marked_until)| marked_until <= until) {
+                self.failures.insert(gpu, (fault.clone(), until));
+            }
         }
     }
 
     pub fn tidy(&mut self, now: Instant) {
         self.nodes.retain(|_, posted| now < posted.at + posted.life);
         self.bytes = self.nodes.values().map(|posted| posted.bytes()).sum();
-        self.failures.retain(|_, (_, at)| now < *at + FAILURE_LIFE);
+        self.failures.retain(|_, (_, until)| now < *until);
     }
 
     /// The copy is cheap, so that nobody holds the board while a caller reads.
@@ -121,5 +133,25 @@ mod tests {
         assert_eq!(board.copy().1, [lost]);
         board.put(report("n1", 1, Vec::new(), vec![2]), now);
         assert_eq!(board.copy().1, []);
+    }
+
+    #[test]
+    fn a_late_record_marks_its_gpu_only_for_the_rest_of_the_day_after_its_job() {
+        const HOUR: i64 = 3600;
+        let (mut board, now) = (Board::default(), Instant::now());
+        let mut marks_after_record_of = |end| {
+            let mut record = Record::default();
+            let lost = Fault::of_node(Blame::Hardware, FaultKind::GpuLost, end, "n1".to_owned());
+            (record.gpuacct.end, record.gpuacct.faults) = (Some(end), vec![lost]);
+            board.add_failures_of(&record, now, 100 * HOUR);
+            board.copy().1.iter().map(|fault| fault.time / HOUR).collect::<Vec<_>>()
+        };
+        assert_eq!(marks_after_record_of(75 * HOUR), [0; 0]);
+        assert_eq!(marks_after_record_of(80 * HOUR), [80]);
+        assert_eq!(marks_after_record_of(77 * HOUR), [80]);
+        for (hours, marks) in [(3, 1), (4, 0)] {
+            board.tidy(now + Duration::from_secs(hours * 3600));
+            assert_eq!(board.copy().1.len(), marks);
+        }
     }
 }

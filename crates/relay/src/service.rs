@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::fs::File;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use gpuacct_node::Site;
 use gpuacct_node::helper::Helper;
@@ -55,7 +55,8 @@ pub fn run() -> Result<Infallible, Error> {
                 ToRelay::Readings(readings) => board.put(readings, Instant::now()),
                 ToRelay::Request { request, from, token } => {
                     if let Request::Store(pending) = &request {
-                        board.add_failures(&pending.record.gpuacct.faults, Instant::now());
+                        let epoch_secs = UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs());
+                        board.add_failures_of(&pending.record, Instant::now(), epoch_secs as i64);
                     }
                     // A node that gets no reply keeps its record, and tries again.
                     if requests.try_send(Asked { request, from, token }).is_err() {
