@@ -9,6 +9,7 @@ use clap::Args;
 use gpuacct_config::{DigestSettings, Mail};
 use gpuacct_node::mailer;
 use gpuacct_report::mail::{Letter, is_plain_name};
+use gpuacct_review::Judged;
 use gpuacct_review::digest::{self, Digest, Note};
 use gpuacct_slurm::sacctmgr;
 
@@ -105,10 +106,14 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     let advice = &site.config.advice;
     let mut digest = Digest::new(settings, advice, coordinators.clone().unwrap_or_default());
     let (mut last_ends, mut had_a_note) = (BTreeMap::<String, i64>::new(), BTreeSet::new());
+    let mut lacks_its_end = None;
     selection.each(site, Whose::Everyones, |job| {
         let user = &job.run.job.user;
         match (&noted, job.run.job.end) {
             (None, _) => digest.add(&job, advice),
+            (Some(_), None) if selection.origin.from.is_some() && seems_over(&job) => {
+                lacks_its_end.get_or_insert_with(|| job.run.id());
+            }
             // It is still running, and will be in a later note.
             (Some(_), None) => {}
             (Some(noted), Some(end)) if noted.covers(user, end) => {
@@ -125,6 +130,9 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     })?;
     if let Some(column) = digest.missing_column().filter(|_| selection.origin.from.is_some()) {
         return Err(Error::ExclusionNeeds(column));
+    }
+    if let Some(id) = lacks_its_end {
+        return Err(Error::RememberingNeedsEnd(id));
     }
     let notes_of = |period: &str| digest.notes((min_hours * 3600.0).ceil() as u64, period);
     let in_own_words =
@@ -163,6 +171,12 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
             Ok(out.write_all(messages.join("\n\n").as_bytes())?)
         }
     }
+}
+
+fn seems_over(job: &Judged) -> bool {
+    let goes_on =
+        ["PENDING", "RUNNING", "SUSPENDED"].iter().any(|state| job.run.is_in_state(state));
+    job.run.has_record() && !goes_on
 }
 
 type Remember<'a> = &'a mut dyn FnMut(&Note) -> Result<(), Error>;

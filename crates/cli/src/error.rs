@@ -61,6 +61,8 @@ pub enum Error {
         "no job in the dump has a value for {0}, which an exclusion needs; save that column too"
     )]
     ExclusionNeeds(&'static str),
+    #[error("job {0} is over but has no End, by which notes are remembered; save that column too")]
+    RememberingNeedsEnd(String),
     #[error("no note is written until the settings under [digest] can be read")]
     BadDigestSettings,
     #[error("name the page's file with -o, as in -o job.html")]

@@ -169,3 +169,16 @@ fn a_bad_setting_for_notes_stops_them() {
     }
     assert!(digest("", "merge.fan_in = 0", "", &three_users()).status.success());
 }
+
+#[test]
+fn remembering_needs_the_end_of_each_job_that_is_over() {
+    let folder = tempfile::tempdir().unwrap();
+    let words = format!("digest --remember {}/noted.json", folder.path().display());
+    let without_end = three_users().replacen("|End|", "|Other|", 1);
+    let said = refusal(&format!("{words} --json"), &without_end);
+    assert!(said.contains("job 1 is over but has no End"), "{said}");
+
+    let still_running = without_end.replace("|COMPLETED|", "|RUNNING|");
+    assert_eq!(rows(&json(&words, &still_running), &["user"]), [""; 0]);
+    assert_eq!(rows(&json(&words, &three_users()), &["user"]), ["ann", "bob"]);
+}
