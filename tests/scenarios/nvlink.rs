@@ -69,7 +69,7 @@ fn beside_a_sites_own_scripts_the_report_tells_of_cliques_blocks_and_a_domain_th
 #[test]
 fn the_blocks_of_topology_yaml_count_too() {
     let yaml = "- topology: racks
-  cluster_default: true
+  cluster_default: yes
   block:
     block_sizes: [1, 2]
     blocks:

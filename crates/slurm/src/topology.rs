@@ -13,8 +13,16 @@ use crate::{HookEnv, cluster, conf, hostlist};
 #[derive(Deserialize)]
 struct Topology {
     topology: String,
-    cluster_default: Option<bool>,
+    cluster_default: Option<String>,
     block: Option<Blocks>,
+}
+
+impl Topology {
+    /// Slurm has more words for true than YAML has.
+    fn is_default(&self) -> bool {
+        let word = self.cluster_default.as_deref().unwrap_or_default();
+        ["true", "t", "yes", "y", "on"].iter().any(|truth| truth.eq_ignore_ascii_case(word))
+    }
 }
 
 #[derive(Deserialize)]
@@ -59,9 +67,7 @@ fn among(topologies: &[Topology], slurm_conf: &[conf::Line], env: &HookEnv) -> O
         .and_then(|own| conf::own_or_default(slurm_conf, own, "PartitionName", "Topology"));
     let own = match of_partition {
         Some(name) => topologies.iter().find(|one| one.topology == name),
-        None => {
-            topologies.iter().find(|one| one.cluster_default == Some(true)).or(topologies.first())
-        }
+        None => topologies.iter().find(|one| one.is_default()).or(topologies.first()),
     }?;
     let blocks = own.block.as_ref()?.blocks.as_ref()?;
     // A node's own line may place it, as in Topology=racks:b1,fabric:leaf2.

@@ -64,6 +64,16 @@ fn the_partitions_topology_in_the_yaml_file_decides() {
 }
 
 #[test]
+fn the_default_topology_is_marked_by_any_of_slurms_words() {
+    for (words, expected) in [("TRUE t Yes y on", "a"), ("false F no n Off", "7")] {
+        for word in words.split(' ') {
+            let yaml = YAML.replace("default: true", &format!("default: {word}"));
+            assert_eq!(block(Some(&yaml), "plain", "n1").as_deref(), Some(expected), "{word}");
+        }
+    }
+}
+
+#[test]
 fn a_yaml_file_that_cannot_be_read_gives_no_block() {
     for yaml in ["topology: racks", "- [", &"[".repeat(100_000)] {
         assert_eq!(block(Some(yaml), "plain", "n1"), None);
