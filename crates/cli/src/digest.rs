@@ -135,10 +135,12 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
         return Err(Error::RememberingNeedsEnd(id));
     }
     let notes_of = |period: &str| digest.notes((min_hours * 3600.0).ceil() as u64, period);
-    let in_own_words =
-        |(usual, later): (Note, Note)| if had_a_note.contains(&usual.user) { later } else { usual };
-    let notes = notes_of(&selection.period()).into_iter().zip(notes_of("since the last note"));
-    let mut notes: Vec<_> = notes.map(in_own_words).collect();
+    let mut notes = notes_of(&selection.period());
+    if !had_a_note.is_empty() {
+        let both = notes.iter_mut().zip(notes_of("since the last note"));
+        both.filter(|(note, _)| had_a_note.contains(&note.user))
+            .for_each(|(note, later)| *note = later);
+    }
     if let Some(coordinators) = &coordinators {
         warn_of_unlisted_accounts(&notes, coordinators);
     }
