@@ -1,6 +1,6 @@
 //! Verdict, findings and cost, from what the nodes really measured and read.
 
-use gpuacct_lab::{Install, Lab, until};
+use gpuacct_lab::{Install, Job, Lab, until};
 
 use crate::{ADVISE_ALL, gpuacct};
 
@@ -44,6 +44,20 @@ fn a_short_job_gets_a_verdict_and_no_findings_and_its_script_is_not_read() {
     let job = lab.submit("--gres=gpu:1", "sleep 2");
     assert!(job.completed().record.gpuacct.script.is_empty());
     assert!(job.report().contains("\nWasteful: ") && !job.report().contains("#SBATCH"));
+}
+
+#[test]
+fn gromacs_is_checked_against_the_cores_that_slurm_gave() {
+    let lab = Lab::of(1).config(ADVISE_ALL).start();
+    let [fitting, other] = [2, 1].map(|threads| {
+        let script = format!("gmx() {{ gpuload --secs 5; }}\ngmx mdrun -nt {threads}");
+        lab.submit("--gres=gpu:1 -c2", &script)
+    });
+    let is_found =
+        |job: &Job| job.completed().record.gpuacct.script.contains_key("gromacs_threads");
+    assert_eq!([&fitting, &other].map(is_found), [false, true]);
+    let report = lab.alice(&format!("gpuacct show {}", other.id));
+    assert!(report.contains("gmx mdrun -nt $SLURM_CPUS_ON_NODE"), "{report}");
 }
 
 #[test]

@@ -50,6 +50,15 @@ fn with_cgroups_small_files_and_ethernet_are_named_and_each_figure_is_exact() {
     ] {
         assert!(report.contains(words), "{words} is not in\n{report}");
     }
+    let in_full = lab.alice(&format!("gpuacct show {} --all", job.id));
+    for words in ["scratch (lustre)", "work (gpfs)", "Fast network sent"] {
+        assert!(in_full.contains(words), "{words} is not in\n{in_full}");
+    }
+    let busiest = &gpuacct(&lab, "alice", "top --by filesystem")[0];
+    assert!(
+        busiest["filesystem"] == "scratch" && busiest["fs_read_bytes"] == 1800_u64 << 20,
+        "{busiest}"
+    );
     let doctor =
         String::from_utf8(lab.try_run("n1", "root", "gpuacct doctor --csv").stdout).unwrap();
     for source in [
