@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use clap::Args;
+use gpuacct_config::Idle;
 use gpuacct_review::policy::Replay;
 
 use crate::error::Error;
@@ -15,10 +16,10 @@ use crate::tables;
 #[group(id = "policy")]
 pub struct Options {
     /// Warn after so many seconds [default: idle.warn_secs]
-    #[arg(long, value_name = "SECS", value_parser = clap::value_parser!(u64).range(1..=30 * 86_400))]
+    #[arg(long, value_name = "SECS", value_parser = clap::value_parser!(u64).range(1..=Idle::MAX_SECS))]
     warn_secs: Option<u64>,
     /// Cancel after so many seconds in all [default: idle.cancel_secs]
-    #[arg(long, value_name = "SECS", value_parser = clap::value_parser!(u64).range(1..=30 * 86_400))]
+    #[arg(long, value_name = "SECS", value_parser = clap::value_parser!(u64).range(1..=Idle::MAX_SECS))]
     cancel_secs: Option<u64>,
     /// Cancel hung jobs too
     #[arg(long)]

@@ -4,7 +4,6 @@ use serde::Deserialize;
 
 use crate::error::Cause;
 
-pub(crate) const MAX_SECS: u64 = 30 * 86_400;
 const MAX_RULES: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -95,6 +94,9 @@ impl Default for Idle {
 }
 
 impl Idle {
+    /// None of a policy's times may be longer.
+    pub const MAX_SECS: u64 = 30 * 86_400;
+
     /// Gives `None` for a job that the policy leaves alone. The first rule that matches counts.
     pub fn terms_for(&self, job: &Subject) -> Option<Terms> {
         let exempt =
@@ -153,17 +155,18 @@ impl Idle {
     }
 
     pub(crate) fn add_rule(&mut self, rule: Rule) -> Result<(), Cause> {
-        let is_in =
-            |least, secs: Option<u64>| secs.is_none_or(|secs| (least..=MAX_SECS).contains(&secs));
+        let is_in = |least, secs: Option<u64>| {
+            secs.is_none_or(|secs| (least..=Self::MAX_SECS).contains(&secs))
+        };
         rule.lists().into_iter().flatten().try_for_each(|names| check_names(names))?;
         if self.rules.len() == MAX_RULES {
             Err(Cause::TooManyRules(MAX_RULES))
         } else if rule.lists().iter().all(|list| list.is_none()) {
             Err(Cause::RuleForNobody)
         } else if !is_in(1, rule.warn_secs) || !is_in(1, rule.cancel_secs) {
-            Err(Cause::OutOfRange { min: 1, max: MAX_SECS })
+            Err(Cause::OutOfRange { min: 1, max: Self::MAX_SECS })
         } else if !is_in(0, rule.loading_grace_secs) || !is_in(0, rule.max_snooze_secs) {
-            Err(Cause::OutOfRange { min: 0, max: MAX_SECS })
+            Err(Cause::OutOfRange { min: 0, max: Self::MAX_SECS })
         } else {
             self.rules.push(rule);
             Ok(())

@@ -11,7 +11,7 @@ use toml::de::DeValue;
 use crate::error::Cause;
 use crate::idle::check_names;
 use crate::output::check_patterns;
-use crate::{ByModel, Config, Pattern, Template, idle};
+use crate::{ByModel, Config, Idle, Pattern, Template};
 
 pub type Value<'a> = Spanned<DeValue<'a>>;
 type Checked<T> = Result<T, Cause>;
@@ -138,13 +138,13 @@ pub const KEYS: &[(&str, Setter)] = keys! { value:
     "portal.oidc.client_secret_file" => portal.oidc.client_secret_file = Some(path(value)?),
     "portal.oidc.url" => portal.oidc.url = Some(link(value)?),
     "portal.oidc.user_claim" => portal.oidc.user_claim = Some(typed(value)?),
-    "idle.warn_secs" => idle.warn_secs = Some(number(value, 1..=idle::MAX_SECS)?),
-    "idle.cancel_secs" => idle.cancel_secs = Some(number(value, 1..=idle::MAX_SECS)?),
-    "idle.loading_grace_secs" => idle.loading_grace_secs = number(value, 0..=idle::MAX_SECS)?,
+    "idle.warn_secs" => idle.warn_secs = Some(number(value, 1..=Idle::MAX_SECS)?),
+    "idle.cancel_secs" => idle.cancel_secs = Some(number(value, 1..=Idle::MAX_SECS)?),
+    "idle.loading_grace_secs" => idle.loading_grace_secs = number(value, 0..=Idle::MAX_SECS)?,
     "idle.cancel_hung" => idle.cancel_hung = typed(value)?,
     "idle.warn_unused_gpus" => idle.warn_unused_gpus = typed(value)?,
     "idle.dry_run" => idle.dry_run = typed(value)?,
-    "idle.max_snooze_secs" => idle.max_snooze_secs = number(value, 0..=idle::MAX_SECS)?,
+    "idle.max_snooze_secs" => idle.max_snooze_secs = number(value, 0..=Idle::MAX_SECS)?,
     "idle.max_signal_secs" => idle.max_signal_secs = number(value, 0..=DAY_SECS)?,
     "idle.blip_pct" => idle.blip_pct = number(value, 0..=20)?,
     "idle.loading_cpu_pct" => idle.loading_cpu_pct = number(value, 1..=100_000)?,

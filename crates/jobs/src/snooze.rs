@@ -1,15 +1,13 @@
 //! The limits of a snooze.
 
-use gpuacct_config::{Config, Subject};
+use gpuacct_config::{Config, Idle, Subject};
 use gpuacct_record::Job;
 use gpuacct_report::idle::wishes;
-
-const LONGEST_SECS: u64 = 30 * 86_400;
 
 /// Reads a snooze's length as a user typed it.
 pub fn secs(text: &str) -> Result<u64, &'static str> {
     let secs = wishes::parse_secs(text).ok_or("write it as 2h, 90m, 1h30m or 02:00:00")?;
-    if secs <= LONGEST_SECS { Ok(secs) } else { Err("no site allows more than 30 days") }
+    if secs <= Idle::MAX_SECS { Ok(secs) } else { Err("no site allows more than 30 days") }
 }
 
 /// Gives the longest snooze that the site allows the job. There is none without a policy for it.

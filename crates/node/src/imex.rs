@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use gpuacct_config::Config;
 use gpuacct_host::claims::{self, Claim};
-use gpuacct_os::{child, files};
+use gpuacct_os::{child, clock, files};
 use gpuacct_protocol::Error;
 use gpuacct_slurm::{HookEnv, cluster, conf, hostlist};
 use serde::{Deserialize, Serialize};
@@ -125,7 +125,7 @@ impl Check {
                 (addresses(&env).unwrap_or_default(), false, None);
             loop {
                 let is_up = ask_status(&ours);
-                let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
+                let now = clock::epoch_secs();
                 let is_starting = !was_up && Instant::now() < deadline;
                 let before = down_since;
                 down_since = match is_up {

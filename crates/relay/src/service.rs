@@ -4,11 +4,11 @@ use std::convert::Infallible;
 use std::fs::File;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use gpuacct_node::Site;
 use gpuacct_node::helper::Helper;
-use gpuacct_os::{files, log};
+use gpuacct_os::{clock, files, log};
 use gpuacct_protocol::inbox::Inbox;
 use gpuacct_protocol::relay::{Request, ToRelay};
 use gpuacct_protocol::{Error, paths};
@@ -55,8 +55,7 @@ pub fn run() -> Result<Infallible, Error> {
                 ToRelay::Readings(readings) => board.put(readings, Instant::now()),
                 ToRelay::Request { request, from, token } => {
                     if let Request::Store(pending) = &request {
-                        let epoch_secs = UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs());
-                        board.add_failures_of(&pending.record, Instant::now(), epoch_secs as i64);
+                        board.add_failures_of(&pending.record, Instant::now(), clock::epoch_secs());
                     }
                     // A node that gets no reply keeps its record, and tries again.
                     if requests.try_send(Asked { request, from, token }).is_err() {

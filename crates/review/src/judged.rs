@@ -88,9 +88,13 @@ impl Judged {
 
     /// Whether the record or Slurm says that the job had GPUs.
     pub(crate) fn is_known_to_have_gpus(&self) -> bool {
-        let details = &self.run.record.gpuacct;
-        matches!(details.status, Status::Used | Status::Unused)
-            || details.gpus.max(self.run.booking.gpus) > Some(0)
+        matches!(self.run.record.gpuacct.status, Status::Used | Status::Unused)
+            || self.gpus() > Some(0)
+    }
+
+    /// The record lacks the GPUs of nodes that did not report, and Slurm may count none.
+    pub fn gpus(&self) -> Option<u64> {
+        self.run.record.gpuacct.gpus.max(self.run.booking.gpus)
     }
 
     /// Names the GPUs' model. Several models are joined with `+`, so that no job counts twice.

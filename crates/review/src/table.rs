@@ -174,6 +174,12 @@ impl Table {
         }
     }
 
+    /// Shows or hides those columns for people. JSON and CSV have them all anyway.
+    pub fn set_rank(&mut self, keys: &[&str], rank: u8) {
+        let named = self.columns.iter_mut().filter(|column| keys.contains(&column.key));
+        named.for_each(|column| column.rank = rank);
+    }
+
     /// Hides empty columns from the terminal only. JSON and CSV always have the same columns.
     pub fn hide_if_empty(&mut self, keys: &[&str]) {
         let nothing = [Cell::Unknown, Cell::List(Vec::new())];

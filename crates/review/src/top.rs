@@ -107,11 +107,7 @@ impl Top {
             }
             _ => &[],
         };
-        table
-            .columns
-            .iter_mut()
-            .filter(|column| asked_for.contains(&column.key))
-            .for_each(|column| column.rank = 1);
+        table.set_rank(asked_for, 1);
         self.finish(table)
     }
 

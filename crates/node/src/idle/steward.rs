@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use gpuacct_config::{Config, Terms};
 use gpuacct_gpu::Clock;
+use gpuacct_os::clock::epoch_secs;
 use gpuacct_os::log;
 use gpuacct_protocol::Error;
 use gpuacct_protocol::idle::Answer;
@@ -20,7 +21,7 @@ use gpuacct_slurm::{conf, orders};
 
 use super::notices;
 use super::post::Post;
-use super::view::{View, wall_secs};
+use super::view::View;
 use crate::job::LocalJob;
 use crate::site::Site;
 
@@ -134,7 +135,7 @@ impl Steward {
         }
         // If the two clocks differ, a snooze lasts until both have passed its end.
         let now_ms = self.now_ms();
-        let wall_secs = wall_secs().min(now_ms / 1000);
+        let wall_secs = epoch_secs().min(now_ms / 1000);
         let wishes = view.wishes(wall_secs);
         let step = self.episode.next(&Situation {
             terms: &terms,
@@ -161,7 +162,7 @@ impl Steward {
 
     fn warn(&mut self, round: &Round, warning: &Warning) -> u64 {
         let terms = &round.terms;
-        let notice = warning.notice(&round.view.id(), terms, wall_secs(), &TimeZone::system());
+        let notice = warning.notice(&round.view.id(), terms, epoch_secs(), &TimeZone::system());
         // A job that pauses again and again gets one mail, unless it is to be cancelled.
         if !self.deliver(round, notice, warning.end.is_ok() || self.done.warnings == 0) {
             self.done.spared = Some(Spared::Undelivered);

@@ -1,8 +1,9 @@
 //! A job as slurmctld has it at this moment, with all its components.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use gpuacct_config::{Idle, Subject, Terms};
+use gpuacct_os::clock::epoch_secs;
 use gpuacct_protocol::Error;
 use gpuacct_protocol::running::{Marks, Slot};
 use gpuacct_report::idle::wishes::Wishes;
@@ -21,17 +22,13 @@ pub struct View {
     suspended_secs: Option<u64>,
 }
 
-pub fn wall_secs() -> i64 {
-    UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs() as i64)
-}
-
 impl View {
     /// Gives `None` if this attempt is over, or if another component decides for the job.
     pub fn ask(job: &LocalJob, marks: Marks) -> Result<Option<Self>, Error> {
         let id = job.id();
         // An array's own id also lists its other tasks.
         let mut parts = queue::list(job.slurm.command("squeue"), &[format!("--jobs={id}")], LIMIT)?;
-        let now_secs = wall_secs();
+        let now_secs = epoch_secs();
         parts.retain(|part| part.job.id == id || part.leader == Some(id));
         parts.sort_by_key(|part| (part.job.id != id, part.job.id));
         for part in parts.iter_mut().filter(|part| !is_real_name(&part.job.user)) {

@@ -70,7 +70,7 @@ impl Entry {
                 run.booking.state.clone().into(),
                 job.start.into(),
                 number(run.elapsed_secs().filter(|_| run.has_started())),
-                number(gpus(&judged)),
+                number(judged.gpus()),
                 number(judged.time.working_pct()),
                 judged.time.wasted.map(|secs| secs as f64 / 3600.0).into(),
                 wasting_gpus.into(),
@@ -88,10 +88,6 @@ impl Entry {
             awaits_record: job.end.filter(|_| run.has_started() && !is_whole),
         }
     }
-}
-
-pub fn gpus(Judged { run, .. }: &Judged) -> Option<u64> {
-    run.record.gpuacct.gpus.max(run.booking.gpus)
 }
 
 pub fn fits_mig(Judged { run, .. }: &Judged, config: &Config) -> bool {

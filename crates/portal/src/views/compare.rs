@@ -10,7 +10,6 @@ use super::one_job::OneJob;
 use crate::error::Refusal;
 use crate::page::grid::in_words;
 use crate::page::{Page, Part, Reply};
-use crate::store::entry::gpus;
 use crate::visit::Visit;
 
 type Figure = (&'static str, fn(&Judged) -> Cell);
@@ -21,7 +20,7 @@ const FIGURES: [Figure; 17] = [
     ("Start", |job| Cell::of(Cell::Time, job.run.job.start)),
     ("Elapsed", |job| Cell::of(Cell::Seconds, job.run.elapsed_secs())),
     ("Nodes", |job| Cell::text(job.run.booking.node_list.as_ref())),
-    ("GPUs", |job| Cell::of(Cell::Count, gpus(job))),
+    ("GPUs", |job| Cell::of(Cell::Count, job.gpus())),
     ("GPU model", |job| Cell::text(job.model())),
     ("Software", |job| Cell::text(job.software())),
     ("Working", |job| Cell::of(Cell::Percent, job.time.working_pct())),

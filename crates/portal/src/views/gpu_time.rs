@@ -69,15 +69,6 @@ pub fn ranking(key: (&'static str, &'static str), rows: Vec<Row>) -> Table {
     table
 }
 
-/// Shows or hides columns. JSON and CSV have them all anyway.
-pub fn rank(table: &mut Table, keys: &[&str], rank: u8) {
-    table
-        .columns
-        .iter_mut()
-        .filter(|column| keys.contains(&column.key))
-        .for_each(|column| column.rank = rank);
-}
-
 /// Adds a column, whose cell comes from the row's first name.
 pub fn add_column(
     table: &mut Table,

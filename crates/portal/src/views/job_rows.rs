@@ -4,10 +4,8 @@ use gpuacct_review::Judged;
 use gpuacct_review::table::{Cell, DATA_ONLY, Field, Table};
 use rusqlite::{Connection, OptionalExtension};
 
-use super::gpu_time::rank;
 use super::waiting;
 use crate::error::Refusal;
-use crate::store::entry::gpus;
 use crate::store::shelf;
 use crate::store::stored::{InQueue, Stored};
 use crate::visit::Visit;
@@ -30,7 +28,7 @@ const FIRST: &[Field<Row>] = &[
     ("elapsed_secs", "Elapsed", 3, |(job, _)| {
         Cell::of(Cell::Seconds, job.run.elapsed_secs().filter(|_| job.run.has_started()))
     }),
-    ("gpus", "GPUs", 2, |(job, _)| Cell::of(Cell::Count, gpus(job))),
+    ("gpus", "GPUs", 2, |(job, _)| Cell::of(Cell::Count, job.gpus())),
     ("working_pct", "Working", 2, |(job, _)| Cell::of(Cell::Percent, job.time.working_pct())),
     ("wasted_gpu_hours", "GPU-h wasted", 0, |(job, _)| {
         Cell::hours(job.time.wasted.map(|secs| secs as f64))
@@ -107,8 +105,8 @@ fn table(
     let mut table = Table::of(&[FIRST, own].concat(), &read(visit, shelf, keys)?);
     table.hide_if_empty(&["account"]);
     if !visit.sees_others() {
-        rank(&mut table, &["user"], DATA_ONLY);
-        rank(&mut table, &["name"], 1);
+        table.set_rank(&["user"], DATA_ONLY);
+        table.set_rank(&["name"], 1);
     }
     Ok(table)
 }

@@ -32,7 +32,7 @@ pub fn ranking(visit: &Visit) -> Result<Reply, Refusal> {
         nodes.iter().map(|node| (vec![node.name.clone()], Totals::default())).collect();
     rows.extend(Choice::all(sums::NODE, dates).by(&visit.db.index, &[Key::Name])?);
     let mut table = gpu_time::table(&[("node", "Node")], rows.into_iter().collect());
-    gpu_time::rank(&mut table, &["cost", "co2_kg"], DATA_ONLY);
+    table.set_rank(&["cost", "co2_kg"], DATA_ONLY);
     let states: BTreeMap<_, _> =
         nodes.iter().map(|node| (node.name.as_str(), &node.state)).collect();
     gpu_time::add_column(&mut table, ("state", "State", 1), |name| {
@@ -46,7 +46,7 @@ pub fn ranking(visit: &Visit) -> Result<Reply, Refusal> {
     let total = |name: &str| Cell::of(Cell::Count, studies.faults_by_node.get(name).copied());
     gpu_time::add_column(&mut faults, ("node_total", "Node's total", 1), total);
     let mut suspects = studies.suspects.clone();
-    gpu_time::rank(&mut suspects, &["driver", "vbios", "pci"], DATA_ONLY);
+    suspects.set_rank(&["driver", "vbios", "pci"], DATA_ONLY);
     suspects.hide_if_empty(&["gpu", "serial", "recovery"]);
     let none = super::studies::if_none(visit, "There is none.");
     Page::reply("Nodes", [
@@ -59,7 +59,7 @@ pub fn ranking(visit: &Visit) -> Result<Reply, Refusal> {
 }
 
 fn fault_grid(mut faults: Table, if_empty: &'static str) -> Grid {
-    gpu_time::rank(&mut faults, &["uuid", "first", "job_count"], DATA_ONLY);
+    faults.set_rank(&["uuid", "first", "job_count"], DATA_ONLY);
     Grid::of(faults, if_empty)
 }
 
@@ -98,7 +98,7 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
             rows: rows.cloned().collect(),
             notes: Vec::new(),
         };
-        gpu_time::rank(&mut own, &["node", "node_state"], DATA_ONLY);
+        own.set_rank(&["node", "node_state"], DATA_ONLY);
         own.hide_if_empty(&["fault"]);
         own
     };

@@ -24,8 +24,8 @@ pub fn software(visit: &Visit) -> Result<Reply, Refusal> {
             (kind, heading),
             Choice::all(kind, dates).by(&visit.db.index, &[Key::Name])?,
         );
-        gpu_time::rank(&mut table, &["cpu_hours"], 3);
-        gpu_time::rank(&mut table, &["co2_kg"], DATA_ONLY);
+        table.set_rank(&["cpu_hours"], 3);
+        table.set_rank(&["co2_kg"], DATA_ONLY);
         let grid = Grid::of(table, "No job of this period names any.")
             .within(&forms::scope(dates, &[]))
             .showing(20);
@@ -70,8 +70,8 @@ pub fn warnings(visit: &Visit) -> Result<Reply, Refusal> {
     let warned = visit.jobs().with(&words::HAS, "warning");
     let queued = job_rows::queued(visit, &warned.latest(&visit.db.queue, JOBS_SHOWN)?)?;
     let mut ended = job_rows::ended(visit, &warned.latest(&visit.db.index, JOBS_SHOWN)?)?;
-    gpu_time::rank(&mut ended, &["policy"], 0);
-    gpu_time::rank(&mut ended, &["verdict"], DATA_ONLY);
+    ended.set_rank(&["policy"], 0);
+    ended.set_rank(&["verdict"], DATA_ONLY);
     let ended = Grid {
         footer: all_that_have(visit, "warning", ""),
         ..Grid::of(ended, "No job has been warned.")

@@ -33,8 +33,8 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     let mut total = gpu_time::total(choice.total(index)?);
     total.columns.insert(0, Column { key: CAPACITY.0, heading: CAPACITY.1, rank: 0 });
     total.rows[0].insert(0, sizes.hours("", partition, gpu_type));
-    gpu_time::rank(&mut total, &["worked_gpu_hours"], 0);
-    gpu_time::rank(&mut total, &["jobs", "co2_kg"], gpuacct_review::table::DATA_ONLY);
+    total.set_rank(&["worked_gpu_hours"], 0);
+    total.set_rank(&["jobs", "co2_kg"], gpuacct_review::table::DATA_ONLY);
     let mut over_time = gpu_time::by_time(visit, choice, false)?;
     gpu_time::add_column(&mut over_time, CAPACITY, |period| {
         sizes.hours(period, partition, gpu_type)
@@ -53,7 +53,7 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     gpu_time::add_column(&mut by_type, CAPACITY, |name| sizes.hours("", partition, Some(name)));
     [&mut by_partition, &mut by_type]
         .into_iter()
-        .for_each(|table: &mut Table| gpu_time::rank(table, &["worked_gpu_hours"], 3));
+        .for_each(|table: &mut Table| table.set_rank(&["worked_gpu_hours"], 3));
 
     let known_since = sizes.by_day.keys().next().filter(|first| **first > dates.first);
     let before =

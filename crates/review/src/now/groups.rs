@@ -65,7 +65,7 @@ impl Groups {
                 Some(gpus) => {
                     (gpus.map(|gpus| gpus.len() as u64), gpus.map(|gpus| gpus.iter().collect()))
                 }
-                None => (now.gpu_count(), now.all_gpus().map(Iterator::collect)),
+                None => (now.job.gpus(), now.all_gpus().map(Iterator::collect)),
             };
             let group = self.groups.entry(names).or_default();
             group.so_far.add(totals);

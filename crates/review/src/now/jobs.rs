@@ -28,7 +28,7 @@ const FIELDS: &[Field<Row>] = &[
     ("node_list", "Nodes", DATA_ONLY, |(now, _)| {
         Cell::text(now.job.run.booking.node_list.as_ref())
     }),
-    ("gpus", "GPUs", 0, |(now, _)| Cell::of(Cell::Count, now.gpu_count())),
+    ("gpus", "GPUs", 0, |(now, _)| Cell::of(Cell::Count, now.job.gpus())),
     ("activity", "Doing", 0, |&(_, activity)| Cell::text(Some(activity))),
     ("idle_secs", "Idle\nfor", 1, |(now, _)| {
         Cell::of(Cell::Seconds, now.lull().map(|lull| idle_and_hung_secs(lull)[0]))

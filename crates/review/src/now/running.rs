@@ -36,10 +36,6 @@ impl Running {
         (is_whole && !self.nodes.is_empty()).then_some(gpus)
     }
 
-    pub(super) fn gpu_count(&self) -> Option<u64> {
-        self.job.run.record.gpuacct.gpus.max(self.job.run.booking.gpus)
-    }
-
     pub(super) fn lull(&self) -> Option<Lull> {
         let lulls =
             self.all_gpus().filter(|_| self.job.run.is_in_state("RUNNING")).map(|_| &self.nodes)?;
