@@ -1,6 +1,7 @@
 //! What a job was given is Slurm's word, and only time that was the user's can be waste.
 
 use gpuacct_lab::{Install, Job, Lab, until};
+use gpuacct_marks::scenario;
 use gpuacct_record::{EnergySource, Reason};
 
 use crate::{ADVISE_ALL, assert_near, gpuacct, kill};
@@ -16,7 +17,7 @@ fn slurms_gpu_secs(lab: &Lab, job: &Job) -> u64 {
         .unwrap()
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn without_alloc_the_time_before_a_nodes_first_step_is_allocated_and_unmeasured() {
     let lab = Lab::of(3).install(Install::None).slurm_conf(WITHOUT_ALLOC).start();
     let job = lab.submit("-N3 --gres=gpu:1", "sleep 12; srun gpuload --secs 6 --util 100");
@@ -36,7 +37,7 @@ fn without_alloc_the_time_before_a_nodes_first_step_is_allocated_and_unmeasured(
     assert_eq!((details.gpus, details.allocsecs), (Some(3), Some(slurms_gpu_secs(&lab, &job))));
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn a_suspension_is_named_and_is_not_waste() {
     let lab = Lab::of(1).config(ADVISE_ALL).start();
     let job = lab.submit("--gres=gpu:1", "gpuload --secs 6; pause; gpuload --secs 6");
@@ -53,7 +54,7 @@ fn a_suspension_is_named_and_is_not_waste() {
     assert_eq!(gpuacct(&lab, "alice", "show 1")[0]["verdict"], "efficient");
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn a_shrunk_job_is_judged_by_what_it_had_at_each_moment() {
     let lab = Lab::of(3).config(ADVISE_ALL).start();
     let shrink = "scontrol update JobId=$SLURM_JOB_ID NumNodes=1 >/dev/null";
@@ -75,7 +76,7 @@ fn a_shrunk_job_is_judged_by_what_it_had_at_each_moment() {
     assert_eq!(listed[0]["jobs"], 1);
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn four_processes_on_one_gpu_make_only_that_one_busy() {
     let lab = Lab::of(1).start();
     let load = "for i in 1 2 3 4; do gpuload --gpu 0 --secs 5 --util 95 & done; wait";
@@ -84,7 +85,7 @@ fn four_processes_on_one_gpu_make_only_that_one_busy() {
     assert!(outcome.record.gpusecs <= outcome.record.gpuacct.heldsecs);
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn a_shard_has_its_share_of_the_gpus_price() {
     let lab = Lab::of(1).config("cost.hardware_per_gpu_hour = 3600").start();
     let details = lab.submit("--gres=shard:2", "gpuload --secs 4").completed().record.gpuacct;
@@ -93,7 +94,7 @@ fn a_shard_has_its_share_of_the_gpus_price() {
     assert_eq!(cost, details.allocsecs.map(|secs| secs as f64 / 2.0));
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn a_dead_jobs_claim_expires() {
     let lab = Lab::of(1).gpus(1).install(Install::None);
     let lab = lab.slurm_conf(
@@ -119,7 +120,7 @@ fn a_dead_jobs_claim_expires() {
     lab.await_log("job 1: it ended without an epilog; releasing its claims");
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn only_the_jobs_own_gpus_are_held_where_persistence_mode_is_on() {
     for (persistence, held) in [(true, vec![0, 1]), (false, vec![0, 1, 2, 3])] {
         let lab = Lab::of(1).each_gpu(move |gpu| gpu.persistence = persistence).start();

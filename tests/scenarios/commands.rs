@@ -1,6 +1,7 @@
 //! The `gpuacct` command on a real slurmdbd.
 
 use gpuacct_lab::{Lab, until};
+use gpuacct_marks::scenario;
 use serde_json::{Value, json};
 
 use crate::{TITLE, gpuacct, refusal};
@@ -66,7 +67,7 @@ fn odd_names_lose_no_row_live_or_in_a_dump() {
     assert_eq!(gpuacct(&lab, "alice", "jobs --from all.txt"), live);
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn arrays_components_and_attempts() {
     let lab =
         Lab::of(2).slurm_conf("SchedulerParameters=bf_interval=1,batch_sched_delay=0").start();

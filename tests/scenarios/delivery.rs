@@ -1,6 +1,7 @@
 //! No record is lost, and each goes to its own row.
 
 use gpuacct_lab::{Lab, until};
+use gpuacct_marks::scenario;
 use gpuacct_record::comment;
 
 use crate::{IMPATIENT, LOAD_BY_NODE, TITLE};
@@ -9,7 +10,7 @@ fn await_watcher(lab: &Lab) {
     until("the watcher to end", || lab.processes("n1").is_empty());
 }
 
-#[test]
+#[scenario(each_release)]
 fn with_slurmdbd_down_the_record_waits_through_a_reboot_for_flush_or_a_later_job() {
     let lab = Lab::of(2).config(IMPATIENT).start();
     lab.root("lab-head stop slurmdbd");
@@ -43,7 +44,7 @@ fn with_slurmdbd_down_the_record_waits_through_a_reboot_for_flush_or_a_later_job
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(each_release)]
 fn with_slurmdbd_slow_the_report_is_written_and_the_node_released() {
     let lab = Lab::of(1).start();
     let job = lab.submit("--gres=gpu:1", "gpuload; pause");
@@ -56,7 +57,7 @@ fn with_slurmdbd_slow_the_report_is_written_and_the_node_released() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(each_release)]
 fn with_slurmdbd_frozen_only_a_few_processes_wait_and_all_records_follow_the_thaw() {
     let lab = Lab::of(1).config("deadlines.retry_secs = 600").start();
     lab.root("kill -STOP $(cat /run/head/slurmdbd.pid)");
@@ -74,7 +75,7 @@ fn with_slurmdbd_frozen_only_a_few_processes_wait_and_all_records_follow_the_tha
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(each_release)]
 fn a_requeued_job_has_a_record_for_each_attempt() {
     let lab = Lab::of(2).start();
     let script = format!(
@@ -89,7 +90,7 @@ fn a_requeued_job_has_a_record_for_each_attempt() {
     assert_eq!(job.output().matches(TITLE).count(), 2);
 }
 
-#[test]
+#[scenario(each_release)]
 fn a_preempted_attempts_record_reaches_its_row_after_the_next_attempts() {
     let preemption = "PreemptType=preempt/partition_prio\nPreemptMode=REQUEUE\nPartitionName=urgent Nodes=ALL PriorityTier=9";
     let lab = Lab::of(1).slurm_conf(preemption).start();
@@ -112,7 +113,7 @@ fn a_preempted_attempts_record_reaches_its_row_after_the_next_attempts() {
     outcomes[1].assert_exact([2, 2, 100, 100]);
 }
 
-#[test]
+#[scenario(each_release)]
 fn a_reused_job_id_never_overwrites_the_older_job() {
     let lab = Lab::of(1).start();
     let older = lab.submit("--gres=gpu:1", "gpuload --secs 1");
@@ -127,7 +128,7 @@ fn a_reused_job_id_never_overwrites_the_older_job() {
     outcomes[1].assert_exact([2, 2, 100, 100]);
 }
 
-#[test]
+#[scenario(each_release)]
 fn another_writers_comment_is_kept() {
     let lab = Lab::of(1).start();
     let js1 = lab
@@ -158,7 +159,7 @@ fn another_writers_comment_is_kept() {
     );
 }
 
-#[test]
+#[scenario(each_release)]
 fn a_stray_library_of_another_release_is_not_loaded() {
     let lab = Lab::of(2).file("/usr/lib/libslurm.so.99", "").file("/usr/lib/libslurm.so.45", "");
     let lab = lab.start();
@@ -166,7 +167,7 @@ fn a_stray_library_of_another_release_is_not_loaded() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(each_release)]
 fn flush_counts_a_record_that_a_watcher_is_still_trying_and_not_a_running_job() {
     let lab = Lab::of(1).start();
     let running = lab.submit("", "pause");
@@ -180,7 +181,7 @@ fn flush_counts_a_record_that_a_watcher_is_still_trying_and_not_a_running_job() 
     assert!(!flushed.status.success());
 }
 
-#[test]
+#[scenario(each_release)]
 fn a_record_whose_row_never_comes_is_set_aside_and_listed() {
     let lab = Lab::of(1).start();
     lab.submit("--gres=gpu:1", "gpuload").completed();
@@ -201,7 +202,7 @@ fn a_record_whose_row_never_comes_is_set_aside_and_listed() {
     );
 }
 
-#[test]
+#[scenario(each_release)]
 fn a_collector_that_is_killed_with_its_standby_while_it_waits_has_spooled_what_it_had() {
     let lab = Lab::of(3)
         .on_each_node("[[ $NODE != n3 ]] || mount -t tmpfs tmpfs /usr/libexec/gpuacct")

@@ -1,6 +1,6 @@
 //! Where a report goes, so that it never breaks a pipeline.
 
-use gpuacct_lab::{Install, Lab};
+use gpuacct_lab::{Install, Lab, until};
 
 use crate::TITLE;
 
@@ -17,6 +17,50 @@ fn output_that_is_data_stays_as_the_job_wrote_it() {
         assert_eq!(lab.alice("cat times.csv result-3.JSON"), "a,0.5\na,0.5\n{}");
         assert_eq!(job.report_in("times.csv.gpuacct.txt").matches(TITLE).count(), 2);
     }
+}
+
+#[test]
+fn only_a_file_that_is_plainly_a_log_is_written_to() {
+    for install in [Install::Plugin, Install::Scripts] {
+        let lab = Lab::of(1).install(install).start();
+        lab.alice("mkdir logs; touch linked.txt; ln -s linked.txt link.out");
+        let packed = "echo 0.5 | gzip";
+        for (options, script, place) in [
+            ("-o preds.txt", "echo 0.5", "preds.txt.gpuacct.txt"),
+            ("-o scores -e times.txt", "echo 0.5", "scores.gpuacct.txt"),
+            ("-o link.out", "echo 0.5", "linked.txt.gpuacct.txt"),
+            ("-o packed.out -e packed.err", packed, "packed.err"),
+            ("-o logs/run.txt", "echo 0.5", "logs/run.txt"),
+            ("-o run.o%j", "echo 0.5", "run.o6"),
+            ("-o %j", "echo 0.5", "7"),
+        ] {
+            lab.submit(options, script).report_in(place);
+        }
+        lab.assert_unharmed();
+        let results = lab.alice("cat preds.txt scores times.txt linked.txt; gunzip <packed.out");
+        assert_eq!(results, ["0.5"; 4].join("\n"));
+    }
+}
+
+#[test]
+fn a_warning_never_lands_in_results() {
+    let lab = Lab::of(1).config("[idle]\nwarn_secs = 4").start();
+    let script = "mkdir -p data; echo 0.5 >data/a; tar cz data; pause; tar cz data";
+    let cases = [
+        ("-o res.tgz -e res.err --comment=gpuacct:report=off", "res.tgz", "res.tgz.gpuacct.txt"),
+        ("-o more.tgz -e more.err", "more.tgz", "more.err"),
+        ("-o packed.out", "packed.out", "packed.out.gpuacct.txt"),
+    ];
+    let jobs = cases.map(|(options, ..)| lab.submit(&format!("--gres=gpu:1 {options}"), script));
+    for (job, (_, archive, place)) in jobs.iter().zip(cases) {
+        until("the warning", || {
+            lab.alice(&format!("cat {place} 2>/dev/null || true")).contains("gpuacct: WARNING")
+        });
+        job.resume().completed();
+        assert_eq!(lab.alice(&format!("tar xzOi <{archive}")), "0.5\n0.5");
+    }
+    lab.assert_unharmed();
+    assert_eq!(lab.alice("cat res.err"), "");
 }
 
 #[test]

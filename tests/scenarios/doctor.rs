@@ -1,6 +1,7 @@
 //! `gpuacct doctor`, on nodes that are broken in one way at a time.
 
 use gpuacct_lab::{Install, Lab, layout, until};
+use gpuacct_marks::scenario;
 use gpusim::spec::Accounting;
 use serde_json::Value;
 
@@ -39,7 +40,7 @@ fn sound(install: Install) -> Lab {
     Lab::of(1).install(install).each_gpu(|gpu| gpu.persistence = true).on_each_node(disk).start()
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn a_sound_node_has_no_complaint_and_is_left_as_it_was() {
     for install in [Install::Plugin, Install::Scripts] {
         let lab = sound(install);
@@ -62,7 +63,7 @@ fn a_sound_node_has_no_complaint_and_is_left_as_it_was() {
     }
 }
 
-#[test]
+#[scenario(slow)]
 fn each_fault_is_named_with_its_cure() {
     let lab = sound(Install::Plugin);
     let other = if lab.release == "22.05" { "24.11" } else { "22.05" };
@@ -183,7 +184,7 @@ fn each_fault_is_named_with_its_cure() {
     );
 }
 
-#[test]
+#[scenario(slow)]
 fn it_sees_the_drivers_modes_an_outage_waiting_records_and_another_writer() {
     let lab = Lab::of(1)
         .hardware(|_, gpus| {
@@ -223,7 +224,7 @@ fn it_sees_the_drivers_modes_an_outage_waiting_records_and_another_writer() {
     }
 }
 
-#[test]
+#[scenario(slow)]
 fn a_line_that_slurmd_has_not_read_yet_is_an_error() {
     let lab = sound(Install::None);
     lab.root("scontrol reconfigure");

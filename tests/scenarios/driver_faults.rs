@@ -3,6 +3,7 @@
 use std::fs;
 
 use gpuacct_lab::{Lab, Outcome, until};
+use gpuacct_marks::scenario;
 use gpuacct_record::{FaultKind, Reason, Status};
 
 use crate::{IMPATIENT, LOAD_BY_NODE};
@@ -12,7 +13,7 @@ fn assert_unknown(outcome: &Outcome, reason: Reason) {
     outcome.assert_lacks(reason);
 }
 
-#[test]
+#[scenario(slow)]
 fn no_driver() {
     let lab = Lab::of(1).hardware(|_, gpus| gpus.clear()).start();
     let not_loaded = lab.submit("--gres=gpu:2", "true");
@@ -23,7 +24,7 @@ fn no_driver() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn a_hang_at_the_start_on_the_collectors_node() {
     let lab = Lab::of(2).config(IMPATIENT).start();
     lab.on("n1", "gpusim hang nvmlInit_v2");
@@ -36,7 +37,7 @@ fn a_hang_at_the_start_on_the_collectors_node() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn a_slow_start_goes_on_behind_the_job() {
     let lab = Lab::of(1).config(IMPATIENT).start();
     lab.on("n1", "gpusim hang nvmlInit_v2");
@@ -46,7 +47,7 @@ fn a_slow_start_goes_on_behind_the_job() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn a_hang_in_mid_job_or_at_the_end_keeps_what_was_measured() {
     let lab = Lab::of(1).config(IMPATIENT).start();
     let saved =
@@ -69,7 +70,7 @@ fn a_hang_in_mid_job_or_at_the_end_keeps_what_was_measured() {
     assert_eq!(lab.driver("n1").monitors, 0);
 }
 
-#[test]
+#[scenario(slow)]
 fn a_process_stuck_in_the_driver_is_neither_waited_for_nor_multiplied_with_cgroups() {
     let lab = Lab::of(1).config(IMPATIENT).start();
     lab.on("n1", "gpusim stick nvmlInit_v2");
@@ -87,7 +88,7 @@ fn a_process_stuck_in_the_driver_is_neither_waited_for_nor_multiplied_with_cgrou
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn a_driver_that_crashes_its_caller() {
     let lab = Lab::of(1).each_gpu(|gpu| gpu.persistence = true).start();
     let once = lab.submit("--gres=gpu:1", "gpuload --secs 1; pause; gpuload --secs 2");
@@ -103,7 +104,7 @@ fn a_driver_that_crashes_its_caller() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn a_lost_gpu_costs_only_its_own_figures() {
     let lab = Lab::of(1).without_cgroups().start();
     let script =
@@ -161,21 +162,21 @@ fn break_each_function(sabotage: impl Fn(&Lab, &str, &str)) {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn a_sentinel_from_any_call() {
     break_each_function(|lab, node, function| {
         _ = lab.on(node, &format!("gpusim heal; gpusim sentinel {function}"))
     });
 }
 
-#[test]
+#[scenario(slow)]
 fn an_error_from_any_call() {
     break_each_function(|lab, node, function| {
         _ = lab.on(node, &format!("gpusim heal; gpusim fail {function} 999"))
     });
 }
 
-#[test]
+#[scenario(slow)]
 fn any_symbol_missing() {
     break_each_function(|lab, node, function| {
         let mut library = fs::read(lab.path("/usr/lib/libnvidia-ml.so.1")).unwrap();

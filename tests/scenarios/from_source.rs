@@ -1,9 +1,10 @@
 //! Installing from a clone, outside this checkout. These build what is committed.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use gpuacct_lab::{Lab, layout, manual};
+use gpuacct_marks::scenario;
 
 use crate::{LOAD_BY_NODE, TITLE};
 
@@ -12,32 +13,16 @@ const SLURM_UNDER_OPT: &str = "prefix=/opt/site/slurm-current; mkdir -p $prefix/
     mv /usr/bin/{sacct,scontrol,squeue} $prefix/bin; cp -L /usr/sbin/{slurmd,slurmstepd} $prefix/sbin
     mv /usr/lib/*/libslurm.so* $prefix/lib; ln -sf $prefix/bin/* $prefix/sbin/* /usr/sbin";
 
-/// A copy of our release build spares compiling the dependencies again. In the very same folder,
-/// the clone's crates would pass for ours.
-fn build_folder() -> PathBuf {
-    let folder = layout::target().join("from-source");
-    if !folder.exists() {
-        std::fs::create_dir(&folder).unwrap();
-        let mut copy = Command::new("cp");
-        assert!(
-            copy.arg("-a")
-                .arg(layout::target().join("release"))
-                .arg(&folder)
-                .status()
-                .unwrap()
-                .success()
-        );
-    }
-    folder
-}
-
 /// Runs the manual's lines with a local git URL.
 fn as_written(heading: &str, folder: &Path, more: &str) -> String {
     let lines = manual::blocks("docs/install.md", heading, "sh").remove(0);
     let mut shell = Command::new("bash");
     shell.args(["-ec", &format!("{}{more}", lines.trim_end())]).current_dir(folder);
     shell.env("URL", format!("file://{}", layout::workspace().display()));
-    shell.env("CARGO_TARGET_DIR", build_folder()).env("CARGO_INSTALL_ROOT", folder);
+    // In our own build folder, the clone's crates would pass for ours.
+    shell.env("CARGO_TARGET_DIR", layout::target().join("from-source"));
+    // The packages' build tests the optimised code, which takes four times as long to compile.
+    shell.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0").env("CARGO_INSTALL_ROOT", folder);
     let output = shell.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
@@ -50,7 +35,7 @@ fn runs_a_job(lab: &Lab) {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(alone)]
 fn a_clone_installs_under_usr_or_another_prefix_with_slurm_under_opt() {
     let folder = tempfile::tempdir().unwrap();
     let place = " --slurm 24.11 --destdir ../usual; cargo xtask install --slurm 24.11 --destdir ../other --prefix /opt/tools";
@@ -86,7 +71,7 @@ fn a_clone_installs_under_usr_or_another_prefix_with_slurm_under_opt() {
     waiting.completed().assert_exact([1, 1, 100, 100]);
 }
 
-#[test]
+#[scenario(alone)]
 fn cargo_install_gives_a_user_the_command() {
     let folder = tempfile::tempdir().unwrap();
     as_written("The command alone", folder.path(), "");

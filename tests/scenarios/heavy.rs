@@ -1,11 +1,12 @@
 //! Scale, and the virtual machine. Each has the machine to itself.
 
 use gpuacct_lab::{Lab, Outcome, layout, manual, until};
+use gpuacct_marks::scenario;
 use gpuacct_record::{FaultKind, MAX_RECORD_BYTES, Reason, comment};
 
 use crate::assert_near;
 
-#[test]
+#[scenario(alone)]
 fn thousands_of_processes_at_100_exits_a_second() {
     let lab = Lab::of(1).start();
     // Two at a time make up for the time that starting a process takes.
@@ -18,7 +19,7 @@ fn thousands_of_processes_at_100_exits_a_second() {
     assert_eq!(outcome.record.maxmem, Some(200 << 20));
 }
 
-#[test]
+#[scenario(alone)]
 fn one_job_on_128_nodes() {
     let lab = Lab::of(128)
         .slurm_conf("MessageTimeout=60\nBatchStartTimeout=120\nAuthInfo=cred_expire=120")
@@ -40,7 +41,7 @@ fn one_job_on_128_nodes() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(alone)]
 fn a_burst_of_2000_short_jobs() {
     const JOBS: usize = 2000;
     let lab = Lab::of(4).slurm_conf("MaxArraySize=1001").start();
@@ -67,11 +68,11 @@ fn a_burst_of_2000_short_jobs() {
     }
 }
 
-#[test]
+#[scenario(alone, packages)]
 fn the_readmes_lines_set_up_a_machine_with_systemd() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir(folder.path().join("srv")).unwrap();
-    let packages = layout::packages().read_dir().expect("use `cargo xtask test packages heavy`");
+    let packages = layout::packages().read_dir().expect("use `cargo xtask test`");
     for file in packages.map(Result::unwrap) {
         std::fs::copy(file.path(), folder.path().join("srv").join(file.file_name())).unwrap();
     }
@@ -97,7 +98,7 @@ fn the_readmes_lines_set_up_a_machine_with_systemd() {
     assert_eq!(told, expected, "{console}");
 }
 
-#[test]
+#[scenario(alone)]
 fn a_virtual_machine_with_systemd_cgroup_v2_quotas_and_its_own_clock() {
     let console = Lab::of(1)
         .release("26.05")

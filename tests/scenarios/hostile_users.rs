@@ -1,12 +1,13 @@
 //! What an ordinary user can try against the node, or against another user.
 
 use gpuacct_lab::{Install, Lab};
+use gpuacct_marks::scenario;
 
 use crate::{LOAD_BY_NODE, TITLE, forward};
 
 const BOTH_WAYS: [Install; 2] = [Install::Plugin, Install::Scripts];
 
-#[test]
+#[scenario(slow)]
 fn stdout_swapped_for_a_link_a_pipe_a_device_or_anothers_file() {
     for install in BOTH_WAYS {
         let lab = Lab::of(1).install(install).start();
@@ -30,7 +31,7 @@ fn stdout_swapped_for_a_link_a_pipe_a_device_or_anothers_file() {
     }
 }
 
-#[test]
+#[scenario(slow)]
 fn another_user_cannot_steer_the_report_into_the_owners_files() {
     for install in BOTH_WAYS {
         let lab = Lab::of(1).install(install).start();
@@ -44,7 +45,7 @@ fn another_user_cannot_steer_the_report_into_the_owners_files() {
     }
 }
 
-#[test]
+#[scenario(slow)]
 fn the_report_has_only_the_users_rights() {
     for install in BOTH_WAYS {
         let lab = Lab::of(1).install(install).start();
@@ -60,7 +61,7 @@ fn the_report_has_only_the_users_rights() {
     }
 }
 
-#[test]
+#[scenario(slow)]
 fn output_to_a_pipe_or_a_device_gets_no_report_and_holds_nothing_up() {
     for install in BOTH_WAYS {
         let lab = Lab::of(1).install(install).start();
@@ -73,7 +74,7 @@ fn output_to_a_pipe_or_a_device_gets_no_report_and_holds_nothing_up() {
     }
 }
 
-#[test]
+#[scenario(slow)]
 fn a_full_disk_costs_the_report_and_not_the_record() {
     let lab = Lab::of(1).on_head("mount -t tmpfs -o size=8k tmpfs /opt").start();
     let job = lab
@@ -83,7 +84,7 @@ fn a_full_disk_costs_the_report_and_not_the_record() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn odd_bytes_in_names_paths_and_options() {
     for install in BOTH_WAYS {
         let lab = Lab::of(1).install(install).start();
@@ -108,7 +109,7 @@ fn odd_bytes_in_names_paths_and_options() {
     }
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn messages_that_are_forged_oversized_or_cut_short_change_nothing() {
     let lab = Lab::of(3).start();
     let job = lab.submit("-N3 --gres=gpu:1", &format!("pause; {LOAD_BY_NODE}"));
@@ -136,7 +137,7 @@ fn messages_that_are_forged_oversized_or_cut_short_change_nothing() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn root_takes_nothing_from_the_jobs_environment() {
     let lab = Lab::of(1).start();
     lab.alice("mkdir evil; for it in sacct scontrol lfs; do printf '#!/bin/sh\\ntouch /srv/taken\\n' >evil/$it; done
@@ -161,7 +162,7 @@ fn root_takes_nothing_from_the_jobs_environment() {
     assert_eq!(lab.read("/srv/taken"), None);
 }
 
-#[test]
+#[scenario(slow)]
 fn a_jobs_name_cannot_make_its_watcher_believe_that_it_has_ended() {
     let lab = Lab::of(1).config("deadlines.orphan_secs = 1").start();
     let until_asked = "until sdiag | grep -qP 'JOB_INFO_SINGLE.*count:[3-9]'; do sleep 0.2; done";

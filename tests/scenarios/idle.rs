@@ -1,6 +1,7 @@
 //! Idle jobs are warned and cancelled. `idle_refusals` has the jobs that must be left alone.
 
 use gpuacct_lab::{Install, Job, Lab, until};
+use gpuacct_marks::scenario;
 use gpuacct_record::{Intervention, Spared};
 
 use crate::{gpuacct, refusal};
@@ -35,7 +36,7 @@ pub fn outlast_an_idle_job(lab: &Lab, node: &str) {
     cancelled(&lab.submit(&format!("-w {node} --gres=gpu:1"), "sleep 900"));
 }
 
-#[test]
+#[scenario(each_release)]
 fn with_cgroups_an_idle_job_is_warned_once_and_cancelled_and_its_record_says_why() {
     for install in [Install::Plugin, Install::Scripts] {
         let lab = Lab::of(3).install(install).config(POLICY).start();
@@ -74,7 +75,7 @@ fn with_cgroups_an_idle_job_is_warned_once_and_cancelled_and_its_record_says_why
     }
 }
 
-#[test]
+#[scenario(each_release)]
 fn with_cgroups_a_job_on_a_terminal_is_warned_there_and_one_that_cannot_be_warned_lives() {
     let lab = Lab::of(1).config(POLICY).start();
     lab.alice("salloc --gres=gpu:1 --no-shell");
@@ -131,7 +132,7 @@ fn with_cgroups_mail_goes_through_the_nodes_mailer_or_the_relays_and_only_a_mail
     }
 }
 
-#[test]
+#[scenario(each_release)]
 fn with_cgroups_a_snooze_keeps_a_job_within_the_sites_cap() {
     let rule = "max_snooze_secs = 3600\n[[idle.rules]]\nusers = ['bob']\nmax_snooze_secs = 8\ncancel_secs = 8";
     let lab = Lab::of(2).config(&format!("{LONG_NOTICE}{rule}")).start();
@@ -160,7 +161,7 @@ fn with_cgroups_a_snooze_keeps_a_job_within_the_sites_cap() {
     assert_eq!(cancelled(&by_command).warnings, 2, "its first warning had lapsed");
 }
 
-#[test]
+#[scenario(each_release)]
 fn with_cgroups_a_job_that_asks_for_a_signal_gets_it_first() {
     let lab = Lab::of(1).config(POLICY).start();
     let trap = "trap 'echo saving; EXIT' USR1; while :; do sleep 900 & wait || true; done";
@@ -211,9 +212,9 @@ fn with_cgroups_hung_jobs_and_unused_gpus_are_only_warned_unless_the_site_asks()
 }
 
 #[test]
-fn with_cgroups_a_keep_alive_is_no_work_and_loading_data_earns_a_grace() {
+fn with_cgroups_a_site_may_cancel_a_keep_alive_and_loading_data_earns_a_grace() {
     let lab = Lab::of(2)
-        .config("[idle]\nwarn_secs = 10\ncancel_secs = 25\nloading_grace_secs = 30\nblip_pct = 20")
+        .config("[idle]\nwarn_secs = 10\ncancel_secs = 25\nloading_grace_secs = 30\nblip_pct = 20\ncancel_blips = true")
         .start();
     let keep_alive = lab.submit("-w n1 --gres=gpu:1", "while sleep 7; do gpuload --secs 0.2; done");
     let reads = lab
@@ -223,6 +224,7 @@ fn with_cgroups_a_keep_alive_is_no_work_and_loading_data_earns_a_grace() {
         cancelled(&keep_alive).idle_secs >= Some(25)
             && keep_alive.outcome().record.gpuacct.used_gpus == Some(1)
     );
+    assert!(keep_alive.report().contains("every GPU had been idle but for short bursts for"));
     assert!(cancelled(&reads).idle_secs >= Some(25 + 20));
     assert_eq!(survivor(&lab, &works_lightly), Intervention::default());
 }

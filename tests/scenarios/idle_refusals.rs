@@ -1,11 +1,12 @@
 //! A cancelled job can't be brought back. These are the jobs that must never be cancelled.
 
 use gpuacct_lab::{Lab, until};
+use gpuacct_marks::scenario;
 use gpuacct_record::{Intervention, Spared};
 
 use crate::idle::{LONG_NOTICE, POLICY, THREAT, cancelled, outlast_an_idle_job, survivor};
 
-#[test]
+#[scenario(slow)]
 fn with_cgroups_a_job_that_works_on_any_node_lives_and_one_that_works_here_asks_nobody() {
     let lab = Lab::of(3).config(POLICY).start();
     let far = lab.submit("-N3 --gres=gpu:1", "srun -N1 -n1 -w n3 gpuload --secs 900");
@@ -25,7 +26,7 @@ fn with_cgroups_a_job_that_works_on_any_node_lives_and_one_that_works_here_asks_
     assert_eq!(survivor(&lab, &without_gpus), Intervention::default());
 }
 
-#[test]
+#[scenario(slow)]
 fn with_cgroups_work_after_the_warning_saves_the_job_until_it_is_warned_anew() {
     let lab = Lab::of(2).config(LONG_NOTICE).start();
     let job =
@@ -37,7 +38,7 @@ fn with_cgroups_work_after_the_warning_saves_the_job_until_it_is_warned_anew() {
     assert!(idle.warnings == 2 && idle.cancelled >= Some(resumed + 6 + 23), "{idle:?}");
 }
 
-#[test]
+#[scenario(slow)]
 fn with_cgroups_figures_that_are_missing_stale_or_shared_cancel_nothing() {
     let lab = Lab::of(5).config(POLICY).start();
     let submit = |options: &str| lab.submit(options, "pause");
@@ -58,7 +59,7 @@ fn with_cgroups_figures_that_are_missing_stale_or_shared_cancel_nothing() {
     assert_eq!(cancelled(&hung_driver).warnings, 1);
 }
 
-#[test]
+#[scenario(slow)]
 fn with_cgroups_a_job_whose_node_dies_after_the_warning_lives() {
     let lab = Lab::of(3).config(LONG_NOTICE).start();
     let job = lab.submit("-w n1,n2 --gres=gpu:1 --no-kill", "sleep 900");
@@ -69,7 +70,7 @@ fn with_cgroups_a_job_whose_node_dies_after_the_warning_lives() {
     assert_eq!(job.state(), "RUNNING");
 }
 
-#[test]
+#[scenario(slow)]
 fn with_cgroups_a_fault_or_a_thread_that_is_stuck_in_the_kernel_spares_the_job() {
     let lab = Lab::of(3).config(LONG_NOTICE).start();
     let faulty = lab.submit("-w n1,n2 --gres=gpu:1", "sleep 900");
@@ -86,7 +87,7 @@ fn with_cgroups_a_fault_or_a_thread_that_is_stuck_in_the_kernel_spares_the_job()
     assert_eq!(survivor(&lab, &blocked).spared, Some(Spared::Blocked));
 }
 
-#[test]
+#[scenario(slow)]
 fn without_cgroups_nobody_can_tell_loading_from_idling_so_the_job_is_only_warned() {
     let lab = Lab::of(1).without_cgroups().config("[idle]\nwarn_secs = 2\ncancel_secs = 3").start();
     let job = lab.submit("--gres=gpu:1", "sleep 12");
@@ -101,7 +102,7 @@ fn without_cgroups_nobody_can_tell_loading_from_idling_so_the_job_is_only_warned
     );
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn with_cgroups_time_in_suspension_never_counts() {
     let lab = Lab::of(2).config(LONG_NOTICE).start();
     let jobs = [(); 2].map(|()| lab.submit("-w n1 --gres=gpu:1", "sleep 900"));
@@ -118,7 +119,7 @@ fn with_cgroups_time_in_suspension_never_counts() {
     assert!(idle.warnings == 2 && idle.cancelled >= Some(resumed + 23), "{idle:?}");
 }
 
-#[test]
+#[scenario(slow)]
 fn with_cgroups_nothing_is_cancelled_while_slurmctld_is_away_and_a_snooze_afterwards_is_in_time() {
     let lab = Lab::of(1).config("[idle]\nwarn_secs = 4\ncancel_secs = 34").start();
     let jobs = [(); 2].map(|()| lab.submit("--gres=gpu:1", "sleep 900"));
@@ -134,7 +135,7 @@ fn with_cgroups_nothing_is_cancelled_while_slurmctld_is_away_and_a_snooze_afterw
     assert_eq!(survivor(&lab, &jobs[0]).cancelled, None);
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn with_cgroups_no_other_task_of_an_array_is_touched_and_no_name_can_forge_an_id() {
     let lab = Lab::of(2).config(POLICY).start();
     let victim = lab.submit_as("bob", "-w n2 --gres=gpu:1", "gpuload --secs 900");
@@ -154,7 +155,7 @@ fn with_cgroups_no_other_task_of_an_array_is_touched_and_no_name_can_forge_an_id
     }
 }
 
-#[test]
+#[scenario(slow)]
 fn with_cgroups_a_requeued_job_starts_with_a_clean_slate() {
     let lab = Lab::of(2).config(LONG_NOTICE).start();
     let job = lab.submit("-N2 --gres=gpu:1 --open-mode=append", "sleep 900");
@@ -171,7 +172,7 @@ fn with_cgroups_a_requeued_job_starts_with_a_clean_slate() {
     assert_eq!(job.output().matches(THREAT).count(), 2);
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn with_cgroups_a_heterogeneous_job_is_judged_and_cancelled_only_as_a_whole() {
     let lab = Lab::of(3)
         .config(POLICY)
@@ -194,7 +195,7 @@ fn with_cgroups_a_heterogeneous_job_is_judged_and_cancelled_only_as_a_whole() {
     assert_eq!(lab.alice("gpuacct snooze 1 1h | grep -c 'is snoozed'"), "2");
 }
 
-#[test]
+#[scenario(slow)]
 fn with_cgroups_a_policy_that_is_withdrawn_or_mistyped_after_the_warning_cancels_nothing() {
     let lab = Lab::of(1).config(LONG_NOTICE).start();
     let job = lab.submit("--gres=gpu:1", "sleep 900");
@@ -214,7 +215,7 @@ fn with_cgroups_a_policy_that_is_withdrawn_or_mistyped_after_the_warning_cancels
     assert_eq!(cancelled(&later).warnings, 1, "a dry run's warning counts for nothing");
 }
 
-#[test]
+#[scenario(slow)]
 fn with_cgroups_an_exemption_holds_while_the_node_cannot_look_its_user_up() {
     let lab = Lab::of(2).config(&format!("{POLICY}exempt_users = ['bob']")).start();
     let job = lab.submit_as("bob", "-w n1 --gres=gpu:1", "touch began; sleep 900");

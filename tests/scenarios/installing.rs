@@ -1,6 +1,7 @@
 //! The ways to install, each from its file in slurm-conf-examples/.
 
 use gpuacct_lab::{Install, Lab, Setup};
+use gpuacct_marks::scenario;
 
 use crate::{LOAD_BY_NODE, TITLE};
 
@@ -16,17 +17,17 @@ fn counts_a_job_once(lab: &Lab) {
     assert_eq!(lab.syslog(), [""; 0]);
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn the_plugin_alone() {
     counts_a_job_once(&Lab::of(2).install(Install::Plugin).start());
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn the_scripts_alone() {
     counts_a_job_once(&Lab::of(2).install(Install::Scripts).start());
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn plugin_and_scripts_together() {
     counts_a_job_once(&Lab::of(2).install(Install::Both).start());
 }
@@ -43,14 +44,14 @@ fn beside_a_sites_own() -> Setup {
         .on_head(&links.join("\n"))
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn the_scripts_beside_a_sites_own_which_find_the_gpus_free() {
     let lab = beside_a_sites_own().start();
     counts_a_job_once(&lab);
     assert_eq!(lab.on("n2", "cat /run/monitors"), "0\n0");
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn hooks_that_run_one_at_a_time() {
     let lab = Lab::of(2).install(Install::Both).slurm_conf("PrologFlags=Alloc,Serial").start();
     let jobs = [0; 3].map(|_| lab.submit("-N2 --gres=gpu:1", LOAD_BY_NODE));
@@ -60,7 +61,7 @@ fn hooks_that_run_one_at_a_time() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn a_hook_that_is_run_by_hand_says_so_and_exits_0() {
     let lab = Lab::of(1).start();
     for hook in ["prolog", "epilog"] {
@@ -70,7 +71,7 @@ fn a_hook_that_is_run_by_hand_says_so_and_exits_0() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn with_the_plugins_job_hooks_off_a_sites_own_prolog_comes_first() {
     let line = "optional /usr/lib/gpuacct/gpuacct.so job_hooks=off";
     let lab = beside_a_sites_own().file("/etc/slurm/plugstack.conf", line).start();

@@ -1,10 +1,11 @@
 //! Every kind of job gets its own record, in its own row.
 
 use gpuacct_lab::{Install, Lab};
+use gpuacct_marks::scenario;
 
 use crate::TITLE;
 
-#[test]
+#[scenario(slow, each_release)]
 fn an_array_including_the_task_that_has_the_arrays_id() {
     let lab = Lab::of(1).install(Install::Scripts).start();
     // Tasks 1 and 2 end after task 3, which has the array's id, and before it.
@@ -20,7 +21,7 @@ fn an_array_including_the_task_that_has_the_arrays_id() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn a_heterogeneous_job_has_a_record_for_each_component() {
     let lab =
         Lab::of(2).slurm_conf("SchedulerParameters=bf_interval=1,batch_sched_delay=0").start();
@@ -32,7 +33,7 @@ fn a_heterogeneous_job_has_a_record_for_each_component() {
     assert_eq!(leader.report().matches(TITLE).count(), 1);
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn srun_and_salloc_get_the_record_and_nothing_in_their_output() {
     for install in [Install::Plugin, Install::Scripts] {
         let lab = Lab::of(2).install(install).start();
@@ -45,7 +46,7 @@ fn srun_and_salloc_get_the_record_and_nothing_in_their_output() {
     }
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn failed_cancelled_and_timed_out_jobs_keep_their_state() {
     let lab = Lab::of(1).start();
     let failed = lab.submit("--gres=gpu:1", "gpuload --secs 1 --mib 100; exit 3");

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use gpuacct_lab::{Lab, until};
+use gpuacct_marks::scenario;
 
 const IS_CHILD: &str = "GPUACCT_LAB_TEST_CHILD";
 
@@ -17,7 +18,7 @@ fn rerun(test: &str, wrapper: &[&str]) -> Command {
     command
 }
 
-#[test]
+#[scenario(slow)]
 fn ctrl_c_leaves_no_process_mount_cgroup_or_file() {
     if env::var_os(IS_CHILD).is_some() {
         let lab = Lab::of(2).start();
@@ -27,7 +28,7 @@ fn ctrl_c_leaves_no_process_mount_cgroup_or_file() {
     }
     let temp = tempfile::tempdir().unwrap();
     // A run that a shell put in the background ignores Ctrl-C.
-    let test = "lab::ctrl_c_leaves_no_process_mount_cgroup_or_file";
+    let test = "lab::ctrl_c_leaves_no_process_mount_cgroup_or_file::SLOW";
     let mut command = rerun(test, &["--default-signal=INT"]);
     let mut child = command.env("TMPDIR", temp.path()).process_group(0).spawn().unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
@@ -56,7 +57,7 @@ fn ctrl_c_leaves_no_process_mount_cgroup_or_file() {
     until("every trace to go", || traces().is_empty());
 }
 
-#[test]
+#[scenario(slow)]
 fn it_starts_on_a_host_with_only_cgroup_v2() {
     if env::var_os(IS_CHILD).is_some() {
         assert!(!gpuacct_lab::layout::host_has_cgroup_v1());
@@ -68,6 +69,7 @@ fn it_starts_on_a_host_with_only_cgroup_v2() {
     }
     let only_v2 = r#"umount -R /sys/fs/cgroup; mount -t cgroup2 cgroup2 /sys/fs/cgroup; exec "$@""#;
     let wrapper = ["unshare", "--mount", "sh", "-ec", only_v2, "sh"];
-    let output = rerun("lab::it_starts_on_a_host_with_only_cgroup_v2", &wrapper).output().unwrap();
+    let output =
+        rerun("lab::it_starts_on_a_host_with_only_cgroup_v2::SLOW", &wrapper).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
 }

@@ -1,6 +1,7 @@
 //! `gpuacct show --live`
 
 use gpuacct_lab::{Lab, eventually, until};
+use gpuacct_marks::scenario;
 use serde_json::{Value, json};
 
 use crate::{TITLE, gpuacct, refusal};
@@ -15,7 +16,7 @@ fn await_accounting(lab: &Lab, jobs: usize) {
     });
 }
 
-#[test]
+#[scenario(each_release)]
 fn the_owner_sees_all_nodes_so_far_and_the_job_ends_as_it_would_have() {
     let lab = Lab::of(3).start();
     // It has every CPU and all memory, and leaves a step nothing of its own.
@@ -45,7 +46,7 @@ fn the_owner_sees_all_nodes_so_far_and_the_job_ends_as_it_would_have() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(each_release)]
 fn on_a_node_root_sees_every_job_and_a_user_only_their_own() {
     let lab = Lab::of(2).start();
     let jobs = [

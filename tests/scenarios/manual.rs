@@ -1,6 +1,7 @@
 //! The manual's recipes, as they are written.
 
 use gpuacct_lab::{Lab, manual, until};
+use gpuacct_marks::scenario;
 
 /// Job 4242 is alice's, and used its GPU. Job 4243 is bob's, and never opened his two.
 fn two_jobs() -> Lab {
@@ -13,7 +14,7 @@ fn two_jobs() -> Lab {
     lab
 }
 
-#[test]
+#[scenario(slow)]
 fn the_recipes_for_sacct_jq_and_mysql() {
     let lab = two_jobs();
     let shell = manual::blocks("docs/record.md", "Recipes", "sh");
@@ -31,7 +32,7 @@ fn the_recipes_for_sacct_jq_and_mysql() {
     assert_eq!(sql.iter().map(ask).collect::<Vec<_>>(), ["4", "unused\t1\t0\nused\t1\t4"]);
 }
 
-#[test]
+#[scenario(slow)]
 fn the_commands_for_users_and_staff() {
     let lab = two_jobs();
     for heading in ["One job", "Many jobs", "Pages", "Saved output"] {

@@ -1,6 +1,7 @@
 //! Watchers, daemons, nodes and disks that fail.
 
 use gpuacct_lab::{Install, Lab, until};
+use gpuacct_marks::scenario;
 use gpuacct_record::{Reason, Status};
 
 use crate::{IMPATIENT, LOAD_BY_NODE, TITLE, forward, kill};
@@ -13,7 +14,7 @@ fn declare_down(lab: &Lab, node: &str) {
     lab.root(&format!("scontrol update NodeName={node} State=DOWN Reason=test"));
 }
 
-#[test]
+#[scenario(slow)]
 fn watchers_killed_with_sigkill() {
     let lab = Lab::of(2).each_gpu(|gpu| gpu.persistence = true).start();
     let job = lab.submit("-N2 --gres=gpu:1", &format!("{LOAD_BY_NODE}; pause; {LOAD_BY_NODE}"));
@@ -26,7 +27,7 @@ fn watchers_killed_with_sigkill() {
     assert_eq!(job.output().matches(TITLE).count(), 1);
 }
 
-#[test]
+#[scenario(slow)]
 fn a_killed_watcher_without_persistence_mode_loses_the_mode() {
     let lab = Lab::of(1).start();
     let job = lab.submit("--gres=gpu:1", "pause; gpuload --secs 2");
@@ -38,7 +39,7 @@ fn a_killed_watcher_without_persistence_mode_loses_the_mode() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn a_corrupt_checkpoint() {
     let lab = Lab::of(1).each_gpu(|gpu| gpu.persistence = true).start();
     let corrupt = |file: &str| {
@@ -59,7 +60,7 @@ fn a_corrupt_checkpoint() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn slurmd_and_slurmctld_restarted_in_mid_job() {
     let lab = Lab::of(2).start();
     let job = lab.submit("-N2 --gres=gpu:1", &format!("{LOAD_BY_NODE}; pause; {LOAD_BY_NODE}"));
@@ -77,7 +78,7 @@ fn slurmd_and_slurmctld_restarted_in_mid_job() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn a_node_that_dies_and_its_late_epilog() {
     let lab = Lab::of(3).config(IMPATIENT).start();
     let job = lab.submit("-N3 --gres=gpu:1 --no-requeue", &load_then_pause());
@@ -102,7 +103,7 @@ fn a_node_that_dies_and_its_late_epilog() {
     assert_eq!(job.output().matches(TITLE).count(), 1);
 }
 
-#[test]
+#[scenario(slow)]
 fn a_node_that_was_cut_off_comes_back_with_its_watcher() {
     let lab = Lab::of(3).config(IMPATIENT).start();
     let job = lab.submit("-N3 --gres=gpu:1 --no-requeue", &load_then_pause());
@@ -117,7 +118,7 @@ fn a_node_that_was_cut_off_comes_back_with_its_watcher() {
     assert_eq!(job.outcome().comment, outcome.comment);
 }
 
-#[test]
+#[scenario(slow)]
 fn when_the_first_node_dies_the_others_figures_still_arrive() {
     let lab = Lab::of(3).config(IMPATIENT).start();
     let job = lab.submit("-N3 --gres=gpu:1 --no-requeue", &load_then_pause());
@@ -130,7 +131,7 @@ fn when_the_first_node_dies_the_others_figures_still_arrive() {
     assert_eq!(outcome.record.gpuacct.missing, ["n1"]);
 }
 
-#[test]
+#[scenario(slow)]
 fn a_tree_merges_exactly_and_around_a_dead_inner_node() {
     let lab = Lab::of(7).config(&format!("{IMPATIENT}[merge]\nfan_in = 2")).start();
     let load = "srun sh -c 'gpuload --secs 1 --mib ${SLURMD_NODENAME#n}00'";
@@ -147,7 +148,7 @@ fn a_tree_merges_exactly_and_around_a_dead_inner_node() {
     lab.assert_unharmed_on(&["n1", "n3", "n4", "n5", "n6", "n7"]);
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn a_shrunk_job_counts_the_nodes_that_it_gave_back() {
     let lab = Lab::of(3).start();
     let shrink = "scontrol update JobId=$SLURM_JOB_ID NumNodes=1 >/dev/null";
@@ -163,7 +164,7 @@ fn a_shrunk_job_counts_the_nodes_that_it_gave_back() {
     }
 }
 
-#[test]
+#[scenario(slow)]
 fn without_alloc_a_node_that_ran_no_step_is_unwatched() {
     let lab = Lab::of(2)
         .install(Install::None)
@@ -176,7 +177,7 @@ fn without_alloc_a_node_that_ran_no_step_is_unwatched() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn full_state_folders() {
     let fill = "mkdir -m 700 /run/gpuacct
         for it in /run/gpuacct /var/lib/gpuacct; do mount -t tmpfs -o size=4k tmpfs $it; head -c 4k /dev/zero >$it/filler; done";
@@ -191,7 +192,7 @@ fn full_state_folders() {
     assert_eq!(job.output().matches(TITLE).count(), 1);
 }
 
-#[test]
+#[scenario(slow)]
 fn read_only_state_folders() {
     let lock = "mkdir /run/gpuacct; for it in /run/gpuacct /var/lib/gpuacct; do mount -t tmpfs -o ro tmpfs $it; done";
     let lab = Lab::of(1).on_each_node(lock).start();
@@ -202,7 +203,7 @@ fn read_only_state_folders() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn a_helper_that_is_missing_or_panics() {
     let lab = Lab::of(1).start();
     lab.root("cd /usr/libexec/gpuacct; mv watcher watcher.away");
@@ -226,7 +227,7 @@ fn a_helper_that_is_missing_or_panics() {
     assert_eq!(lab.root("sacct -j 3 -XnP -o State"), "COMPLETED");
 }
 
-#[test]
+#[scenario(slow)]
 fn a_watcher_whose_epilog_never_comes_ends_by_itself() {
     let hooks = "PrologFlags=Alloc\nProlog=/usr/libexec/gpuacct/prolog";
     let lab = Lab::of(1)
@@ -246,7 +247,7 @@ fn a_watcher_whose_epilog_never_comes_ends_by_itself() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn nodes_of_other_versions_serve_the_same_job() {
     let only_on_n1 = "[[ $NODE == n1 ]] || mount -t tmpfs tmpfs /usr/libexec/gpuacct";
     let lab = Lab::of(3).on_each_node(only_on_n1).start();
@@ -260,7 +261,7 @@ fn nodes_of_other_versions_serve_the_same_job() {
     assert!(outcome.gives(Reason::Other));
 }
 
-#[test]
+#[scenario(slow)]
 fn a_job_whose_only_node_crashes_still_gets_a_record() {
     let lab = Lab::of(1).start();
     let job = lab.submit("--gres=gpu:1 --no-requeue", "gpuload; pause");
@@ -275,7 +276,7 @@ fn a_job_whose_only_node_crashes_still_gets_a_record() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn an_attempt_that_had_no_epilog_does_not_swallow_the_next() {
     let epilog = "#!/bin/sh\n[ -e /srv/skip ] || exec /usr/libexec/gpuacct/epilog\n";
     let hooks = "PrologFlags=Alloc\nProlog=/usr/libexec/gpuacct/prolog\nEpilog=/etc/slurm/epilog";

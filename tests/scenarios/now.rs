@@ -1,11 +1,12 @@
 //! `gpuacct now`, and `show` and `html` for a running job, on a relay's host.
 
 use gpuacct_lab::{Lab, eventually, until};
+use gpuacct_marks::scenario;
 use serde_json::Value;
 
 use crate::refusal;
 
-const CONFIG: &str =
+pub const CONFIG: &str =
     "[relay]\nhosts = ['n1']\nreport_secs = 2\n[advice]\nmin_secs = 1\nhung_secs = 6\n";
 
 /// Those columns of each row, as one line.
@@ -22,7 +23,7 @@ fn await_now(lab: &Lab, words: &str, columns: &str, expected: &str) {
     });
 }
 
-#[test]
+#[scenario(each_release)]
 fn staff_see_each_running_job_and_gpu_with_the_most_wasteful_first() {
     let lab = Lab::of(3).config(CONFIG).start();
     lab.start_relay("n1");
@@ -110,7 +111,7 @@ fn staff_see_each_running_job_and_gpu_with_the_most_wasteful_first() {
     await_now(&lab, "", "job,activity", "1|working");
 }
 
-#[test]
+#[scenario(each_release)]
 fn figures_that_are_missing_or_of_an_earlier_attempt_are_unknown_and_not_0() {
     let lab = Lab::of(3).config(CONFIG).start();
     lab.start_relay("n1");
@@ -154,7 +155,7 @@ fn figures_that_are_missing_or_of_an_earlier_attempt_are_unknown_and_not_0() {
     );
 }
 
-#[test]
+#[scenario(each_release)]
 fn users_see_what_slurms_roles_and_private_data_allow() {
     let users = "useradd -m carol; useradd -m dave; useradd -m erin";
     let lab = Lab::of(2).config(CONFIG).on_head(users).start();

@@ -1,6 +1,7 @@
 //! NVLink racks. NVIDIA's IMEX service and its status program are stand-ins, and so is systemctl.
 
 use gpuacct_lab::{Lab, Outcome, Setup, until};
+use gpuacct_marks::scenario;
 use gpuacct_record::FaultKind;
 
 use crate::IMPATIENT;
@@ -37,7 +38,7 @@ fn faults(outcome: &Outcome) -> Vec<(FaultKind, &str)> {
     faults
 }
 
-#[test]
+#[scenario(slow)]
 fn beside_a_sites_own_scripts_the_report_tells_of_cliques_blocks_and_a_domain_that_is_down() {
     let lab = rack("")
         .slurm_conf("TopologyPlugin=topology/block\nProlog=/etc/slurm/imex-prolog")
@@ -66,7 +67,7 @@ fn beside_a_sites_own_scripts_the_report_tells_of_cliques_blocks_and_a_domain_th
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn the_blocks_of_topology_yaml_count_too() {
     let yaml = "- topology: racks
   cluster_default: yes
@@ -82,7 +83,7 @@ fn the_blocks_of_topology_yaml_count_too() {
     assert_eq!([blocks("-w n1,n2"), blocks("-N3")], [None, Some(2)]);
 }
 
-#[test]
+#[scenario(slow)]
 fn a_domain_that_fails_in_mid_job_and_a_missing_channel_are_reported() {
     let lab = rack("imex.wait_secs = 1").start();
     for node in ["n1", "n2"] {
@@ -98,13 +99,13 @@ fn a_domain_that_fails_in_mid_job_and_a_missing_channel_are_reported() {
     );
 }
 
-#[test]
+#[scenario(slow)]
 fn gpus_without_a_fabric_are_not_blamed_for_a_service_that_they_dont_need() {
     let lab = rack("").hardware(|_, _| {}).start();
     assert_eq!(faults(&lab.submit("-N2 --gres=gpu:1", UNTIL_ASKED).completed()), []);
 }
 
-#[test]
+#[scenario(slow)]
 fn the_service_runs_for_a_job_that_has_its_nodes_to_itself_and_for_no_other() {
     let lab = rack("imex.manage = true").start();
     for options in ["-w n2 --gres=gpu:4", "-w n2 --gres=gpu:4 -c 7"] {
@@ -129,7 +130,7 @@ fn the_service_runs_for_a_job_that_has_its_nodes_to_itself_and_for_no_other() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn a_service_that_fails_or_hangs_is_reported_and_harms_nothing() {
     let lab = rack("imex.manage = true").start();
     lab.on("n1", "echo 'echo Unit not found >&2; exit 5' >/run/imex.restart");

@@ -1,6 +1,7 @@
 //! slurmctld overwrites the records of ended jobs that it still remembers. They come back by themselves.
 
 use gpuacct_lab::{Job, Lab, until};
+use gpuacct_marks::scenario;
 
 fn lab() -> Lab {
     Lab::of(1).slurm_conf("MinJobAge=10").start()
@@ -35,7 +36,7 @@ fn await_last_check(lab: &Lab) {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn by_a_reconfigure() {
     // Slurm 22.05 loads its state only when it starts.
     let lab = Lab::of(1).release("24.11").slurm_conf("MinJobAge=10").start();
@@ -45,7 +46,7 @@ fn by_a_reconfigure() {
     await_last_check(&lab);
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn by_a_restart_after_the_comment_was_cleared() {
     let lab = lab();
     let job = commented(&lab, &["ticket", ""]);
@@ -58,7 +59,7 @@ fn by_a_restart_after_the_comment_was_cleared() {
     assert_eq!(comes_back(&lab, &job), None);
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn by_a_requeue_of_the_ended_job() {
     let lab = lab();
     let job = commented(&lab, &["ticket"]);
@@ -72,7 +73,7 @@ fn by_a_requeue_of_the_ended_job() {
     assert_eq!(comes_back(&lab, &job).as_deref(), Some("ticket"));
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn one_process_checks_all_of_a_nodes_records_and_asks_slurmctld_about_none_that_is_plain() {
     let lab = lab();
     let jobs = [(); 4].map(|()| lab.submit("--gres=gpu:1", "gpuload"));

@@ -1,6 +1,7 @@
 //! The packages, on a cluster that has never had gpuacct.
 
 use gpuacct_lab::{Lab, Setup, layout, manual, until};
+use gpuacct_marks::scenario;
 
 use crate::{LOAD_BY_NODE, TITLE};
 
@@ -34,7 +35,7 @@ fn as_written(lab: &Lab, file: &str, heading: &str) -> String {
     printed
 }
 
-#[test]
+#[scenario(packages, each_release)]
 fn the_readmes_lines_install_it_and_one_line_is_the_way_back() {
     let lab = with_packages(Lab::of(2));
     assert!(as_written(&lab, "README.md", "At a site").contains("\n0 errors"));
@@ -65,7 +66,7 @@ const WAYS: [[&str; 3]; 2] = [
     ],
 ];
 
-#[test]
+#[scenario(packages)]
 fn installing_enables_nothing_and_removing_takes_the_files_away() {
     let lab = with_packages(Lab::of(1).release(layout::USUAL_RELEASE));
     for [install, _, remove] in WAYS {
@@ -90,7 +91,7 @@ fn installing_enables_nothing_and_removing_takes_the_files_away() {
     }
 }
 
-#[test]
+#[scenario(packages)]
 fn an_upgrade_loses_no_record_and_a_removal_drains_no_node() {
     for [install, upgrade, remove] in WAYS {
         let lab = with_packages(Lab::of(2).release(layout::USUAL_RELEASE));
@@ -119,7 +120,7 @@ fn an_upgrade_loses_no_record_and_a_removal_drains_no_node() {
     }
 }
 
-#[test]
+#[scenario(packages)]
 fn the_portal_is_a_package_of_its_own_that_needs_no_other() {
     let lab = with_packages(Lab::of(1).release(layout::USUAL_RELEASE));
     lab.enter_network();
@@ -138,7 +139,7 @@ fn the_portal_is_a_package_of_its_own_that_needs_no_other() {
     }
 }
 
-#[test]
+#[scenario(packages)]
 fn each_release_has_a_plugin_of_its_own_which_replaces_the_others() {
     let lab = with_packages(Lab::of(1).release(layout::USUAL_RELEASE));
     lab.root("dpkg -i /srv/gpuacct_*amd64.deb; cp /usr/share/gpuacct/slurm-conf-examples/plugstack.conf /etc/slurm");

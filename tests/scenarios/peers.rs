@@ -2,6 +2,7 @@
 
 use gpuacct_lab::peers::{DEFENSE_SHIELD, REPORTSEFF, with_peers};
 use gpuacct_lab::{Lab, layout};
+use gpuacct_marks::scenario;
 
 use crate::{IMPATIENT, gpuacct, refusal};
 
@@ -9,7 +10,7 @@ fn lab(config: &str) -> Lab {
     with_peers(Lab::of(2).release(layout::USUAL_RELEASE)).config(config).start()
 }
 
-#[test]
+#[scenario(slow)]
 fn they_read_our_js1_and_print_our_figures_with_cgroups() {
     let lab = lab(&format!("record.format = 'js1'\n{IMPATIENT}"));
     let load = "srun sh -c 'gpuload --secs 10 --util $((20 + 20 * SLURM_NODEID)) --mib $((8156 + 32624 * SLURM_NODEID))'";
@@ -44,7 +45,7 @@ fn they_read_our_js1_and_print_our_figures_with_cgroups() {
 }
 
 /// As the docs warn.
-#[test]
+#[scenario(slow)]
 fn plain_json_is_the_default_and_crashes_job_defense_shield() {
     let lab = lab("");
     assert!(

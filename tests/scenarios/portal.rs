@@ -3,6 +3,7 @@
 use gpuacct_lab::portal::{BEHIND_PROXY, ORIGIN, OWN_USER, Portal, columns, request};
 use gpuacct_lab::story::Story;
 use gpuacct_lab::{Lab, month, until};
+use gpuacct_marks::scenario;
 use serde_json::{Value, json};
 
 use crate::{gpuacct, refusal};
@@ -24,7 +25,7 @@ fn before_the_portal_runs(lab: &Lab, command: &str, line: &str) {
     ));
 }
 
-#[test]
+#[scenario(each_release)]
 fn with_no_set_up_it_serves_its_own_user_on_loopback_behind_a_token() {
     let lab = Lab::of(1).start();
     let jobs = ["alice", "bob"].map(|user| lab.submit_as(user, "--gres=gpu:1", "gpuload --secs 2"));
@@ -42,6 +43,15 @@ fn with_no_set_up_it_serves_its_own_user_on_loopback_behind_a_token() {
         columns(&serde_json::from_slice::<Value>(&answer.body).unwrap()["ended"], &["job", "user"])
     };
     until("alice's job, and not bob's", || ended() == "1|alice");
+    let bobs = lab.submit_as("bob", "--hold --gres=gpu:1", "true");
+    let own = lab.submit_as("alice", "--hold --gres=gpu:1", "true");
+    until("her portal to have read the queue", || {
+        let link = format!("{ORIGIN}/api/jobs/{}", own.id);
+        request(&link, &[("Authorization", &bearer)], None).status == 200
+    });
+    let files = "cat /home/alice/.local/state/gpuacct-portal/*.db*";
+    let copies = |user| lab.root(&format!("{files} | grep -ac {user} || true"));
+    assert!(copies("alice") != "0" && copies("bob") == "0", "job {} is bob's", bobs.id);
 
     for refused in [
         portal.get("root", "/api/jobs"),
@@ -66,7 +76,7 @@ fn with_no_set_up_it_serves_its_own_user_on_loopback_behind_a_token() {
     );
 }
 
-#[test]
+#[scenario(each_release)]
 fn it_follows_new_requeued_and_late_jobs() {
     let lab = Lab::of(1).config(BEHIND_PROXY).start();
     let portal = lab.start_portal("head", "root", "");
@@ -127,7 +137,7 @@ fn it_follows_new_requeued_and_late_jobs() {
     assert_eq!([&total["jobs"], &total["working_pct"]], [1, 60]);
 }
 
-#[test]
+#[scenario(each_release)]
 fn its_sums_are_the_commands_under_any_settings_and_notes_outlast_the_index() {
     let lab =
         Lab::of(2).config(&format!("{BEHIND_PROXY}[cost]\nhardware_per_gpu_hour = 2")).start();
@@ -238,7 +248,7 @@ fn its_sums_are_the_commands_under_any_settings_and_notes_outlast_the_index() {
     );
 }
 
-#[test]
+#[scenario(each_release)]
 fn visitors_cost_slurm_nothing_and_without_slurm_it_shows_what_it_has() {
     let lab = Lab::of(1).config(&BEHIND_PROXY.replace("= 1", "= 3600")).start();
     lab.root(&format!("{}; {OWN_USER}", month::ASSOCIATIONS));
@@ -303,7 +313,7 @@ fn visitors_cost_slurm_nothing_and_without_slurm_it_shows_what_it_has() {
     portal.await_index();
 }
 
-#[test]
+#[scenario(each_release)]
 fn a_study_that_is_under_way_does_not_pass_for_one_that_found_nothing() {
     let lab = Lab::of(1).config(BEHIND_PROXY).start();
     lab.root(OWN_USER);
@@ -326,7 +336,7 @@ fn a_study_that_is_under_way_does_not_pass_for_one_that_found_nothing() {
     }
 }
 
-#[test]
+#[scenario(each_release)]
 fn beside_a_relay_a_running_job_has_fine_readings_and_can_be_snoozed() {
     let policy =
         "[relay]\nhosts = ['n1']\nreport_secs = 2\n[idle]\nwarn_secs = 5\nmax_snooze_secs = 7200\n";
@@ -382,4 +392,33 @@ fn beside_a_relay_a_running_job_has_fine_readings_and_can_be_snoozed() {
     assert!(
         portal.api("bob", "/jobs/2")["notices"].to_string().contains("the relay does not answer")
     );
+}
+
+#[test]
+fn a_coordinators_own_portal_has_their_accounts_jobs_and_no_totals_of_the_cluster() {
+    let lab = Lab::of(1).config("[portal]\nrefresh_secs = 1").start();
+    lab.root("sacctmgr -i add account optics; sacctmgr -i add user alice,bob account=optics");
+    let story = |id, user: &str, account: &str| Story {
+        id,
+        user: user.into(),
+        account: account.into(),
+        start: lab.now() - 20_000,
+        ..Story::default()
+    };
+    let stories = [story(7, "alice", "physics"), story(8, "bob", "optics"), story(9, "bob", "art")];
+    lab.add_history(stories.map(|story| (story.clone(), story.json())));
+    let portal = lab.start_portal("head", "alice", "");
+    lab.enter_network();
+    let token = portal.greeting.split_once("?token=").unwrap().1.trim();
+    let get = |path: &str| {
+        request(&format!("{ORIGIN}{path}"), &[("Authorization", &format!("Bearer {token}"))], None)
+    };
+    let ended = || {
+        let answer = serde_json::from_slice::<Value>(&get("/api/jobs?sort=job").body).unwrap();
+        columns(&answer["ended"], &["job"])
+    };
+    until("her own job", || ended() == "7");
+    lab.root("sacctmgr -i add coordinator account=optics names=alice");
+    until("her account's job too", || ended() == "7 8");
+    assert_eq!(get("/public").status, 403);
 }

@@ -4,9 +4,10 @@ use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 
 use gpuacct_lab::browser::Browser;
-use gpuacct_lab::portal::{OWN_USER, request};
+use gpuacct_lab::portal::{BEHIND_PROXY, OWN_USER, request};
 use gpuacct_lab::story::Story;
 use gpuacct_lab::{Lab, layout, manual, until};
+use gpuacct_marks::scenario;
 
 use crate::refusal;
 
@@ -92,7 +93,7 @@ fn alice_visits(base: &str) -> Browser {
     browser
 }
 
-#[test]
+#[scenario(slow)]
 fn behind_apache_with_mod_auth_openidc_as_the_manual_has_it() {
     let [config, site] = ["toml", "apache"]
         .map(|language| manual::blocks("docs/portal.md", "Through your proxy", language).remove(0));
@@ -107,7 +108,7 @@ fn behind_apache_with_mod_auth_openidc_as_the_manual_has_it() {
     assert_eq!(lab.run("head", "bob", &direct), "401");
 }
 
-#[test]
+#[scenario(slow)]
 fn behind_oauth2_proxy_which_keeps_the_prefix_and_sends_a_mail_address() {
     let config = "[portal]\nrefresh_secs = 1\nproxy_user = 'root'\nprefix = '/node/head/8080/'\nuser_header = 'X-Forwarded-Email'\nuser_domain = 'example.org'";
     let (lab, _provider) = lab_and_provider(config);
@@ -125,7 +126,7 @@ fn behind_oauth2_proxy_which_keeps_the_prefix_and_sends_a_mail_address() {
     assert_eq!(browser.texts("h1"), ["My jobs"]);
 }
 
-#[test]
+#[scenario(slow)]
 fn by_openid_connect_itself_with_a_session_that_outlasts_a_restart() {
     let base = "http://localhost/hpc/gpus";
     let config = manual::blocks("docs/portal.md", "By OpenID Connect", "toml").remove(0);
@@ -176,4 +177,27 @@ fn by_openid_connect_itself_with_a_session_that_outlasts_a_restart() {
     browser.click("header button");
     until("her to be logged out", || browser.texts("h1") == ["Logged out"]);
     assert_eq!(own_status(), 401);
+}
+
+#[test]
+fn a_log_in_that_would_let_a_stranger_be_root_is_refused() {
+    let lab = Lab::of(1).start();
+    let complaint = |keys: &str| {
+        lab.set_config(&format!("[portal.oidc]\nclient_id = 'a'\nurl = 'https://b.test'\n{keys}"));
+        refusal(&lab, "head", "alice", "timeout 20 gpuacct-portal")
+    };
+    let no_claim = complaint("issuer = 'https://login.test'");
+    assert!(no_claim.contains("user_claim is missing") && no_claim.contains("root"), "{no_claim}");
+    for issuer in ["http://login.test", "HTTP://127.0.0.1.test", "http://localhost@login.test"] {
+        let plain = complaint(&format!("issuer = '{issuer}'\nuser_claim = 'sub'"));
+        assert!(plain.contains("must begin with https://"), "{plain}");
+    }
+
+    lab.set_config(&format!("{BEHIND_PROXY}user_domain = 'example.org'"));
+    let portal = lab.start_portal("head", "root", "");
+    lab.enter_network();
+    let status = |name| portal.get(name, "/api/cluster").status;
+    until("root to be known as staff", || status("root@Example.org") == 200);
+    let strangers = ["root", "root@elsewhere.org", "root@sub.example.org", "@example.org"];
+    assert_eq!(strangers.map(status), [403; 4]);
 }

@@ -7,6 +7,7 @@ use gpuacct_lab::browser::Browser;
 use gpuacct_lab::portal::{BEHIND_PROXY, ORIGIN, OWN_USER, Portal};
 use gpuacct_lab::story::Story;
 use gpuacct_lab::{Lab, layout, month, until};
+use gpuacct_marks::scenario;
 use serde_json::json;
 
 const MARKUP: &str = "\"></script><img src=x onerror=document.title='ran'><!--";
@@ -46,7 +47,7 @@ fn start(lab: &Lab) -> (Portal<'_>, Browser) {
     (portal, Browser::start())
 }
 
-#[test]
+#[scenario(slow)]
 fn every_page_fits_a_phone_passes_axe_in_both_themes_and_leads_only_to_pages() {
     let lab = lab_with_a_month();
     lab.submit(
@@ -142,7 +143,7 @@ fn every_page_fits_a_phone_passes_axe_in_both_themes_and_leads_only_to_pages() {
     }
 }
 
-#[test]
+#[scenario(slow)]
 fn a_job_is_found_zoomed_compared_and_followed_by_mouse_and_keyboard() {
     let lab = lab_with_a_month();
     let (portal, browser) = start(&lab);

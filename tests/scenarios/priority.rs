@@ -2,10 +2,11 @@
 
 use gpuacct_lab::Lab;
 use gpuacct_lab::story::Story;
+use gpuacct_marks::scenario;
 
 use crate::refusal;
 
-#[test]
+#[scenario(slow)]
 fn the_timers_digest_sends_each_note_once_and_again_only_if_the_mailer_refused_it() {
     let lab = Lab::of(1).start();
     let unit = lab.read("/usr/lib/systemd/system/gpuacct-digest.service").unwrap();
@@ -31,7 +32,7 @@ fn the_timers_digest_sends_each_note_once_and_again_only_if_the_mailer_refused_i
     assert!(refusal(&lab, "head", "root", digest).contains("digest.json"));
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn steady_wasters_are_moved_to_a_lower_qos_and_back_only_when_staff_say_so() {
     const RULE: &str = "[priority]\nqos = 'low'\nweeks = 2\nmin_wasted_hours = 1\n";
     let lab = Lab::of(1).config(RULE).on_head("useradd -m carol; useradd -m dave").start();

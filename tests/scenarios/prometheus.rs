@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use gpuacct_lab::{Lab, Setup, layout, until};
+use gpuacct_marks::scenario;
 use serde_json::Value;
 
 use crate::{IMPATIENT, kill};
@@ -97,7 +98,7 @@ fn panels_and_rules(lab: &Lab) -> Vec<(String, Vec<String>)> {
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-#[test]
+#[scenario(slow)]
 fn every_panel_and_rule_gives_the_right_values_with_cgroups() {
     let settings = format!(
         "global: {{scrape_interval: 1s, evaluation_interval: 1s}}\nrule_files: [{EXAMPLES}/prometheus/*.yml]\n\
@@ -171,7 +172,7 @@ fn every_panel_and_rule_gives_the_right_values_with_cgroups() {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow)]
 fn a_waiting_gpus_time_has_its_own_series() {
     let lab = exporting(1).start();
     lab.submit("--gres=gpu:1", "gpuload --profile waiting --secs 900");
@@ -188,7 +189,7 @@ fn a_waiting_gpus_time_has_its_own_series() {
     assert!(ms("working").unwrap() < 2000.0);
 }
 
-#[test]
+#[scenario(slow)]
 fn a_hung_driver_gives_a_fresh_file_with_no_gpu_figures_and_counts_as_a_missed_deadline() {
     let lab = exporting(1).start();
     let job = lab.submit("--gres=gpu:1", "gpuload --secs 900 & pause");
@@ -204,7 +205,7 @@ fn a_hung_driver_gives_a_fresh_file_with_no_gpu_figures_and_counts_as_a_missed_d
     assert!(has("gpuacct_deadlines_missed_total{hook=\"prolog\"} 1"));
 }
 
-#[test]
+#[scenario(slow)]
 fn a_jobs_series_leave_after_a_crash_of_its_watcher_or_its_node() {
     // This folder is on a disk that survives the reboot.
     let lab =
@@ -227,7 +228,7 @@ fn a_jobs_series_leave_after_a_crash_of_its_watcher_or_its_node() {
     assert_eq!(lab.root("ls /srv/kept"), "gpuacct.prom");
 }
 
-#[test]
+#[scenario(slow)]
 fn dcgm_exporters_folder_names_each_gpus_jobs() {
     let lab = exporting(1).start();
     let map = || lab.on("n1", "cd /tmp/map 2>/dev/null && grep -r . | sort | xargs || true");
@@ -243,7 +244,7 @@ fn dcgm_exporters_folder_names_each_gpus_jobs() {
 }
 
 /// Holding the lock stands in for a folder that hangs under another job's watcher.
-#[test]
+#[scenario(slow)]
 fn an_export_that_hangs_costs_no_record_and_holds_up_no_hook() {
     let lab = exporting(1).start();
     lab.on("n1", "mkdir -m 700 /run/gpuacct; for it in health job-map; do setsid -f flock /run/gpuacct/$it sleep 900 >/dev/null 2>&1; done");

@@ -4,6 +4,7 @@
 //! docs/record.md states, where the other scenarios check exact figures.
 
 use gpuacct_lab::{Lab, Outcome, Setup};
+use gpuacct_marks::scenario;
 use gpuacct_record::{Method, Reason, Status};
 use gpusim::spec::{Accounting, GpuSpec};
 
@@ -29,7 +30,7 @@ fn assert_accounted(outcome: &Outcome, true_secs: u64, processes: u64) {
     );
 }
 
-#[test]
+#[scenario(slow)]
 fn several_nodes_and_gpus_with_their_verdict_and_advice() {
     let lab = coarse(2, |_| {}).config(ADVISE_ALL).start();
     let busy = lab.submit("-N2 --gres=gpu:1", "srun gpuload --secs 12 --mib 500");
@@ -45,7 +46,7 @@ fn several_nodes_and_gpus_with_their_verdict_and_advice() {
     );
 }
 
-#[test]
+#[scenario(slow)]
 fn the_last_jobs_lagging_utilisation_is_not_the_next_ones() {
     let lab = coarse(1, |gpu| gpu.persistence = true).gpus(1).start();
     let first = lab.submit("--gres=gpu:1", "gpuload --secs 3");
@@ -55,7 +56,7 @@ fn the_last_jobs_lagging_utilisation_is_not_the_next_ones() {
     assert_eq!(second.completed().record.gpuacct.status, Status::Unused);
 }
 
-#[test]
+#[scenario(slow)]
 fn two_jobs_on_one_gpu_each_get_their_own_work() {
     let lab = coarse(1, |_| {}).gpus(1).start();
     let alices = lab.submit("--gres=shard:1", "pause; gpuload --secs 10 --util 60 --mib 200");
@@ -68,7 +69,7 @@ fn two_jobs_on_one_gpu_each_get_their_own_work() {
     assert_accounted(&bobs.completed(), 3, 1);
 }
 
-#[test]
+#[scenario(slow)]
 fn without_accounting_the_samples_are_within_a_second_at_each_change_of_load() {
     let lab = coarse(1, |gpu| gpu.accounting = Accounting::Unsupported).start();
     let outcome = lab.submit("--gres=gpu:1", "gpuload --secs 10 --util 80 --mib 300").completed();
@@ -77,7 +78,7 @@ fn without_accounting_the_samples_are_within_a_second_at_each_change_of_load() {
     outcome.assert_lacks(Reason::AccountingUnsupported);
 }
 
-#[test]
+#[scenario(slow)]
 fn a_killed_watcher_loses_no_process() {
     let lab = coarse(1, |gpu| gpu.persistence = true).start();
     let job = lab.submit("--gres=gpu:1", "gpuload --secs 4; pause; gpuload --secs 4");
@@ -86,7 +87,7 @@ fn a_killed_watcher_loses_no_process() {
     assert_accounted(&job.resume().completed(), 8, 2);
 }
 
-#[test]
+#[scenario(slow)]
 fn the_selftest_passes() {
     let printed =
         coarse(1, |_| {}).start().on("n1", "gpuacct selftest --seconds 8 --enable-accounting");

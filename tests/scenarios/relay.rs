@@ -1,6 +1,7 @@
 //! Records reach slurmdbd through a relay, from nodes to which its port is closed.
 
 use gpuacct_lab::{Lab, until};
+use gpuacct_marks::scenario;
 
 use crate::{LOAD_BY_NODE, refusal};
 
@@ -15,7 +16,7 @@ fn doctor(lab: &Lab, node: &str) -> String {
     String::from_utf8(printed).unwrap()
 }
 
-#[test]
+#[scenario(each_release)]
 fn a_node_that_cannot_reach_slurmdbd_delivers_through_the_relay_and_doctor_says_so() {
     let lab = Lab::of(3).with_firewall().config("deadlines.retry_secs = 2").start();
     assert!(refusal(&lab, "n2", "root", "exec 3<>/dev/tcp/dbd/6819").contains("Permission denied"));

@@ -4,11 +4,12 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use gpuacct_lab::{Install, Lab, layout, until};
+use gpuacct_marks::scenario;
 use gpuacct_slurm::libslurm::LAYOUT;
 
 use crate::LOAD_BY_NODE;
 
-#[test]
+#[scenario(slow, each_release)]
 fn libslurms_layouts_match_its_headers() {
     let tree = layout::tree(&layout::release());
     let mut source = "#include <stddef.h>\n#include <slurm/slurmdb.h>\n".to_owned();
@@ -25,7 +26,7 @@ fn libslurms_layouts_match_its_headers() {
     assert!(compiler.wait().unwrap().success());
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn the_report_finds_the_file_that_slurm_opened_for_any_pattern() {
     let patterns = [
         "%x.%j.out",
@@ -52,7 +53,7 @@ fn the_report_finds_the_file_that_slurm_opened_for_any_pattern() {
     }
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn a_job_costs_one_question_to_slurmctld_and_at_most_three_connections_to_slurmdbd() {
     let lab = Lab::of(3).start();
     lab.root("sdiag -r");
@@ -67,14 +68,14 @@ fn a_job_costs_one_question_to_slurmctld_and_at_most_three_connections_to_slurmd
 }
 
 /// Before 23.11, libslurm can't send to such a node.
-#[test]
+#[scenario(slow, each_release)]
 fn dynamic_nodes_reach_each_other() {
     let lab = Lab::of(3).release(layout::USUAL_RELEASE).dynamic_nodes().start();
     lab.submit("-N3 --gres=gpu:1", LOAD_BY_NODE).completed().assert_exact([6, 3, 300, 600]);
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(slow, each_release)]
 fn the_hosts_figures_are_found_with_cgroups() {
     let lab = Lab::of(2).slurm_conf("PrologFlags=Alloc,Contain").start();
     let outcome = lab.submit("-N2 --gres=gpu:1 --mem=300", LOAD_BY_NODE).completed();
@@ -83,7 +84,7 @@ fn the_hosts_figures_are_found_with_cgroups() {
 }
 
 /// libslurm loads the topology plugin to send, even to one node.
-#[test]
+#[scenario(slow, each_release)]
 fn nodes_reach_each_other_under_a_topology_plugin() {
     let tree = "SwitchName=a Nodes=n[1-2]\nSwitchName=b Nodes=n3\nSwitchName=top Switches=a,b\n";
     let routing = match gpuacct_lab::layout::release().as_str() {

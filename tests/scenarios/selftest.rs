@@ -1,13 +1,14 @@
 //! `gpuacct selftest`, against the simulated NVML and CUDA.
 
 use gpuacct_lab::Lab;
+use gpuacct_marks::scenario;
 
 fn line<'a>(output: &'a str, start: &str) -> Vec<&'a str> {
     let rest = output.lines().find_map(|line| line.strip_prefix(start));
     rest.unwrap_or_else(|| panic!("no `{start}` in {output}")).split_whitespace().collect()
 }
 
-#[test]
+#[scenario(slow)]
 fn it_prints_measured_beside_expected_and_changes_no_setting_unless_asked() {
     let lab = Lab::of(1).hardware(|_, gpus| gpus[1].gpm = false).start();
     let sampled = lab.run("n1", "alice", "gpuacct selftest --seconds 3 --mib 2000");
@@ -28,7 +29,7 @@ fn it_prints_measured_beside_expected_and_changes_no_setting_unless_asked() {
     assert_eq!(lab.driver("n1").settings_changed, 1);
 }
 
-#[test]
+#[scenario(slow)]
 fn it_fails_and_says_why() {
     let lab = Lab::of(1).start();
     let failure = |host: &str, command: &str| {

@@ -1,6 +1,7 @@
 //! sacct's habits and the reports for staff, where they rest on what a real Slurm does.
 
 use gpuacct_lab::{Lab, until};
+use gpuacct_marks::scenario;
 use serde_json::{Value, json};
 
 use crate::{gpuacct, refusal};
@@ -9,7 +10,7 @@ fn ids(lab: &Lab, user: &str, words: &str) -> String {
     lab.run("head", user, &format!("gpuacct {words} -nP -o JobID")).replace('\n', " ")
 }
 
-#[test]
+#[scenario(each_release)]
 fn jobs_are_chosen_as_with_sacct() {
     let lab = Lab::of(2).start();
     assert!(refusal(&lab, "head", "alice", "gpuacct show").contains("no job of alice"));

@@ -1,6 +1,7 @@
 //! Each step gets its own GPU time.
 
 use gpuacct_lab::{Lab, Setup};
+use gpuacct_marks::scenario;
 
 use crate::{ADVISE_ALL, assert_near, gpuacct};
 
@@ -26,12 +27,12 @@ fn a_pipeline_shows_which_step_idles(setup: Setup) {
     lab.assert_unharmed();
 }
 
-#[test]
+#[scenario(each_release)]
 fn with_cgroups() {
     a_pipeline_shows_which_step_idles(Lab::of(2));
 }
 
-#[test]
+#[scenario(each_release)]
 fn by_their_daemons_alone() {
     a_pipeline_shows_which_step_idles(Lab::of(2).without_cgroups());
 }

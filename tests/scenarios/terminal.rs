@@ -1,6 +1,7 @@
 //! The one line that srun and salloc end with.
 
 use gpuacct_lab::Lab;
+use gpuacct_marks::scenario;
 
 /// Runs the command on a terminal, and gives the lines from gpuacct.
 fn lines(lab: &Lab, command: &str) -> Vec<String> {
@@ -12,7 +13,7 @@ fn lines(lab: &Lab, command: &str) -> Vec<String> {
         .collect()
 }
 
-#[test]
+#[scenario(each_release)]
 fn srun_ends_with_the_figures_so_far_even_while_slurmdbd_is_down() {
     let lab = Lab::of(2).start();
     lab.root("lab-head stop slurmdbd");
@@ -29,14 +30,14 @@ fn srun_ends_with_the_figures_so_far_even_while_slurmdbd_is_down() {
     assert!(said.len() == 1 && said[0].contains("no use of the 1 GPU on n1"), "{said:?}");
 }
 
-#[test]
+#[scenario(each_release)]
 fn salloc_ends_with_one_line_however_many_steps_it_had() {
     let lab = Lab::of(1).start();
     let said = lines(&lab, "salloc --gres=gpu:1 sh -c 'srun gpuload; srun gpuload'");
     assert!(said.len() == 1 && said[0].ends_with("run `gpuacct show 1`."), "{said:?}");
 }
 
-#[test]
+#[scenario(each_release)]
 fn there_is_no_line_in_a_pipe_without_gpus_or_against_the_users_wish() {
     let lab = Lab::of(1).start();
     assert_eq!(

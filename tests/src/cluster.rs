@@ -182,6 +182,7 @@ impl Lab {
             "claims",
             "health",
             "job-map",
+            "jobs-are-public",
             "spool",
             "stored",
             "recheck.lock",

@@ -7,9 +7,6 @@ pub const USUAL_RELEASE: &str = "24.11";
 /// Names the Slurm release for scenarios that don't ask for one.
 pub const RELEASE_VARIABLE: &str = "GPUACCT_LAB_SLURM";
 
-/// Where a lab that asks for the released gpuacct has it.
-pub const RELEASED_PREFIX: &str = "/opt/released";
-
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the lab is in the workspace")
 }
@@ -30,11 +27,6 @@ pub fn stage(release: &str) -> PathBuf {
 
 pub fn simulator() -> PathBuf {
     target().join("lab/simulator")
-}
-
-/// The released gpuacct, as a layer of the lab's root.
-pub fn released() -> PathBuf {
-    target().join("lab/released")
 }
 
 /// The npm packages that the pages' tests use.

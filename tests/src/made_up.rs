@@ -134,6 +134,7 @@ pub fn node(position: u32, gpus: u32, seed: u64) -> NodeUsage {
         tied: false,
     };
     let stall = Standstill {
+        blips: false,
         from_ms: first.at_ms,
         to_ms: first.at_ms + 90_000,
         waiting: false,

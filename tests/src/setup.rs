@@ -43,7 +43,6 @@ pub struct Setup {
     files: Vec<(String, String)>,
     /// What stands in for gpuacct as `cargo xtask install` lays it out.
     product: Option<PathBuf>,
-    more_layers: Vec<PathBuf>,
 }
 
 impl Setup {
@@ -60,7 +59,6 @@ impl Setup {
             slurm_conf: Vec::new(),
             files: Vec::new(),
             product: None,
-            more_layers: Vec::new(),
         }
     }
 
@@ -86,7 +84,7 @@ impl Setup {
         let product = self.product.clone().unwrap_or(stage);
         let layers = [dir.join("files"), product, layout::simulator(), scripts.join("root"), tree];
         let mut command = Command::new(scripts.join(script));
-        command.arg(dir).arg(std::env::join_paths(self.more_layers.iter().chain(&layers)).unwrap());
+        command.arg(dir).arg(std::env::join_paths(layers).unwrap());
         command
     }
 
@@ -101,12 +99,6 @@ impl Setup {
     /// A cluster that has never had gpuacct, with that folder's files laid over its root.
     pub fn newcomer_with(self, folder: &Path) -> Self {
         Self { product: Some(folder.to_owned()), install: Install::None, ..self }
-    }
-
-    /// Adds the released gpuacct under [`layout::RELEASED_PREFIX`]. Its plugin fits one Slurm only.
-    pub fn with_released(mut self) -> Self {
-        self.more_layers.push(layout::released());
-        self.release(layout::USUAL_RELEASE)
     }
 
     pub fn gpus(self, gpus: u32) -> Self {

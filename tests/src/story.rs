@@ -85,7 +85,7 @@ impl Default for Story {
             missing_nodes: 0,
             script: ScriptLines::new(),
             options: None,
-            commands: Script { launches: true, ..Script::default() },
+            commands: Script { launches: true, ties: Some(Vec::new()), ..Script::default() },
             limits: Some(Limits {
                 cpus: Some(64),
                 mem_mib: Some(500_000),
@@ -123,8 +123,13 @@ impl Story {
             gpu: 0,
             tied: false,
         });
-        self.course.stalls =
-            Some(vec![Standstill { from_ms, to_ms, waiting: true, traffic: false, first }]);
+        self.course.stalls = Some(vec![Standstill {
+            from_ms,
+            to_ms,
+            waiting: true,
+            first,
+            ..Standstill::default()
+        }]);
         self.waiting_secs = Some(secs);
     }
 

@@ -10,7 +10,7 @@ use gpuacct_slurm::Complaint;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
-    Node(#[from] gpuacct_node::Error),
+    Node(#[from] gpuacct_protocol::Error),
     #[error("{0}")]
     Gpu(#[from] gpuacct_gpu::Error),
     #[error("{0}")]
@@ -101,6 +101,8 @@ pub enum Error {
     NothingToSnooze(String),
     #[error("this site allows a snooze of {0} at most for this job")]
     SnoozeTooLong(String),
+    #[error(transparent)]
+    Snooze(gpuacct_jobs::snooze::Error),
     #[error("mend the settings under [{0}] first")]
     BadSettings(&'static str),
     #[error("this site has no policy yet; try one, as in --warn-secs 1800 --cancel-secs 3600")]

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use gpuacct_node::live::{self, SoFar};
+use gpuacct_protocol::live::{self, SoFar};
 use gpuacct_record::{JobId, Run};
 use gpuacct_review::Judged;
 use gpuacct_slurm::child;

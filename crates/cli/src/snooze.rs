@@ -4,12 +4,9 @@ use std::io::Write;
 use std::time::Duration;
 
 use clap::Args;
-use gpuacct_jobs::snooze::{cap_secs, secs};
+use gpuacct_jobs::snooze::{self, Snoozed, cap_secs, secs};
 use gpuacct_report::format::{self, duration};
-use gpuacct_report::idle::wishes;
-use gpuacct_slurm::orders;
 use gpuacct_slurm::queue;
-use jiff::Timestamp;
 
 use crate::error::{Error, say};
 use crate::selection::job_id;
@@ -39,8 +36,6 @@ pub fn run(
     if jobs.is_empty() {
         return Err(Error::NothingToSnooze(id.clone()));
     }
-    let end = site.now.timestamp().as_second().saturating_add_unsigned(*secs);
-    let until = Timestamp::from_second(end).ok().filter(|_| *secs > 0);
     let caps: Vec<_> =
         jobs.iter().filter_map(|job| cap_secs(&job.job, &job.qos, &site.config)).collect();
     match caps.iter().max() {
@@ -48,20 +43,30 @@ pub fn run(
         None => say("as far as this host knows, the site neither warns nor cancels this job"),
         Some(_) => {}
     }
+    let now = site.now.timestamp().as_second();
+    // One task that can't be snoozed must not keep the others from it.
+    let (mut refusals, mut has_room) = (Vec::new(), false);
     for job in &jobs {
-        orders::set_comment(site.slurm("scontrol"), job, &wishes::with_snooze(&job.comment, until))
-            .map_err(Error::Slurm)?;
-        match format::time(end, &site.zone).filter(|_| until.is_some()) {
-            Some(time) => writeln!(out, "Job {} is snoozed until {time}.", job.id)?,
-            None => writeln!(out, "Job {} is no longer snoozed.", job.id)?,
+        match snooze::set(|program| site.slurm(program), job, now, *secs) {
+            Ok(Some(Snoozed { until, is_cut_short })) => {
+                let time = format::or_unknown(format::time(until, &site.zone));
+                let why = if is_cut_short { ", when it reaches this site's cap" } else { "" };
+                writeln!(out, "Job {} is snoozed until {time}{why}.", job.id)?;
+                has_room |= !is_cut_short;
+            }
+            Ok(None) => writeln!(out, "Job {} is no longer snoozed.", job.id)?,
+            Err(snooze::Error::Slurm(error)) => return Err(Error::Slurm(error)),
+            Err(refusal) => refusals.push(refusal),
         }
     }
-    if let Some(cap) = caps.iter().max().filter(|_| until.is_some()) {
+    if let Some(cap) = caps.iter().max().filter(|_| has_room) {
         writeln!(
             out,
             "While its GPUs stay idle, all snoozes together give it {} more at most.",
             duration(*cap)
         )?;
     }
-    Ok(())
+    let last = refusals.pop();
+    refusals.iter().for_each(say);
+    last.map_or(Ok(()), |refusal| Err(Error::Snooze(refusal)))
 }

@@ -12,11 +12,12 @@ pub struct Idle {
     pub cancel_secs: Option<u64>,
     pub loading_grace_secs: u64,
     pub cancel_hung: bool,
+    pub cancel_blips: bool,
     pub warn_unused_gpus: bool,
     pub dry_run: bool,
     pub max_snooze_secs: u64,
     pub max_signal_secs: u64,
-    /// Bursts of work that take less than this share of the time are keep-alive blips.
+    /// Bursts of work that take less than this share of the time are blips.
     pub blip_pct: u64,
     /// This is a share of one core.
     pub loading_cpu_pct: u64,
@@ -44,6 +45,7 @@ pub(crate) struct Rule {
     loading_grace_secs: Option<u64>,
     max_snooze_secs: Option<u64>,
     cancel_hung: Option<bool>,
+    cancel_blips: Option<bool>,
     warn_unused_gpus: Option<bool>,
 }
 
@@ -64,10 +66,12 @@ pub struct Terms {
     pub cancel_secs: Option<u64>,
     pub loading_grace_secs: u64,
     pub cancel_hung: bool,
+    pub cancel_blips: bool,
     pub warn_unused_gpus: bool,
     pub dry_run: bool,
     pub max_snooze_secs: u64,
     pub max_signal_secs: u64,
+    pub blip_pct: u64,
 }
 
 impl Default for Idle {
@@ -77,6 +81,7 @@ impl Default for Idle {
             cancel_secs: None,
             loading_grace_secs: 3600,
             cancel_hung: false,
+            cancel_blips: false,
             warn_unused_gpus: false,
             dry_run: false,
             max_snooze_secs: 8 * 3600,
@@ -146,6 +151,8 @@ impl Idle {
             warn_secs,
             cancel_secs: self.cancel_secs_under(rule).filter(|&secs| secs > warn_secs),
             loading_grace_secs: rule.loading_grace_secs.unwrap_or(self.loading_grace_secs),
+            cancel_blips: rule.cancel_blips.unwrap_or(self.cancel_blips),
+            blip_pct: self.blip_pct,
             cancel_hung: rule.cancel_hung.unwrap_or(self.cancel_hung),
             warn_unused_gpus: rule.warn_unused_gpus.unwrap_or(self.warn_unused_gpus),
             dry_run: self.dry_run || rule.dry_run,
@@ -215,6 +222,8 @@ impl Terms {
             warn_secs: self.warn_secs.max(other.warn_secs),
             cancel_secs: self.cancel_secs.zip(other.cancel_secs).map(|(a, b)| a.max(b)),
             loading_grace_secs: self.loading_grace_secs.max(other.loading_grace_secs),
+            cancel_blips: self.cancel_blips && other.cancel_blips,
+            blip_pct: self.blip_pct,
             cancel_hung: self.cancel_hung && other.cancel_hung,
             warn_unused_gpus: self.warn_unused_gpus && other.warn_unused_gpus,
             dry_run: self.dry_run || other.dry_run,

@@ -12,7 +12,7 @@ pub struct PortalSettings {
     pub history_days: u64,
     pub readings_days: u64,
     pub readings_max_bytes: u64,
-    /// A name that ends in `@` and this is taken without them.
+    /// Every visitor's name must end in `@` and this, and is taken without them.
     pub user_domain: Option<String>,
     pub user_header: String,
     pub proxy_user: Option<String>,
@@ -28,6 +28,20 @@ pub struct OidcSettings {
     /// The portal's own address, as visitors type it.
     pub url: Option<String>,
     pub user_claim: Option<String>,
+}
+
+impl PortalSettings {
+    pub fn has_proxy(&self) -> bool {
+        self.proxy_user.is_some() || self.proxy_secret_file.is_some()
+    }
+
+    pub fn has_oidc(&self) -> bool {
+        self.oidc != OidcSettings::default()
+    }
+
+    pub fn has_login(&self) -> bool {
+        self.has_proxy() || self.has_oidc()
+    }
 }
 
 impl Default for PortalSettings {

@@ -24,7 +24,7 @@ pub struct Config {
     pub slurm_prefix: Option<PathBuf>,
     pub record_format: RecordFormat,
     /// Whether the stored record may say what the job ran.
-    pub record_names: bool,
+    pub record_names: Option<bool>,
     pub waiting: Waiting,
     pub output: Reading,
     pub advice: Advice,
@@ -118,7 +118,7 @@ impl Default for Config {
             spool_max_bytes: 256 << 20,
             slurm_prefix: None,
             record_format: RecordFormat::Json,
-            record_names: true,
+            record_names: None,
             waiting: Waiting { least_util_pct: 95, most_memory_pct: 2, most_power_pct: 30 },
             output: Reading::default(),
             advice: Advice::default(),

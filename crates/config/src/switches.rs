@@ -69,7 +69,7 @@ const SWITCHES: [Switch; 9] = [
     Switch {
         name: "names",
         lets_go: Some(true),
-        hold: |config| config.record_names = false,
+        hold: |config| config.record_names = Some(false),
         effect: "names are kept out of records",
     },
 ];

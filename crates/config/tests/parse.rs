@@ -74,7 +74,7 @@ fn a_switch_that_cannot_be_read_holds_gpuacct_back() {
         ("[cost]\npartitions = ['debug']", off),
         ("gpu_jobs_only = 'yes'", |config| config.gpu_jobs_only),
         ("change_accounting_mode = 'no'", |config| !config.change_accounting_mode),
-        ("names = false", |config| !config.record_names),
+        ("names = false", |config| config.record_names == Some(false)),
     ];
     for (text, is_held) in cases {
         let (config, bad) = Config::parse(text).unwrap();

@@ -127,7 +127,7 @@ impl Courier<'_> {
     ) -> Result<Delivered, Error> {
         let ended = Ended::look_up(slurm, pending)?;
         on_row(ended.clone());
-        let update = ended.update(pending, self.config)?;
+        let update = ended.update(slurm, pending, self.config)?;
         update.map_or(Ok(()), |update| self.route.store(slurm, &update))?;
         Ok(Delivered::ToSlurmdbd)
     }

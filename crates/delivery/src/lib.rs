@@ -3,6 +3,7 @@
 
 mod courier;
 mod entry;
+mod names;
 pub mod recheck;
 mod row;
 pub mod spool;

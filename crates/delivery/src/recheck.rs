@@ -76,7 +76,7 @@ fn is_final(courier: &Courier, pending: &Pending, rows: &[Row]) -> Result<bool, 
         Err(Error::NoRow) => return Ok(true),
         ended => ended?,
     };
-    if let Some(update) = ended.update(pending, config)? {
+    if let Some(update) = ended.update(&slurm, pending, config)? {
         courier.route.store(&slurm, &update)?;
         log::job(job, "Slurm had overwritten its record, which is now stored again");
         return Ok(courier.is_too_old(pending));

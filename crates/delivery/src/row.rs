@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use gpuacct_config::{Config, RecordFormat};
 use gpuacct_protocol::{Error, Pending, Settled};
-use gpuacct_record::{JobId, Js1, Output, Record, comment};
+use gpuacct_record::{Details, EarlierAttempts, JobId, Js1, Output, Record, comment};
 use gpuacct_slurm::Installation;
 use gpuacct_slurm::libslurm::CommentUpdate;
 use gpuacct_slurm::sacct::{self, Row};
+
+use crate::names;
 
 const LOOK_UP_LIMIT: Duration = Duration::from_secs(20);
 
@@ -45,6 +47,8 @@ impl Ended {
             record.gpuacct.request.as_mut().filter(|_| !row.submit_line.is_empty())
         {
             request.add_command(&row.submit_line);
+            gpuacct_report::script::add_command(request, &row.submit_line);
+            request.earlier = earlier_attempts(pending.attempt.earlier(rows));
         }
         // A job that caught an error and ended well has no cause.
         if let Some(output) = record.gpuacct.output.as_mut().filter(|_| row.state == "COMPLETED") {
@@ -68,13 +72,16 @@ impl Ended {
     /// Gives `None` if the row already has a record that covers as much.
     pub(crate) fn update(
         &self,
+        slurm: &Installation,
         pending: &Pending,
         config: &Config,
     ) -> Result<Option<CommentUpdate>, Error> {
         let row = &self.row;
-        let Some(comment) = self.added_to(&row.admin_comment, pending, config)? else {
-            return Ok(None);
-        };
+        let added = |with_names| self.added_to(&row.admin_comment, with_names, pending, config);
+        let Some(mut comment) = added(false)? else { return Ok(None) };
+        if names::may_be_stored(config, slurm, &pending.attempt) {
+            comment = added(true)?.unwrap_or(comment);
+        }
         Ok(Some(CommentUpdate {
             cluster: pending.attempt.cluster.clone(),
             job: row.array_task.map_or(row.job.to_string(), |task| task.to_string()),
@@ -85,24 +92,42 @@ impl Ended {
 
     /// Whether nobody else has written anything into the row's comment.
     pub(crate) fn holds_only_the_record(&self, pending: &Pending, config: &Config) -> bool {
-        self.added_to("", pending, config)
-            .is_ok_and(|own| own.as_ref() == Some(&self.row.admin_comment))
+        [true, false].into_iter().any(|with_names| {
+            self.added_to("", with_names, pending, config)
+                .is_ok_and(|own| own.as_ref() == Some(&self.row.admin_comment))
+        })
     }
 
     fn added_to(
         &self,
         comment: &str,
+        with_names: bool,
         pending: &Pending,
         config: &Config,
     ) -> Result<Option<String>, Error> {
         let mut record = self.record.clone();
-        if !config.record_names {
+        if !with_names {
             record.drop_names();
         }
         let js1 = (config.record_format == RecordFormat::Js1)
             .then(|| pending.js1.clone().unwrap_or_else(|| Js1::without_nodes(&record)));
         Ok(comment::write_with(comment, &record, js1.as_ref())?)
     }
+}
+
+fn earlier_attempts(rows: Vec<&Row>) -> Option<EarlierAttempts> {
+    let most = |figure: fn(Details) -> Option<u64>| {
+        let of_row = |row: &&Row| {
+            let details = comment::read(&row.admin_comment).ok()??.gpuacct;
+            Some(details).filter(|details| details.complete).and_then(figure)
+        };
+        rows.iter().map(of_row).collect::<Option<Vec<_>>>()?.into_iter().max()
+    };
+    (!rows.is_empty()).then(|| EarlierAttempts {
+        secs: rows.iter().map(|row| Some(row.end?.abs_diff(row.start?))).sum(),
+        hostmem: most(|details| details.hostmem),
+        used_gpus: most(|details| details.used_gpus),
+    })
 }
 
 pub(crate) fn rows(slurm: &Installation, jobs: &[JobId]) -> Result<Vec<Row>, Error> {

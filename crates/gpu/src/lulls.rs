@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use gpuacct_record::Lull;
+use gpuacct_record::{Lull, SHORTEST_STALL_MS, Standstill};
 use serde::{Deserialize, Serialize};
 
 const USUAL_BLIP_PCT: u64 = 5;
@@ -14,11 +14,16 @@ const LONGEST_BLIP_US: u64 = 4_000_000;
 const LEAST_BUSY_PCT: u64 = 25;
 const MINUTE_US: i64 = 60_000_000;
 const RECENT_MINUTES: i64 = 10;
+const LULLS_KEPT: usize = 4;
 
 /// What one GPU did for this job between two readings. The numbers are its utilisation.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Load {
     Idle,
+    /// It read 0 %, but a process opened or closed it, and that may have run kernels.
+    Visited,
+    /// It read 0 %, but it is only sampled and a process has it open.
+    Open,
     Waiting(u64),
     Working(u64),
     #[default]
@@ -29,7 +34,7 @@ impl Load {
     /// Gives the utilisation that was work, and that which was work or waiting.
     fn busy_pct(self) -> Option<(u64, u64)> {
         match self {
-            Self::Idle => Some((0, 0)),
+            Self::Idle | Self::Visited | Self::Open => Some((0, 0)),
             Self::Waiting(pct) => Some((0, pct.max(LEAST_BUSY_PCT))),
             Self::Working(pct) => Some((pct.max(LEAST_BUSY_PCT), pct.max(LEAST_BUSY_PCT))),
             Self::Unknown => None,
@@ -46,6 +51,10 @@ pub struct Lulls {
     each: Vec<(Stillness, Recent)>,
     /// Each GPU's working and measured milliseconds since the job began.
     so_far_ms: Vec<(u64, u64)>,
+    no_kernel_us: u64,
+    none_hidden_us: u64,
+    /// The longest lulls of all GPUs together, for the record.
+    longest: Vec<Standstill>,
 }
 
 /// For each minute, its number, the working milliseconds and the measured ones.
@@ -71,8 +80,9 @@ struct Spell {
 
 impl Default for Lulls {
     fn default() -> Self {
-        let (all, each, so_far_ms) = Default::default();
-        Self { blip_pct: USUAL_BLIP_PCT, all, each, so_far_ms }
+        let (all, each, so_far_ms, no_kernel_us, none_hidden_us, longest) = Default::default();
+        let blip_pct = USUAL_BLIP_PCT;
+        Self { blip_pct, all, each, so_far_ms, no_kernel_us, none_hidden_us, longest }
     }
 }
 
@@ -84,6 +94,11 @@ impl Lulls {
         });
         let any_waits = loads.iter().any(|load| matches!(load, Load::Waiting(_)));
         self.all.add(us, busiest, any_waits, self.blip_pct);
+        let none_ran = loads.iter().all(|load| matches!(load, Load::Idle | Load::Open));
+        self.no_kernel_us = if none_ran { self.no_kernel_us + us } else { 0 };
+        self.none_hidden_us =
+            if loads.contains(&Load::Open) { 0 } else { self.none_hidden_us + us };
+        self.note_length(to_us);
         self.each.resize_with(loads.len(), Default::default);
         self.so_far_ms.resize(loads.len(), (0, 0));
         let minute = to_us.div_euclid(MINUTE_US);
@@ -93,7 +108,7 @@ impl Lulls {
             recent.retain(|&(then, ..)| then > minute - RECENT_MINUTES);
             let working_pct = match load {
                 Load::Working(pct) => pct,
-                Load::Idle | Load::Waiting(_) => 0,
+                Load::Idle | Load::Visited | Load::Open | Load::Waiting(_) => 0,
                 Load::Unknown => continue,
             };
             if recent.back().is_none_or(|&(last, ..)| last != minute) {
@@ -107,8 +122,25 @@ impl Lulls {
         }
     }
 
+    /// A burst that is still going on may be the start of work, so it is left out.
+    fn note_length(&mut self, now_us: i64) {
+        let is_long = |spell: &Spell| !spell.is_in_blip && spell.us / 1000 >= SHORTEST_STALL_MS;
+        let Some(spell) = self.all.idle.filter(is_long) else { return };
+        let from_ms = now_us.saturating_sub_unsigned(spell.us) / 1000;
+        self.longest.retain(|earlier| earlier.to_ms <= from_ms);
+        let (to_ms, blips) = (now_us / 1000, spell.blips_us > 0);
+        self.longest.push(Standstill { from_ms, to_ms, blips, ..Standstill::default() });
+        Standstill::keep_longest(&mut self.longest, LULLS_KEPT);
+    }
+
+    pub fn longest(&self) -> Vec<Standstill> {
+        self.longest.clone()
+    }
+
     pub fn of_all(&self) -> Option<Lull> {
-        self.all.lull()
+        let [no_kernel_ms, none_hidden_ms] =
+            [self.no_kernel_us, self.none_hidden_us].map(|us| Some(us / 1000));
+        Some(Lull { no_kernel_ms, none_hidden_ms, ..self.all.lull()? })
     }
 
     pub fn of_gpu(&self, nth: usize) -> Option<Lull> {
@@ -143,6 +175,7 @@ impl Stillness {
             waiting_pct: self.waited_us * 100 / stopped.us.max(1),
             blip_permille: (stopped.blips_us * 1000).div_ceil(stopped.us.max(1)),
             is_in_blip: stopped.is_in_blip || idle.is_in_blip,
+            ..Lull::default()
         })
     }
 }
@@ -163,7 +196,7 @@ impl Spell {
 
 #[cfg(test)]
 mod tests {
-    use super::Load::{Idle, Unknown, Waiting, Working};
+    use super::Load::{Idle, Open, Unknown, Visited, Waiting, Working};
     use super::*;
 
     /// Each part is its seconds, and what two GPUs did.
@@ -188,6 +221,21 @@ mod tests {
             let lull = after([(pause, [Idle; 2]), (1, [blip, Idle])].repeat(20)).of_all().unwrap();
             assert_eq!(lull.idle_ms, (pause as u64 + 1) * 20_000, "{blip:?}");
             assert!(lull.is_in_blip && !lull.is_hang());
+        }
+    }
+
+    #[test]
+    fn any_sign_of_a_kernel_is_kept_apart_from_the_lull_that_it_does_not_end() {
+        let (long, short) = ((600, [Idle; 2]), (7, [Idle; 2]));
+        for (load, expected) in
+            [(Working(1), (7, 608)), (Visited, (7, 608)), (Open, (608, 7)), (Idle, (608, 608))]
+        {
+            let lulls = after([long, (1, [Idle, load]), short]);
+            let lull = lulls.of_all().unwrap();
+            let secs = |ms: Option<u64>| ms.unwrap() / 1000;
+            assert_eq!((secs(lull.no_kernel_ms), secs(lull.none_hidden_ms)), expected, "{load:?}");
+            let [longest] = &lulls.longest()[..] else { panic!("{lulls:?}") };
+            assert_eq!((longest.length_ms(), longest.blips), (608_000, load == Working(1)));
         }
     }
 

@@ -105,7 +105,7 @@ impl Meter {
         self.rule = rule;
     }
 
-    /// Sets the share of the time that keep-alive blips may take in a lull.
+    /// Sets the share of the time that blips may take in a lull.
     pub fn allow_blips(&mut self, pct: u64) {
         self.lulls.blip_pct = pct;
     }
@@ -296,6 +296,7 @@ impl Meter {
                 .all(|gpu| gpu.busy_ms.is_some() && gpu.unattributed_ms.is_none());
         let course = Course {
             stalls: self.stalls.longest(node_name).filter(|_| is_whole),
+            lulls: self.lulls.longest(),
             beat: self.stalls.beat(),
             steps: self.steps.usage(self.count, &live, knows_busy),
             steps_seen: self.steps.seen(),

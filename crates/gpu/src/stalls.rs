@@ -70,6 +70,7 @@ impl Stalls {
         if any_works {
             return;
         }
+        let blips = self.open.as_ref().is_some_and(|stall| stall.blips || stall.to_ms < from_ms);
         if self.open.as_ref().is_none_or(|stall| stall.to_ms < from_ms) {
             self.unbroken_from_ms = from_ms;
         }
@@ -91,6 +92,7 @@ impl Stalls {
             to_ms,
             waiting: self.gpus.iter().any(|&(_, waited_ms)| waits(waited_ms)),
             traffic: false,
+            blips,
             first: self.gpus.iter().zip(gpus).filter_map(stopped).reduce(Stopped::first_of),
         });
     }

@@ -15,14 +15,7 @@ pub struct Census {
     pub threads: BTreeMap<&'static str, u64>,
 }
 
-const BLOCKED: &str = "disk-sleep";
-
 impl Census {
-    /// Whether a thread is held up in the kernel.
-    pub fn has_blocked_thread(&self) -> bool {
-        self.threads.contains_key(BLOCKED)
-    }
-
     /// Gives `None` when the cgroup is gone.
     pub(crate) fn take(cgroup: &JobCgroup, root: &Path) -> Option<Self> {
         let [memory_bytes, rss_bytes] = cgroup.memory_now(root);
@@ -34,7 +27,7 @@ impl Census {
                 let state = match letter {
                     'R' => "running",
                     'S' => "sleeping",
-                    'D' => BLOCKED,
+                    'D' => "disk-sleep",
                     _ => "other",
                 };
                 *census.threads.entry(state).or_default() += 1;

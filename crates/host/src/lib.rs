@@ -9,6 +9,7 @@ mod bustle;
 mod census;
 pub mod claims;
 mod counters;
+mod held_up;
 mod lanes;
 #[cfg(test)]
 mod made_up;

@@ -133,6 +133,7 @@ mod tests {
             pace.add(secs * 1000, &Host { written_bytes: Some(bytes), ..Host::default() });
         }
         let stall = |from_ms| Standstill {
+            blips: false,
             from_ms,
             to_ms: from_ms + 60_000,
             waiting: true,

@@ -12,6 +12,7 @@ use gpuacct_slurm::process::{self, Process};
 use procfs::process::Stat;
 
 use crate::claims::{self, Claim};
+use crate::held_up;
 use crate::lanes::Lanes;
 use crate::source::{GpuDraw, Moment, Scene};
 use crate::{Census, Sources};
@@ -95,6 +96,15 @@ impl Probe {
     /// Gives `None` while the job has no cgroup.
     pub fn census(&self) -> Option<Census> {
         Census::take(self.cgroup.as_ref()?, Path::new(cgroup::ROOT))
+    }
+
+    /// Whether one of the job's threads is held up in the kernel, or may be waiting for a file server.
+    pub fn is_held_up(&self) -> bool {
+        let reading = self.cgroup.as_ref().and_then(|own| own.read(Path::new(cgroup::ROOT)));
+        let mut pids = reading.into_iter().flat_map(|reading| reading.pids);
+        let is_of_job = |pid| Process::read(pid).is_some_and(|own| !own.is_named("slurmstepd"));
+        pids.any(|pid| is_of_job(pid) && held_up::has_waiting_thread(pid))
+            || held_up::lacks_a_lustre_server(Path::new("/"))
     }
 
     /// A step's daemon leads to the job's cgroup.

@@ -71,7 +71,10 @@ pub fn join(queued: &Queued, mut parts: Vec<Figures>, config: &Config) -> Runnin
     let threat =
         run.record.gpuacct.idle.as_ref().filter(|idle| idle.due.is_some() && !idle.dry_run);
     let is_snoozed = match Wishes::of(&queued.comment).snooze {
-        Some(Snooze::Until(end)) => end > now_secs && threat.is_none_or(|idle| !idle.is_final),
+        Some(Snooze::Until(end)) => {
+            let cap = queued.countdown().and_then(|countdown| countdown.snoozes_end);
+            end.min(cap.unwrap_or(end)) > now_secs && threat.is_none_or(|idle| !idle.is_final)
+        }
         Some(Snooze::For(secs)) => secs > 0 && threat.is_none(),
         None => false,
     };

@@ -22,7 +22,7 @@ use gpuacct_os::log;
 use gpuacct_protocol::message::{Message, Progress};
 use gpuacct_protocol::{Error, paths};
 use gpuacct_record::{Reason, Tally};
-use gpuacct_slurm::{HookEnv, Installation};
+use gpuacct_slurm::{HookEnv, Installation, conf, prologs};
 use nix::poll::{PollFd, PollFlags};
 
 use crate::job::{Gpus, LocalJob};
@@ -184,11 +184,19 @@ fn launch(job: &LocalJob, finishing: bool) -> Result<File, Error> {
     let mut command = Helper::beside_this_program()?.command(Task::Watch);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut watcher = command.spawn().map_err(Error::at(command.get_program().as_ref()))?;
-    let launch = Launch { job: job.clone(), finishing };
+    let before_others = !finishing && runs_before_other_prologs(job);
+    let launch = Launch { job: job.clone(), finishing, before_others };
     let pipes = watcher.stdin.take().zip(watcher.stdout.take());
     let (mut input, output) = pipes.expect("both were piped");
     input.write_all(&serde_json::to_vec(&launch)?)?;
     Ok(non_blocking(OwnedFd::from(output))?)
+}
+
+/// Slurm runs a plugin's prolog before all scripts. Among scripts, the site has chosen our place.
+fn runs_before_other_prologs(job: &LocalJob) -> bool {
+    let own = std::env::current_exe().unwrap_or_default();
+    std::env::var_os("GPUACCT_BY_PLUGIN").is_some()
+        && prologs::has_others_than(&own, &conf::of_job(&job.env))
 }
 
 /// Waits for that progress, or for the hang-up if it is `None`. Returns false if that doesn't come

@@ -29,22 +29,3 @@ mod tasks;
 mod watch;
 
 pub use site::{Site, waiting_rule};
-
-// The rest has moved to other crates. Programs that use it from here keep working.
-pub use gpuacct_protocol::{Error, live, message};
-
-pub mod collect {
-    pub mod tree {
-        pub use gpuacct_merge::Tree;
-    }
-}
-
-pub mod files {
-    pub use gpuacct_os::files::{edit, list, make_folder, make_public_folder, replace};
-    pub use gpuacct_protocol::paths::{RUN, SPOOL, in_run, job_folder, report_socket, socket};
-}
-
-pub mod spool {
-    pub use gpuacct_delivery::spool::{Entry, Spool};
-    pub use gpuacct_protocol::Pending;
-}

@@ -1,15 +1,15 @@
 //! Looks for patterns in a job's script. The script is the user's, so a child reads it as the user.
 
 use std::io::Read;
-use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use gpuacct_os::as_user::{self, User};
+use gpuacct_config::Pattern;
+use gpuacct_os::as_user::{self, Assumed, User};
 use gpuacct_protocol::Error;
 use gpuacct_record::{Script, ScriptLines};
-use gpuacct_report::script::{MAX_SCRIPT_BYTES, scan, scan_gromacs, sizes};
+use gpuacct_report::script::{MAX_SCRIPT_BYTES, Surroundings, scan, scan_gromacs, sizes, ties};
 use serde::{Deserialize, Serialize};
 
 use crate::job::LocalJob;
@@ -19,10 +19,23 @@ use crate::tasks::{self, Helper, Task};
 /// A job that ends meanwhile waits for the answer before its figures are merged.
 pub const LIMIT: Duration = Duration::from_secs(2);
 
+/// Linux reads no more of a script's first line.
+const FIRST_LINE_BYTES: u64 = 256;
+
+#[derive(Serialize, Deserialize)]
+pub enum Subject {
+    /// The path of slurmd's copy.
+    Script(Vec<u8>),
+    /// The program of a job that has no script.
+    Program(String),
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     user: User,
-    path: Vec<u8>,
+    subject: Subject,
+    work_dir: Vec<u8>,
+    gpus: u64,
     nodes: u32,
     cores: Option<u64>,
 }
@@ -34,10 +47,15 @@ pub struct Found {
     pub sizes: Option<Script>,
 }
 
-pub fn look_at(path: &Path, job: &LocalJob) -> Result<Found, Error> {
-    let path = path.to_owned().into_os_string().into_vec();
-    let cores = job.env.cpus_at(job.position);
-    let request = Request { user: job.owner(), path, nodes: job.node_count, cores };
+pub fn look_at(subject: Subject, job: &LocalJob) -> Result<Found, Error> {
+    let request = Request {
+        user: job.owner(),
+        subject,
+        work_dir: job.env.work_dir.clone(),
+        gpus: job.env.gpu_positions.len().max(job.env.gpu_uuids.len()) as u64,
+        nodes: job.node_count,
+        cores: job.env.cpus_at(job.position),
+    };
     let mut command = Helper::this_program().command(Task::Script);
     let answer = tasks::answer(command.stdout(Stdio::piped()), &request, LIMIT)?;
     Ok(serde_json::from_slice(&answer)?)
@@ -45,20 +63,50 @@ pub fn look_at(path: &Path, job: &LocalJob) -> Result<Found, Error> {
 
 pub fn run(request: Request) -> Result<(), Error> {
     let patterns = Site::load().config.advice.patterns;
+    let (user, work_dir) = (request.user.assume()?, as_user::path(&request.work_dir));
+    let account = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten();
+    let nodes = u64::from(request.nodes);
+    let surroundings = Surroundings {
+        counts: vec![nodes, request.gpus, nodes * request.gpus],
+        home: account.and_then(|account| account.dir.into_os_string().into_string().ok()),
+        is_program: &|path| is_program(&user, &work_dir.join(path)),
+    };
+    let found = match &request.subject {
+        Subject::Script(path) => read(&user, path, &request, &patterns, surroundings)?,
+        Subject::Program(program) => {
+            let ties = Some(ties::of_command(program, &surroundings));
+            let sizes = Some(Script { launches: true, ties, ..Script::default() });
+            Found { sizes, ..Found::default() }
+        }
+    };
+    Ok(serde_json::to_writer(std::io::stdout(), &found)?)
+}
+
+fn read(
+    user: &Assumed,
+    path: &[u8],
+    request: &Request,
+    patterns: &[Pattern],
+    surroundings: Surroundings,
+) -> Result<Found, Error> {
     let mut script = Vec::new();
     // The script is gone if the job has just ended.
-    let Some(file) = request.user.assume()?.read(&as_user::path(&request.path))? else {
-        return Ok(serde_json::to_writer(std::io::stdout(), &Found::default())?);
-    };
+    let Some(file) = user.read(&as_user::path(path))? else { return Ok(Found::default()) };
     file.take(MAX_SCRIPT_BYTES + 1).read_to_end(&mut script)?;
     // A script that was cut off may call srun further down, so it is not checked for that.
     let (is_whole, script) =
         (script.len() as u64 <= MAX_SCRIPT_BYTES, String::from_utf8_lossy(&script));
     let nodes = if is_whole { request.nodes } else { 1 };
-    let mut lines = scan(&script, &patterns, nodes);
+    let mut lines = scan(&script, patterns, nodes);
     if is_whole {
         lines.extend(scan_gromacs(&script, nodes, request.cores));
     }
-    let found = Found { lines, sizes: is_whole.then(|| sizes(&script)) };
-    Ok(serde_json::to_writer(std::io::stdout(), &found)?)
+    Ok(Found { lines, sizes: is_whole.then(|| sizes(&script, surroundings)) })
+}
+
+fn is_program(user: &Assumed, path: &Path) -> bool {
+    let mut start = Vec::new();
+    let file = user.read(path).ok().flatten();
+    file.is_some_and(|file| file.take(FIRST_LINE_BYTES).read_to_end(&mut start).is_ok())
+        && ties::starts_a_program(&String::from_utf8_lossy(&start))
 }

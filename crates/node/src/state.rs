@@ -4,7 +4,7 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpuacct_gpu::{Clock, Now};
 use gpuacct_host::{Pace, Sources};
@@ -62,6 +62,12 @@ pub struct State {
     /// The last look at the output failed, so newer progress may have been missed.
     #[serde(skip)]
     pub output_is_stale: bool,
+    /// All that the job wrote before this has been read, as far as it is to be read.
+    #[serde(skip)]
+    pub output_read_at: Option<Instant>,
+    /// When Slurm's prologs for the job ended on this node, once that is known.
+    #[serde(skip)]
+    pub prologs_ended: Option<Instant>,
     #[serde(skip)]
     pub checkpoint_lost: bool,
     #[serde(skip)]
@@ -160,6 +166,8 @@ impl State {
             imex_failed_at: None,
             intervention: None,
             output_is_stale: false,
+            output_read_at: None,
+            prologs_ended: None,
             checkpoint_lost: false,
             place: Place::default(),
         }

@@ -28,7 +28,7 @@ pub struct Assumed {
     uid: u32,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Target {
     /// The file that this process's standard output points to.
     Stdout,
@@ -58,48 +58,60 @@ impl User {
     }
 }
 
-impl Assumed {
-    /// Opens the target for appending. It gives `None` if the user has sent the output to a device
-    /// or a pipe, or has removed it.
-    pub fn append(&self, target: &Target) -> Result<Option<File>, Error> {
-        let found = match target {
-            Target::Stdout => Some(File::from(io::stdout().as_fd().try_clone_to_owned()?)),
-            Target::Existing(paths) => {
-                let find = |bytes: &Vec<u8>| find(&path(bytes), self.uid).transpose();
-                paths.iter().find_map(find).transpose()?
-            }
-            Target::OwnFile(bytes) => {
-                let path = path(bytes);
-                match File::options().append(true).create_new(true).mode(0o640).open(&path) {
-                    Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                        if path.is_dir() {
-                            return Err(Error::at(&path)(ErrorKind::IsADirectory.into()));
-                        }
-                        find(&path, self.uid)?
-                    }
-                    created => return created.map(Some).map_err(Error::at(&path)),
-                }
-            }
+/// A plain file that is found, and not yet opened.
+pub struct Handle(File);
+
+impl Handle {
+    fn if_plain(found: Option<File>) -> Option<Self> {
+        let is_plain = |file: &File| {
+            file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.nlink() > 0)
         };
-        open_if_plain(found, File::options().append(true))
+        found.filter(is_plain).map(Self)
     }
 
-    pub fn read(&self, path: &Path) -> Result<Option<File>, Error> {
-        open_if_plain(find(path, self.uid)?, File::options().read(true))
+    /// This leads to the very same file, whatever happens to its name.
+    pub fn link(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
+    }
+
+    pub fn open(&self, options: &mut fs::OpenOptions) -> io::Result<File> {
+        // Without O_NONBLOCK, even opening a plain file waits for another process's lease.
+        options.custom_flags(libc::O_NONBLOCK).open(self.link())
     }
 }
 
-fn open_if_plain(
-    found: Option<File>,
-    options: &mut fs::OpenOptions,
-) -> Result<Option<File>, Error> {
-    let is_plain = |file: &File| {
-        file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.nlink() > 0)
-    };
-    let Some(handle) = found.filter(is_plain) else { return Ok(None) };
-    // Without O_NONBLOCK, even opening a plain file waits for another process's lease.
-    let options = options.custom_flags(libc::O_NONBLOCK);
-    Ok(Some(options.open(format!("/proc/self/fd/{}", handle.as_raw_fd()))?))
+impl Assumed {
+    /// Gives `None` if the user has sent the output to a device or a pipe, or has removed it.
+    pub fn locate(&self, target: &Target) -> Result<Option<Handle>, Error> {
+        let find = |bytes: &Vec<u8>| find(&path(bytes), self.uid).transpose();
+        Ok(Handle::if_plain(match target {
+            Target::Stdout => Some(File::from(io::stdout().as_fd().try_clone_to_owned()?)),
+            Target::Existing(paths) => paths.iter().find_map(find).transpose()?,
+            Target::OwnFile(bytes) => find(bytes).transpose()?,
+        }))
+    }
+
+    /// Opens the target for appending, if it is a plain file.
+    pub fn append(&self, target: &Target) -> Result<Option<File>, Error> {
+        if let Target::OwnFile(bytes) = target {
+            let path = path(bytes);
+            match File::options().append(true).create_new(true).mode(0o640).open(&path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    if path.is_dir() {
+                        return Err(Error::at(&path)(ErrorKind::IsADirectory.into()));
+                    }
+                }
+                created => return created.map(Some).map_err(Error::at(&path)),
+            }
+        }
+        let handle = self.locate(target)?;
+        Ok(handle.map(|handle| handle.open(File::options().append(true))).transpose()?)
+    }
+
+    pub fn read(&self, path: &Path) -> Result<Option<File>, Error> {
+        let handle = Handle::if_plain(find(path, self.uid)?);
+        Ok(handle.map(|handle| handle.open(File::options().read(true))).transpose()?)
+    }
 }
 
 /// Gets a handle to the file without opening it. In a folder that others can write, they could have

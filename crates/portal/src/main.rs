@@ -14,6 +14,7 @@ mod orders;
 mod page;
 mod portal;
 mod routes;
+mod scope;
 mod server;
 mod site;
 mod store;
@@ -98,7 +99,7 @@ fn usual_folder() -> Option<PathBuf> {
     Some(state.or_else(|| Some(home()?.join(".local/state")))?.join("gpuacct-portal"))
 }
 
-/// The files hold all users' jobs, so they are for this user alone, whatever the folder allows.
+/// The files may hold all users' jobs, so they are for this user alone, whatever the folder allows.
 fn lock(folder: &std::path::Path) -> Result<File, Error> {
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o077));
     files::make_folder(folder).map_err(Error::at(folder))?;

@@ -7,12 +7,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use gpuacct_jobs::snooze;
+use gpuacct_jobs::snooze::{self, Snoozed};
 use gpuacct_record::Job;
 use gpuacct_report::format::duration;
-use gpuacct_report::idle::wishes;
 use gpuacct_slurm::queue::{self, Queued};
-use gpuacct_slurm::{Error, orders, submission};
+use gpuacct_slurm::{Error, submission};
 
 use crate::error::Refusal;
 use crate::site::{Site, now};
@@ -107,14 +106,14 @@ impl Orders {
         Ok(found)
     }
 
-    /// Gives the snooze's end. A length of 0 ends a snooze.
+    /// A length of 0 ends a snooze.
     pub fn snooze(
         &self,
         site: &Site,
         visitor: &str,
         job: &Job,
         secs: u64,
-    ) -> Result<Option<i64>, Refusal> {
+    ) -> Result<Option<Snoozed>, Refusal> {
         self.snooze_gate.pass(visitor, || set_snooze(site, job, secs))
     }
 }
@@ -135,7 +134,7 @@ fn ask_for_submission(
     Ok(Submission { submit_line, script, asked: Instant::now() })
 }
 
-fn set_snooze(site: &Site, job: &Job, secs: u64) -> Result<Option<i64>, Refusal> {
+fn set_snooze(site: &Site, job: &Job, secs: u64) -> Result<Option<Snoozed>, Refusal> {
     let not_running =
         || Refusal(StatusCode::CONFLICT, "Only a running job can be snoozed.".to_owned());
     let queued = as_it_is_now(site, job)?.filter(Queued::holds_nodes).ok_or_else(not_running)?;
@@ -147,12 +146,10 @@ fn set_snooze(site: &Site, job: &Job, secs: u64) -> Result<Option<i64>, Refusal>
             duration(cap)
         )));
     }
-    let end = Some(now().saturating_add_unsigned(secs)).filter(|_| secs > 0);
-    let comment = wishes::with_snooze(
-        &queued.comment,
-        end.and_then(|end| jiff::Timestamp::from_second(end).ok()),
-    );
-    orders::set_comment(site.slurm("scontrol"), &queued, &comment).map_err(no_answer).map(|()| end)
+    snooze::set(|program| site.slurm(program), &queued, now(), secs).map_err(|error| match error {
+        snooze::Error::Slurm(error) => no_answer(error),
+        refusal => Refusal(StatusCode::CONFLICT, format!("Not snoozed: {refusal}.")),
+    })
 }
 
 /// The portal's own list may be old, and the id may be another job's by now.

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::fact::Fact;
+use crate::scope::Scope;
 use crate::site::{Site, now};
 use crate::store::database::open_to_read;
 use crate::store::kept::Kept;
@@ -114,6 +115,15 @@ impl Portal {
     pub fn role_of(&self, user: &str) -> Role {
         let is_recent = self.roles.age().as_of > Some(now() - ROLES_LAST_SECS);
         self.roles.get().get(user).filter(|_| is_recent).cloned().unwrap_or_default()
+    }
+
+    /// Without a log-in, the user who started the portal is its only visitor.
+    pub fn scope(&self) -> Scope {
+        let role = self.role_of(&self.own_name);
+        if role.is_staff || self.site.config().portal.has_login() {
+            return Scope::AllJobs;
+        }
+        Scope::Own { user: self.own_name.clone(), accounts: role.accounts }
     }
 
     /// Whether Slurm shows the portal's own user everything, whatever PrivateData says.

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// The crates that run on a node share this type, and programs know it as `gpuacct_node::Error`.
+/// The crates that run on a node share this type.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{path}: {source}")]

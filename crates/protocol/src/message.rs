@@ -22,6 +22,9 @@ pub const SEND_LIMIT: Duration = Duration::from_secs(15);
 pub enum Message {
     /// The epilog sends this. The watcher answers with [`Progress`] bytes.
     Finish,
+    /// The plugin sends this before a step starts, if it finds the file that asks for that. It waits
+    /// for the hang-up, which comes once the GPUs' baseline is taken.
+    StepStarts,
     /// The plugin sends this while the step's cgroup is still there, and waits for the hang-up.
     StepEnded,
     /// The plugin sends this. The descriptor of the batch script's output follows on the same

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use crate::packing::{JS1_PREFIX, is_too_large, pack, unpack};
 use crate::record::one_line;
-use crate::{Error, Js1, MAX_RECORD_BYTES, Record};
+use crate::{Countdown, Error, Js1, MAX_RECORD_BYTES, Record};
 
 /// Slurm cuts a longer value silently.
 pub const MAX_COMMENT_BYTES: usize = 65_535;
@@ -43,6 +43,7 @@ pub fn write_with(
     js1: Option<&Js1>,
 ) -> Result<Option<String>, Error> {
     check_length(comment)?;
+    let comment = &Countdown::take_out_of(comment);
     let mut record = record.clone();
     record.shrink_to(MAX_RECORD_BYTES);
     let (mut theirs, was_packed) = parse_object(comment).unwrap_or_else(|| {

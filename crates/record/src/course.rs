@@ -15,6 +15,9 @@ const TICKETS_KEPT: usize = 4;
 pub struct Course {
     /// This is unknown unless every GPU could be judged throughout.
     pub stalls: Option<Vec<Standstill>>,
+    /// The longest times in which the policy for idle jobs saw no more than blips.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lulls: Vec<Standstill>,
     pub beat: Option<Beat>,
     #[serde(skip_serializing_if = "Steps::is_empty")]
     pub steps: Steps,
@@ -65,6 +68,7 @@ impl Course {
     pub(crate) fn merge(&mut self, other: Self) {
         let both = self.stalls.take().zip(other.stalls);
         self.stalls = both.map(|(ours, theirs)| Standstill::of_both(&ours, &theirs));
+        self.lulls = Standstill::of_both(&self.lulls, &other.lulls);
         self.beat = self.beat.max(other.beat);
         Step::merge_all(&mut self.steps, other.steps);
         self.steps_seen = self.steps_seen.max(other.steps_seen);

@@ -32,6 +32,9 @@ pub struct Intervention {
     /// The GPUs were waiting then, and not idle.
     #[serde(skip_serializing_if = "is_false")]
     pub hung: bool,
+    /// The GPUs ran short bursts of kernels in that time.
+    #[serde(skip_serializing_if = "is_false")]
+    pub blips: bool,
     /// Why the job was last left running.
     pub spared: Option<Spared>,
     /// The job was told that so many of its GPUs were unused while the others worked.
@@ -50,6 +53,8 @@ pub enum Spared {
     HostUnmeasured,
     Blocked,
     LightWork,
+    Blips,
+    Sampled,
     Undelivered,
     /// A reason that a later version gave.
     #[serde(other)]
@@ -66,16 +71,10 @@ impl Spared {
             Self::HostUnmeasured => "gpuacct can't tell whether it is loading data",
             Self::Blocked => "it or its output is held up in the kernel, as by a slow file system",
             Self::LightWork => "it keeps its host busy, and uses its GPUs now and then",
-            Self::Undelivered => "no warning could be delivered",
+            Self::Blips => "those bursts may be real work",
+            Self::Sampled => "a process has a GPU open on which short kernels can't be seen",
+            Self::Undelivered => "no warning was sure to be seen",
             Self::Other => "of a reason that only a later gpuacct knows",
         }
-    }
-}
-
-impl Intervention {
-    /// Says when gpuacct really ended the job. A job may exit at the signal, before it is cancelled.
-    pub fn ended_job_at(&self, job_end: Option<i64>) -> Option<i64> {
-        let ended_on_signal = |_: &i64| self.due.is_some() && job_end.is_some();
-        self.cancelled.or(self.signalled.filter(ended_on_signal)).filter(|_| !self.dry_run)
     }
 }

@@ -8,6 +8,7 @@
 
 pub mod comment;
 mod corrections;
+mod countdown;
 mod course;
 mod error;
 mod fault;
@@ -36,11 +37,13 @@ mod stall;
 mod step;
 mod summarize;
 mod tally;
+mod tie;
 mod timeline;
 mod totals;
 pub mod units;
 mod usage;
 
+pub use countdown::Countdown;
 pub use course::{Course, SlowestGpu, Ticket};
 pub use error::Error;
 pub use fault::{Blame, Fault, FaultKind, Harm};
@@ -59,11 +62,12 @@ pub use record::{
     Details, Energy, EnergySource, FORMAT_VERSION, MAX_RECORD_BYTES, Record, Shape, Status,
     Straggler,
 };
-pub use request::{Limits, Request, Script};
+pub use request::{EarlierAttempts, Limits, Request, Script};
 pub use run::{Booking, Run, Source};
 pub use stall::{Beat, SHORTEST_STALL_MS, Stall, Standstill, Stopped};
 pub use step::{STEPS_KEPT, Step, Steps};
 pub use tally::Tally;
+pub use tie::{Tie, TiedBy, TiedSize};
 pub use timeline::{Point, Series, Timeline};
 pub use totals::Total;
 pub use usage::{Activity, Fabric, FabricState, Gpu, Method, Node, NodeUsage};

@@ -8,7 +8,8 @@ use serde_with::skip_serializing_none;
 
 use crate::units::{combine, is_false};
 
-/// A time in which GPUs have done no work, apart from keep-alive blips.
+/// A time in which GPUs have done no work, apart from blips.
+#[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Lull {
@@ -18,11 +19,15 @@ pub struct Lull {
     pub idle_ms: u64,
     /// The share of `stopped_ms` in which some GPU waited.
     pub waiting_pct: u64,
-    /// The share of `stopped_ms` that blips took, rounded up.
+    /// The share of `stopped_ms` that blips took, rounded up. Those of several nodes add up.
     pub blip_permille: u64,
     /// A GPU is busy now. It is too soon to tell whether that is a blip or work.
     #[serde(skip_serializing_if = "is_false")]
     pub is_in_blip: bool,
+    /// For how long there has been no sign of any kernel. A node of an earlier version can't tell.
+    pub no_kernel_ms: Option<u64>,
+    /// For how long no process has had a GPU open that is only sampled.
+    pub none_hidden_ms: Option<u64>,
 }
 
 impl Lull {
@@ -35,9 +40,17 @@ impl Lull {
             stopped_ms: self.stopped_ms.min(other.stopped_ms),
             idle_ms: self.idle_ms.min(other.idle_ms),
             waiting_pct: self.waiting_pct.max(other.waiting_pct),
-            blip_permille: self.blip_permille.max(other.blip_permille),
+            blip_permille: self.blip_permille.saturating_add(other.blip_permille),
             is_in_blip: self.is_in_blip || other.is_in_blip,
+            no_kernel_ms: self.no_kernel_ms.min(other.no_kernel_ms),
+            none_hidden_ms: self.none_hidden_ms.min(other.none_hidden_ms),
         }
+    }
+
+    /// Gives a lull of that length in which nothing at all has run.
+    pub fn of_length(ms: u64) -> Self {
+        let (no_kernel_ms, none_hidden_ms) = (Some(ms), Some(ms));
+        Self { stopped_ms: ms, idle_ms: ms, no_kernel_ms, none_hidden_ms, ..Self::default() }
     }
 
     /// Whether the GPUs have waited for most of the time, and still do.
@@ -66,6 +79,8 @@ pub struct Pulse {
     pub quiet: Option<Quiet>,
     /// The time since the job's output last showed progress, if it ever did.
     pub progress_ms: Option<u64>,
+    /// The time since any count in its output last rose, if one ever did.
+    pub count_ms: Option<u64>,
     /// Something other than the job's own program has failed.
     pub has_fault: bool,
     /// A thread is held up in the kernel or the output can't be read, as when a file system hangs.
@@ -84,6 +99,7 @@ impl Pulse {
             unused_gpus: self.unused_gpus.saturating_add(other.unused_gpus),
             quiet: self.quiet.zip(other.quiet).map(both_quiet),
             progress_ms: combine(self.progress_ms, other.progress_ms, Ord::min),
+            count_ms: combine(self.count_ms, other.count_ms, Ord::min),
             has_fault: self.has_fault || other.has_fault,
             is_blocked: self.is_blocked || other.is_blocked,
         }

@@ -7,7 +7,8 @@ use serde_json::value::RawValue;
 use crate::comment::{FIGURE_KEYS, MAX_COMMENT_BYTES};
 use crate::packing::{JS1_PREFIX, inflate, is_too_large};
 use crate::{
-    Booking, Details, FORMAT_VERSION, Job, MAX_RECORD_BYTES, Record, Run, Source, Status, jobstats,
+    Booking, Countdown, Details, FORMAT_VERSION, Job, MAX_RECORD_BYTES, Record, Run, Source,
+    Status, jobstats,
 };
 
 /// Our record can carry another writer's whole comment.
@@ -47,6 +48,7 @@ impl Run {
 
 /// `run` has Slurm's facts, which other tools' records leave out, and a record without figures.
 fn read_any(comment: &str, run: &Run) -> (Source, Option<Record>) {
+    let comment = &Countdown::take_out_of(comment);
     if comment.trim().is_empty() {
         return (Source::None, None);
     }

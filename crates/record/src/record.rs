@@ -111,6 +111,8 @@ pub struct Details {
     /// The longest times in which no GPU worked, the longest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stalls: Vec<Stall>,
+    /// The longest time in which the GPUs ran only blips, as the policy for idle jobs counts them.
+    pub blips: Option<Stall>,
     pub beat: Option<Beat>,
     /// It is given only where its clock was well below the others'.
     pub slowest_gpu: Option<SlowestGpu>,
@@ -272,9 +274,13 @@ impl Record {
         self.gpuacct.energy = self.gpuacct.energy.or((joules > 0).then_some(shared));
     }
 
-    /// Removes all that says what the job ran: its programs, software, labels, trainer and script's
-    /// patterns.
+    /// Removes all that says whose job it was or what it ran: its programs, software, labels,
+    /// trainer, paths and script's patterns. Its file systems are added up by their kinds.
     pub fn drop_names(&mut self) {
+        for used in std::mem::take(&mut self.gpuacct.file_systems).into_values() {
+            self.gpuacct.file_systems.entry(used.kind.clone()).or_default().add(used);
+        }
+        self.gpuacct.request.iter_mut().for_each(Request::drop_names);
         self.gpuacct.software.drop_names();
         self.gpuacct.labels.clear();
         self.gpuacct.script.clear();

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use crate::Tie;
 use crate::sbatch::{self, Name, Spelled};
 use crate::units::is_false;
 
@@ -30,9 +31,26 @@ pub struct Request {
     pub command: Option<Vec<String>>,
     pub script: Option<Script>,
     pub limits: Option<Limits>,
+    /// This is absent unless the job was requeued.
+    pub earlier: Option<EarlierAttempts>,
 }
 
-/// What a job's script says of the job's size.
+/// What a requeued job's earlier attempts used. A figure is absent unless all of them have it.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct EarlierAttempts {
+    /// How long they ran together.
+    pub secs: Option<u64>,
+    /// The highest peak of main memory, in bytes, summed over an attempt's nodes.
+    pub hostmem: Option<u64>,
+    /// The most GPUs that one of them used.
+    pub used_gpus: Option<u64>,
+}
+
+/// What a job's script, or the command that was given to srun, says of the job's size.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
@@ -46,6 +64,8 @@ pub struct Script {
     /// The long names of the options to which those commands give values of their own.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub fixed: BTreeSet<String>,
+    /// The first line that could depend on each size. This is absent if nobody looked for them.
+    pub ties: Option<Vec<Tie>>,
 }
 
 /// What slurm.conf allows in the job's partition, on a node like the job's first.
@@ -96,6 +116,16 @@ impl Request {
         options.retain(agrees);
         self.command = Some(texts(options));
         self.inline |= words().any(|word| word == "--wrap" || word.starts_with("--wrap="));
+    }
+
+    /// Cuts an option down to its flag if its value is a path or one of the user's variables.
+    pub(crate) fn drop_names(&mut self) {
+        let of_script = self.script.iter_mut().map(|script| &mut script.options);
+        let texts = self.command.iter_mut().chain(of_script).flatten();
+        for text in texts.filter(|text| text.contains(['/', '$'])) {
+            let flag_end = if text.starts_with("--") { text.find(['=', ' ']) } else { Some(2) };
+            *text = text.get(..flag_end.unwrap_or_default()).unwrap_or_default().to_owned();
+        }
     }
 }
 

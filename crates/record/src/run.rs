@@ -82,6 +82,20 @@ impl Run {
         self.booking.state.as_deref() == Some(state)
     }
 
+    /// Says when the policy for idle jobs ended this one. The signal that comes before a
+    /// cancellation may end it too, but not if it went back to work, completed or was requeued.
+    pub fn ended_as_idle_at(&self) -> Option<i64> {
+        let details = &self.record.gpuacct;
+        let idle = details.idle.as_ref().filter(|idle| !idle.dry_run)?;
+        let was_ended_by_signal = |signalled: &i64| {
+            let tail_secs = details.shape.as_ref().map_or(u64::MAX, |shape| shape.idle_tail_secs);
+            idle.due.is_some()
+                && self.job.end.is_some_and(|end| end.abs_diff(*signalled) <= tail_secs)
+                && (self.is_in_state("FAILED") || self.is_in_state("CANCELLED"))
+        };
+        idle.cancelled.or(idle.signalled.filter(was_ended_by_signal))
+    }
+
     pub fn elapsed_secs(&self) -> Option<u64> {
         let between = |start: Option<i64>, end: Option<i64>| {
             start.zip(end).map(|(start, end)| end.saturating_sub(start).max(0) as u64)

@@ -28,6 +28,9 @@ pub struct Stall {
     /// The job moved data through files or the network meanwhile, as it does for a checkpoint.
     #[serde(default, skip_serializing_if = "is_false")]
     pub traffic: bool,
+    /// Short bursts of kernels ran during it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub blips: bool,
     /// No GPU had worked before it.
     #[serde(default, skip_serializing_if = "is_false")]
     pub before_work: bool,
@@ -38,12 +41,14 @@ pub struct Stall {
 }
 
 /// A stall of some of the job's nodes. Times are epoch milliseconds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Standstill {
     pub from_ms: i64,
     pub to_ms: i64,
     pub waiting: bool,
     pub traffic: bool,
+    #[serde(default)]
+    pub blips: bool,
     pub first: Option<Stopped>,
 }
 
@@ -94,6 +99,7 @@ impl Standstill {
             to_ms: a.to_ms.min(b.to_ms),
             waiting: a.waiting || b.waiting,
             traffic: a.traffic || b.traffic,
+            blips: a.blips || b.blips,
             first: combine(a.first.clone(), b.first.clone(), Stopped::first_of),
         };
         let pairs = ours.iter().flat_map(|a| theirs.iter().map(move |b| both(a, b)));
@@ -111,17 +117,30 @@ impl Standstill {
 
     /// Picks those to store. The time before any GPU was busy is the job's start, and no stall.
     pub(crate) fn notable(stalls: &[Self], job_ms: u64) -> Vec<Stall> {
-        let is_long = |stall: &&Self| stall.length_ms() >= (NOTABLE_SECS * 1000).min(job_ms / 20);
         let stalls = stalls.iter().filter(|stall| stall.waiting || stall.first.is_some());
-        let stored = |stall: &Self| Stall {
-            start: stall.from_ms.div_euclid(1000),
-            secs: round_secs(stall.length_ms()),
-            waiting: stall.waiting,
-            traffic: stall.traffic,
-            before_work: stall.first.is_none(),
-            node: stall.clearly_first().map(|first| first.node.clone()),
-            gpu: stall.clearly_first().map(|first| first.gpu),
-        };
-        stalls.filter(is_long).take(STORED).map(stored).collect()
+        stalls.filter(|stall| stall.is_long(job_ms)).take(STORED).map(Self::stored).collect()
+    }
+
+    /// Picks the longest that had blips.
+    pub(crate) fn with_blips(lulls: &[Self], job_ms: u64) -> Option<Stall> {
+        let lull = lulls.iter().find(|lull| lull.blips && lull.is_long(job_ms))?;
+        Some(Stall { before_work: false, ..lull.stored() })
+    }
+
+    fn is_long(&self, job_ms: u64) -> bool {
+        self.length_ms() >= (NOTABLE_SECS * 1000).min(job_ms / 20)
+    }
+
+    fn stored(&self) -> Stall {
+        Stall {
+            start: self.from_ms.div_euclid(1000),
+            secs: round_secs(self.length_ms()),
+            waiting: self.waiting,
+            traffic: self.traffic,
+            blips: self.blips,
+            before_work: self.first.is_none(),
+            node: self.clearly_first().map(|first| first.node.clone()),
+            gpu: self.clearly_first().map(|first| first.gpu),
+        }
     }
 }

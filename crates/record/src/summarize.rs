@@ -70,6 +70,7 @@ impl Tally {
             course.stalls.as_ref().zip(self.span_ms).filter(|_| details.reported >= details.nodes)
         {
             details.stalls = Standstill::notable(stalls, to.abs_diff(from));
+            details.blips = Standstill::with_blips(&course.lulls, to.abs_diff(from));
         }
         let is_well_below =
             |clock_pct: u64| total("clock_pct") > Some(clock_pct + NOTABLE_CLOCK_POINTS);
@@ -155,6 +156,7 @@ impl Tally {
             software: self.host_detail.software.clone(),
             shape: self.shape(),
             stalls: Vec::new(),
+            blips: None,
             beat: self.course.beat,
             slowest_gpu: None,
             steps: Default::default(),

@@ -284,14 +284,8 @@ impl Tally {
         course.tickets.retain(|ticket| failed(ticket.gpu));
         // A node without GPUs doesn't end the others' stall.
         if node.gpus == Some(0) {
-            let (from_ms, to_ms) = (0, i64::MAX);
-            course.stalls = Some(vec![Standstill {
-                from_ms,
-                to_ms,
-                waiting: false,
-                traffic: false,
-                first: None,
-            }]);
+            let always = vec![Standstill { to_ms: i64::MAX, ..Standstill::default() }];
+            (course.stalls, course.lulls) = (Some(always.clone()), always);
         }
     }
 

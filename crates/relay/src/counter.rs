@@ -76,7 +76,8 @@ fn answer(mut call: Call, uid: u32, board: &Mutex<Board>, rights: &Rights) -> io
         );
     };
     let (sight, wanted) = (rights.of(uid), BTreeSet::from_iter(jobs));
-    let has_everyones = sight.role.is_staff || (everyones && sight.jobs_are_public);
+    let has_everyones =
+        sight.role.is_staff || (everyones && sight.doubt.is_none() && rights.are_jobs_public());
     let is_shown = |reading: &&Reading| {
         let is_coordinated =
             reading.account.as_ref().is_some_and(|name| sight.role.accounts.contains(name));

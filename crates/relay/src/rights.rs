@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use gpuacct_slurm::Installation;
-use gpuacct_slurm::sacctmgr::{self, Role, Settings};
+use gpuacct_os::log;
+use gpuacct_slurm::sacctmgr::{self, Role};
+use gpuacct_slurm::{Installation, privacy};
 use nix::unistd::User;
 
 /// However often a user asks, slurmdbd is asked about them once in this time.
@@ -15,8 +16,6 @@ const LIMIT: Duration = Duration::from_secs(5);
 #[derive(Clone, Default)]
 pub struct Sight {
     pub role: Role,
-    /// PrivateData hides nobody's jobs.
-    pub jobs_are_public: bool,
     /// Why the user is shown only their own jobs, whatever their role.
     pub doubt: Option<String>,
 }
@@ -25,11 +24,29 @@ pub struct Rights {
     slurm: Installation,
     slurm_user: Option<String>,
     known: Mutex<BTreeMap<u32, (Sight, Instant)>>,
+    /// Whether PrivateData hides nobody's jobs, and until when that is taken to hold.
+    are_public: Mutex<Option<(bool, Instant)>>,
 }
 
 impl Rights {
     pub fn new(slurm: Installation, slurm_user: Option<String>) -> Self {
-        Self { slurm, slurm_user, known: Mutex::default() }
+        Self { slurm, slurm_user, known: Mutex::default(), are_public: Mutex::default() }
+    }
+
+    /// Whatever can't be told counts as private.
+    pub fn are_jobs_public(&self) -> bool {
+        let mut known = self.are_public.lock().unwrap_or_else(PoisonError::into_inner);
+        known.take_if(|(_, until)| *until <= Instant::now());
+        let ask = || match privacy::are_jobs_public(&self.slurm, LIMIT) {
+            Ok(Some(are_public)) => (are_public, Instant::now() + KEPT_FOR),
+            // The cluster's first job may reach slurmdbd at any moment.
+            Ok(None) => (false, Instant::now() + Duration::from_secs(1)),
+            Err(error) => {
+                log::once("private", format_args!("can't tell whether jobs are private: {error}"));
+                (false, Instant::now() + KEPT_FOR)
+            }
+        };
+        known.get_or_insert_with(ask).0
     }
 
     pub fn of(&self, uid: u32) -> Sight {
@@ -55,12 +72,7 @@ impl Rights {
         if self.slurm_user.as_ref() == Some(&name) {
             return Ok(staff());
         }
-        let (sacctmgr, why) =
-            (|| self.slurm.command("sacctmgr"), |error: gpuacct_slurm::Error| error.to_string());
-        let role = sacctmgr::role(sacctmgr(), &name, LIMIT).map_err(why)?;
-        let settings = Settings::ask(sacctmgr(), LIMIT).map_err(why)?;
-        // slurm.conf's setting comes first, and slurmdbd's own is missing if it did not answer.
-        let is_told = settings.values("PrivateData").count() >= 2;
-        Ok(Sight { role, jobs_are_public: is_told && !settings.has_private_jobs(), doubt: None })
+        let role = sacctmgr::role(self.slurm.command("sacctmgr"), &name, LIMIT);
+        Ok(Sight { role: role.map_err(|error| error.to_string())?, doubt: None })
     }
 }

@@ -101,7 +101,7 @@ fn next_step(run: &Run, advice: &Advice, first: Option<&Finding>, is_long: bool)
     let details = &run.record.gpuacct;
     let verdict = Verdict::of(run, advice);
     let idle = details.idle.as_ref().filter(|idle| !idle.hung);
-    if idle.is_some_and(|idle| idle.ended_job_at(run.job.end).is_some()) {
+    if idle.is_some() && run.ended_as_idle_at().is_some() {
         return Some(
             "End the job when its GPU work is done, or snooze it while it must wait.".to_owned(),
         );
@@ -119,6 +119,16 @@ fn next_step(run: &Run, advice: &Advice, first: Option<&Finding>, is_long: bool)
         (Some(finding), _) if finding.in_plan => {
             return Some(format!("{}. The new options are at the end.", finding.cure));
         }
+        // The bare cure would ask for the very change that the plan has held back.
+        (Some(Finding { obstacle: Some(obstacle), cure, .. }), _) => match obstacle {
+            _ if obstacle.rules_out_cure() => obstacle.sentence(),
+            Obstacle::Tied(sentence) => sentence,
+            _ => {
+                return Some(format!(
+                    "{cure}, but read the first advice at the end before you do."
+                ));
+            }
+        },
         (Some(finding), _) if finding.cure.is_empty() => "Follow the first advice at the end",
         (Some(finding), _) => finding.cure,
         (None, Verdict::HardwareFault) => "Run the job again, and tell the site about the fault",

@@ -19,7 +19,7 @@ fn idle_for(secs: u64) -> Pulse {
     let ms = secs * 1000;
     Pulse {
         gpus: 2,
-        lull: Some(Lull { stopped_ms: ms, idle_ms: ms, ..Lull::default() }),
+        lull: Some(Lull::of_length(ms)),
         quiet: Some(Quiet { cpu_ms: ms, io_ms: ms }),
         ..Pulse::default()
     }
@@ -34,7 +34,7 @@ fn changed(secs: u64, change: impl FnOnce(&mut Pulse, &mut Lull)) -> Pulse {
 
 fn hung_for(secs: u64) -> Pulse {
     changed(secs, |pulse, lull| {
-        (lull.idle_ms, lull.waiting_pct) = (0, 100);
+        (lull.idle_ms, lull.waiting_pct, lull.no_kernel_ms) = (0, 100, Some(0));
         pulse.quiet = Some(Quiet { cpu_ms: 0, io_ms: secs * 1000 });
     })
 }
@@ -104,11 +104,6 @@ fn each_kind_of_job_gets_its_due() {
     let light_work = |secs| Pulse { progress_ms: Some(0), ..hung_for(secs) };
     assert_eq!(deeds(terms("cancel_hung = true"), "", light_work), "");
 
-    let blips = |secs, quiet: Option<Quiet>| {
-        changed(secs, |pulse, lull| (lull.blip_permille, pulse.quiet) = (30, quiet.or(pulse.quiet)))
-    };
-    assert_eq!(usual(&|secs| blips(secs, None)), "100 threat, 250 cancel");
-    assert_eq!(usual(&|secs| blips(secs, busy_cpu)), "400 light_work");
     assert_eq!(
         usual(&|secs| changed(secs, |_, lull| lull.is_in_blip = secs < 253)),
         "100 threat, 254 cancel"
@@ -119,6 +114,52 @@ fn each_kind_of_job_gets_its_due() {
         [usual(&one_works), deeds(terms("warn_unused_gpus = true"), "", one_works)],
         ["", "131 1 unused"]
     );
+}
+
+/// Its GPUs have run a short burst every ten seconds.
+fn blips_for(secs: u64) -> Pulse {
+    changed(secs, |_, lull| (lull.blip_permille, lull.no_kernel_ms) = (30, Some(secs % 10 * 1000)))
+}
+
+#[test]
+fn by_default_a_job_is_cancelled_only_after_a_whole_stretch_without_any_kernel() {
+    let usual = |pulse_at: &dyn Fn(u64) -> Pulse| deeds(terms(""), "", pulse_at);
+    assert_eq!(usual(&blips_for), "100 blips");
+    let one_burst_at = |at: u64| {
+        move |secs: u64| match secs.checked_sub(at) {
+            Some(since) => changed(secs, |_, lull| {
+                (lull.blip_permille, lull.no_kernel_ms) = (1, Some(since * 1000))
+            }),
+            None => idle_for(secs),
+        }
+    };
+    assert_eq!(usual(&one_burst_at(50)), "100 blips, 200 threat, 350 cancel");
+    assert_eq!(usual(&one_burst_at(110)), "100 threat, 250 threat, 400 cancel");
+    let open_until = |end: u64| {
+        move |secs: u64| {
+            changed(secs, |_, lull| lull.none_hidden_ms = Some(secs.saturating_sub(end) * 1000))
+        }
+    };
+    assert_eq!(usual(&open_until(9999)), "100 sampled");
+    assert_eq!(usual(&open_until(300)), "100 sampled, 400 threat, 550 cancel");
+    let of_an_older_node = |secs| {
+        let older = Lull { no_kernel_ms: None, none_hidden_ms: None, ..Lull::of_length(u64::MAX) };
+        changed(secs, |_, lull| *lull = lull.and(older))
+    };
+    assert_eq!(usual(&of_an_older_node), "100 sampled");
+}
+
+#[test]
+fn a_site_that_cancels_for_blips_still_spares_progress_and_work_that_goes_round_the_nodes() {
+    let strict =
+        |pulse_at: &dyn Fn(u64) -> Pulse| deeds(terms("cancel_blips = true"), "", pulse_at);
+    assert_eq!(strict(&blips_for), "100 threat, 250 cancel");
+    let busy_cpu = Some(Quiet { cpu_ms: 0, io_ms: u64::MAX });
+    assert_eq!(strict(&|secs| Pulse { quiet: busy_cpu, ..blips_for(secs) }), "400 light_work");
+    assert_eq!(strict(&|secs| Pulse { count_ms: Some(5000), ..blips_for(secs) }), "");
+    assert_eq!(strict(&|secs| blips_for(secs).and(blips_for(secs))), "");
+    let chatty = |secs| Pulse { count_ms: Some(0), ..hung_for(secs) };
+    assert_eq!(deeds(terms("cancel_hung = true"), "", chatty), "100 threat, 250 cancel");
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use gpuacct_config::Advice;
 use gpuacct_lab::story::Story;
-use gpuacct_record::{ArrayTask, JobId, Run};
+use gpuacct_record::{ArrayTask, EarlierAttempts, JobId, Run};
+use gpuacct_report::script::Surroundings;
 use gpuacct_report::{Counsel, Plan, Verdict, plan_for_array, script};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -104,28 +105,88 @@ fn tasks_with_gpus_of_their_own_are_dropped_only_if_nothing_starts_them() {
     assert_plan(&unlaunched, "-n4 -c2 > --ntasks=2 --cpus-per-task=4");
 }
 
+fn running(options: &'static str, gpus: &[&[Option<u64>]], script: &str) -> Story {
+    let surroundings = Surroundings { counts: vec![4], home: None, is_program: &|_| true };
+    job(options, gpus, |story| {
+        (story.commands, story.gpu_mib) = (script::sizes(script, surroundings), 100)
+    })
+}
+
 #[test]
 fn sizes_in_the_scripts_own_commands_hold_the_plan_back() {
-    let running = |command: &str| {
-        job("--gres=gpu:4 -n4 -c2", HARDLY_USED, |story| {
-            (story.commands, story.gpu_mib) = (script::sizes(command), 100)
-        })
-    };
-    for command in [
+    let running = |script: &str| running("--gres=gpu:4 -n4 -c2", HARDLY_USED, script);
+    for script in [
         "srun --gres=gpu:4 ./a",
         "srun \\\n -n 4 ./a",
         "mpirun -np 4 ./a",
         "srun -n ${NP} ./a",
+        "srun -n \"$SLURM_NTASKS\" ./a",
         "torchrun --nproc_per_node=$NGPU a.py",
         "vllm serve --tensor-parallel-size 4",
         "torchrun --nproc_per_node=4 a.py",
     ] {
-        assert_words(&running(command), "change them together");
+        assert_words(&running(script), "Line 1 of the script ");
+        assert_words(&running(script), " before you ask for 1 GPU.");
     }
     assert_plan(
-        &running("srun -n \"$SLURM_NTASKS\" ./a\n# srun -n4"),
+        &running("srun ./a\n# srun -n4"),
         "-n4 --gres=gpu:4 -c2 > --ntasks=1 --gres=gpu:1 --cpus-per-task=7",
     );
+}
+
+#[test]
+fn next_names_the_line_and_the_plan_keeps_the_changes_that_it_cant_break() {
+    let script = "#!/bin/bash\nCUDA_VISIBLE_DEVICES=2,3 python a.py";
+    let mut story = running("--gres=gpu:4 -c8 -t 1440", HALF_USED, script);
+    story.limit_secs = 86_400;
+    assert_plan(&story, "-t 1440 > --time=03:20:00");
+    assert_eq!(
+        counsel(&story.run()).next_step.unwrap(),
+        "Line 2 of the script picks devices by number, so change it before you ask for 2 GPUs."
+    );
+}
+
+#[test]
+fn a_requeued_job_gets_one_plan_that_suits_all_its_attempts() {
+    let after = |gpus, earlier: EarlierAttempts| {
+        let story = job("--gres=gpu:4 -c8 --mem=4G -t 1440", gpus, |story| {
+            (story.memory_gib, story.peak_mib, story.limit_secs) = (4, 10, 86_400)
+        });
+        let mut run = story.run();
+        run.record.gpuacct.request.as_mut().unwrap().earlier = Some(earlier);
+        change(counsel(&run).plan)
+    };
+    let earlier = |mib: u64, gpus| EarlierAttempts {
+        secs: Some(10_000),
+        hostmem: Some(mib << 20),
+        used_gpus: Some(gpus),
+    };
+    assert_eq!(
+        after(HALF_USED, earlier(700, 2)),
+        "--gres=gpu:4 --mem=4G -t 1440 > --gres=gpu:2 --mem=840M --time=06:40:00"
+    );
+    assert_eq!(after(HALF_USED, earlier(4000, 4)), "-t 1440 > --time=06:40:00");
+    assert_eq!(after(HALF_USED, EarlierAttempts::default()), "none");
+    let first = job("--gres=gpu:4 -c8", HALF_USED, |story| story.state = "REQUEUED");
+    assert_words(&first, "its last attempt gets one plan for all");
+}
+
+#[test]
+fn a_plan_leaves_cores_for_the_nodes_other_gpus() {
+    let on_a_small_node = |options, gpus, cores, cpu_pct| {
+        job(options, gpus, |story| {
+            (story.cores, story.cpu_pct) = (cores, cpu_pct);
+            story.limits.as_mut().unwrap().cpus = Some(16);
+        })
+    };
+    let starved: &[&[Option<u64>]] = &[&[Some(40)]];
+    assert_plan(&on_a_small_node("-G1 -c3", starved, 3, 100), "-c3 > --cpus-per-task=4");
+    assert_words(&on_a_small_node("-G1 -c4", starved, 4, 100), "its fair share of cores");
+    assert_plan(
+        &on_a_small_node("-G4 -c16", HALF_USED, 16, 30),
+        "-G4 -c16 > --gpus=2 --cpus-per-task=8",
+    );
+    assert_words(&on_a_small_node("-G4 -c16", HALF_USED, 16, 80), "the node's other GPUs need");
 }
 
 #[test]
@@ -242,14 +303,14 @@ fn an_option_is_changed_where_it_was_given() {
 }
 
 #[test]
-fn a_record_without_the_jobs_options_gets_only_plain_changes() {
-    let old = |gpus| {
-        let mut run = job("", gpus, |_| {}).run();
-        (run.record.gpuacct.request, run.booking.gpu_type) = (None, Some("h100".into()));
-        counsel(&run).plan.map(|plan| plan.lines().join(" "))
-    };
-    assert!(old(HALF_USED).unwrap().ends_with("for the same things: #SBATCH --gres=gpu:h100:2"));
-    assert_eq!(old(&[HALF_USED[0], HALF_USED[0]]), None);
+fn nothing_is_taken_from_a_job_whose_script_was_not_read() {
+    let mut run = job("--gres=gpu:4 -c8", HALF_USED, |story| story.commands.ties = None).run();
+    for request in [run.record.gpuacct.request.take(), None] {
+        run.record.gpuacct.request = request;
+        let Counsel { plan, next_step, .. } = counsel(&run);
+        assert_eq!(plan, None);
+        assert!(next_step.unwrap().ends_with("before you ask for 2 GPUs."));
+    }
 }
 
 proptest! {

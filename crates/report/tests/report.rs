@@ -160,6 +160,7 @@ fn a_forged_course_is_shown_as_plain_text() {
     )
     .unwrap();
     details.stalls = vec![Stall {
+        blips: false,
         before_work: false,
         start: i64::MAX,
         secs: most,

@@ -1,9 +1,12 @@
 //! What the policy for idle jobs has done, and what that has saved.
 
+use gpuacct_record::Spared;
 use gpuacct_report::format::{self, count};
 use gpuacct_report::idle::freed_gpu_secs;
 
 use crate::Judged;
+
+const JOBS_NAMED: usize = 10;
 
 #[derive(Default)]
 pub struct Interventions {
@@ -11,6 +14,8 @@ pub struct Interventions {
     dry: Counts,
     /// These jobs were ended and had no time limit, so their saving is unknown.
     unlimited: u64,
+    /// These jobs were left running, since their GPUs ran blips.
+    blipping: Vec<String>,
 }
 
 #[derive(Default)]
@@ -33,8 +38,11 @@ impl Interventions {
                 secs.zip(details.gpus).map(|(secs, gpus)| secs.saturating_mul(gpus)),
             )
         } else {
-            (&mut self.real, idle.ended_job_at(run.job.end), freed_gpu_secs(run))
+            (&mut self.real, run.ended_as_idle_at(), freed_gpu_secs(run))
         };
+        if idle.spared == Some(Spared::Blips) && ended.is_none() {
+            self.blipping.push(run.id());
+        }
         counts.warned += 1;
         counts.ended += u64::from(ended.is_some());
         counts.saved_secs = counts.saved_secs.saturating_add(job.counted(saved.unwrap_or(0)));
@@ -42,7 +50,7 @@ impl Interventions {
     }
 
     pub fn lines(&self) -> Vec<String> {
-        let Self { real, dry, unlimited } = self;
+        let Self { real, dry, unlimited, blipping } = self;
         let mut lines = Vec::new();
         if real.warned > 0 {
             let mut line = format!(
@@ -69,6 +77,15 @@ impl Interventions {
             format!(
                 "In a dry run, gpuacct would have warned {jobs}, cancelled {}, and saved {saved}.",
                 dry.ended
+            )
+        }));
+        lines.extend((!blipping.is_empty()).then(|| {
+            let latest = &blipping[blipping.len().saturating_sub(JOBS_NAMED)..];
+            let such_as = if latest.len() < blipping.len() { ", such as" } else { ":" };
+            format!(
+                "It spared {} whose GPUs ran only short bursts{such_as} {}.",
+                count(blipping.len() as u64, "job"),
+                latest.join(", ")
             )
         }));
         lines

@@ -77,8 +77,7 @@ impl Totals {
         let memory = limit.zip(details.hostmem).zip(secs(job.run.elapsed_secs()));
         let wasted_share = secs(time.wasted).zip(secs(time.allocated));
         let wasted_share = wasted_share.map(|(wasted, all)| (wasted / all.max(1.0)).min(1.0));
-        let was_ended =
-            details.idle.as_ref().is_some_and(|idle| idle.ended_job_at(job.run.job.end).is_some());
+        let was_ended = job.run.ended_as_idle_at().is_some();
         let host = details.own_host();
         let both = |a: Option<u64>, b| secs(add_known(a, b));
         let of_ms = |ms: Option<u64>| ms.map(|ms| ms as f64 / 1000.0);

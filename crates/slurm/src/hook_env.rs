@@ -38,6 +38,9 @@ pub struct HookEnv {
     pub gpu_positions: Vec<u32>,
     /// The same GPUs, where Slurm names them by UUID.
     pub gpu_uuids: Vec<String>,
+    /// The plugin saw that the job's srun or salloc shows Slurm's messages on a terminal.
+    #[serde(default)]
+    pub is_on_terminal: bool,
     /// This and the next three are the user's bytes, which need not be UTF-8.
     pub work_dir: Vec<u8>,
     pub stdout_pattern: Option<Vec<u8>>,
@@ -68,6 +71,7 @@ impl HookEnv {
             gpu_positions: (positions.collect::<Result<_, _>>())
                 .map_err(|_| Error::Environment("SLURM_JOB_GPUS"))?,
             gpu_uuids: (list("CUDA_VISIBLE_DEVICES").into_iter().filter(is_uuid)).collect(),
+            is_on_terminal: env::var("SPANK_GPUACCT_TERMINAL").is_ok_and(|value| value == "1"),
             work_dir: bytes("SLURM_JOB_WORK_DIR").unwrap_or_default(),
             stdout_pattern: bytes("SLURM_JOB_STDOUT"),
             stderr_pattern: bytes("SLURM_JOB_STDERR"),

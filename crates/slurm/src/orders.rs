@@ -5,6 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 use std::time::Duration;
 
+use gpuacct_record::Countdown;
+
 use crate::queue::Queued;
 use crate::{Error, Installation, child};
 
@@ -46,6 +48,29 @@ fn scancel(slurm: &Installation, job: &Queued) -> Command {
 pub fn set_comment(mut scontrol: Command, job: &Queued, comment: &[u8]) -> Result<(), Error> {
     scontrol.args(["--local", "update", &format!("JobId={}", job.id)]);
     run(scontrol.arg(OsStr::from_bytes(&[b"Comment=", comment].concat())))
+}
+
+/// Another writer's part of the AdminComment stays as it is. `None` takes the countdown out.
+pub fn set_countdown(
+    slurm: &Installation,
+    job: &Queued,
+    countdown: Option<Countdown>,
+) -> Result<(), Error> {
+    let old = str::from_utf8(&job.admin_comment).map_err(|_| Error::Output {
+        program: "squeue",
+        what: "an AdminComment that is not UTF-8".to_owned(),
+    })?;
+    let new = countdown.map_or_else(|| Countdown::take_out_of(old), |new| new.put_into(old));
+    update(slurm, job, &format!("AdminComment={new}"))
+}
+
+pub fn forbid_requeue(slurm: &Installation, job: &Queued) -> Result<(), Error> {
+    update(slurm, job, "Requeue=0")
+}
+
+fn update(slurm: &Installation, job: &Queued, setting: &str) -> Result<(), Error> {
+    let id = format!("JobId={}", job.id);
+    run(slurm.command("scontrol").args(["--local", "update", &id, setting]))
 }
 
 fn run(command: &mut Command) -> Result<(), Error> {

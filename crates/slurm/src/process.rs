@@ -34,6 +34,12 @@ pub fn thread_states(pid: u32) -> impl Iterator<Item = char> {
     threads.filter_map(|thread| Some(read::parsed::<Stat>(&thread.path().join("stat"))?.state))
 }
 
+/// Gives the kernel's function in which each of a process's threads sleeps.
+pub fn wait_channels(pid: u32) -> impl Iterator<Item = String> {
+    let threads = read::entries(&file_of(pid, "task"));
+    threads.filter_map(|thread| read::text(&thread.path().join("wchan")))
+}
+
 /// Gives the bytes read and written, by the process and by the children that it has waited for.
 pub fn io_bytes(pid: u32) -> Option<[u64; 2]> {
     read::parsed(&file_of(pid, "io")).map(|io: Io| [io.rchar, io.wchar])

@@ -44,7 +44,11 @@ impl Process {
 
     /// Any user can give a process a daemon's name, but not root's real uid.
     pub fn is_daemon(&self, name: &str) -> bool {
-        self.is_named(name) && self.status().is_some_and(|status| status.ruid == 0)
+        self.is_named(name) && self.is_roots()
+    }
+
+    pub(crate) fn is_roots(&self) -> bool {
+        self.status().is_some_and(|status| status.ruid == 0)
     }
 
     /// Whether it is in a PID namespace below the reader's, as a container's processes are.

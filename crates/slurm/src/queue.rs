@@ -6,11 +6,11 @@
 use std::process::Command;
 use std::time::Duration;
 
-use gpuacct_record::{ArrayTask, Job, JobId, parse_duration};
+use gpuacct_record::{ArrayTask, Countdown, Job, JobId, parse_duration};
 
 use crate::{Complaint, Error, child, sacct};
 
-const FIELDS: [&str; 25] = [
+const FIELDS: [&str; 26] = [
     "JobID",
     "JobArrayID",
     "HetJobID",
@@ -34,6 +34,7 @@ const FIELDS: [&str; 25] = [
     "BatchHost",
     "tres-alloc",
     "tres-per-node",
+    "admin_comment",
     "Name",
     "Comment",
 ];
@@ -60,6 +61,7 @@ pub struct Queued {
     pub gpus: Option<u64>,
     /// Slurm shows that it has GPUs or shares of them.
     pub names_gpus: bool,
+    pub admin_comment: Vec<u8>,
     /// This is the user's text.
     pub comment: Vec<u8>,
 }
@@ -67,6 +69,15 @@ pub struct Queued {
 impl Queued {
     pub fn is_running(&self) -> bool {
         self.state == "RUNNING"
+    }
+
+    /// It may be that of an earlier attempt.
+    pub fn any_countdown(&self) -> Option<Countdown> {
+        Countdown::read(str::from_utf8(&self.admin_comment).ok()?)
+    }
+
+    pub fn countdown(&self) -> Option<Countdown> {
+        self.any_countdown().filter(|countdown| Some(countdown.restarts) == self.restarts)
     }
 
     pub fn holds_nodes(&self) -> bool {
@@ -171,6 +182,10 @@ fn parse_row(fields: &[&[u8]; FIELDS.len()]) -> Option<Queued> {
         let text = texts[FIELDS.iter().position(|field| *field == name)?].trim();
         (!matches!(text, "" | "(null)" | "N/A" | "n/a")).then_some(text)
     };
+    let bytes = |name: &str| {
+        let field = fields[FIELDS.iter().position(|field| *field == name)?];
+        Some(if field == b"(null)" { Vec::new() } else { field.to_vec() })
+    };
     let text = |name| get(name).map(str::to_owned);
     let time = |name| get(name)?.parse().ok();
     let count = |name| get(name)?.parse::<u64>().ok();
@@ -216,10 +231,8 @@ fn parse_row(fields: &[&[u8]; FIELDS.len()]) -> Option<Queued> {
         batch_host: text("BatchHost").filter(|_| has_script),
         gpus: get("tres-alloc").and_then(sacct::gpus_in),
         names_gpus: names_gpus("tres-alloc") || names_gpus("tres-per-node"),
-        comment: fields
-            .last()
-            .filter(|comment| **comment != b"(null)")
-            .map_or(Vec::new(), |c| c.to_vec()),
+        admin_comment: bytes("admin_comment")?,
+        comment: bytes("Comment")?,
     })
 }
 

@@ -152,6 +152,19 @@ impl Attempt {
         Some(grant)
     }
 
+    /// Lists the rows of the attempts before this one. Another job that had the id was submitted
+    /// with another line, or else is much the same job.
+    pub fn earlier<'a>(&self, rows: &'a [Row]) -> Vec<&'a Row> {
+        let Some(first) = self.sizes(rows).and_then(|sizes| sizes.first().copied()) else {
+            return Vec::new();
+        };
+        let is_same_job = |row: &&Row| {
+            (row.job, row.uid, &row.submit_line) == (first.job, first.uid, &first.submit_line)
+        };
+        let ran_before = |row: &&Row| row.start.is_some() && row.start < first.start;
+        rows.iter().filter(is_same_job).filter(ran_before).collect()
+    }
+
     /// Lists the attempt's rows, one for each size that it had.
     fn sizes<'a>(&self, rows: &'a [Row]) -> Option<Vec<&'a Row>> {
         let mut rows: Vec<_> = (rows.iter())

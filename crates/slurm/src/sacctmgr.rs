@@ -103,11 +103,6 @@ impl Settings {
         let own = settings.filter(move |(name, _)| name.trim() == key);
         own.map(|(_, value)| value.trim().to_lowercase())
     }
-
-    /// Whether slurmctld or slurmdbd hides users' jobs from each other.
-    pub fn has_private_jobs(&self) -> bool {
-        self.values("PrivateData").any(|hidden| hidden.split(',').any(|kind| kind == "jobs"))
-    }
 }
 
 /// A user in an account, with the QOS that are set for just them, and not those that they inherit.

@@ -27,6 +27,8 @@ pub struct Description {
     pub gpu_permille: Option<u64>,
     /// A heterogeneous job has none, since its script's options are those of several jobs.
     pub request: Option<Request>,
+    /// What srun or salloc was told to run, without its arguments.
+    pub program: Option<String>,
 }
 
 /// Gives `None` when slurmctld no longer knows the job.
@@ -90,6 +92,9 @@ pub fn parse(output: &str, env: &HookEnv) -> Result<Description, Error> {
         // Slurm 22.05 calls the first of these TRES.
         gpus: value(fields, "AllocTRES=").or(value(fields, "TRES=")).and_then(sacct::gpus_in),
         gpu_permille: value(fields, "TresPerNode=").and_then(|list| gpu_permille(list, env)),
+        program: (value(fields, "Command=").filter(|&program| program != "(null)"))
+            .filter(|_| value(fields, "BatchFlag=") == Some("0"))
+            .map(str::to_owned),
         request: value(ids, "HetJobId=")
             .is_none()
             .then(|| request::of_fields(|key| value(fields, key))),

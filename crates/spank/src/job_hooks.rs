@@ -9,6 +9,8 @@ use slurm_spank::{SpankError, SpankHandle, spank_log_error};
 use crate::outcome::Outcome;
 
 const DEFAULT_FOLDER: &str = "/usr/libexec/gpuacct";
+/// This tells the prolog that the site's scripts run after it, and that steps can be held.
+const BY_PLUGIN: &str = "GPUACCT_BY_PLUGIN";
 
 /// In plugstack.conf, `libexec=DIR` names another folder, and `job_hooks=off` leaves both to the
 /// scripts, which a site can order among its own.
@@ -18,7 +20,7 @@ pub fn run(spank: &SpankHandle, hook: &str) -> Outcome {
         return Ok(());
     }
     let program = Path::new(&folder(spank)?).join(hook);
-    match Command::new(&program).stdin(Stdio::null()).spawn() {
+    match Command::new(&program).env(BY_PLUGIN, "1").stdin(Stdio::null()).spawn() {
         Ok(mut child) => _ = child.wait(),
         Err(error) => spank_log_error!("gpuacct: can't run {}: {error}", program.display()),
     }

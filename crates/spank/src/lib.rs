@@ -29,7 +29,7 @@ unsafe impl Plugin for Gpuacct {
     }
 
     fn init_post_opt(&mut self, spank: &mut SpankHandle) -> Outcome {
-        harmless(|| self.terminal.notice(spank))
+        harmless(|| self.terminal.notice(spank).and_then(|()| step::await_watcher(spank)))
     }
 
     fn exit(&mut self, spank: &mut SpankHandle) -> Outcome {

@@ -11,13 +11,15 @@ use std::time::Duration;
 use nix::sys::socket::{
     self, AddressFamily, ControlMessage, MsgFlags, SockFlag, SockType, UnixAddr,
 };
-use slurm_spank::SpankHandle;
+use slurm_spank::{Context, SpankHandle};
 
 use crate::outcome::Outcome;
 
 const BATCH_STEP: u32 = 0xffff_fffb;
 /// A step's end is held up for this long at most, so that the watcher can still read its cgroup.
 const READING_LIMIT: Duration = Duration::from_millis(500);
+/// Its start is held up for this long at most, while the watcher opens the driver.
+const BASELINE_LIMIT: Duration = Duration::from_secs(9);
 
 #[derive(Default)]
 pub struct Step {
@@ -52,6 +54,24 @@ impl Step {
         }
         Ok(is_last)
     }
+}
+
+/// At a site with prologs of its own, the watcher leaves the driver alone until a step is about to
+/// start. That step waits for it, so that its first process is counted.
+pub fn await_watcher(spank: &SpankHandle) -> Outcome {
+    if spank.context()? != Context::Remote {
+        return Ok(());
+    }
+    let job = spank.job_id()?;
+    let mark = format!("/run/gpuacct/job-{job}/hold-steps");
+    if std::fs::exists(&mark)? {
+        let mut watcher = ask(job, "step_starts")?;
+        watcher.set_read_timeout(Some(BASELINE_LIMIT))?;
+        let _ = watcher.read(&mut [0]);
+        // A watcher that hangs must not hold up the later steps too.
+        std::fs::remove_file(mark)?;
+    }
+    Ok(())
 }
 
 /// Gives the connection on which the watcher answers. Reading it waits only briefly.

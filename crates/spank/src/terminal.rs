@@ -1,4 +1,5 @@
-//! Ends an srun or salloc that made its own allocation, and runs on a terminal, with one line.
+//! Notices an srun or salloc that made its own allocation and runs on a terminal, and ends it with
+//! one line.
 
 use std::env;
 use std::io::{self, IsTerminal, Read};
@@ -12,6 +13,8 @@ use crate::{job_hooks, step};
 
 /// srun passes a variable with this prefix on to its step, whatever `--export` says.
 const WANTS_LINE: &str = "SLURM_GPUACCT_LINE";
+/// Slurm gives this to the job's prologs, with `SPANK_` in front.
+const SHOWS_MESSAGES: &str = "GPUACCT_TERMINAL";
 const JOB_ID: &str = "SLURM_JOB_ID";
 const MAX_LINE_BYTES: u64 = 200;
 
@@ -32,7 +35,10 @@ impl Terminal {
             // SAFETY: as above.
             Context::Local => unsafe { env::remove_var(WANTS_LINE) },
             Context::Allocator => self.is_salloc_on_one = wants_line,
-            _ => {}
+            _ => return Ok(()),
+        }
+        if wants_line && !env::args_os().any(|word| hides_messages(word.as_encoded_bytes())) {
+            spank.job_control_setenv(SHOWS_MESSAGES, "1", true)?;
         }
         Ok(())
     }
@@ -52,6 +58,18 @@ impl Terminal {
             .stderr(Stdio::null())
             .status()?;
         Ok(())
+    }
+}
+
+/// Whether the word could be `-Q` among other letters, or a start of `--quiet` or `--no-shell`. It
+/// may be one of the program's own, but a doubt only spares the job.
+fn hides_messages(word: &[u8]) -> bool {
+    match word {
+        [b'-', b'-', name @ ..] => {
+            name.len() > 3 && (b"quiet".starts_with(name) || b"no-shell".starts_with(name))
+        }
+        [b'-', letters @ ..] => letters.contains(&b'Q'),
+        _ => false,
     }
 }
 

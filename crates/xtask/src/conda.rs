@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::prepare;
+use crate::apt;
 use crate::shell::{self, announce};
 
 /// conda's own installer as a library. Debian packages no program that reads conda-forge.
@@ -37,7 +37,7 @@ pub fn provide(folder: &Path, packages: &[String], what: &str) -> Result<()> {
 
 fn install(folder: &Path, packages: &[String]) -> Result<()> {
     // Debian's venv can't install pip without the package that has these wheels.
-    prepare::host_tools(&[("python3", "python3"), ("/usr/share/python-wheels", "python3-venv")])?;
+    apt::provide(&[("python3", "python3"), ("/usr/share/python-wheels", "python3-venv")])?;
     let venv = tempfile::tempdir()?;
     shell::run(Command::new("python3").args(["-m", "venv"]).arg(venv.path()))?;
     let python = || Command::new(venv.path().join("bin/python"));

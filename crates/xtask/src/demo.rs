@@ -6,6 +6,7 @@ use anyhow::Result;
 use gpuacct_lab::layout::{self, USUAL_RELEASE};
 use gpuacct_lab::{Lab, until};
 
+use crate::build::Build;
 use crate::prepare;
 use crate::shell::announce;
 
@@ -64,7 +65,7 @@ const COMMANDS: [&str; 4] = [
 ];
 
 pub fn run() -> Result<()> {
-    prepare::lab("demo", &[USUAL_RELEASE], &[])?;
+    prepare::lab("demo", &[USUAL_RELEASE], &[], Build::Demo)?;
     announce("Starting a private cluster of four nodes");
     let lab = Lab::of(4).release(USUAL_RELEASE).config(CONFIG).start();
     println!("\nSlurm {USUAL_RELEASE}, its database and gpuacct are real. The GPUs are SIMULATED.");

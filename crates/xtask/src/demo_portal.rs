@@ -8,6 +8,7 @@ use gpuacct_lab::layout::USUAL_RELEASE;
 use gpuacct_lab::portal::ORIGIN;
 use gpuacct_lab::{Lab, month};
 
+use crate::build::Build;
 use crate::prepare;
 use crate::shell::announce;
 
@@ -46,7 +47,7 @@ const JOBS: [(&str, &str, &str); 6] = [
 ];
 
 pub fn run() -> Result<()> {
-    prepare::lab("demo", &[USUAL_RELEASE], &[])?;
+    prepare::lab("demo", &[USUAL_RELEASE], &[], Build::Release)?;
     announce("Starting a private cluster, and making up a month of jobs for it");
     let lab = Lab::of(NODES)
         .release(USUAL_RELEASE)

@@ -10,12 +10,9 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use gpuacct_lab::layout;
 
+use crate::build::{Build, PORTAL};
 use crate::shell::{self, announce};
 
-pub const RELEASES: [&str; 8] =
-    ["22.05", "23.02", "23.11", "24.05", "24.11", "25.05", "25.11", "26.05"];
-pub const PACKAGES: [&str; 5] =
-    ["gpuacct", "gpuacct-node", "gpuacct-prolog", "gpuacct-epilog", "gpuacct-spank"];
 /// What cargo builds, and where it goes under the prefix.
 pub const PROGRAMS: [(&str, &str); 4] = [
     ("watcher", "libexec/gpuacct/watcher"),
@@ -24,8 +21,6 @@ pub const PROGRAMS: [(&str, &str); 4] = [
     ("gpuacct", "bin/gpuacct"),
 ];
 pub const PLUGIN: (&str, &str) = ("libgpuacct_spank.so", "lib/gpuacct/gpuacct.so");
-/// The portal is a package of its own. This is its crate, its program and its unit.
-pub const PORTAL: &str = "gpuacct-portal";
 const COMPLETIONS: [(&str, &str); 3] = [
     ("bash", "share/bash-completion/completions/gpuacct"),
     ("zsh", "share/zsh/site-functions/_gpuacct"),
@@ -64,7 +59,7 @@ pub fn run(Options { slurm, prefix, destdir }: &Options) -> Result<()> {
     }
     let release = slurm.clone().map_or_else(installed_release, Ok)?;
     let tree = Tree { root: destdir.as_deref().unwrap_or(Path::new("/")), prefix };
-    tree.install(&release)?;
+    tree.install(Build::Release, &release)?;
     PROGRAMS
         .iter()
         .chain([&PLUGIN])
@@ -91,12 +86,13 @@ impl<'a> Tree<'a> {
         self.root.join(self.prefix.strip_prefix("/").unwrap_or(self.prefix)).join(name)
     }
 
-    pub fn install(&self, release: &str) -> Result<()> {
+    pub fn install(&self, build: Build, release: &str) -> Result<()> {
         announce(&format!("Building gpuacct for Slurm {release}"));
-        build_product(&mut shell::cargo(), release)?;
-        let built = layout::target().join("release");
+        let built = build.product(release)?;
         self.add_programs(&built, PROGRAMS.iter().chain([&PLUGIN]))?;
-        self.add_portal(&built)?;
+        if build.has_portal() {
+            self.add_portal(&built)?;
+        }
         self.add_texts(&built.join("gpuacct"))
     }
 
@@ -158,20 +154,6 @@ impl<'a> Tree<'a> {
         }
         place(&content, &self.path(name), 0o644)
     }
-}
-
-pub fn build_product(cargo: &mut Command, release: &str) -> Result<()> {
-    ensure!(
-        RELEASES.contains(&release),
-        "gpuacct doesn't know Slurm {release}; it knows {}",
-        RELEASES.join(", ")
-    );
-    build(cargo.env("GPUACCT_SLURM_RELEASE", release), &[&PACKAGES[..], &[PORTAL]].concat())
-}
-
-pub fn build(cargo: &mut Command, packages: &[&str]) -> Result<()> {
-    let packages = packages.iter().flat_map(|package| ["--package", package]);
-    shell::run(cargo.args(["build", "--release", "--locked"]).args(packages))
 }
 
 /// Puts a file in place by a rename, so that running programs and loaded plugins keep their old

@@ -1,16 +1,18 @@
 //! `cargo xtask`. Each subcommand has a file.
 #![forbid(unsafe_code)]
 
+mod apt;
 mod bench;
+mod build;
 mod conda;
 mod demo;
 mod demo_portal;
 mod install;
 mod package;
 mod prepare;
-mod released;
 mod shell;
 mod test;
+mod toolchain;
 
 use std::process::ExitCode;
 

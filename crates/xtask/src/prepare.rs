@@ -1,13 +1,15 @@
 //! Sets up what the lab needs, on a machine that may have nothing but Rust.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::thread;
 
 use anyhow::{Result, ensure};
 use gpuacct_lab::layout;
 
-use crate::install::{self, Tree};
+use crate::apt;
+use crate::build::Build;
+use crate::install::Tree;
 use crate::shell::{self, announce};
 
 /// Each program or file, and the Debian package that has it.
@@ -29,43 +31,30 @@ const SIMULATOR_FILES: [(&str, &str); 4] = [
     ("libgpusim_nvml.so", "lib/libcuda.so.1"),
 ];
 
-pub fn lab(task: &str, releases: &[&str], more_tools: &[(&str, &str)]) -> Result<()> {
+pub fn lab(task: &str, releases: &[&str], more_tools: &[(&str, &str)], build: Build) -> Result<()> {
     shell::need_root(task, "to make the namespaces that hold its private Slurm cluster")?;
-    host_tools(&[&LAB_TOOLS, more_tools].concat())?;
+    apt::provide(&[&LAB_TOOLS, more_tools].concat())?;
+    // Making a tree leaves a core and the network idle by turns, so the compiler runs meanwhile.
+    thread::scope(|scope| {
+        let trees = scope.spawn(|| releases.iter().try_for_each(|release| debian_tree(release)));
+        let programs = programs(releases, build);
+        trees.join().expect("it doesn't panic").and(programs)
+    })
+}
+
+fn programs(releases: &[&str], build: Build) -> Result<()> {
+    let stage = |release: &&str| Tree::under_usr(&layout::stage(release)).install(build, release);
+    releases.iter().try_for_each(stage)?;
     announce("Building the simulated NVIDIA driver");
-    install::build(&mut shell::cargo(), &["gpusim", "gpusim-nvml"])?;
-    let built = layout::target().join("release");
-    Tree::under_usr(&layout::simulator()).add_programs(&built, &SIMULATOR_FILES)?;
-    for release in releases {
-        debian_tree(release)?;
-        Tree::under_usr(&layout::stage(release)).install(release)?;
-    }
-    Ok(())
+    Tree::under_usr(&layout::simulator()).add_programs(&build.simulator()?, &SIMULATOR_FILES)
 }
 
 /// The identity provider and axe-core.
 pub fn web_tools() -> Result<()> {
-    host_tools(&[("npm", "npm")])?;
+    apt::provide(&[("npm", "npm")])?;
     shell::run(Command::new("npm").args(["ci", "--silent"]).current_dir(layout::web_tools()))
 }
 
-pub fn host_tools(tools: &[(&str, &str)]) -> Result<()> {
-    let missing = tools.iter().filter(|(program, _)| !shell::is_on_path(program));
-    let packages: Vec<_> = missing.map(|(_, package)| *package).collect();
-    if packages.is_empty() {
-        return Ok(());
-    }
-    let names = packages.join(", ");
-    ensure!(shell::is_on_path("apt-get"), "please install these first: {names}");
-    announce(&format!("Installing {names} with apt-get"));
-    // One unreachable source of the host's need not stop the rest.
-    let _ = shell::run(Command::new("apt-get").args(["update", "-qq"]));
-    let mut apt = Command::new("apt-get");
-    apt.args(["install", "-qq", "-y", "--no-install-recommends"]).args(packages);
-    shell::run(apt.env("DEBIAN_FRONTEND", "noninteractive"))
-}
-
-/// Shows a dot for every few lines, and keeps the lines in a log.
 fn debian_tree(release: &str) -> Result<()> {
     let tree = layout::tree(release);
     announce(&format!(
@@ -74,22 +63,9 @@ fn debian_tree(release: &str) -> Result<()> {
     ));
     fs::create_dir_all(tree.parent().unwrap_or(&tree))?;
     let log_path = tree.with_file_name(format!("{release}.log"));
-    let mut log = File::create(&log_path)?;
+    let log = File::create(&log_path)?;
     let mut builder = Command::new(layout::workspace().join("tests/lab/build-tree"));
-    let builder = builder.arg(release).arg(&tree).stdout(Stdio::piped()).stderr(log.try_clone()?);
-    let mut builder = builder.spawn()?;
-    let lines = BufReader::new(builder.stdout.take().expect("it was piped")).split(b'\n');
-    let mut dotted = false;
-    for (number, line) in lines.enumerate() {
-        log.write_all(&[&line?[..], b"\n"].concat())?;
-        if number % 20 == 0 {
-            eprint!(".");
-            dotted = true;
-        }
-    }
-    if dotted {
-        eprintln!();
-    }
-    ensure!(builder.wait()?.success(), "that failed; see {}", log_path.display());
+    let status = builder.arg(release).arg(&tree).stderr(log.try_clone()?).stdout(log).status()?;
+    ensure!(status.success(), "can't prepare Slurm {release}; see {}", log_path.display());
     Ok(())
 }

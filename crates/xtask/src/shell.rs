@@ -2,12 +2,17 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::LazyLock;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use gpuacct_lab::layout;
 
+/// Each step shows the time since the first, so that a log tells where the minutes went.
 pub fn announce(step: &str) {
-    eprintln!("==> {step}");
+    static FIRST: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let secs = FIRST.elapsed().as_secs();
+    eprintln!("==> [{}:{:02}] {step}", secs / 60, secs % 60);
 }
 
 pub fn run(command: &mut Command) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use gpuacct_delivery::spool::{self, Spool};
-use gpuacct_node::files::{RUN, SPOOL};
+use gpuacct_protocol::paths::{RUN, SPOOL};
 use gpuacct_record::{JobId, Source};
 use gpuacct_report::format::count;
 use gpuacct_slurm::libslurm::LibSlurm;
@@ -14,8 +14,8 @@ use nix::sys::statvfs::FsFlags;
 
 use super::checks::Checks;
 use super::host::{ANSWER_LIMIT, Host};
-use super::paths::matching;
 use super::{privacy, relay};
+use gpuacct_slurm::prologs::matching;
 
 /// Lustre's and GPFS's magic numbers, which nix doesn't name.
 const SHARED_FILE_SYSTEMS: [FsType; 3] =

@@ -10,8 +10,8 @@ use gpuacct_slurm::conf;
 
 use super::checks::Checks;
 use super::host::Host;
-use super::paths::matching;
 use super::plugin;
+use gpuacct_slurm::prologs::matching;
 
 const TOPIC: &str = "hooks";
 const PLUGIN_LINE: &str = "optional /usr/lib/gpuacct/gpuacct.so";

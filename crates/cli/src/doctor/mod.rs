@@ -8,7 +8,6 @@ mod gpus;
 mod hooks;
 mod host;
 mod idle;
-mod paths;
 mod plugin;
 mod privacy;
 mod relay;

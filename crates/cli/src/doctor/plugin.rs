@@ -8,7 +8,7 @@ use object::{Object, ObjectSection, ObjectSymbol};
 
 use super::checks::{Checks, Level};
 use super::host::{Host, slurmd};
-use super::paths::matching;
+use gpuacct_slurm::prologs::matching;
 
 const TOPIC: &str = "plugin";
 const RESTART_LOOKS: u32 = 40;

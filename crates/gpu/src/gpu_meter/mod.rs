@@ -264,6 +264,8 @@ impl GpuMeter {
             _ if self.shared_now => Load::Unknown,
             Some(pct) if by_sample == Doing::Waiting => Load::Waiting(pct),
             Some(pct) if pct > 0 || had_burst => Load::Working(pct),
+            Some(_) if self.sampling && !is_empty => Load::Open,
+            Some(_) if interval.exits > 0 || !interval.new_pids.is_empty() => Load::Visited,
             Some(_) => Load::Idle,
             None if is_empty => Load::Idle,
             None => Load::Unknown,

@@ -14,7 +14,7 @@ use crate::job::LocalJob;
 use crate::tasks::Helper;
 use crate::{mailer, options};
 
-/// Returns whether the notice has reached the job's output, its terminal or the mailer.
+/// Returns whether the notice has surely reached the job's log, its terminal or the mailer.
 pub fn deliver(
     post: &mut Post,
     own: &Queued,
@@ -24,16 +24,28 @@ pub fn deliver(
 ) -> bool {
     let job = post.job.clone();
     notice.lines.extend(options::mistakes(&own.comment).into_iter().take(2));
-    let shown = match &own.batch_host {
+    let is_shown = match &own.batch_host {
         // Slurm's own message is lost without a word if the script isn't on the first node.
-        Some(host) => post.print(own, host, notice.for_job()),
-        None => orders::notify(&job.slurm, own, notice.for_job().trim_end()).map_err(Error::from),
+        Some(host) => {
+            let printed = post.print(own, host, notice.for_job());
+            log::or_log(job.id(), "show it its warning", printed).is_some()
+        }
+        None => job.env.is_on_terminal && try_terminal(&job, own, &notice),
     };
-    let is_shown = log::or_log(job.id(), "show it its warning", shown).is_some();
     let has_mailer = config.mail.sendmail.is_some() && (by_mail_too || !is_shown);
     let mail =
         || log::or_log(job.id(), "mail its warning", mail(&job, &own.job.user, &notice, config));
-    (has_mailer && mail().is_some()) || is_shown
+    let is_mailed = has_mailer && mail().is_some();
+    if is_mailed && !job.env.is_on_terminal {
+        try_terminal(&job, own, &notice);
+    }
+    is_shown || is_mailed
+}
+
+/// Returns whether slurmctld took the notice. It does so even if nobody will ever see it.
+pub fn try_terminal(job: &LocalJob, own: &Queued, notice: &Notice) -> bool {
+    let notify = || orders::notify(&job.slurm, own, notice.for_job().trim_end());
+    own.batch_host.is_none() && log::or_log(job.id(), "show it its warning", notify()).is_some()
 }
 
 /// Many compute nodes have no mailer, and then a relay sends it.

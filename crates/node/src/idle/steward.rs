@@ -19,6 +19,7 @@ use gpuacct_report::idle::wishes::Signal;
 use gpuacct_report::idle::{self, Episode, Notice, Situation, Step, Warning};
 use gpuacct_slurm::{conf, orders};
 
+use super::countdown::Shown;
 use super::notices;
 use super::post::Post;
 use super::view::View;
@@ -38,6 +39,11 @@ pub struct Steward {
     /// What the watchers may have been given for the record.
     kept: Intervention,
     suspended_secs: u64,
+    shown: Shown,
+    /// The job requeued itself when gpuacct ended its last attempt.
+    follows_an_ending: bool,
+    /// A terminal that may not be there has been told that the job is idle.
+    has_tried_terminal: bool,
 }
 
 /// What one round knows.
@@ -45,6 +51,7 @@ struct Round<'a> {
     config: &'a Config,
     view: &'a View,
     terms: Terms,
+    is_looping: bool,
 }
 
 impl Steward {
@@ -65,11 +72,15 @@ impl Steward {
             done,
             kept,
             suspended_secs: 0,
+            shown: Shown::default(),
+            follows_an_ending: false,
+            has_tried_terminal: false,
         }
     }
 
-    pub fn has_threat(&self) -> bool {
-        self.episode.has_threat()
+    /// Whether the rounds must go on even if the job works again, to take something back.
+    pub fn is_counting_down(&self) -> bool {
+        self.episode.has_threat() || self.shown.is_up
     }
 
     pub fn may_warn_of_unused(&self) -> bool {
@@ -91,7 +102,15 @@ impl Steward {
 
     fn try_round(&mut self) -> Result<Option<Duration>, Error> {
         let Some(view) = View::ask(&self.post.job, self.marks)? else { return Ok(None) };
-        let Some(pause) = self.decide(&view)? else { return Ok(None) };
+        self.follows_an_ending |= view.follows_an_ending();
+        self.shown.begin_round();
+        let config = &Site::load().config;
+        let terms = view.terms(&config.idle).filter(|_| config.enabled);
+        let terms = terms.map(|terms| Terms { dry_run: terms.dry_run || config.trial, ..terms });
+        let Some(pause) = self.decide(&view, config, terms)? else { return Ok(None) };
+        let snoozes_end = terms.and_then(|terms| self.snoozes_end(&terms));
+        let is_ending = self.episode.has_signalled() && !self.done.dry_run;
+        self.shown.set(&self.post.job.slurm, &view, snoozes_end, is_ending)?;
         self.done.due = self.done.due.filter(|_| self.episode.has_threat());
         if self.done != self.kept {
             self.keep(&view, self.done.clone())?;
@@ -104,13 +123,21 @@ impl Steward {
         self.post.keep(&view.parts, &self.kept)
     }
 
-    fn decide(&mut self, view: &View) -> Result<Option<Duration>, Error> {
-        let config = &Site::load().config;
-        let Some(mut terms) = view.terms(&config.idle).filter(|_| config.enabled) else {
+    fn snoozes_end(&self, terms: &Terms) -> Option<i64> {
+        let end_ms = self.episode.snoozes_end_ms(terms).filter(|_| !terms.dry_run)?;
+        Some(end_ms / 1000)
+    }
+
+    fn decide(
+        &mut self,
+        view: &View,
+        config: &Config,
+        terms: Option<Terms>,
+    ) -> Result<Option<Duration>, Error> {
+        let Some(terms) = terms else {
             self.episode.forget();
             return Ok(Some(self.usual_pause));
         };
-        terms.dry_run |= config.trial;
         // A warning in a dry run was never delivered, so nothing may rest on it.
         if terms.dry_run != self.done.dry_run {
             self.episode.forget();
@@ -136,7 +163,12 @@ impl Steward {
         // If the two clocks differ, a snooze lasts until both have passed its end.
         let now_ms = self.now_ms();
         let wall_secs = epoch_secs().min(now_ms / 1000);
-        let wishes = view.wishes(wall_secs);
+        let mut wishes = view.wishes(wall_secs);
+        let worked_ms = (view.own().used_secs.unwrap_or_default() * 1000)
+            .saturating_sub(pulse.lull.map_or(0, |lull| lull.stopped_ms));
+        // A job that answers its end with a requeue, and is soon idle again, would go on for ever.
+        let is_looping = self.follows_an_ending && Some(worked_ms / 1000) < terms.cancel_secs;
+        wishes.signal.take_if(|_| is_looping);
         let step = self.episode.next(&Situation {
             terms: &terms,
             pulse: &pulse,
@@ -144,10 +176,11 @@ impl Steward {
             now_ms,
             wall_secs,
         });
-        let round = Round { config, view, terms };
+        let round = Round { config, view, terms, is_looping };
         let pause_ms = match step {
             Step::Wait(ms, spared) => {
                 if spared.is_some() {
+                    self.done.blips |= spared == Some(Spared::Blips);
                     (self.done.spared, self.done.dry_run) = (spared, terms.dry_run);
                 }
                 ms
@@ -165,6 +198,13 @@ impl Steward {
         let notice = warning.notice(&round.view.id(), terms, epoch_secs(), &TimeZone::system());
         // A job that pauses again and again gets one mail, unless it is to be cancelled.
         if !self.deliver(round, notice, warning.end.is_ok() || self.done.warnings == 0) {
+            if !std::mem::replace(&mut self.has_tried_terminal, true) {
+                let mut harmless = *warning;
+                harmless.end = warning.end.and(Err(Spared::Undelivered));
+                let notice =
+                    harmless.notice(&round.view.id(), terms, epoch_secs(), &TimeZone::system());
+                notices::try_terminal(&self.post.job, round.view.own(), &notice);
+            }
             self.done.spared = Some(Spared::Undelivered);
             return terms.warn_secs * 1000;
         }
@@ -178,6 +218,7 @@ impl Steward {
             is_final: warning.end.is_ok() && warning.snooze_left_secs == 0,
             idle_secs: Some(warning.idle_secs),
             hung: warning.is_hang,
+            blips: warning.has_blips,
             spared: warning.end.err(),
             unused_gpus: self.done.unused_gpus,
             ..Intervention::default()
@@ -208,7 +249,7 @@ impl Steward {
     }
 
     fn signal(&mut self, round: &Round, signal: &Signal, idle_secs: u64) -> Result<u64, Error> {
-        if !self.still_holds(round.view)? {
+        if !self.still_holds(round)? {
             return Ok(0);
         }
         // The job may exit at once, so its record is marked first.
@@ -236,7 +277,7 @@ impl Steward {
         is_hang: bool,
     ) -> Result<Option<Duration>, Error> {
         let (view, job) = (round.view, self.post.job.clone());
-        if !self.still_holds(view)? {
+        if !self.still_holds(round)? {
             return Ok(Some(Duration::ZERO));
         }
         let cancelled = Some(self.now_ms() / 1000);
@@ -258,10 +299,13 @@ impl Steward {
             return Ok(Some(self.usual_pause));
         }
         if view.own().batch_host.is_none() {
-            let _ = orders::notify(
-                &job.slurm,
-                view.own(),
-                &idle::cancellation(&view.id(), idle_secs, is_hang),
+            let _ =
+                orders::notify(&job.slurm, view.own(), &idle::cancellation(&view.id(), &marked));
+        } else if round.is_looping {
+            log::or_log(
+                job.id(),
+                "forbid its requeue",
+                orders::forbid_requeue(&job.slurm, view.own()),
             );
         }
         orders::cancel(&job.slurm, view.own())?;
@@ -273,8 +317,11 @@ impl Steward {
         Ok(None)
     }
 
-    /// The nodes' answers took some time, in which the user may have snoozed the job.
-    fn still_holds(&self, view: &View) -> Result<bool, Error> {
+    /// The nodes' answers took some time, in which the user may have snoozed the job. The ending is
+    /// shown before this last look, so whoever snoozes too late for it sees that.
+    fn still_holds(&mut self, Round { view, terms, .. }: &Round) -> Result<bool, Error> {
+        let snoozes_end = self.snoozes_end(terms);
+        self.shown.set(&self.post.job.slurm, view, snoozes_end, !terms.dry_run)?;
         let now = View::ask(&self.post.job, self.marks)?;
         Ok(now.is_some_and(|now| {
             now.is_like(view) && !now.shows_suspension(&mut self.suspended_secs.clone())

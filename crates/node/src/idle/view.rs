@@ -68,10 +68,20 @@ impl View {
         has_grown || !self.parts.iter().all(Queued::is_running)
     }
 
+    /// Whether the attempt before this one was requeued while gpuacct was ending it.
+    pub fn follows_an_ending(&self) -> bool {
+        let own = self.own();
+        let is_of_last = |restarts: u32| own.restarts == restarts.checked_add(1);
+        own.any_countdown().is_some_and(|last| last.is_ending && is_of_last(last.restarts))
+    }
+
     /// Whether nothing has changed that a decision rests on.
     pub fn is_like(&self, other: &Self) -> bool {
         let timeless = |view: &Self| -> Vec<_> {
-            view.parts.iter().map(|part| Queued { used_secs: None, ..part.clone() }).collect()
+            view.parts
+                .iter()
+                .map(|part| Queued { used_secs: None, admin_comment: Vec::new(), ..part.clone() })
+                .collect()
         };
         timeless(self) == timeless(other)
     }

@@ -6,13 +6,15 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use gpuacct_config::{Config, Destination};
-use gpuacct_os::as_user::{self, Target};
+use gpuacct_os::as_user::Target;
 use gpuacct_os::files;
 use gpuacct_protocol::Error;
 use gpuacct_protocol::message::ReportOrder;
 use gpuacct_record::Job;
 use gpuacct_slurm::{HookEnv, stdout_pattern};
 
+use super::log_file::{Names, Stream};
+use super::place::Place;
 use super::writer::{Notice, Request};
 use crate::job::LocalJob;
 use crate::options::{self, Choice};
@@ -20,13 +22,6 @@ use crate::tasks::{self, Helper, Task};
 
 /// The writer is given up after this long, since the home folder's server may be slow or gone.
 const WRITE_LIMIT: Duration = Duration::from_secs(30);
-
-/// Output with one of these endings is read by a program, which a report would break.
-const DATA_ENDINGS: [&str; 38] = [
-    "csv", "tsv", "psv", "tab", "json", "jsonl", "ndjson", "xml", "yaml", "yml", "toml", "dat",
-    "bin", "npy", "npz", "h5", "nc", "parquet", "pkl", "gz", "bz2", "xz", "zst", "zip", "tar",
-    "fa", "fasta", "fq", "fastq", "sam", "bam", "vcf", "bed", "pdb", "xyz", "sdf", "png", "pdf",
-];
 
 /// The batch script's output, as well as it is known.
 pub enum Stdout {
@@ -71,41 +66,45 @@ pub fn write(
     order: ReportOrder,
     stdout: Option<&Stdout>,
 ) -> Result<(), Error> {
-    let places = Places { env: &job.env, job: &order.job, stdout };
+    let files = Files { env: &job.env, job: &order.job, stdout };
     let mut remarks = options::mistakes(&job.env.comment);
-    let targets = match options::choice(&job.env.comment, config.report_destination) {
+    let usual = || files.places(Destination::Auto).unwrap_or_default();
+    let places: Vec<_> = match options::choice(&job.env.comment, config.report_destination) {
+        Choice::Place(Destination::None) => Vec::new(),
         Choice::Place(Destination::File) => {
-            let usual = places.targets(Destination::Auto).unwrap_or_default();
-            [places.own_file(b"gpuacct-%j.txt")?].into_iter().chain(usual).collect()
+            [files.own_file(b"gpuacct-%j.txt")?].into_iter().chain(usual()).collect()
         }
-        Choice::Place(place) => places.targets(place)?,
+        Choice::Place(place) => files.places(place)?,
         Choice::File(pattern) => {
-            let own = places.own_file(pattern).map_err(|error| {
+            let own = files.own_file(pattern).map_err(|error| {
                 remarks.push(format!("The report's file name was ignored: {error}."))
             });
-            own.into_iter().chain(places.targets(Destination::Auto).unwrap_or_default()).collect()
+            own.into_iter().chain(usual()).collect()
         }
     };
-    if targets.is_empty() {
+    if places.is_empty() {
         return Ok(());
     }
-    let request = Request { user: job.owner(), targets, remarks, order };
+    let request = Request { user: job.owner(), places, remarks, order };
     tasks::ask(&mut writer(Task::Report, stdout)?, &request, WRITE_LIMIT + config.deadlines.quota)
 }
 
-/// Adds a warning to a running job's output, wherever its report is to go. It fails if there is no
-/// file to take it.
+/// Puts a warning in a running job's log, or beside its output. It fails if no file takes it.
 pub fn print_notice(
     job: &LocalJob,
     facts: &Job,
     stdout: &Stdout,
+    of_site: Destination,
     text: String,
 ) -> Result<(), Error> {
-    let places = Places { env: &job.env, job: facts, stdout: Some(stdout) };
-    let mut targets = places.targets(Destination::Auto)?;
+    let files = Files { env: &job.env, job: facts, stdout: Some(stdout) };
+    let mut places = files.places(match options::choice(&job.env.comment, of_site) {
+        Choice::Place(place) => place,
+        Choice::File(_) => Destination::File,
+    })?;
     // Output that is thrown away may leave the error file.
-    targets.extend(places.targets(Destination::Stderr).unwrap_or_default());
-    let notice = Notice { user: job.owner(), targets, text };
+    places.extend(files.errors().map(Place::Beside));
+    let notice = Notice { user: job.owner(), places, text };
     tasks::ask(&mut writer(Task::Notice, Some(stdout))?, &notice, WRITE_LIMIT)
 }
 
@@ -118,52 +117,50 @@ fn writer(task: Task, stdout: Option<&Stdout>) -> Result<Command, Error> {
     Ok(command)
 }
 
-struct Places<'a> {
+struct Files<'a> {
     env: &'a HookEnv,
     job: &'a Job,
     stdout: Option<&'a Stdout>,
 }
 
-impl Places<'_> {
-    /// Lists the files to try, the best first.
-    fn targets(&self, place: Destination) -> Result<Vec<Target>, Error> {
-        let stdout = match (place, self.stdout) {
-            (Destination::None, _) | (_, None) => return Ok(Vec::new()),
-            (_, Some(stdout)) => stdout,
+impl Files<'_> {
+    /// Lists the places to try, the best first.
+    fn places(&self, wanted: Destination) -> Result<Vec<Place>, Error> {
+        let output = match self.stdout {
+            None => return Ok(Vec::new()),
+            Some(Stdout::Descriptor(_)) => Target::Stdout,
+            Some(Stdout::Path(path)) => Target::Existing(vec![path.clone()]),
+            Some(Stdout::Pattern) => Target::Existing(expand(self.pattern(), self.env, self.job)?),
         };
-        let pattern = stdout_pattern::of_job(self.env, self.job);
-        let (output, name) = match stdout {
-            Stdout::Descriptor(descriptor) => (Target::Stdout, Stdout::path_of(descriptor)),
-            Stdout::Path(path) => (Target::Existing(vec![path.clone()]), Some(path.clone())),
-            Stdout::Pattern => {
-                let paths = expand(pattern, self.env, self.job)?;
-                (Target::Existing(paths.clone()), paths.into_iter().next())
+        let array = self.job.array_task.map(|task| task.array);
+        let ids = [self.job.id].into_iter().chain(array).map(|id| id.0).collect();
+        let names = Names { ids, work_dir: self.env.work_dir.clone() };
+        let if_log = |target, stream| Place::IfLog(target, stream, names.clone());
+        Ok(match (wanted, self.errors()) {
+            (Destination::None, _) => vec![Place::Beside(output)],
+            (Destination::Stdout, _) => vec![Place::Chosen(output)],
+            (Destination::Stderr, Some(errors)) => vec![Place::Chosen(errors)],
+            (Destination::Auto | Destination::Stderr | Destination::File, errors) => {
+                let errors = errors.map(|errors| if_log(errors, Stream::Errors));
+                let first = if_log(output.clone(), Stream::Output);
+                [first].into_iter().chain(errors).chain([Place::Beside(output)]).collect()
             }
-        };
-        let errors = self.env.stderr_pattern.as_deref().filter(|errors| *errors != pattern);
-        let error_file = |errors| expand(errors, self.env, self.job).map(Target::Existing);
-        match (place, name.filter(|name| is_data(name)), errors) {
-            (Destination::Stderr, _, Some(errors)) => Ok(vec![error_file(errors)?]),
-            (Destination::Auto | Destination::Stderr, Some(data), _) => {
-                let errors = errors
-                    .filter(|errors| !is_data(errors))
-                    .and_then(|errors| error_file(errors).ok());
-                let beside = Target::OwnFile([data.as_slice(), b".gpuacct.txt"].concat());
-                Ok(errors.into_iter().chain([beside]).collect())
-            }
-            _ => Ok(vec![output]),
-        }
+        })
     }
 
-    fn own_file(&self, pattern: &[u8]) -> Result<Target, Error> {
-        Ok(Target::OwnFile(expand(pattern, self.env, self.job)?.remove(0)))
+    fn pattern(&self) -> &[u8] {
+        stdout_pattern::of_job(self.env, self.job)
     }
-}
 
-fn is_data(path: &[u8]) -> bool {
-    let path = as_user::path(path);
-    let ending = path.extension().unwrap_or_default();
-    DATA_ENDINGS.iter().any(|data| ending.eq_ignore_ascii_case(data))
+    /// Gives the error file, if the job has one apart from its output.
+    fn errors(&self) -> Option<Target> {
+        let own = self.env.stderr_pattern.as_deref().filter(|errors| *errors != self.pattern())?;
+        expand(own, self.env, self.job).ok().map(Target::Existing)
+    }
+
+    fn own_file(&self, pattern: &[u8]) -> Result<Place, Error> {
+        Ok(Place::Chosen(Target::OwnFile(expand(pattern, self.env, self.job)?.remove(0))))
+    }
 }
 
 fn expand(pattern: &[u8], env: &HookEnv, job: &Job) -> Result<Vec<Vec<u8>>, Error> {

@@ -1,6 +1,8 @@
 //! Appends the report, or a warning, to the job's output.
 
 mod destination;
+mod log_file;
+mod place;
 pub mod writer;
 
 pub use destination::{Stdout, print_notice, write};

@@ -12,19 +12,20 @@ use gpuacct_record::Run;
 use gpuacct_report::{FileUsage, Quota, Report, TimeZone};
 use serde::{Deserialize, Serialize};
 
+use super::place::Place;
 use crate::site::Site;
 
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     pub user: User,
     /// The report goes to the first of these that takes it.
-    pub targets: Vec<Target>,
+    pub places: Vec<Place>,
     /// These lines say what was wrong with the user's options.
     pub remarks: Vec<String>,
     pub order: ReportOrder,
 }
 
-pub fn run(Request { user, targets, mut remarks, order }: Request) -> Result<(), Error> {
+pub fn run(Request { user, places, mut remarks, order }: Request) -> Result<(), Error> {
     // The config is read while this process is still root, since the user may not be allowed to
     // read it.
     let config = Site::load().config;
@@ -32,10 +33,10 @@ pub fn run(Request { user, targets, mut remarks, order }: Request) -> Result<(),
     let run = Run::of_record(order.job, order.booking, order.record);
     let report = Report { run: &run, config: &config, zone: &zone };
     let mut outcome = Ok(());
-    for target in &targets {
-        outcome = match as_user.append(target) {
+    for place in &places {
+        outcome = match place.open(&as_user) {
             // The user has named a device or a pipe, and so wants no report.
-            Ok(None) if matches!(target, Target::OwnFile(_)) => return Ok(()),
+            Ok(None) if matches!(place, Place::Chosen(Target::OwnFile(_))) => return Ok(()),
             Ok(None) => continue,
             Ok(Some(file)) => {
                 let quotas = known_quotas.get_or_insert_with(|| quotas(&config, user.uid));
@@ -56,15 +57,15 @@ pub fn run(Request { user, targets, mut remarks, order }: Request) -> Result<(),
 #[derive(Serialize, Deserialize)]
 pub struct Notice {
     pub user: User,
-    pub targets: Vec<Target>,
+    pub places: Vec<Place>,
     pub text: String,
 }
 
-pub fn add_notice(Notice { user, targets, text }: Notice) -> Result<(), Error> {
+pub fn add_notice(Notice { user, places, text }: Notice) -> Result<(), Error> {
     let as_user = user.assume()?;
     let mut outcome = Err(Error::Task("its output is not a plain file".to_owned()));
-    for target in &targets {
-        outcome = match as_user.append(target) {
+    for place in &places {
+        outcome = match place.open(&as_user) {
             Ok(None) => continue,
             Ok(Some(file)) => append(file, &text),
             Err(error) => Err(error.into()),

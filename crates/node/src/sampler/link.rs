@@ -42,7 +42,10 @@ pub struct SamplerLink {
     may_change_mode: bool,
     rule: WaitingRule,
     blip_pct: u64,
-    prolog_waits: bool,
+    /// The driver is left alone for now, since the site's prologs may reset a GPU.
+    is_put_off: bool,
+    /// The job is held back until the baseline is taken, but only up to this time.
+    job_starts_us: Option<i64>,
     /// How long the driver may take before it counts as stuck.
     patience: Duration,
     born: Instant,
@@ -61,8 +64,9 @@ struct Process {
 }
 
 impl SamplerLink {
-    pub fn start(state: &State, config: &Config, finishing: bool) -> Self {
-        let mut link = Self {
+    /// It leaves the driver alone until [`Self::start`].
+    pub fn new(state: &State, config: &Config, finishing: bool) -> Self {
+        Self {
             process: None,
             starts: 0,
             checkpoint: finishing.then(|| state.saved_gpus()).flatten(),
@@ -79,18 +83,35 @@ impl SamplerLink {
             may_change_mode: config.change_accounting_mode && !finishing,
             rule: waiting_rule(config),
             blip_pct: config.idle.blip_pct,
-            prolog_waits: !finishing,
+            is_put_off: true,
+            job_starts_us: None,
             patience: config.deadlines.prolog,
             born: Instant::now(),
-        };
-        link.spawn(state);
-        link.prolog_waits &= link.is_starting();
-        link
+        }
     }
 
-    /// The prolog waits until the baseline is taken, or can't be.
-    pub fn prolog_waits(&self) -> bool {
-        self.prolog_waits
+    /// The job can't use its GPUs for the next `held_for`. That is `None` if it may have done so.
+    pub fn start(&mut self, state: &State, held_for: Option<Duration>) {
+        if std::mem::take(&mut self.is_put_off) {
+            self.born = Instant::now();
+            self.job_starts_us =
+                held_for.map(|time| state.clock.now().us + time.as_micros() as i64);
+            self.spawn(state);
+            self.note_baseline();
+        }
+    }
+
+    pub fn is_put_off(&self) -> bool {
+        self.is_put_off
+    }
+
+    /// The job waits until the baseline is taken, or can't be.
+    pub fn job_waits(&self) -> bool {
+        self.job_starts_us.is_some()
+    }
+
+    fn note_baseline(&mut self) {
+        self.job_starts_us = self.job_starts_us.filter(|_| self.is_starting());
     }
 
     fn is_starting(&self) -> bool {
@@ -131,7 +152,7 @@ impl SamplerLink {
             }
             _ => {}
         }
-        self.prolog_waits &= self.is_starting();
+        self.note_baseline();
     }
 
     /// Ends the sampler, and returns the GPUs' side of the node's usage. By the deadline the driver
@@ -209,14 +230,13 @@ impl SamplerLink {
             self.absence = Some(Reason::DriverStuck);
             return;
         }
-        let held_back_us = if self.prolog_waits { self.patience.as_micros() as i64 } else { 0 };
         let order = Order {
             env: state.job.env.clone(),
             allocation: allocation.clone(),
             clock: state.clock,
             start: Start {
                 began,
-                job_starts_us: began.us + held_back_us,
+                job_starts_us: self.job_starts_us.unwrap_or(began.us),
                 may_change_mode: self.may_change_mode,
             },
             rule: self.rule,

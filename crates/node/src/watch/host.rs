@@ -33,7 +33,7 @@ pub struct HostWatch {
     last_step_seen: Option<Now>,
     census: Option<Census>,
     pub bustle: Bustle,
-    /// The last census found a thread that is held up in the kernel.
+    /// The job was held up in the kernel when that was last looked for.
     pub is_blocked: bool,
 }
 
@@ -42,6 +42,7 @@ pub struct HostWatch {
 struct Request {
     moment: Moment,
     census: bool,
+    looks_for_waits: bool,
     /// The plugin holds up each of these steps' ends until its connection is closed.
     ending_steps: Vec<UnixStream>,
 }
@@ -50,6 +51,7 @@ struct Sample {
     probe: Probe,
     sources: Sources,
     census: Option<Census>,
+    is_blocked: Option<bool>,
     taken: Now,
 }
 
@@ -109,6 +111,14 @@ impl HostWatch {
         self.ask_for_sample()
     }
 
+    /// Asks for a sample that also looks at what the job's threads wait for. Until that is in, the
+    /// job counts as held up.
+    pub fn ask_for_waits(&mut self) -> Ticket {
+        self.next.get_or_insert_default().looks_for_waits = true;
+        self.is_blocked = true;
+        self.ask_for_sample()
+    }
+
     pub fn has_served(&self, ticket: Ticket) -> bool {
         self.finished() >= ticket.sample || Instant::now() >= ticket.expires
     }
@@ -163,15 +173,17 @@ impl HostWatch {
         let (mut sources, taken) = (state.host.clone(), state.clock.now());
         let gpus = sources.detail().meter.and_then(|_| gpu_draw(gpus, age));
         self.errand = Some(bell.send(move || {
-            let Request { moment, census, ending_steps } = request;
+            let Request { moment, census, looks_for_waits, ending_steps } = request;
             let occasion = Occasion { moment, now_secs: taken.secs(), age, gpus };
             probe.sample(&mut sources, occasion, || drop(ending_steps));
             let census = census.then(|| probe.census()).flatten();
-            Sample { probe, sources, census, taken }
+            let is_blocked = looks_for_waits.then(|| probe.is_held_up());
+            Sample { probe, sources, census, is_blocked, taken }
         }));
     }
 
-    fn keep(&mut self, Sample { probe, sources, census, taken }: Sample, state: &mut State) {
+    fn keep(&mut self, sample: Sample, state: &mut State) {
+        let Sample { probe, sources, census, is_blocked, taken } = sample;
         self.has_step = probe.has_step();
         if self.has_step {
             self.last_step_seen = Some(taken);
@@ -179,8 +191,7 @@ impl HostWatch {
         let host = sources.host(state.job.env.cpus_at(state.job.position));
         state.pace.add(taken.ms(), &host);
         self.bustle.add(taken.ms(), &host, probe.covers_job() && !sources.lacks_network());
-        self.is_blocked =
-            self.has_step && census.as_ref().map_or(self.is_blocked, Census::has_blocked_thread);
+        self.is_blocked = is_blocked.unwrap_or(self.is_blocked);
         (self.probe, self.census, state.host) = (Some(probe), census, sources);
     }
 

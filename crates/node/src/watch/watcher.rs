@@ -21,6 +21,7 @@ use gpuacct_slurm::cgroup;
 use nix::poll::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize};
 
+use super::gate::Gate;
 use super::hook::Hook;
 use super::host::HostWatch;
 use super::observer::{Observer, Scene};
@@ -43,6 +44,9 @@ pub struct Launch {
     pub job: LocalJob,
     /// The epilog found no watcher. This one takes up the checkpoint, and finishes at once.
     pub finishing: bool,
+    /// The site's own prologs run after this one.
+    #[serde(default)]
+    pub before_others: bool,
 }
 
 pub struct Watcher {
@@ -58,12 +62,13 @@ pub struct Watcher {
     pub stdout: Option<OwnedFd>,
     /// The plugin's connection, until the descriptor of stdout has come through it.
     stdout_sender: Option<UnixStream>,
+    gate: Option<Gate>,
     observers: Vec<Box<dyn Observer>>,
 }
 
 impl Watcher {
     /// Gives `None` if no epilog could ever reach this watcher.
-    pub fn start(Launch { job, finishing }: Launch) -> Result<Option<Self>, Error> {
+    pub fn start(Launch { job, finishing, before_others }: Launch) -> Result<Option<Self>, Error> {
         let (hook, bell) = (Hook::that_launched_us()?, Bell::new()?);
         cgroup::leave_job();
         let site = Site::load();
@@ -72,8 +77,16 @@ impl Watcher {
             return Ok(None);
         }
         let state = if finishing { State::recover(job) } else { State::begin(job) };
+        let limit = site.config.deadlines.prolog;
+        let mut sampler = SamplerLink::new(&state, &site.config, finishing);
+        let is_held = before_others && matches!(state.gpus, Gpus::Allocated(_));
+        let gate = is_held.then(|| Gate::close(&state, limit)).flatten();
+        if !is_held {
+            sampler.start(&state, (!finishing).then_some(limit));
+        }
         Ok(Some(Self {
-            sampler: SamplerLink::start(&state, &site.config, finishing),
+            sampler,
+            gate,
             host: HostWatch::new(&site.config, finishing),
             observers: observers::all(),
             receipts: Receipts::default(),
@@ -90,6 +103,16 @@ impl Watcher {
 
     /// Returns when the job has ended, and at what time.
     pub fn watch(&mut self) -> Now {
+        let ended = self.await_end();
+        // A job that ended before any step has its GPUs read now.
+        match self.gate.take() {
+            Some(gate) => gate.start(&self.state, &mut self.sampler),
+            None => self.sampler.start(&self.state, None),
+        }
+        ended
+    }
+
+    fn await_end(&mut self) -> Now {
         self.state.save();
         self.host.start_if_due(&self.state, &self.sampler, &self.bell);
         self.each_observer(|observer, scene| observer.on_start(scene));
@@ -113,6 +136,7 @@ impl Watcher {
             if let Some(ended) = self.saw_end() {
                 return ended;
             }
+            self.open_gate_if_due();
             self.host.start_if_due(&self.state, &self.sampler, &self.bell);
             self.sleep();
         }
@@ -129,9 +153,17 @@ impl Watcher {
         self.observers.iter().find_map(|observer| observer.saw_end())
     }
 
+    fn open_gate_if_due(&mut self) {
+        let Self { gate, state, sampler, .. } = self;
+        gate.take_if(|gate| gate.attend(state, sampler));
+        if gate.is_none() && state.prologs_ended.is_some() {
+            sampler.start(state, None);
+        }
+    }
+
     fn job_may_start(&self) -> bool {
         let is_held = self.observers.iter().any(|observer| observer.holds_prolog());
-        !is_held && !self.sampler.prolog_waits() && self.host.has_baseline()
+        !is_held && !self.sampler.job_waits() && self.host.has_baseline()
     }
 
     fn sleep(&self) {
@@ -139,7 +171,12 @@ impl Watcher {
         let plugin = plugin.map(|sender| PollFd::new(sender.as_fd(), PollFlags::POLLIN));
         let fds = [Some(self.bell.poll_fd()), self.sampler.poll_fd(), plugin].into_iter();
         let fds = fds.chain(self.observers.iter().map(|observer| observer.poll_fd())).flatten();
-        let deadlines = [self.host.deadline(), self.sampler.deadline(), self.inbox.deadline()];
+        let deadlines = [
+            self.host.deadline(),
+            self.sampler.deadline(),
+            self.inbox.deadline(),
+            self.gate.as_ref().and_then(Gate::deadline),
+        ];
         let of_observers = self.observers.iter().map(|observer| observer.deadline());
         let deadlines = deadlines.into_iter().chain(of_observers).flatten();
         let deadline = deadlines.fold(Instant::now() + LONGEST_SLEEP, Ord::min);
@@ -164,6 +201,12 @@ impl Watcher {
         for (message, connection) in self.inbox.take() {
             match message {
                 Message::Finish => (self.hook, finish) = (Hook::connected(connection), true),
+                Message::StepStarts => {
+                    self.state.prologs_ended.get_or_insert_with(Instant::now);
+                    if let Some(gate) = &mut self.gate {
+                        gate.hold(connection);
+                    }
+                }
                 Message::StepEnded => self.host.on_step_end(connection),
                 Message::Stdout => self.stdout_sender = Some(connection),
                 Message::Line => line::answer(connection, &self.site, &self.state, &self.sampler),

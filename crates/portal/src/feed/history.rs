@@ -66,6 +66,7 @@ impl Lister {
     fn read_news(&mut self, portal: &Portal) -> Outcome {
         let (now, round_secs) = (now(), portal.site.refresh().as_secs() as i64);
         let since = *self.answering_since.get_or_insert(now);
+        self.progress.note_scope(portal.scope(), now);
         if portal.is_operator() {
             self.progress.note_operator(now);
         }
@@ -80,7 +81,7 @@ impl Lister {
             shelf::awaited(&self.index, now(), AWAITED_IN_A_ROUND)?.into_iter().unzip();
         if !asked.is_empty() {
             let (jobs, _) =
-                self.list(portal, &Query { jobs, all_users: true, ..Query::default() })?;
+                self.list(portal, Query { jobs, all_users: true, ..Query::default() })?;
             self.batches.send(Ok(Batch { jobs, asked, progress: None }))?;
         }
         Ok(())
@@ -97,7 +98,7 @@ impl Lister {
     }
 
     fn read_slice(&mut self, portal: &Portal, slice: Slice) -> Outcome {
-        let listed = self.list(portal, &Query::ended_between(slice.start, slice.end));
+        let listed = self.list(portal, Query::ended_between(slice.start, slice.end));
         let (jobs, rows) = listed.inspect_err(|_| self.progress.failed())?;
         self.progress.done(slice, rows);
         Ok(self.batches.send(Ok(Batch {
@@ -111,11 +112,10 @@ impl Lister {
     fn list(
         &self,
         Portal { site, .. }: &Portal,
-        query: &Query,
+        query: Query,
     ) -> Result<(Vec<Stored>, usize), gpuacct_slurm::Error> {
-        let (mut jobs, mut rows, mut sacct) = (Vec::new(), 0, site.slurm("sacct"));
-        sacct.arg("--local");
-        listing::list_within(sacct, query, Some(site.config().deadlines.listing), &mut |row| {
+        let (mut jobs, mut rows) = (Vec::new(), 0);
+        let mut take = |row| {
             rows += 1;
             jobs.extend(Some(Stored::from(row)).filter(|stored| stored.job.end.is_some()));
             if jobs.len() == BATCH {
@@ -123,7 +123,12 @@ impl Lister {
                     .batches
                     .send(Ok(Batch { jobs: std::mem::take(&mut jobs), ..Batch::default() }));
             }
-        })?;
+        };
+        for query in self.progress.scope().narrow(query) {
+            let mut sacct = site.slurm("sacct");
+            sacct.arg("--local");
+            listing::list_within(sacct, &query, Some(site.config().deadlines.listing), &mut take)?;
+        }
         Ok((jobs, rows))
     }
 }

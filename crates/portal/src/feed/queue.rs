@@ -48,8 +48,8 @@ impl Feed {
     fn enter(&mut self, portal: &Portal, jobs: Vec<Known>) -> rusqlite::Result<()> {
         let (config, zone) = (&portal.site.config(), &portal.site.zone);
         let (waiting, priorities) = (waiting(&jobs), priorities(&jobs));
-        let mut unseen = BTreeMap::<JobId, _>::new();
-        for job in jobs {
+        let (mut unseen, scope) = (BTreeMap::<JobId, _>::new(), portal.scope());
+        for job in jobs.into_iter().filter(|job| scope.has(&job.queued.job)) {
             // squeue lists a job for some minutes after its end, and stands in until sacct has it.
             if !shelf::has_ended(&self.index, &job.queued.job)? {
                 unseen.insert(job.queued.job.id, job);

@@ -5,6 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::scope::Scope;
+
 /// How far each pass is behind the present, in rounds. At 30 s a round, the last is a day behind.
 const LAGS: [i64; 4] = [0, 20, 240, 2880];
 /// This allows for slurmctld's clock, and for the moment that it takes to tell slurmdbd.
@@ -22,6 +24,8 @@ pub struct Progress {
     slice_secs: i64,
     /// Slurm may have hidden jobs from the portal before this became true.
     was_operator: bool,
+    #[serde(default)]
+    scope: Scope,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,13 +39,24 @@ pub struct Slice {
 impl Progress {
     pub fn new(now: i64, round_secs: i64) -> Self {
         let passes = LAGS.map(|rounds| now - rounds * round_secs);
-        Self { oldest: now, passes, slice_secs: 3600, was_operator: false }
+        Self { oldest: now, passes, slice_secs: 3600, was_operator: false, scope: Scope::default() }
     }
 
     pub fn note_operator(&mut self, now: i64) {
         if !std::mem::replace(&mut self.was_operator, true) {
             self.oldest = now;
         }
+    }
+
+    /// The history that was read under another scope may lack jobs of this one.
+    pub fn note_scope(&mut self, scope: Scope, now: i64) {
+        if std::mem::replace(&mut self.scope, scope) != self.scope {
+            self.oldest = now;
+        }
+    }
+
+    pub fn scope(&self) -> &Scope {
+        &self.scope
     }
 
     /// slurmctld needs a while to hand over what it has held back, so the later passes wait until

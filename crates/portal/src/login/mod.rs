@@ -11,7 +11,6 @@ use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use axum_extra::extract::CookieJar;
 use axum_extra::extract::cookie::Cookie;
-use gpuacct_config::OidcSettings;
 
 pub use self::oidc::Oidc;
 use self::proxy::Proxy;
@@ -47,8 +46,7 @@ pub enum Login {
 impl Login {
     pub fn of(portal: &Portal, address: &Address) -> Result<Self, Error> {
         let settings = &portal.site.config().portal;
-        let has_proxy = settings.proxy_user.is_some() || settings.proxy_secret_file.is_some();
-        match (has_proxy, settings.oidc != OidcSettings::default(), address) {
+        match (settings.has_proxy(), settings.has_oidc(), address) {
             (true, true, _) => {
                 Err(Error::Login("set up either a proxy or [portal.oidc], and not both".into()))
             }
@@ -88,11 +86,10 @@ impl Login {
             Self::Proxy(proxy) => proxy.user(peer.uid(), headers)?,
             Self::Oidc(oidc) => oidc.user(&portal.kept, headers)?,
         };
-        let domain = portal.site.config().portal.user_domain.clone();
-        Ok(name.map(|name| match name.rsplit_once('@').zip(domain) {
-            Some(((user, own), domain)) if own.eq_ignore_ascii_case(&domain) => user.to_owned(),
-            _ => name,
-        }))
+        match (name, &portal.site.config().portal.user_domain) {
+            (Some(name), Some(domain)) => in_domain(&name, domain).map(Some),
+            (name, _) => Ok(name),
+        }
     }
 
     /// Gives the cookie that stands in for the token, if that is the right one.
@@ -100,6 +97,18 @@ impl Login {
         let Self::Token(token) = self else { return None };
         secrets::same(shown, token)
             .then(|| secrets::cookie(token_cookie(token), token.clone(), "/"))
+    }
+}
+
+/// A bare name is refused too, since a provider that serves several domains may let anybody take one.
+fn in_domain(name: &str, domain: &str) -> Result<String, Refusal> {
+    match name.rsplit_once('@') {
+        Some((user, own)) if !user.is_empty() && own.eq_ignore_ascii_case(domain) => {
+            Ok(user.to_owned())
+        }
+        _ => Err(Refusal::forbidden(format_args!(
+            "You are logged in as {name}, and this portal serves only names that end in @{domain}."
+        ))),
     }
 }
 

@@ -12,6 +12,7 @@ use gpuacct_config::OidcSettings;
 use openidconnect::core::{
     CoreAuthenticationFlow, CoreClient, CoreGenderClaim, CoreProviderMetadata,
 };
+use openidconnect::url::{Host, Url};
 use openidconnect::{
     AdditionalClaims, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet,
     EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce, OAuth2TokenResponse,
@@ -33,6 +34,11 @@ const PROVIDER_LIMIT: Duration = Duration::from_secs(10);
 /// The provider's addresses and keys are fetched again after this long.
 const DISCOVERY_LASTS: Duration = Duration::from_secs(60);
 const FAILED: &str = "The log-in failed";
+const NO_CLAIM: &str = "oidc.user_claim is missing. Name the claim that holds a visitor's name in \
+    Slurm, and that visitors can't change. It has no default, because many providers let visitors \
+    choose their own preferred_username, and one could then choose root";
+const NEEDS_HTTPS: &str =
+    "must begin with https://, or anybody on the network could answer for the provider";
 
 type Client = CoreClient<
     EndpointSet,
@@ -77,6 +83,11 @@ impl Oidc {
             value.clone().ok_or_else(|| Error::Login(format!("oidc.{key} is missing")))
         };
         let bad = |error| Error::Login(format!("an address under oidc is not valid: {error}"));
+        let issuer = IssuerUrl::new(needed(&settings.issuer, "issuer")?).map_err(bad)?;
+        if !is_protected(issuer.url()) {
+            return Err(Error::Login(format!("oidc.issuer {NEEDS_HTTPS}")));
+        }
+        let claim = settings.user_claim.clone().ok_or_else(|| Error::Login(NO_CLAIM.into()))?;
         let url = needed(&settings.url, "url")?.trim_end_matches('/').to_owned();
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
         #[expect(
@@ -89,7 +100,7 @@ impl Oidc {
             .tls_config(tls.build())
             .timeout_global(Some(PROVIDER_LIMIT));
         Ok(Self {
-            issuer: IssuerUrl::new(needed(&settings.issuer, "issuer")?).map_err(bad)?,
+            issuer,
             id: ClientId::new(needed(&settings.client_id, "client_id")?),
             secret: settings
                 .client_secret_file
@@ -99,7 +110,7 @@ impl Oidc {
                 .map(ClientSecret::new),
             way_back: RedirectUrl::new(format!("{url}/login/done")).map_err(bad)?,
             url,
-            claim: settings.user_claim.clone().unwrap_or_else(|| "preferred_username".to_owned()),
+            claim,
             agent: agent.http_status_as_error(false).max_redirects(0).build().into(),
             discovered: Mutex::default(),
             calls: tokio::sync::Semaphore::new(3),
@@ -220,7 +231,12 @@ impl Oidc {
         self.calls.try_acquire().map_err(busy)
     }
 
+    /// The provider's own list of addresses may name one without TLS.
     fn fetch(&self, request: HttpRequest) -> Result<HttpResponse, ureq::Error> {
+        let address = request.uri().to_string();
+        if !Url::parse(&address).is_ok_and(|url| is_protected(&url)) {
+            return Err(ureq::Error::BadUri(format!("{address} {NEEDS_HTTPS}")));
+        }
         let (head, mut body) = self.agent.run(request)?.into_parts();
         Ok(HttpResponse::from_parts(head, body.read_to_vec()?))
     }
@@ -231,6 +247,16 @@ impl Oidc {
         cookie.set_secure(self.url.starts_with("https:"));
         cookie
     }
+}
+
+/// Whether nobody on the network can read or change what is sent to that address.
+fn is_protected(url: &Url) -> bool {
+    url.scheme() == "https"
+        || url.host().is_some_and(|host| match host {
+            Host::Domain(name) => name == "localhost",
+            Host::Ipv4(address) => address.is_loopback(),
+            Host::Ipv6(address) => address.is_loopback(),
+        })
 }
 
 fn session(headers: &HeaderMap) -> Option<Vec<u8>> {

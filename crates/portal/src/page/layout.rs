@@ -7,6 +7,7 @@ use serde_json::json;
 use super::grid::{Grid, in_words};
 use super::model::{Body, Page, Part};
 use super::{assets, forms, freshness};
+use crate::scope::Scope;
 use crate::visit::Visit;
 
 const FOR_STAFF: [(&str, &str); 8] = [
@@ -75,6 +76,7 @@ fn banner(visit: &Visit) -> Markup {
         .filter(|_| visit.sees_others());
     let public = [("public", "The cluster")]
         .into_iter()
+        .filter(|_| visit.portal.scope() == Scope::AllJobs)
         .filter(|_| !visit.role.is_staff && (visit.user.is_some() || visit.config.portal.public));
     let others = others.chain(FOR_STAFF.into_iter().filter(|_| visit.role.is_staff)).chain(public);
     pages.extend(others.map(|(path, name)| (visit.link(&[path], &[]), name)));

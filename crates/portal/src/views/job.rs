@@ -252,14 +252,16 @@ pub fn snooze(visit: &Visit) -> Result<Reply, Refusal> {
     } else if job.stored.queue.is_none() {
         return Err(Refusal(StatusCode::CONFLICT, "The job has ended.".to_owned()));
     }
-    let end = visit.orders.snooze(&visit.portal.site, visit.name(), &job.stored.job, secs)?;
+    let snoozed = visit.orders.snooze(&visit.portal.site, visit.name(), &job.stored.job, secs)?;
     log::job(
         job.stored.job.id,
         format_args!("{} set its snooze to {secs} s in the portal", visit.name()),
     );
-    let said = end.map_or("The job is no longer snoozed.".to_owned(), |end| {
-        format!("The job is snoozed until {}.", in_words(visit, &Cell::Time(end)))
+    let said = snoozed.map_or("The job is no longer snoozed.".to_owned(), |snoozed| {
+        let why = if snoozed.is_cut_short { ", when it reaches this site's cap" } else { "" };
+        format!("The job is snoozed until {}{why}.", in_words(visit, &Cell::Time(snoozed.until)))
     });
+    let end = snoozed.map(|snoozed| snoozed.until);
     let back = html! { div.card { p { (said) } p { a href=(job.link(visit, None)) { "← The job's page" } } } };
     Page::reply(format!("Job {}", job.id()), [Part::both("snoozed_until", "", back, end)])
 }

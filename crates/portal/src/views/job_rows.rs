@@ -58,7 +58,8 @@ fn policy(Judged { run, .. }: &Judged) -> Option<&'static str> {
     Some(match idle.dry_run {
         true if idle.cancelled.is_some() => "would have been cancelled",
         true => "would have been warned",
-        false if idle.ended_job_at(run.job.end).is_some() => "cancelled",
+        false if run.ended_as_idle_at().is_some() => "cancelled",
+        false if idle.blips => "warned for blips",
         false => "warned",
     })
 }

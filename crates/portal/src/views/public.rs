@@ -9,6 +9,7 @@ use crate::error::Refusal;
 use crate::feed::{FEWEST_USERS, STUDIED_DAYS};
 use crate::page::grid::Grid;
 use crate::page::{Page, Part, Reply};
+use crate::scope::Scope;
 use crate::visit::Visit;
 
 const PUBLIC: [&str; 11] = [
@@ -26,6 +27,11 @@ const PUBLIC: [&str; 11] = [
 ];
 
 pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
+    if visit.portal.scope() != Scope::AllJobs {
+        return Err(Refusal::forbidden(
+            "This portal is your own. It has read only your jobs, so it has no totals of the cluster.",
+        ));
+    }
     let (days, mut all) = (visit.portal.public_days.get().to_vec(), Totals::default());
     days.iter().for_each(|(_, totals)| all.add(totals));
     let mut tables = [gpu_time::total(all), gpu_time::table(&[("day", "Day")], days)];

@@ -117,7 +117,7 @@ fn changes(visit: &Visit, theirs: &Search, choice: Choice) -> Result<Part, Refus
                     finding: finding.name,
                     text: [finding.text]
                         .into_iter()
-                        .chain(finding.caveat.map(str::to_owned))
+                        .chain(finding.caveat.clone())
                         .collect::<Vec<_>>()
                         .join(". "),
                 }

@@ -16,7 +16,7 @@ pub struct Finding {
     /// Whether the job's plan mends it.
     pub in_plan: bool,
     /// Why the plan doesn't.
-    pub caveat: Option<&'static str>,
+    pub caveat: Option<String>,
     /// A rough figure in GPU-seconds, which only ranks the findings.
     #[serde(skip)]
     pub(crate) cost: u64,
@@ -25,6 +25,8 @@ pub struct Finding {
     pub(crate) cure: &'static str,
     #[serde(skip)]
     pub(crate) wish: Option<Wish>,
+    #[serde(skip)]
+    pub(crate) obstacle: Option<Obstacle>,
 }
 
 impl Finding {
@@ -43,6 +45,7 @@ impl Finding {
             cost,
             cure,
             wish: None,
+            obstacle: None,
         }
     }
 
@@ -61,13 +64,13 @@ impl Finding {
     }
 
     pub(crate) fn meet(&mut self, obstacle: Obstacle) {
-        self.caveat = Some(obstacle.sentence());
+        self.caveat = Some(obstacle.sentence().to_owned());
         if obstacle.rules_out_cure() {
             let seen = self.text.strip_suffix(self.cure).unwrap_or(&self.text);
             self.text = seen.trim_end_matches(['.', ' ']).to_owned();
-            self.cure = obstacle.sentence();
         }
         self.serious &= !matches!(obstacle, Obstacle::EndedEarly | Obstacle::EndingUnknown);
+        self.obstacle = Some(obstacle);
     }
 }
 

@@ -28,6 +28,7 @@ pub struct Situation<'a> {
 pub struct Warning {
     pub idle_secs: u64,
     pub is_hang: bool,
+    pub has_blips: bool,
     /// In how many seconds the job will end, or why it won't.
     pub end: Result<u64, Spared>,
     pub signal: Option<Signal>,
@@ -97,6 +98,10 @@ impl Episode {
         if was_snoozed || self.warned_ms.as_ref().is_some_and(is_of_earlier_lull) {
             self.forget();
         }
+        // A kernel that didn't end the lull still voids the threat that was made before it.
+        if self.warned_ms.is_some_and(|at| !spell.is_hang && spell.ms < now_ms.abs_diff(at)) {
+            self.withdraw_threat();
+        }
         let overdue_ms = self.overdue_since_ms.map_or(0, |since| now_ms.abs_diff(since));
         // The checkpoint that a signal asks for is no reason for more grace.
         let counted_ms = if self.signal_ends_ms.is_some() { spell.ms } else { spell.counted_ms };
@@ -125,8 +130,18 @@ impl Episode {
             (spell.ms / 1000, spell.is_hang, wishes.signal_under(terms));
         let (snooze, snooze_left_secs) =
             (wishes.snooze, terms.max_snooze_secs.saturating_sub(overdue_ms / 1000));
-        let warning =
-            |end| Step::Warn(Warning { idle_secs, is_hang, end, signal, snooze_left_secs, snooze });
+        let has_blips = spell.has_blips;
+        let warning = |end| {
+            Step::Warn(Warning {
+                idle_secs,
+                is_hang,
+                has_blips,
+                end,
+                signal,
+                snooze_left_secs,
+                snooze,
+            })
+        };
         let Some(cancel_secs) = terms.cancel_secs.filter(|_| spell.spared.is_none()) else {
             self.withdraw_threat();
             let spared = spell.spared.unwrap_or(Spared::WarnOnly);
@@ -195,6 +210,16 @@ impl Episode {
     /// Whether a warning that the job will end still holds.
     pub fn has_threat(&self) -> bool {
         self.threat.is_some()
+    }
+
+    /// Whether the job has had its signal, and is waiting for its end.
+    pub fn has_signalled(&self) -> bool {
+        self.signal_ends_ms.is_some()
+    }
+
+    /// Says when the site's cap on snoozes is reached, if it has begun to count.
+    pub fn snoozes_end_ms(&self, terms: &Terms) -> Option<i64> {
+        Some(self.overdue_since_ms?.saturating_add_unsigned(terms.max_snooze_secs * 1000))
     }
 
     pub fn may_warn_of_unused(&self) -> bool {

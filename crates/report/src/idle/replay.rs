@@ -32,6 +32,7 @@ struct Stop {
     start: i64,
     secs: u64,
     is_hang: bool,
+    has_blips: bool,
     /// This is unknown where the record has it only for the whole job.
     moved_data: Option<bool>,
 }
@@ -82,7 +83,8 @@ fn last_work(details: &Details, end: i64) -> i64 {
 }
 
 fn stops(details: &Details, start: i64, end: i64) -> Vec<Stop> {
-    let idle = |start, secs| Stop { start, secs, is_hang: false, moved_data: None };
+    let idle =
+        |start, secs| Stop { start, secs, is_hang: false, has_blips: false, moved_data: None };
     if details.status == Status::Unused
         || (details.shape.is_none() && details.status == Status::Used)
     {
@@ -92,10 +94,11 @@ fn stops(details: &Details, start: i64, end: i64) -> Vec<Stop> {
             .is_none_or(|series| series.util_pct.iter().all(|pct| *pct <= Some(0)));
         return Vec::from_iter(never_worked.then(|| idle(start, end.abs_diff(start))));
     }
-    let stalls = details.stalls.iter().map(|stall| Stop {
+    let stalls = details.stalls.iter().chain(&details.blips).map(|stall| Stop {
         start: stall.start,
         secs: stall.secs,
         is_hang: stall.waiting,
+        has_blips: stall.blips,
         moved_data: Some(stall.traffic),
     });
     let mut stops: Vec<_> = stalls.collect();
@@ -111,11 +114,15 @@ fn stops(details: &Details, start: i64, end: i64) -> Vec<Stop> {
 
 fn pulse_at_end(stop: &Stop, details: &Details, idle: &Idle, job_secs: u64) -> (Pulse, Lull) {
     let ms = stop.secs.saturating_mul(1000);
+    // The record doesn't say when a process had the GPU open.
+    let may_hide_kernels = details.status != Status::Unused
+        && details.reasons.keys().any(|reason| reason.is_about_sampling());
     let lull = Lull {
-        stopped_ms: ms,
         idle_ms: if stop.is_hang { 0 } else { ms },
         waiting_pct: if stop.is_hang { 100 } else { 0 },
-        ..Lull::default()
+        no_kernel_ms: Some(if stop.has_blips || stop.is_hang { 0 } else { ms }),
+        none_hidden_ms: Some(if may_hide_kernels { 0 } else { ms }),
+        ..Lull::of_length(ms)
     };
     let hosts = || details.per_node.iter().filter_map(|node| node.host.as_ref());
     let moved =

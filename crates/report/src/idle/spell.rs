@@ -5,6 +5,7 @@ use gpuacct_record::{Lull, Pulse, Spared};
 
 /// Blips that take this much of a lull may be real work, if the host is busy too.
 const LIGHT_WORK_PERMILLE: u64 = 10;
+const ROUNDING_PERMILLE: u64 = 1;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Spell {
@@ -15,26 +16,48 @@ pub struct Spell {
     /// The part of that which counts against the job, after any grace for loading data.
     pub counted_ms: u64,
     pub is_hang: bool,
+    /// Kernels have run in that time.
+    pub has_blips: bool,
     pub spared: Option<Spared>,
 }
 
 impl Spell {
     /// Nothing before the last `limit_ms` counts.
     pub fn of(pulse: &Pulse, lull: &Lull, terms: &Terms, limit_ms: u64) -> Self {
-        let progress_ms = pulse.progress_ms.unwrap_or(u64::MAX);
+        let is_hang = lull.is_hang();
+        let rising_ms = pulse.count_ms.filter(|_| !is_hang);
+        let progress_ms = pulse.progress_ms.into_iter().chain(rising_ms).min().unwrap_or(u64::MAX);
         // Very light work looks like blips or waiting, and shows itself by its progress.
         let was_busy = lull.blip_permille > 0 || lull.waiting_pct > 0;
-        let stopped_ms =
-            lull.stopped_ms.min(limit_ms).min(if was_busy { progress_ms } else { u64::MAX });
-        let is_hang = lull.is_hang();
-        let ms = if is_hang { stopped_ms } else { lull.idle_ms.min(stopped_ms) };
+        // No node's blips are work by themselves, but work may go from node to node.
+        let is_work = !is_hang && lull.blip_permille > terms.blip_pct * 10 + ROUNDING_PERMILLE;
+        let stopped_ms = match (is_work, was_busy) {
+            (true, _) => lull.no_kernel_ms.unwrap_or(0),
+            (false, true) => lull.stopped_ms.min(progress_ms.max(lull.no_kernel_ms.unwrap_or(0))),
+            (false, false) => lull.stopped_ms,
+        };
+        let stopped_ms = stopped_ms.min(limit_ms);
+        let with_blips_ms = if is_hang { stopped_ms } else { lull.idle_ms.min(stopped_ms) };
         // A process that waits for its peers keeps a core busy.
         let quiet_ms = pulse.quiet.map_or(u64::MAX, |quiet| {
             if is_hang { quiet.io_ms } else { quiet.io_ms.min(quiet.cpu_ms) }
         });
         let quiet_ms = quiet_ms.min(progress_ms);
-        let is_light_work =
-            lull.blip_permille >= LIGHT_WORK_PERMILLE && quiet_ms < terms.warn_secs * 1000;
+        let counted =
+            |ms: u64| ms.min(quiet_ms).max(ms.saturating_sub(terms.loading_grace_secs * 1000));
+        let is_long = |ms: u64| counted(ms.min(with_blips_ms)) >= terms.warn_secs * 1000;
+
+        let no_kernel_ms = lull.no_kernel_ms.unwrap_or(u64::MAX);
+        let certain_ms = no_kernel_ms.min(lull.none_hidden_ms.unwrap_or(0));
+        let needs_certainty = !is_hang && !terms.cancel_blips;
+        // Until the certain part is long enough for a warning, the job is warned for the whole.
+        let goes_by_certain = needs_certainty && is_long(certain_ms);
+        let ms = if goes_by_certain { certain_ms.min(with_blips_ms) } else { with_blips_ms };
+        let is_doubtful = needs_certainty && !goes_by_certain;
+        let has_blips = !is_hang && no_kernel_ms < ms;
+        let is_light_work = lull.blip_permille >= LIGHT_WORK_PERMILLE
+            && quiet_ms < terms.warn_secs * 1000
+            && !goes_by_certain;
         let reasons = [
             (pulse.has_fault, Spared::Fault),
             (terms.cancel_secs.is_none(), Spared::WarnOnly),
@@ -42,12 +65,15 @@ impl Spell {
             (pulse.quiet.is_none(), Spared::HostUnmeasured),
             (pulse.is_blocked, Spared::Blocked),
             (is_light_work, Spared::LightWork),
+            (is_doubtful && !is_long(no_kernel_ms), Spared::Blips),
+            (is_doubtful, Spared::Sampled),
         ];
         Self {
             stopped_ms,
             ms,
-            counted_ms: ms.min(quiet_ms).max(ms.saturating_sub(terms.loading_grace_secs * 1000)),
+            counted_ms: counted(ms),
             is_hang,
+            has_blips,
             spared: reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason)),
         }
     }

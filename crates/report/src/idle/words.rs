@@ -8,6 +8,7 @@ use super::decision::Warning;
 use crate::format::{self, count, duration};
 
 const SUGGESTED_SNOOZE_SECS: u64 = 7200;
+const PROMPT_EXIT_SECS: u64 = 2;
 
 /// A message to a job's owner. It has none of their own text, apart from the job's id.
 pub struct Notice {
@@ -26,18 +27,24 @@ fn at(epoch_secs: i64, zone: &TimeZone) -> String {
     format::or_unknown(format::time(epoch_secs, zone))
 }
 
-fn state(is_hang: bool) -> &'static str {
-    if is_hang { "only waited" } else { "been idle" }
+fn state(is_hang: bool, has_blips: bool) -> &'static str {
+    match (is_hang, has_blips) {
+        (true, _) => "only waited",
+        (false, true) => "been idle but for short bursts",
+        (false, false) => "been idle",
+    }
 }
 
 impl Warning {
     pub fn notice(&self, id: &str, terms: &Terms, now_secs: i64, zone: &TimeZone) -> Notice {
-        let seen = format!("has {} for {}", state(self.is_hang), duration(self.idle_secs));
+        let seen =
+            format!("has {} for {}", state(self.is_hang, self.has_blips), duration(self.idle_secs));
         let seems = if self.is_hang { " The job seems to hang." } else { "" };
         let mut lines = vec![format!(
             "WARNING at {}: every GPU of job {id} {seen}.{seems}",
             at(now_secs, zone)
         )];
+        let work = if self.has_blips { "next to no work" } else { "no work" };
         let subject = match self.end {
             Ok(secs) => {
                 let when = at(now_secs.saturating_add_unsigned(secs), zone);
@@ -48,7 +55,8 @@ impl Warning {
                     ),
                     None => format!("will be cancelled at {when}, in {}", duration(secs)),
                 };
-                lines.push(format!("Unless a GPU works again, the job {what}."));
+                let how = if self.has_blips { "for longer" } else { "again" };
+                lines.push(format!("Unless a GPU works {how}, the job {what}."));
                 let is_spent = terms.max_snooze_secs > 0 && self.snooze_left_secs == 0;
                 lines.extend(
                     is_spent
@@ -63,11 +71,11 @@ impl Warning {
                     };
                     format!("To keep it, run: gpuacct snooze {id} {length}")
                 }));
-                format!("Job {id} will be cancelled at {when}, since its GPUs do no work")
+                format!("Job {id} will be cancelled at {when}, since its GPUs do {work}")
             }
             Err(spared) => {
                 lines.push(format!("The job is left running, because {}.", spared.explanation()));
-                format!("The GPUs of job {id} do no work")
+                format!("The GPUs of job {id} do {work}")
             }
         };
         lines.push(format!("If you no longer need it, free its GPUs with: scancel {id}"));
@@ -89,11 +97,11 @@ pub fn unused_gpus(id: &str, unused: u64, gpus: u64, terms: &Terms) -> Notice {
 }
 
 /// This is for a job on a terminal, which gets no report.
-pub fn cancellation(id: &str, idle_secs: u64, is_hang: bool) -> String {
+pub fn cancellation(id: &str, idle: &Intervention) -> String {
     format!(
         "gpuacct: Cancelling job {id}, since every GPU has {} for {}.",
-        state(is_hang),
-        duration(idle_secs)
+        state(idle.hung, idle.blips),
+        format::or_unknown(idle.idle_secs.map(duration))
     )
 }
 
@@ -101,7 +109,7 @@ pub fn cancellation(id: &str, idle_secs: u64, is_hang: bool) -> String {
 /// have ended sooner by itself, so this is the most that was saved.
 pub fn freed_gpu_secs(run: &Run) -> Option<u64> {
     let details = &run.record.gpuacct;
-    details.idle.as_ref()?.ended_job_at(run.job.end)?;
+    run.ended_as_idle_at()?;
     let ran_secs = run.elapsed_secs()?.saturating_sub(details.suspendedsecs.unwrap_or(0));
     let gpu_secs =
         run.job.time_limit_secs()?.saturating_sub(ran_secs).saturating_mul(details.gpus?);
@@ -110,13 +118,16 @@ pub fn freed_gpu_secs(run: &Run) -> Option<u64> {
 
 fn cause(idle: &Intervention) -> String {
     let length = format::or_unknown(idle.idle_secs.map(duration));
-    format!("every GPU had {} for {length}", state(idle.hung))
+    format!("every GPU had {} for {length}", state(idle.hung, idle.blips))
 }
 
 /// Says how the job ended, if gpuacct ended it.
 pub fn ending(run: &Run) -> Option<String> {
     let idle = run.record.gpuacct.idle.as_ref()?;
-    idle.ended_job_at(run.job.end)?;
+    // A job that exits at the signal by itself was not cancelled, but its user should know why.
+    let after_signal = run.job.end.zip(idle.signalled).map(|(end, signal)| end.abs_diff(signal));
+    let obeyed = after_signal.is_some_and(|secs| secs <= PROMPT_EXIT_SECS) && !idle.dry_run;
+    run.ended_as_idle_at().or(idle.due.filter(|_| obeyed))?;
     let how = if idle.cancelled.is_some() {
         "Cancelled by gpuacct"
     } else {
@@ -148,7 +159,7 @@ pub fn notes(run: &Run, zone: &TimeZone) -> Vec<String> {
         (Some(when), _) if idle.dry_run => {
             vec![format!("In a dry run, gpuacct would have warned the job{when}.")]
         }
-        (Some(when), _) if idle.ended_job_at(run.job.end).is_some() => {
+        (Some(when), _) if ending(run).is_some() => {
             vec![format!("It was warned{when}.")]
         }
         (Some(when), _) => {

@@ -1,6 +1,7 @@
 //! Reads a job's own output for its progress, and for the error that ended it.
 
 mod causes;
+mod counts;
 mod lines;
 mod scan;
 mod track;

@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::causes::{Weight, class_of};
+use super::counts::Counts;
 use super::lines::{OF_SITE, OWN_FILE, Parser, Told};
 use super::track::{Track, Written};
 
@@ -55,6 +56,7 @@ pub struct Look<'a> {
 pub struct Scan {
     places: [Place; 3],
     tracks: Vec<Track>,
+    counts: Counts,
     /// The best error so far.
     cause: Option<(Cause, Weight)>,
 }
@@ -104,6 +106,7 @@ impl Scan {
 
     fn add_lines(&mut self, bytes: &[u8], parser: &Parser, look: &Look) {
         for line in bytes.split(is_line_end).map(text_of) {
+            self.counts.add(&line);
             let told = if look.role == Role::Own {
                 parser.of_own_file(&line)
             } else {
@@ -171,6 +174,11 @@ impl Scan {
             let in_error_file = role == Role::Errors;
             self.cause = Some((Cause { kind: kind.to_owned(), in_error_file, line }, weight));
         }
+    }
+
+    /// Says how often any count in the files has risen so far.
+    pub fn rises(&self) -> u64 {
+        self.counts.rises
     }
 
     /// `has_own_file` says that the job named a file for its progress.

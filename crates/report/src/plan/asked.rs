@@ -2,7 +2,7 @@
 
 use gpuacct_record::sbatch::{self, Name, Spelled};
 use gpuacct_record::units::MIB;
-use gpuacct_record::{Request, Script};
+use gpuacct_record::{Request, Script, Tie};
 
 use super::sizes::{MEMORY_OPTIONS, Sizes};
 use crate::case::{Case, MAX_FIGURE};
@@ -20,6 +20,8 @@ pub struct Asked {
     pub launches: bool,
     /// The options to which the script's own commands give values.
     pub fixed: Vec<Name>,
+    /// The lines that could depend on a size. They are unknown if the script wasn't read.
+    pub ties: Option<Vec<Tie>>,
     /// The record doesn't have the job's options, so the sizes are those that Slurm gave it.
     pub is_guess: bool,
 }
@@ -56,6 +58,7 @@ impl Asked {
             inline: request.inline,
             launches: script.launches,
             fixed: script.fixed.iter().filter_map(|name| name.parse().ok()).collect(),
+            ties: script.ties.clone(),
             is_guess: false,
         };
         let exclusive = asked.written(Name::Exclusive).any(|option| option.value.is_empty());
@@ -94,6 +97,7 @@ impl Asked {
             inline: false,
             launches: true,
             fixed: Vec::new(),
+            ties: None,
             is_guess: true,
         }
     }

@@ -81,6 +81,12 @@ impl Granter<'_> {
         case.secs.saturating_add(by_gpus.max(by_cores))
     }
 
+    /// Gives the same share of the nodes' cores as the job has of their GPUs.
+    pub fn fair_cores(&self, sizes: &Sizes) -> Option<u64> {
+        let (cpus, gpus) = self.case.limits().and_then(|limits| limits.cpus.zip(limits.gpus))?;
+        cpus.saturating_mul(sizes.gpus()).checked_div(gpus)
+    }
+
     /// Gives up whole nodes, which must come before any cut of GPUs or cores.
     fn stop_hoarding(&self, sizes: &mut Sizes) -> Outcome {
         let has_more_gpus = self.case.gpus > self.asked.sizes.gpus() && !self.asked.sizes.exclusive;
@@ -153,10 +159,6 @@ impl Granter<'_> {
             tasks if tasks.is_multiple_of(had_nodes) => tasks / had_nodes * nodes,
             _ => return Err(Obstacle::Uneven),
         };
-        // A launcher with a number of its own would still start a process for each GPU.
-        if self.asked.fixed.contains(&Name::Ntasks) {
-            return Err(Obstacle::Fixed);
-        }
         sizes.reshape(nodes, tasks, gpus)
     }
 
@@ -190,11 +192,9 @@ impl Granter<'_> {
     /// back.
     fn add_cores(&self, sizes: &mut Sizes) -> Outcome {
         let had = self.case.cores().ok_or(Obstacle::Unknown)? * sizes.nodes() / self.case.nodes;
-        let on_node = self.case.limits().and_then(|limits| limits.cpus).ok_or(Obstacle::Unknown)?;
-        let most = on_node
-            .saturating_mul(sizes.nodes())
-            .min(self.case.advice.cores_per_gpu * sizes.gpus());
-        if had >= self.case.advice.cores_per_gpu * sizes.gpus() {
+        let fair = self.fair_cores(sizes).ok_or(Obstacle::Unknown)?;
+        let most = fair.min(self.case.advice.cores_per_gpu * sizes.gpus());
+        if had >= most {
             return Err(Obstacle::HasItsCores);
         }
         sizes.set_cores_at_most((had * 3 / 2).max(had + sizes.tasks().min(had)).min(most));

@@ -6,6 +6,7 @@
 
 mod asked;
 mod changes;
+mod dependence;
 mod grants;
 mod planner;
 mod sizes;

@@ -6,6 +6,7 @@ use gpuacct_record::units::MIB;
 
 use super::asked::Asked;
 use super::changes::Plan;
+use super::dependence;
 use super::grants::Granter;
 use super::sizes::{GPU_OPTIONS, MEMORY_OPTIONS, Sizes};
 use super::wish::{Obstacle, Wish};
@@ -38,6 +39,9 @@ impl<'a> Planner<'a> {
     /// Adds the wish to the plan, or says why that isn't safe. Wishes must come in their order.
     pub fn try_wish(&mut self, wish: &Wish) -> Result<(), Obstacle> {
         let run = self.case.run;
+        if run.is_in_state("REQUEUED") {
+            return Err(Obstacle::Requeued);
+        }
         if wish.takes_away() && !run.is_in_state("COMPLETED") {
             return Err(match run.booking.state.as_deref() {
                 None | Some(UNTOLD) => Obstacle::EndingUnknown,
@@ -54,8 +58,12 @@ impl<'a> Planner<'a> {
         self.granter().grant(wish, &mut sizes)?;
         if !sizes.has_shape_of(&self.sizes) {
             self.keep_cores(&mut sizes);
+            self.leave_cores_for_other_gpus(&mut sizes)?;
             self.keep_memory(&mut sizes);
             self.keep_time(&mut sizes)?;
+        }
+        if wish.takes_away() {
+            self.suit_earlier_attempts(wish, &mut sizes)?;
         }
         let keeps_its_cores =
             sizes.cores() >= self.sizes.cores() && sizes.exclusive == self.sizes.exclusive;
@@ -65,8 +73,9 @@ impl<'a> Planner<'a> {
         if sizes == self.asked.sizes {
             return Err(Obstacle::Uneven);
         }
-        self.check_ties(&sizes)?;
         self.check_room(&sizes)?;
+        dependence::check(&self.asked, &self.sizes, &sizes)?;
+        self.check_options(&sizes)?;
         self.sizes = sizes;
         Ok(())
     }
@@ -121,6 +130,53 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// The GPUs that a job gives up are of use to others only with a core each.
+    fn leave_cores_for_other_gpus(&self, sizes: &mut Sizes) -> Result<(), Obstacle> {
+        let node = self.case.limits().and_then(|limits| limits.cpus.zip(limits.gpus));
+        let is_cut = (1..self.case.gpus).contains(&sizes.gpus()) && !sizes.exclusive;
+        let Some((cpus, gpus)) = node.filter(|_| is_cut) else { return Ok(()) };
+        let strands = |sizes: &Sizes| {
+            let left = |all: u64, taken: u64| all.saturating_sub(taken.div_ceil(sizes.nodes()));
+            left(cpus, sizes.cores()) < left(gpus, sizes.gpus())
+        };
+        if strands(sizes) {
+            sizes.set_cores_at_most(self.granter().fair_cores(sizes).unwrap_or(u64::MAX));
+            self.keep_cores(sizes);
+        }
+        if strands(sizes) { Err(Obstacle::StrandsGpus) } else { Ok(()) }
+    }
+
+    /// A new run may have to do what the earlier attempts did, as well as what the last one did.
+    fn suit_earlier_attempts(&self, wish: &Wish, sizes: &mut Sizes) -> Result<(), Obstacle> {
+        let request = self.case.run.record.gpuacct.request.as_ref();
+        let Some(earlier) = request.and_then(|request| request.earlier.as_ref()) else {
+            return Ok(());
+        };
+        let needed_mib = earlier.hostmem.map(mib_to_hold);
+        let suits = match wish {
+            Wish::LessMemory => needed_mib.is_some_and(|mib| {
+                if sizes.node_mib() < Some(mib) {
+                    sizes.set_node_mib(mib);
+                }
+                self.sizes.node_mib().is_none_or(|had| sizes.node_mib() < Some(had))
+            }),
+            Wish::LessTime => earlier.secs.is_some_and(|secs| {
+                let all = self.granter().longest_secs(sizes).saturating_add(secs);
+                sizes.options.insert(Name::Time, minutes_to_hold(all));
+                sizes.get(Name::Time) < self.sizes.get(Name::Time)
+            }),
+            // Their cores and nodes are not on record, so those must stay.
+            Wish::NoUnusedGpus => {
+                let rest = |sizes: &Sizes| (sizes.cores(), sizes.node_mib(), sizes.exclusive);
+                earlier.used_gpus.is_some_and(|used| used <= sizes.gpus())
+                    && self.sizes.nodes() == 1
+                    && rest(sizes) == rest(&self.sizes)
+            }
+            _ => false,
+        };
+        if suits { Ok(()) } else { Err(Obstacle::EarlierAttempts) }
+    }
+
     /// Gives each node's memory. The job needs no more than it had, and no less than it used.
     fn mib_needed(&self, sizes: &Sizes) -> Option<u64> {
         let (case, crowding) = (self.case, self.granter().crowding(sizes));
@@ -160,7 +216,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Refuses a change to a size that something else in the job depends on.
-    fn check_ties(&self, new: &Sizes) -> Result<(), Obstacle> {
+    fn check_options(&self, new: &Sizes) -> Result<(), Obstacle> {
         let (asked, old) = (&self.asked, &self.asked.sizes);
         let has_any = |names: &[Name]| names.iter().any(|&name| asked.has(name));
         let fixes_any = |names: &[Name]| names.iter().any(|name| asked.fixed.contains(name));
@@ -179,11 +235,6 @@ impl<'a> Planner<'a> {
                 && has_any(&[Name::TimeMin, Name::Signal]));
         let is_unwritten = |name: &Name| old.get(*name).is_some() && !asked.has(*name);
         let is_gres_unread = asked.written(Name::GpusPerNode).any(|option| option.value.is_empty());
-        if asked.is_guess {
-            // Without the job's options, only a single node's GPUs and cores are plain enough.
-            let is_plain = new.has_shape_of(old) || old.nodes() == 1 || new.gpus() == 0;
-            return if is_plain { Ok(()) } else { Err(Obstacle::Unknown) };
-        }
         match (is_tied, gpus_change) {
             (true, _) => Err(Obstacle::Fixed),
             (_, true) if GPU_OPTIONS.iter().any(is_unwritten) => Err(Obstacle::SetElsewhere),

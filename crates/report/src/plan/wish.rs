@@ -30,8 +30,13 @@ impl Wish {
 }
 
 /// Why a wish gets words and no line.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Obstacle {
+    /// The sentence names the line that could depend on the size, and the size to ask for.
+    Tied(String),
+    Requeued,
+    EarlierAttempts,
+    StrandsGpus,
     EndedEarly,
     NotFinished,
     EndingUnknown,
@@ -53,8 +58,16 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
-    pub fn sentence(self) -> &'static str {
+    pub fn sentence(&self) -> &str {
         match self {
+            Self::Tied(sentence) => sentence,
+            Self::Requeued => "The job was requeued, and its last attempt gets one plan for all",
+            Self::EarlierAttempts => {
+                "The job's earlier attempts may have needed this, so keep it unless you know better"
+            }
+            Self::StrandsGpus => {
+                "The job would keep the cores that the node's other GPUs need, so use fewer cores first"
+            }
             Self::EndedEarly => {
                 "This run ended early, so it doesn't show what the job needs. Read its output first"
             }
@@ -109,8 +122,9 @@ impl Obstacle {
     }
 
     /// Whether the finding's own advice can't be followed at all.
-    pub fn rules_out_cure(self) -> bool {
+    pub fn rules_out_cure(&self) -> bool {
         use Obstacle::{CoresForMemory, EndedEarly, GpuMemory, GrantsMore, HasItsCores, NoRoom};
         matches!(self, EndedEarly | GpuMemory | GrantsMore | NoRoom | HasItsCores | CoresForMemory)
+            || *self == Self::EarlierAttempts
     }
 }

@@ -157,7 +157,8 @@ impl Finding {
 
     /// Works like [`Self::lines`], for a place that shows one plan for the task's whole array.
     pub fn lines_in_array(&self) -> Vec<String> {
-        let caveat = self.caveat.filter(|&caveat| caveat != Obstacle::OneTaskOfMany.sentence());
+        let caveat =
+            self.caveat.clone().filter(|caveat| caveat != Obstacle::OneTaskOfMany.sentence());
         Self { caveat, ..self.clone() }.lines_beside_plan("")
     }
 
@@ -171,7 +172,7 @@ impl Finding {
         let lines = [
             Some(format!("{prefix}{label}: {}{end}", self.text)),
             fix.cloned(),
-            self.caveat.map(|caveat| format!("   {caveat}.")),
+            self.caveat.as_ref().map(|caveat| format!("   {caveat}.")),
             self.link.as_ref().map(|link| format!("   See {link}")),
         ];
         lines.iter().flatten().map(|line| format::ascii(line, MAX_COLUMNS)).collect()

@@ -93,7 +93,7 @@ fn policy(now: &Running, activity: &str) -> Option<&'static str> {
     match idle {
         _ if now.is_snoozed => Some("snoozed"),
         _ if due(now, activity).is_some() => Some("to be cancelled"),
-        idle => idle.map(|_| "warned"),
+        idle => idle.map(|idle| if idle.blips { "warned for blips" } else { "warned" }),
     }
 }
 

@@ -51,6 +51,7 @@ pub fn run(options: &Options) -> Result<()> {
         "bench",
         &[USUAL_RELEASE],
         &[&[("cc", "gcc"), ("/usr/bin/time", "time")], &prepare::BROWSER[..]].concat(),
+        crate::build::Build::Release,
     )?;
     let wanted = |part: &str| match &options.parts[..] {
         [] => !options.quick || QUICK_PARTS.contains(&part),

@@ -7,7 +7,8 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::toolchain::X86_64;
-use crate::install::{PORTAL, RELEASES, place};
+use crate::build::{PORTAL, RELEASES};
+use crate::install::place;
 use crate::shell;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");

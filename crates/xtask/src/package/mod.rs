@@ -1,7 +1,6 @@
 //! `cargo xtask package`: one package for the programs, one for the portal, and one for each Slurm release's plugin.
 
 mod formats;
-mod toolchain;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,11 +10,11 @@ use clap::Args;
 use gpuacct_lab::layout;
 
 use self::formats::{Content, Package};
-use self::toolchain::Toolchain;
-pub use self::toolchain::X86_64;
-use crate::install::{self, PLUGIN, PORTAL, PROGRAMS, RELEASES, Tree};
-use crate::prepare;
+use crate::apt;
+use crate::build::{Build, PORTAL, RELEASES};
+use crate::install::{PLUGIN, PROGRAMS, Tree};
 use crate::shell::announce;
+use crate::toolchain::{self, Toolchain, X86_64};
 
 #[derive(Args)]
 pub struct Options {
@@ -34,7 +33,7 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 pub fn build(archs: &[&str]) -> Result<()> {
-    prepare::host_tools(&[("dpkg-deb", "dpkg"), ("rpmbuild", "rpm"), ("readelf", "binutils")])?;
+    apt::provide(&[("dpkg-deb", "dpkg"), ("rpmbuild", "rpm"), ("readelf", "binutils")])?;
     let toolchain = Toolchain::fetch(archs)?;
     let _ = fs::remove_dir_all(layout::packages());
     fs::create_dir_all(layout::packages())?;
@@ -58,8 +57,7 @@ pub fn build(archs: &[&str]) -> Result<()> {
 
 /// Returns the folder with what was built.
 fn compile(toolchain: &Toolchain, arch: &str, release: &str) -> Result<PathBuf> {
-    let (mut cargo, built) = toolchain.cargo(arch);
-    install::build_product(cargo.arg("--quiet"), release)?;
+    let built = Build::Packaged(toolchain, arch).product(release)?;
     let mut names = PROGRAMS.iter().chain([&PLUGIN]).map(|&(name, _)| name).chain([PORTAL]);
     names.try_for_each(|name| toolchain::check_portable(&built.join(name)))?;
     Ok(built)

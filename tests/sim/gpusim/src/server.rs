@@ -26,6 +26,9 @@ pub(crate) struct Board {
     pub energy_offset_mj: i64,
 }
 
+/// This is NVML_ERROR_IN_USE.
+const IN_USE: u32 = 19;
+
 #[derive(Default)]
 pub(crate) struct Peer {
     pub pid: u32,
@@ -174,6 +177,15 @@ impl Server {
             Control::ResetCounters { gpu } => {
                 self.boards[*gpu].counts.clear();
                 self.boards[*gpu].energy_offset_mj = 0;
+            }
+            Control::Reset { gpu } => {
+                let board = &mut self.boards[*gpu];
+                let is_held = self.peers.values().any(|peer| peer.holds.contains(gpu));
+                if is_held || !board.gpu.live.is_empty() {
+                    return Reply::Error(IN_USE);
+                }
+                board.counts.clear();
+                board.gpu.set_accounting(false);
             }
             Control::Clear { gpu } => self.boards[*gpu].gpu.clear(),
             Control::AccountingOff { gpu } => self.boards[*gpu].gpu.set_accounting(false),

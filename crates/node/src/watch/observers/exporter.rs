@@ -76,7 +76,7 @@ fn publish_series(scene: &mut Scene, job_age: Duration) {
     count_faults(scene.config, scene.state, &usage);
     let fresh = meter.iter().filter(|meter| job_age.saturating_sub(meter.age()) <= FRESH_FOR);
     let mut detail = scene.state.host.detail();
-    if !scene.config.record_names {
+    if scene.config.record_names == Some(false) {
         detail.software.drop_names();
     }
     let series = JobSeries {

@@ -85,7 +85,8 @@ impl IdleDuty {
             return has_gpus_elsewhere.then_some(Duration::ZERO);
         }
         let minds_unused = self.minds_unused_gpus && steward.may_warn_of_unused();
-        if steward.has_threat() || (minds_unused && (state.job.node_count > 1 || is_heterogeneous))
+        if steward.is_counting_down()
+            || (minds_unused && (state.job.node_count > 1 || is_heterogeneous))
         {
             return Some(Duration::ZERO);
         }

@@ -9,6 +9,7 @@ mod kernel_log;
 mod orphan;
 mod output;
 mod place;
+mod prologs;
 mod reporter;
 mod script;
 mod window;
@@ -20,6 +21,7 @@ pub fn all() -> Vec<Box<dyn Observer>> {
         // This one may replace the last reading, so it comes before those that add to it.
         Box::<orphan::OrphanCheck>::default(),
         Box::<inquiry::Inquiry>::default(),
+        Box::<prologs::Prologs>::default(),
         Box::<window::Window>::default(),
         Box::<imex::Imex>::default(),
         Box::<script::Script>::default(),

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use gpuacct_os::errand::Errand;
 use gpuacct_os::log;
+use gpuacct_protocol::idle::{Note, Order};
 use gpuacct_record::NodeUsage;
 use gpuacct_report::output::Scan;
 
@@ -19,7 +20,10 @@ const LAST_WAIT: Duration = Duration::from_secs(1);
 pub struct OutputReader {
     /// The job's age at which to look again.
     next_look: Duration,
+    /// The policy for idle jobs is about to act on the output.
+    is_wanted: bool,
     errand: Option<Errand<Option<Scan>>>,
+    errand_sent: Option<Instant>,
 }
 
 impl Observer for OutputReader {
@@ -27,16 +31,28 @@ impl Observer for OutputReader {
         if let Some(scan) = Errand::take_result(&mut self.errand) {
             scene.state.output_is_stale = scan.is_none();
             scene.state.output = scan.or(scene.state.output.take());
+            scene.state.output_read_at = self.errand_sent;
         }
-        let Some(age) = scene.state.age().filter(|&age| age >= self.next_look.max(FIRST_LOOK))
-        else {
+        let age = scene.state.age().unwrap_or_default();
+        let is_due = age >= self.next_look.max(FIRST_LOOK);
+        if self.errand.is_some() || !(std::mem::take(&mut self.is_wanted) || is_due) {
             return;
-        };
-        // After a failure, as on a file system that hangs, only the last look is still tried.
-        if self.errand.is_none() && !scene.state.output_is_stale {
-            self.next_look = age + (age / 4).min(LONGEST_PAUSE);
-            self.errand = look(scene, false);
         }
+        (self.next_look, self.errand_sent) =
+            (age + (age / 4).min(LONGEST_PAUSE), Some(Instant::now()));
+        // After a failure, as on a file system that hangs, only the last look is still tried.
+        self.errand = (!scene.state.output_is_stale).then(|| look(scene, false)).flatten();
+        if self.errand.is_none() {
+            scene.state.output_read_at = self.errand_sent;
+        }
+    }
+
+    fn on_note(&mut self, note: &Note, _: &mut Scene) {
+        self.is_wanted |= matches!(note, Note::Order { order: Order::Pulse { .. }, .. });
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        (self.is_wanted && self.errand.is_none()).then(Instant::now)
     }
 
     /// The last look starts from what is known, and doesn't wait for one that is under way.

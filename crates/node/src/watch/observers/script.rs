@@ -1,5 +1,6 @@
 //! Has the job's script read while the job runs, because Slurm removes it before the epilog.
 
+use std::os::unix::ffi::OsStringExt;
 use std::time::{Duration, Instant};
 
 use gpuacct_os::errand::Errand;
@@ -9,7 +10,7 @@ use gpuacct_record::NodeUsage;
 use gpuacct_slurm::{cluster, conf};
 
 use crate::job::LocalJob;
-use crate::script::{self, Found};
+use crate::script::{self, Found, Subject};
 use crate::watch::observer::{Observer, Scene};
 
 /// A busy node can miss the deadline, but a script that is never readable must not fill the log.
@@ -46,7 +47,8 @@ impl Observer for Script {
             // Only the batch host will ever find the script, so the others look ever more rarely.
             self.next_look = age * 3 / 2;
             let job = state.job.clone();
-            self.errand = Some(bell.send(move || read(&job)));
+            let program = state.description.as_ref().and_then(|known| known.program.clone());
+            self.errand = Some(bell.send(move || read(&job, program)));
         }
     }
 
@@ -60,7 +62,8 @@ impl Observer for Script {
 }
 
 /// Gives `None` if the script isn't on this node, or not yet.
-fn read(job: &LocalJob) -> Option<Result<Found, Error>> {
+fn read(job: &LocalJob, program: Option<String>) -> Option<Result<Found, Error>> {
     let path = cluster::script_path(&conf::of_job(&job.env), &job.env);
-    path.exists().then(|| script::look_at(&path, job))
+    let script = path.exists().then(|| Subject::Script(path.into_os_string().into_vec()));
+    Some(script::look_at(script.or(program.map(Subject::Program))?, job))
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Parser;
 use gpusim::client::Client;
 use gpusim::protocol::{Control, Reply, Request};
@@ -20,11 +20,11 @@ fn main() -> Result<()> {
         Command::Serve { hardware } => {
             gpusim::server::serve(serde_json::from_slice(&std::fs::read(hardware)?)?)?
         }
-        Command::Control(control) => {
-            if let Reply::Status(status) = Client::connect()?.ask(&Request::Control(control))? {
-                println!("{}", serde_json::to_string(&status)?);
-            }
-        }
+        Command::Control(control) => match Client::connect()?.ask(&Request::Control(control))? {
+            Reply::Status(status) => println!("{}", serde_json::to_string(&status)?),
+            Reply::Error(code) => bail!("the driver refuses, with NVML's error {code}"),
+            _ => {}
+        },
     }
     Ok(())
 }

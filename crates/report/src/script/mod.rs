@@ -1,9 +1,15 @@
 //! Finds patterns and sizes in a job's script. Of a pattern, only its name and line numbers are kept.
 
+mod shell;
+pub mod ties;
+mod vocabulary;
+
 use gpuacct_config::Pattern;
 use gpuacct_record::sbatch::{self, Name, Spelled};
-use gpuacct_record::{Script, ScriptLines};
+use gpuacct_record::{Request, Script, ScriptLines};
 use regex_lite::Regex;
+
+pub use self::ties::Surroundings;
 
 pub const MAX_SCRIPT_BYTES: u64 = 256 << 10;
 const MAX_LINES_KEPT: usize = 3;
@@ -73,7 +79,7 @@ pub fn scan_gromacs(script: &str, nodes: u32, cores: Option<u64>) -> ScriptLines
 }
 
 /// Reads what the script says of the job's size. Of its text, only those options are kept.
-pub fn sizes(script: &str) -> Script {
+pub fn sizes(script: &str, mut surroundings: Surroundings) -> Script {
     // sbatch reads options only up to the first command.
     let is_comment = |line: &&str| line.trim().is_empty() || line.trim_start().starts_with('#');
     let directives =
@@ -81,6 +87,10 @@ pub fn sizes(script: &str) -> Script {
     let words: Vec<_> =
         directives.flat_map(|line| shlex::Shlex::new(line).collect::<Vec<_>>()).collect();
     let mut sizes = Script::with_options(words.iter().map(String::as_str));
+    let layout = sbatch::options(words.iter().map(String::as_str));
+    let layout = layout.iter().filter(|option| option.name < Name::CpusPerTask);
+    surroundings.counts.extend(layout.filter_map(Spelled::number));
+    sizes.ties = Some(ties::of_script(script, &surroundings));
     let [launcher, step, ranks] =
         [LAUNCHER, STEP, FIXED_RANKS].map(|regex| Regex::new(regex).expect("it is valid"));
     for command in script.replace("\\\n", " ").lines().filter(|line| !is_comment(line)) {
@@ -93,6 +103,18 @@ pub fn sizes(script: &str) -> Script {
         sizes.fixed.extend(names.chain(of_ranks).map(|name| name.long().to_owned()));
     }
     sizes
+}
+
+/// Adds what the arguments of srun's or salloc's command depend on. The job's first node has looked
+/// at the program's file, but only slurmdbd has the whole line.
+pub fn add_command(request: &mut Request, submit_line: &str) {
+    let program = submit_line.split_whitespace().next().and_then(|path| path.rsplit('/').next());
+    let ties = request.script.as_mut().and_then(|script| script.ties.as_mut());
+    let Some(ties) = ties.filter(|_| matches!(program, Some("srun" | "salloc"))) else { return };
+    let is_layout = |name: &str| name.parse().is_ok_and(|name: Name| name < Name::CpusPerTask);
+    let counts = request.sizes.iter().filter(|(name, _)| is_layout(name)).map(|(_, &count)| count);
+    let surroundings = Surroundings { counts: counts.collect(), home: None, is_program: &|_| true };
+    ties.splice(..0, ties::of_command(submit_line, &surroundings));
 }
 
 /// Lists the sizes that an srun sets. A variable of the user's counts as a fixed size.
