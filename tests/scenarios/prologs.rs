@@ -34,6 +34,8 @@ fn an_allocation_without_a_step_is_measured_once_the_prologs_are_over() {
     lab.job(1).completed().assert_exact([0; 4]);
     lab.alice("salloc --gres=gpu:1 --no-shell");
     until("accounting to be on", || lab.driver("n1").accounting_on[0]);
+    lab.root("scancel 2");
+    lab.job(2).outcome().assert_exact([0; 4]);
     lab.assert_unharmed();
 }
 

@@ -106,7 +106,7 @@ fn read(
 
 fn is_program(user: &Assumed, path: &Path) -> bool {
     let mut start = Vec::new();
-    let file = user.read(path).ok().flatten();
+    let file = user.read_anybodys(path).ok().flatten();
     file.is_some_and(|file| file.take(FIRST_LINE_BYTES).read_to_end(&mut start).is_ok())
         && ties::starts_a_program(&String::from_utf8_lossy(&start))
 }

@@ -108,6 +108,13 @@ impl Assumed {
         Ok(handle.map(|handle| handle.open(File::options().append(true))).transpose()?)
     }
 
+    /// Works like [`Self::read`] for a file that need not be the user's own, as a program.
+    pub fn read_anybodys(&self, path: &Path) -> io::Result<Option<File>> {
+        let found = File::options().read(true).custom_flags(libc::O_PATH).open(path)?;
+        let handle = Handle::if_plain(Some(found));
+        handle.map(|handle| handle.open(File::options().read(true))).transpose()
+    }
+
     pub fn read(&self, path: &Path) -> Result<Option<File>, Error> {
         let handle = Handle::if_plain(find(path, self.uid)?);
         Ok(handle.map(|handle| handle.open(File::options().read(true))).transpose()?)

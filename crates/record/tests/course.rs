@@ -29,7 +29,13 @@ fn a_job_stalls_only_while_all_of_its_nodes_do() {
                     gpu: 0,
                     tied: false,
                 };
-                vec![Standstill { from_ms, to_ms, waiting, traffic: false, first: Some(first) }]
+                vec![Standstill {
+                    from_ms,
+                    to_ms,
+                    waiting,
+                    first: Some(first),
+                    ..Standstill::default()
+                }]
             });
         });
         let stalls = record.gpuacct.stalls.into_iter();

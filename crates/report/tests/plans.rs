@@ -135,11 +135,14 @@ fn sizes_in_the_scripts_own_commands_hold_the_plan_back() {
 }
 
 #[test]
-fn next_names_the_line_and_the_plan_keeps_the_changes_that_it_cant_break() {
+fn next_names_the_line_and_other_cuts_wait_only_if_the_gpus_must_change() {
     let script = "#!/bin/bash\nCUDA_VISIBLE_DEVICES=2,3 python a.py";
     let mut story = running("--gres=gpu:4 -c8 -t 1440", HALF_USED, script);
     story.limit_secs = 86_400;
-    assert_plan(&story, "-t 1440 > --time=03:20:00");
+    assert_words(&story, "Settle the GPUs and nodes first");
+    let mut sound = story.clone();
+    sound.gpus = vec![vec![BUSY; 4]];
+    assert_plan(&sound, "-t 1440 > --time=03:20:00");
     assert_eq!(
         counsel(&story.run()).next_step.unwrap(),
         "Line 2 of the script picks devices by number, so change it before you ask for 2 GPUs."

@@ -43,6 +43,7 @@ fn one_program_with_no_count_or_device_is_plain() {
         "apptainer exec --nv -B /data image.sif python a.py --task_id $SLURM_ARRAY_TASK_ID",
         "RATES=(0.1 0.01)\nif [ ! -e done ]; then\n  python a.py --lr ${RATES[$SLURM_ARRAY_TASK_ID]}\nfi",
         "for seed in 1 2 4; do timeout 2h python a.py --seed $seed; done",
+        "unused() {\n  if x; then { bash a.sh; }; fi\n}\n(python a.py)",
         "gmx mdrun -deffnm md -maxh 23.5",
     ] {
         assert_eq!(found(script), "", "{script}");
@@ -75,6 +76,7 @@ fn a_line_that_could_depend_on_a_size_is_named() {
         ("python a.py --stop-at $SLURM_JOB_END_TIME", "1 Query Time"),
         ("N=$(nvidia-smi -L | wc -l)", "1 Query Any"),
         ("python a.py &\npython b.py &\nwait", "1 Background Layout, 1 Background Cores"),
+        ("(python a.py) &", "1 Background Layout, 1 Background Cores"),
         ("{\npython a.py\n} &", "3 Background Layout, 3 Background Cores"),
     ] {
         assert_eq!(found(script), expected, "{script}");
@@ -103,8 +105,9 @@ fn what_was_not_read_could_depend_on_any_size() {
         "$COMMAND",
         "python a.py \"$@\"",
         "X=$(./ask)",
-        "run() { python a.py; }",
-        "(python a.py)",
+        "run() { python a.py; }; run",
+        "run() ( python a.py )",
+        "case $X in a) python a.py;; esac",
         "python - <<END\nEND",
         "python 'a.py",
         "#!/usr/bin/env python3\nimport os",
@@ -134,7 +137,7 @@ proptest! {
     #[test]
     fn no_text_hides_a_later_line_that_picks_a_device(
         pieces in prop::collection::vec(prop::sample::select(vec![
-            "srun ", "python ", "-n", "4", " ", "\n", ";", "&", "|", "$(", ")", "\"a\"", "é", "X=$X$X ", "$X", "--", "=", "<", "cd ", "for ",
+            "srun ", "python ", "-n", "4", " ", "\n", ";", "&", "|", "$(", ")", "f()", "{ ", "} ", "\"a\"", "é", "X=$X$X ", "$X", "--", "=", "<", "cd ", "for ",
         ]), 0..20),
     ) {
         let script = format!("{};\nCUDA_VISIBLE_DEVICES=1 python a.py", pieces.concat());

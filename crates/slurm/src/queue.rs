@@ -244,7 +244,7 @@ mod tests {
     use super::*;
 
     fn row(name: &str, comment: &[u8]) -> Vec<u8> {
-        let facts = "4|1_1|N/A|RUNNING|90|90|100|1-00:00:05|UNLIMITED|2|lab|1000|ann|phys|gpu|normal|n[1-2]|2|8|1|n2|cpu=8,gres/gpu=3|N/A|";
+        let facts = "4|1_1|N/A|RUNNING|90|90|100|1-00:00:05|UNLIMITED|2|lab|1000|ann|phys|gpu|normal|n[1-2]|2|8|1|n2|cpu=8,gres/gpu=3|N/A|(null)|";
         [facts.replace('|', "<d>").as_bytes(), name.as_bytes(), b"<d>", comment, b"<d>\n"].concat()
     }
 

@@ -42,7 +42,7 @@ pub fn run(Request { user, places, mut remarks, order }: Request) -> Result<(), 
                 let quotas = known_quotas.get_or_insert_with(|| quotas(&config, user.uid));
                 append(file, &report.text_with(quotas, &remarks))
             }
-            Err(error) => Err(error.into()),
+            Err(error) => Err(error),
         };
         match &outcome {
             Ok(()) => break,
@@ -68,7 +68,7 @@ pub fn add_notice(Notice { user, places, text }: Notice) -> Result<(), Error> {
         outcome = match place.open(&as_user) {
             Ok(None) => continue,
             Ok(Some(file)) => append(file, &text),
-            Err(error) => Err(error.into()),
+            Err(error) => Err(error),
         };
         if outcome.is_ok() {
             break;

@@ -92,9 +92,11 @@ impl Scan {
             }
             let new = piece(file, place.parsed, look.bytes - place.parsed.min(look.bytes))?;
             // The job may be in the middle of its last line.
-            let new = if look.is_last { &new } else { whole_lines(&new) };
-            self.add_lines(new, &parser, look);
-            place.parsed += new.len() as u64;
+            let whole = if look.is_last { &new } else { whole_lines(&new) };
+            self.add_lines(whole, &parser, look);
+            place.parsed += whole.len() as u64;
+            // A bar's latest count is on that line.
+            self.counts.add(&text_of(&new[whole.len()..]));
         }
         if look.is_last && look.reading.causes && look.role != Role::Own {
             let start = look.bytes.saturating_sub(TAIL_BYTES).max(place.earlier);

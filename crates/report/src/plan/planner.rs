@@ -24,12 +24,14 @@ pub struct Planner<'a> {
     case: &'a Case<'a>,
     asked: Asked,
     sizes: Sizes,
+    /// The user has been told in words to change the GPUs or nodes.
+    awaits_layout: bool,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(case: &'a Case<'a>) -> Self {
         let asked = Asked::of(case);
-        Self { case, sizes: asked.sizes.clone(), asked }
+        Self { case, sizes: asked.sizes.clone(), asked, awaits_layout: false }
     }
 
     fn granter(&self) -> Granter<'_> {
@@ -74,7 +76,11 @@ impl<'a> Planner<'a> {
             return Err(Obstacle::Uneven);
         }
         self.check_room(&sizes)?;
-        dependence::check(&self.asked, &self.sizes, &sizes)?;
+        dependence::check(&self.asked, &self.sizes, &sizes)
+            .inspect_err(|_| self.awaits_layout |= wish.is_about_layout())?;
+        if self.awaits_layout && wish.takes_away() {
+            return Err(Obstacle::AfterTied);
+        }
         self.check_options(&sizes)?;
         self.sizes = sizes;
         Ok(())

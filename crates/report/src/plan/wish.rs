@@ -23,6 +23,11 @@ pub enum Wish {
 }
 
 impl Wish {
+    /// Whether it is about the job's GPUs and nodes.
+    pub fn is_about_layout(&self) -> bool {
+        *self < Self::MoreCores
+    }
+
     /// Whether it takes something from the job. Only a whole run shows that the job can do without.
     pub fn takes_away(&self) -> bool {
         !matches!(self, Self::MoreCores | Self::MoreMemory | Self::MoreTime | Self::Avoid(_))
@@ -34,6 +39,7 @@ impl Wish {
 pub enum Obstacle {
     /// The sentence names the line that could depend on the size, and the size to ask for.
     Tied(String),
+    AfterTied,
     Requeued,
     EarlierAttempts,
     StrandsGpus,
@@ -61,6 +67,9 @@ impl Obstacle {
     pub fn sentence(&self) -> &str {
         match self {
             Self::Tied(sentence) => sentence,
+            Self::AfterTied => {
+                "Settle the GPUs and nodes first, since the job may then need more of this"
+            }
             Self::Requeued => "The job was requeued, and its last attempt gets one plan for all",
             Self::EarlierAttempts => {
                 "The job's earlier attempts may have needed this, so keep it unless you know better"

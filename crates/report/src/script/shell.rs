@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-/// The groups are what to skip, a redirection, an operator and a word.
+/// The groups are what to skip, a redirection, an operator and a word. `()` defines a function.
 const TOKEN: &str = concat!(
     r"^(?s:([ \t\r]+|\\\r?\n|#[^\n]*)",
     r"|(\d*(?:>>|>&|<&|>\||[<>])|&>>?)",
-    r"|(&&|\|\||\|&|[;|&\n])",
+    r"|(&&|\|\||\|&|\( *\)|[;|&()\n])",
     r#"|((?:[$=]\((?:[^()]|\([^()]*\))*\)|"(?:\$\([^()]*\)|[^"\\]|\\.)*"|'[^']*'|`[^`]*`|\\[^\r\n]|[^\s;|&()<>"'`\\])+))"#,
 );
 const KEYWORDS: [&str; 12] =
@@ -23,14 +23,18 @@ pub struct Command<'a> {
     pub is_captured: bool,
     /// It ends in `&`.
     pub is_in_background: bool,
+    /// Its one word is the name of a new function, whose body is left out.
+    pub is_definition: bool,
 }
 
-/// Gives the commands up to the first thing that is not simple, such as a function, `case`, a
-/// subshell or a here-document. If there is one, it also gives that line's number.
+/// Gives the commands up to the first thing that is not simple, such as a here-document or an open
+/// quote. If there is one, it also gives that line's number.
 pub fn commands(script: &str) -> (Vec<Command<'_>>, Option<u32>) {
     static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(TOKEN).expect("it is valid"));
     let (mut all, mut command) = (Vec::new(), Command::default());
     let (mut rest, mut line, mut awaits_file) = (script, 1, false);
+    // In a function's body, this counts the braces that are open.
+    let mut braces = None::<u32>;
     while !rest.is_empty() {
         let Some(token) = PATTERN.captures(rest).filter(|_| !rest.starts_with("<<")) else {
             return (all, Some(line));
@@ -43,11 +47,20 @@ pub fn commands(script: &str) -> (Vec<Command<'_>>, Option<u32>) {
             command.is_captured |= matches!(text, "|" | "|&");
             (command.is_in_background, awaits_file) = (text == "&", false);
             command.line = if command.words.is_empty() { line } else { command.line };
-            let ended = std::mem::take(&mut command);
-            all.extend((!ended.words.is_empty() || ended.is_in_background).then_some(ended));
+            command.is_definition = text.len() > 1 && text.starts_with('(');
+            let (ended, is_in_body) = (std::mem::take(&mut command), braces.is_some());
+            braces = braces.or(ended.is_definition.then_some(0));
+            let counts = !ended.words.is_empty() || ended.is_in_background;
+            all.extend((counts && !is_in_body).then_some(ended));
         } else if token.get(4).is_some() && !std::mem::take(&mut awaits_file) {
             if command.words.is_empty() {
                 command.line = line;
+                braces = match (braces, text) {
+                    (Some(open), "{") => Some(open + 1),
+                    (Some(0), _) => return (all, Some(line)),
+                    (Some(open), "}") => Some(open - 1).filter(|&open| open > 0),
+                    _ => braces,
+                };
             }
             if !(command.words.is_empty() && KEYWORDS.contains(&text)) {
                 command.words.push(text);
@@ -57,5 +70,5 @@ pub fn commands(script: &str) -> (Vec<Command<'_>>, Option<u32>) {
         rest = &rest[text.len()..];
     }
     all.extend((!command.words.is_empty()).then_some(command));
-    (all, None)
+    (all, braces.map(|_| line))
 }

@@ -2,7 +2,7 @@
 //!
 //! A line is free of them only if it is understood. What is not understood could depend on any.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gpuacct_record::sbatch::{self, Name};
 use gpuacct_record::{Tie, TiedBy, TiedSize};
@@ -49,6 +49,7 @@ struct Reader<'a> {
     is_script: bool,
     line: u32,
     variables: BTreeMap<String, String>,
+    functions: BTreeSet<String>,
     ties: Vec<Tie>,
 }
 
@@ -57,7 +58,14 @@ impl<'a> Reader<'a> {
         let folders = ["PWD", "SLURM_SUBMIT_DIR"].map(|name| (name.to_owned(), ".".to_owned()));
         let home = surroundings.home.clone().map(|home| ("HOME".to_owned(), home));
         let variables = folders.into_iter().chain(home).collect();
-        Self { surroundings, is_script, line: 0, variables, ties: Vec::new() }
+        Self {
+            surroundings,
+            is_script,
+            line: 0,
+            variables,
+            functions: BTreeSet::new(),
+            ties: Vec::new(),
+        }
     }
 
     fn read(mut self, script: &str) -> Vec<Tie> {
@@ -94,7 +102,9 @@ impl<'a> Reader<'a> {
     fn command(&mut self, command: &Command) {
         let only_prints =
             matches!(command.words.first(), Some(&("echo" | "printf"))) && !command.is_captured;
-        if only_prints {
+        if command.is_definition {
+            return self.functions.extend(command.words.last().map(|&name| name.to_owned()));
+        } else if only_prints {
             return;
         }
         let mut words = Vec::new();
@@ -165,7 +175,7 @@ impl<'a> Reader<'a> {
             ("source" | ".", _) if rest.iter().any(|file| known::SET_UP.is_match(file)) => {}
             ("source" | ".", _) => self.tie(TiedBy::HandOver, TiedSize::Any),
             ("eval", ["$(conda" | "$(mamba" | "$(micromamba", ..]) | ("env", []) => {}
-            ("for" | "case" | "select" | "function" | "read" | "pushd" | "alias", _) => {
+            ("for" | "case" | "select" | "function" | "read" | "pushd" | "alias" | "trap", _) => {
                 self.tie(TiedBy::Unclear, TiedSize::Any);
             }
             _ => return self.unwrap(&words),
@@ -223,7 +233,9 @@ impl<'a> Reader<'a> {
     }
 
     fn program(&mut self, path: &str, name: &str, arguments: &[&str]) -> bool {
-        if known::HOUSEKEEPING.is_match(name) {
+        if self.functions.contains(path) {
+            self.tie(TiedBy::Unclear, TiedSize::Any);
+        } else if known::HOUSEKEEPING.is_match(name) {
             return false;
         }
         let runs_launcher = arguments

@@ -29,7 +29,7 @@ patterns! {
         r"|kill-on-bad-exit|nv|nvccli|rocm|cleanenv|contain(all)?|no-home|writable(-tmpfs)?|fakeroot"
         r"|no-capture-output|live-stream|frozen|locked|no-sync))$";
     /// Shells, launchers and workflow tools, which start what we can't see.
-    LAUNCHER = r"^((ba|da|z|k|t?c|fi)?sh|.*\.(bash|z?sh|t?csh|sbatch|slurm)|eval|trap|mpi(run|exec).*"
+    LAUNCHER = r"^((ba|da|z|k|t?c|fi)?sh|.*\.(bash|z?sh|t?csh|sbatch|slurm)|eval|mpi(run|exec).*"
         r"|orterun|charmrun|aprun|ibrun|jsrun|ssh|pdsh|torchrun|torchx|accelerate|deepspeed|horovodrun"
         r"|composer|colossalai|fabric|tune|ray|dask.*|spark-submit|parallel|xargs|make|snakemake|nextflow"
         r"|sbatch|apptainer|singularity|shifter|enroot|podman.*|docker|ch-run|uenv)$";

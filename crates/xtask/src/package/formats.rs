@@ -6,10 +6,10 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::toolchain::X86_64;
 use crate::build::{PORTAL, RELEASES};
 use crate::install::place;
 use crate::shell;
+use crate::toolchain::X86_64;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const AFTER_REMOVAL: &str = include_str!("../../../../packaging/after-removal");
