@@ -23,7 +23,7 @@ pub struct Config {
     pub spool_max_bytes: u64,
     pub slurm_prefix: Option<PathBuf>,
     pub record_format: RecordFormat,
-    /// Whether the stored record may say what the job ran.
+    /// Whether the stored record may say what the job ran. Unset, it may where jobs are not private.
     pub record_names: Option<bool>,
     pub waiting: Waiting,
     pub output: Reading,

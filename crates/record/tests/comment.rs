@@ -2,7 +2,7 @@ use std::io::Write;
 
 use base64::Engine;
 use gpuacct_record::comment::{MAX_COMMENT_BYTES, read, write};
-use gpuacct_record::{Details, Error, Node, Record, Status};
+use gpuacct_record::{Details, Error, FileSystem, Node, Record, Request, Script, Status};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -97,4 +97,19 @@ proptest! {
         let comment = write(&damaged, &record(99)).unwrap().unwrap();
         prop_assert_eq!(read(&comment).unwrap().unwrap().gpusecs, Some(99));
     }
+}
+
+#[test]
+fn without_names_no_mount_or_path_is_left_and_the_figures_stay() {
+    let mut private = record(3);
+    for mount in ["/projects/secret", "/home/secret"] {
+        let used = FileSystem { kind: "nfs".into(), read_bytes: Some(5), ..FileSystem::default() };
+        private.gpuacct.file_systems.insert(mount.into(), used);
+    }
+    let script = Script::with_options(["--exclude=/home/secret/bad", "-N$secret", "-c8"]);
+    private.gpuacct.request = Some(Request { script: Some(script), ..Request::default() });
+    assert_eq!(private.to_json().matches("secret").count(), 4);
+    private.drop_names();
+    assert!(!private.to_json().contains("secret") && private.to_json().contains("-c8"));
+    assert_eq!(private.gpuacct.file_systems["nfs"].read_bytes, Some(10));
 }
