@@ -108,13 +108,13 @@ impl Steward {
         let terms = view.terms(&config.idle).filter(|_| config.enabled);
         let terms = terms.map(|terms| Terms { dry_run: terms.dry_run || config.trial, ..terms });
         let Some(pause) = self.decide(&view, config, terms)? else { return Ok(None) };
-        let snoozes_end = terms.and_then(|terms| self.snoozes_end(&terms));
-        let is_ending = self.episode.has_signalled() && !self.done.dry_run;
-        self.shown.set(&self.post.job.slurm, &view, snoozes_end, is_ending)?;
         self.done.due = self.done.due.filter(|_| self.episode.has_threat());
         if self.done != self.kept {
             self.keep(&view, self.done.clone())?;
         }
+        let snoozes_end = terms.and_then(|terms| self.snoozes_end(&terms));
+        let is_ending = self.episode.has_signalled() && !self.done.dry_run;
+        self.shown.set(&self.post.job.slurm, &view, snoozes_end, is_ending)?;
         Ok(Some(pause))
     }
 
