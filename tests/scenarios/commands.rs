@@ -12,7 +12,8 @@ fn column(table: &Value, key: &str) -> Value {
 
 #[test]
 fn users_see_what_sacct_lets_them_and_staff_find_the_waste() {
-    let lab = Lab::of(2).on_head("echo PrivateData=jobs >>/etc/slurm/slurmdbd.conf").start();
+    let lab = Lab::of(2).on_head("echo PrivateData=jobs >>/etc/slurm/slurmdbd.conf");
+    let lab = lab.config("record.names = true").start();
     lab.root("sacctmgr -i add account all; sacctmgr -i add user alice,bob account=all");
     let labels = "--comment='note gpuacct:labels=exp=a,run=2'";
     lab.submit(&format!("--gres=gpu:1 {labels}"), "gpuload --secs 3").completed();

@@ -51,12 +51,16 @@ fn the_report_has_only_the_users_rights() {
         let lab = Lab::of(1).install(install).start();
         let passwd = lab.read("/etc/passwd");
         let locked = lab.submit("", "chmod 400 slurm-1.out");
+        lab.alice("mkdir shut");
+        lab.submit("-o shut/job.out", "chmod 400 shut/job.out; chmod 500 shut");
         for path in ["/etc/passwd", "/etc/new", "../bob/new", "/run/gpuacct/new"] {
             lab.submit(&format!("--comment=gpuacct:report={path}"), "true");
         }
         lab.assert_unharmed();
         assert_eq!((locked.output(), lab.read("/etc/passwd")), (String::new(), passwd));
         assert_eq!((lab.read("/etc/new"), lab.read("/home/bob/new")), (None, None));
+        assert!(lab.alice("cat slurm-1.out.gpuacct.txt").contains("Permission denied"));
+        assert_eq!(lab.alice("find shut -type f -size +0"), "");
         lab.await_log("Permission denied");
     }
 }

@@ -79,10 +79,10 @@ fn a_report_that_has_to_wait_still_reaches_a_private_tmp() {
             .unwrap()
             .success()
     );
-    let job = lab.submit("-N2 --gres=gpu:1 -o /tmp/out", "gpuload");
+    let job = lab.submit("-N2 --gres=gpu:1 -o /tmp/job.out", "gpuload");
     let waits = "grep -qs '\"reported\":1' /var/lib/gpuacct/spool/*.json";
     until("the collector to wait", || lab.try_run("n1", "root", waits).status.success());
     lab.root("rm /srv/late");
     job.completed();
-    until("the report", || lab.root("cat /srv/private/out").contains(TITLE));
+    until("the report", || lab.root("cat /srv/private/job.out").contains(TITLE));
 }

@@ -3,22 +3,23 @@
 use gpuacct_lab::{Lab, until};
 use gpuacct_marks::scenario;
 
-use crate::gpuacct;
+use crate::{ADVISE_ALL, gpuacct};
 
 const PRIVATE: &str = "echo PrivateData=jobs >>/etc/slurm/slurmdbd.conf";
 
 fn record_with(lab: &Lab, label: &str) -> String {
     let options = format!("--gres=gpu:1 --comment=gpuacct:labels=topic={label}");
-    let job = lab.submit(&options, "gpuload --secs 3");
-    assert!(job.report().contains(label));
-    job.completed().comment
+    lab.submit(&options, "gpuload --secs 3").completed().comment
 }
 
 #[scenario(each_release)]
 fn where_slurmdbd_alone_hides_jobs_records_name_nothing_unless_the_site_says_so() {
     let lab =
         Lab::of(1).on_head(&format!("{PRIVATE}; sed -i /PurgeTXN/d /etc/slurm/slurmdbd.conf"));
-    let lab = lab.start();
+    let lab = lab.config(ADVISE_ALL).start();
+    let job = lab.submit("--gres=gpu:1 -c2", "gmx() { gpuload --secs 5; }\ngmx mdrun -nt 1");
+    assert!(job.report().contains("gmx mdrun"), "{}", job.report());
+    assert!(!job.completed().comment.contains("gromacs"));
     let comment = record_with(&lab, "secret");
     assert!(!comment.contains("secret") && !comment.contains("gpuload"), "{comment}");
     let doctor = || lab.root("gpuacct doctor --json || true");

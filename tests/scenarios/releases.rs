@@ -42,10 +42,12 @@ fn the_report_finds_the_file_that_slurm_opened_for_any_pattern() {
     for install in [Install::Plugin, Install::Scripts] {
         let lab = Lab::of(2).install(install).start();
         lab.alice("mkdir sub");
+        // Most of these names are not plainly a log's.
+        let by_name = "--comment=gpuacct:report=stdout";
         for pattern in patterns {
-            lab.submit(&format!("-J 'my job' -o '{pattern}'"), "echo ran");
+            lab.submit(&format!("{by_name} -J 'my job' -o '{pattern}'"), "echo ran");
         }
-        lab.submit("--array=7,12 -o 'array-%A_%3a'", "echo ran");
+        lab.submit(&format!("{by_name} --array=7,12 -o 'array-%A_%3a'"), "echo ran");
         lab.assert_unharmed();
         let files = lab.alice("grep -rlx ran . | sort");
         assert_eq!(files.lines().count(), patterns.len() + 2);

@@ -50,7 +50,10 @@ fn the_epilog_takes_up_the_checkpoints_of_a_killed_watcher_of_version_1() {
     let mut state = later(&state, secs);
     state["clock"] = now["clock"].clone();
     put(&lab, "n1", "/run/gpuacct/job-2/state.json", &state);
-    put(&lab, "n1", "/run/gpuacct/job-2/gpus.json", &later(&gpus, secs));
+    let mut gpus = later(&gpus, secs);
+    // This driver never saw the fixture's process, and would seem to have lost it.
+    gpus["Measuring"]["gpus"][0]["ledger"]["finished"] = Value::Array(Vec::new());
+    put(&lab, "n1", "/run/gpuacct/job-2/gpus.json", &gpus);
     // Version 1 had no such socket, so a child can't offer its part there.
     lab.on("n1", "rm -f /run/gpuacct/2.offer.sock");
 
@@ -66,7 +69,7 @@ fn the_epilog_takes_up_the_checkpoints_of_a_killed_watcher_of_version_1() {
 fn flush_delivers_what_version_1_has_spooled() {
     let lab = Lab::of(3).start();
     lab.set_config("enabled = false");
-    lab.submit("-w n3", "sleep 4").await_end();
+    lab.submit("-w n3 --gres=gpu:1", "sleep 4").await_end();
     let start =
         || lab.root("SLURM_TIME_FORMAT=%s sacct -nXP -j 1 -s CD -S 1970-01-02 -E now -o start");
     until("slurmdbd to have the job", || !start().is_empty());
@@ -79,6 +82,10 @@ fn flush_delivers_what_version_1_has_spooled() {
     lab.set_config("");
     lab.on("n3", "gpuacct flush");
     let stored: Value = lab.root("sacct -nXP -j 1 -o admincomment").parse().unwrap();
-    assert_kept(&spooled["record"], &stored);
+    // Delivery takes the job's length from Slurm, which may count a second more or less.
+    let mut expected = spooled["record"].clone();
+    let elapsed = lab.root("sacct -nXP -j 1 -o elapsedraw");
+    expected["gpuacct"]["allocsecs"] = elapsed.parse().unwrap();
+    assert_kept(&expected, &stored);
     lab.assert_unharmed();
 }
