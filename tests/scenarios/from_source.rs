@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
 use gpuacct_lab::{Lab, layout, manual};
 use gpuacct_marks::scenario;
@@ -16,8 +17,13 @@ const SLURM_UNDER_OPT: &str = "prefix=/opt/site/slurm-current; mkdir -p $prefix/
 /// Runs the manual's lines with a local git URL.
 fn as_written(heading: &str, folder: &Path, more: &str) -> String {
     let lines = manual::blocks("docs/install.md", heading, "sh").remove(0);
-    let mut shell = Command::new("bash");
-    shell.args(["-ec", &format!("{}{more}", lines.trim_end())]).current_dir(folder);
+    // The builds share a folder, from which each then copies its programs.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    // The compiler gets only the CPU time that the other scenarios leave.
+    let mut shell = Command::new("nice");
+    shell.args(["-n", "19", "bash", "-ec", &format!("{}{more}", lines.trim_end())]);
+    shell.current_dir(folder);
     shell.env("URL", format!("file://{}", layout::workspace().display()));
     // In our own build folder, the clone's crates would pass for ours.
     shell.env("CARGO_TARGET_DIR", layout::target().join("from-source"));
@@ -35,7 +41,7 @@ fn runs_a_job(lab: &Lab) {
     lab.assert_unharmed();
 }
 
-#[scenario(alone)]
+#[scenario(slow)]
 fn a_clone_installs_under_usr_or_another_prefix_with_slurm_under_opt() {
     let folder = tempfile::tempdir().unwrap();
     let place = " --slurm 24.11 --destdir ../usual; cargo xtask install --slurm 24.11 --destdir ../other --prefix /opt/tools";
@@ -71,7 +77,7 @@ fn a_clone_installs_under_usr_or_another_prefix_with_slurm_under_opt() {
     waiting.completed().assert_exact([1, 1, 100, 100]);
 }
 
-#[scenario(alone)]
+#[scenario(slow)]
 fn cargo_install_gives_a_user_the_command() {
     let folder = tempfile::tempdir().unwrap();
     as_written("The command alone", folder.path(), "");

@@ -11,7 +11,7 @@ wait_for() {
   return 1
 }
 submit() { runuser -u alice -- sbatch --parsable -D /home/alice --gres=gpu:1 "$@"; }
-record() { sacct -j "$1" -XnP -o AdminComment | grep gpuacct; }
+record() { sacct -j "$1" -XnP -o AdminComment | grep '"gpuacct":'; }
 tell() {
   wait_for record "$2"
   echo "@ $1 $(record "$2")"

@@ -15,7 +15,7 @@ pub fn eventually<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
             return answer;
         }
         assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
-        sleep((started.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(1)));
+        sleep((started.elapsed() / 10).clamp(Duration::from_millis(200), Duration::from_secs(1)));
     }
 }
 

@@ -1,6 +1,7 @@
 //! `cargo xtask test`
 
 use std::process::Command;
+use std::thread;
 
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -67,11 +68,16 @@ pub fn run(options: &Options) -> Result<()> {
     }
     let release = options.slurm.as_deref().unwrap_or(USUAL_RELEASE);
     let (alone, together): (Vec<_>, Vec<_>) = chosen.iter().partition(|one| one.is("ALONE"));
-    scenarios(release, &together, SCENARIOS_AT_ONCE)?;
-    let on_each: Vec<_> = together.into_iter().filter(|one| one.is("EACH_RELEASE")).collect();
-    for other in RELEASES.into_iter().filter(|&other| options.full && other != release) {
-        scenarios(other, &on_each, SCENARIOS_AT_ONCE)?;
-    }
+    let on_each: Vec<_> = together.iter().copied().filter(|one| one.is("EACH_RELEASE")).collect();
+    // A run's last scenarios leave the cores idle, so the other releases run beside the usual one.
+    thread::scope(|scope| {
+        let others = scope.spawn(|| {
+            let mut others = RELEASES.into_iter().filter(|&other| options.full && other != release);
+            others.try_for_each(|other| scenarios(other, &on_each, SCENARIOS_AT_ONCE))
+        });
+        let usual = scenarios(release, &together, SCENARIOS_AT_ONCE);
+        others.join().expect("it doesn't panic").and(usual)
+    })?;
     scenarios(release, &alone, 1)
 }
 
