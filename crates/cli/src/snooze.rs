@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use clap::Args;
-use gpuacct_jobs::snooze::{self, Snoozed, cap_secs, secs};
+use gpuacct_jobs::snooze::{self, cap_secs, secs};
 use gpuacct_report::format::{self, duration};
 use gpuacct_slurm::queue;
 
@@ -48,11 +48,10 @@ pub fn run(
     let (mut refusals, mut has_room) = (Vec::new(), false);
     for job in &jobs {
         match snooze::set(|program| site.slurm(program), job, now, *secs) {
-            Ok(Some(Snoozed { until, is_cut_short })) => {
-                let time = format::or_unknown(format::time(until, &site.zone));
-                let why = if is_cut_short { ", when it reaches this site's cap" } else { "" };
-                writeln!(out, "Job {} is snoozed until {time}{why}.", job.id)?;
-                has_room |= !is_cut_short;
+            Ok(Some(snoozed)) => {
+                let time = format::or_unknown(format::time(snoozed.until, &site.zone));
+                writeln!(out, "Job {} is snoozed until {time}{}.", job.id, snoozed.why())?;
+                has_room |= !snoozed.is_cut_short;
             }
             Ok(None) => writeln!(out, "Job {} is no longer snoozed.", job.id)?,
             Err(snooze::Error::Slurm(error)) => return Err(Error::Slurm(error)),

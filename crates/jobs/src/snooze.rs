@@ -35,6 +35,13 @@ pub struct Snoozed {
     pub is_cut_short: bool,
 }
 
+impl Snoozed {
+    /// Gives the words that follow the time of its end.
+    pub fn why(self) -> &'static str {
+        if self.is_cut_short { ", when it reaches this site's cap" } else { "" }
+    }
+}
+
 /// Reads a snooze's length as a user typed it.
 pub fn secs(text: &str) -> Result<u64, &'static str> {
     let secs = wishes::parse_secs(text).ok_or("write it as 2h, 90m, 1h30m or 02:00:00")?;

@@ -74,7 +74,15 @@ impl Handle {
         format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
     }
 
-    pub fn open(&self, options: &mut fs::OpenOptions) -> io::Result<File> {
+    pub fn read(&self) -> io::Result<File> {
+        self.open(File::options().read(true))
+    }
+
+    pub fn append(&self) -> io::Result<File> {
+        self.open(File::options().append(true))
+    }
+
+    fn open(&self, options: &mut fs::OpenOptions) -> io::Result<File> {
         // Without O_NONBLOCK, even opening a plain file waits for another process's lease.
         options.custom_flags(libc::O_NONBLOCK).open(self.link())
     }
@@ -104,20 +112,17 @@ impl Assumed {
                 created => return created.map(Some).map_err(Error::at(&path)),
             }
         }
-        let handle = self.locate(target)?;
-        Ok(handle.map(|handle| handle.open(File::options().append(true))).transpose()?)
+        Ok(self.locate(target)?.as_ref().map(Handle::append).transpose()?)
     }
 
     /// Works like [`Self::read`] for a file that need not be the user's own, as a program.
     pub fn read_anybodys(&self, path: &Path) -> io::Result<Option<File>> {
         let found = File::options().read(true).custom_flags(libc::O_PATH).open(path)?;
-        let handle = Handle::if_plain(Some(found));
-        handle.map(|handle| handle.open(File::options().read(true))).transpose()
+        Handle::if_plain(Some(found)).as_ref().map(Handle::read).transpose()
     }
 
     pub fn read(&self, path: &Path) -> Result<Option<File>, Error> {
-        let handle = Handle::if_plain(find(path, self.uid)?);
-        Ok(handle.map(|handle| handle.open(File::options().read(true))).transpose()?)
+        Ok(Handle::if_plain(find(path, self.uid)?).as_ref().map(Handle::read).transpose()?)
     }
 }
 

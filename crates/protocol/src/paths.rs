@@ -23,12 +23,12 @@ pub fn in_run(name: &str) -> PathBuf {
     Path::new(RUN).join(name)
 }
 
-/// This folder holds a running job's checkpoints, from the prolog to the last reading.
 /// While this file is there, the plugin holds the job's steps until the watcher is ready for them.
 pub fn hold_steps(job: JobId) -> PathBuf {
     job_folder(job).join("hold-steps")
 }
 
+/// This folder holds a running job's checkpoints, from the prolog to the last reading.
 pub fn job_folder(job: JobId) -> PathBuf {
     in_run(&format!("job-{job}"))
 }

@@ -78,6 +78,11 @@ impl Name {
         }
     }
 
+    /// Whether it counts nodes, tasks or GPUs.
+    pub fn is_about_layout(self) -> bool {
+        self < Self::CpusPerTask
+    }
+
     fn of_letter(letter: &str) -> Option<Self> {
         Some(match letter {
             "N" => Self::Nodes,

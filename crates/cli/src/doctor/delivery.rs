@@ -8,6 +8,7 @@ use gpuacct_record::{JobId, Source};
 use gpuacct_report::format::count;
 use gpuacct_slurm::libslurm::LibSlurm;
 use gpuacct_slurm::listing::{self, Query};
+use gpuacct_slurm::prologs::matching;
 use gpuacct_slurm::sacct;
 use nix::sys::statfs::{self, FsType};
 use nix::sys::statvfs::FsFlags;
@@ -15,7 +16,6 @@ use nix::sys::statvfs::FsFlags;
 use super::checks::Checks;
 use super::host::{ANSWER_LIMIT, Host};
 use super::{privacy, relay};
-use gpuacct_slurm::prologs::matching;
 
 /// Lustre's and GPFS's magic numbers, which nix doesn't name.
 const SHARED_FILE_SYSTEMS: [FsType; 3] =

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use gpuacct_node::hooks::{epilog_limit, prolog_limit};
 use gpuacct_slurm::conf;
+use gpuacct_slurm::prologs::matching;
 
 use super::checks::Checks;
 use super::host::Host;
 use super::plugin;
-use gpuacct_slurm::prologs::matching;
 
 const TOPIC: &str = "hooks";
 const PLUGIN_LINE: &str = "optional /usr/lib/gpuacct/gpuacct.so";

@@ -4,11 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use gpuacct_slurm::prologs::matching;
 use object::{Object, ObjectSection, ObjectSymbol};
 
 use super::checks::{Checks, Level};
 use super::host::{Host, slurmd};
-use gpuacct_slurm::prologs::matching;
 
 const TOPIC: &str = "plugin";
 const RESTART_LOOKS: u32 = 40;

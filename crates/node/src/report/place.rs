@@ -32,9 +32,9 @@ impl Place {
         // The job may have renamed the file, or have reached it through a link.
         let path = fs::read_link(handle.link())?;
         if let Self::IfLog(_, stream, names) = self {
-            let is_text = || log_file::is_text(&handle.open(File::options().read(true))?);
+            let is_text = || log_file::is_text(&handle.read()?);
             let is_log = names.is_log(&path, *stream) && is_text().unwrap_or(false);
-            return Ok(is_log.then(|| handle.open(File::options().append(true))).transpose()?);
+            return Ok(is_log.then(|| handle.append()).transpose()?);
         }
         // On one of the job's private mounts, the path leads somewhere else from here.
         let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());

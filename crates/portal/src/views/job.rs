@@ -258,8 +258,8 @@ pub fn snooze(visit: &Visit) -> Result<Reply, Refusal> {
         format_args!("{} set its snooze to {secs} s in the portal", visit.name()),
     );
     let said = snoozed.map_or("The job is no longer snoozed.".to_owned(), |snoozed| {
-        let why = if snoozed.is_cut_short { ", when it reaches this site's cap" } else { "" };
-        format!("The job is snoozed until {}{why}.", in_words(visit, &Cell::Time(snoozed.until)))
+        let time = in_words(visit, &Cell::Time(snoozed.until));
+        format!("The job is snoozed until {time}{}.", snoozed.why())
     });
     let end = snoozed.map(|snoozed| snoozed.until);
     let back = html! { div.card { p { (said) } p { a href=(job.link(visit, None)) { "← The job's page" } } } };

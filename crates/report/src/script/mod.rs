@@ -88,7 +88,7 @@ pub fn sizes(script: &str, mut surroundings: Surroundings) -> Script {
         directives.flat_map(|line| shlex::Shlex::new(line).collect::<Vec<_>>()).collect();
     let mut sizes = Script::with_options(words.iter().map(String::as_str));
     let layout = sbatch::options(words.iter().map(String::as_str));
-    let layout = layout.iter().filter(|option| option.name < Name::CpusPerTask);
+    let layout = layout.iter().filter(|option| option.name.is_about_layout());
     surroundings.counts.extend(layout.filter_map(Spelled::number));
     sizes.ties = Some(ties::of_script(script, &surroundings));
     let [launcher, step, ranks] =
@@ -111,7 +111,7 @@ pub fn add_command(request: &mut Request, submit_line: &str) {
     let program = submit_line.split_whitespace().next().and_then(|path| path.rsplit('/').next());
     let ties = request.script.as_mut().and_then(|script| script.ties.as_mut());
     let Some(ties) = ties.filter(|_| matches!(program, Some("srun" | "salloc"))) else { return };
-    let is_layout = |name: &str| name.parse().is_ok_and(|name: Name| name < Name::CpusPerTask);
+    let is_layout = |name: &str| name.parse().is_ok_and(Name::is_about_layout);
     let counts = request.sizes.iter().filter(|(name, _)| is_layout(name)).map(|(_, &count)| count);
     let surroundings = Surroundings { counts: counts.collect(), home: None, is_program: &|_| true };
     ties.splice(..0, ties::of_command(submit_line, &surroundings));

@@ -51,12 +51,11 @@ impl Observer for Prologs {
             self.next_look = Some(Instant::now() + PAUSE);
             let env = state.job.env.clone();
             self.errand = Some(bell.send(move || {
-                let spool = cluster::spool_folder(&conf::of_job(&env), &env);
-                match prologs::any_runs(&env) {
-                    true => Seen::Prolog,
-                    false if steps::running(&spool, &env).is_empty() => Seen::Nothing,
-                    false => Seen::Step,
+                if prologs::any_runs(&env) {
+                    return Seen::Prolog;
                 }
+                let spool = cluster::spool_folder(&conf::of_job(&env), &env);
+                if steps::running(&spool, &env).is_empty() { Seen::Nothing } else { Seen::Step }
             }));
         }
     }
