@@ -66,7 +66,7 @@ fn with_cgroups_only_a_terminal_that_shows_slurms_messages_counts_as_warned() {
     let on_terminal = |command: &str| format!("SHELL=/bin/bash script -qc '{command}' /dev/null");
     let unseen = [
         on_terminal("srun -Q -w n1 --gres=gpu:1 sleep 900"),
-        on_terminal("salloc --quie -w n1 --gres=gpu:1 sleep 900"),
+        on_terminal("salloc --qu -w n1 --gres=gpu:1 sleep 900"),
         on_terminal("srun -w n1 --gres=gpu:1 sleep 900 2>/dev/null"),
         "srun -w n1 --gres=gpu:1 sleep 900 &>/dev/null".to_owned(),
     ];

@@ -66,7 +66,7 @@ impl Terminal {
 fn hides_messages(word: &[u8]) -> bool {
     match word {
         [b'-', b'-', name @ ..] => {
-            name.len() > 3 && (b"quiet".starts_with(name) || b"no-shell".starts_with(name))
+            name.len() > 1 && (b"quiet".starts_with(name) || b"no-shell".starts_with(name))
         }
         [b'-', letters @ ..] => letters.contains(&b'Q'),
         _ => false,
