@@ -1,9 +1,10 @@
 //! `cargo xtask test`
 
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 use std::thread;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use gpuacct_lab::layout::{self, RELEASE_VARIABLE, RELEASES, USUAL_RELEASE};
 
@@ -76,7 +77,10 @@ pub fn run(options: &Options) -> Result<()> {
             others.try_for_each(|other| scenarios(other, &on_each, SCENARIOS_AT_ONCE))
         });
         let usual = scenarios(release, &together, SCENARIOS_AT_ONCE);
-        others.join().expect("it doesn't panic").and(usual)
+        match (others.join().expect("it doesn't panic"), usual) {
+            (Err(other), Err(usual)) => bail!("{other:#}\n{usual:#}"),
+            (others, usual) => others.and(usual),
+        }
     })?;
     scenarios(release, &alone, 1)
 }
@@ -112,8 +116,14 @@ fn scenarios(release: &str, chosen: &[&Scenario], at_once: usize) -> Result<()> 
     announce(&format!("{} scenarios on Slurm {release}", chosen.len()));
     let mut harness = harness();
     harness.env(RELEASE_VARIABLE, release).arg(format!("--test-threads={at_once}")).arg("--exact");
-    let status = harness.args(chosen.iter().map(|scenario| &scenario.0)).status()?;
-    ensure!(status.success(), "scenarios failed on Slurm {release}");
+    harness.args(chosen.iter().map(|scenario| &scenario.0));
+    let mut run = harness.stdout(Stdio::piped()).spawn()?;
+    let mut lines =
+        BufReader::new(run.stdout.take().expect("it is piped")).lines().map_while(Result::ok);
+    // The failures go into the error, which is printed last. Another release's run would bury them.
+    lines.by_ref().take_while(|line| line != "failures:").for_each(|line| println!("{line}"));
+    let failures = lines.collect::<Vec<_>>().join("\n");
+    ensure!(run.wait()?.success(), "scenarios failed on Slurm {release}\n{failures}");
     Ok(())
 }
 
