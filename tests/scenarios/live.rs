@@ -1,6 +1,6 @@
 //! `gpuacct show --live`
 
-use gpuacct_lab::{Lab, eventually, until};
+use gpuacct_lab::{Lab, eventually};
 use gpuacct_marks::scenario;
 use serde_json::{Value, json};
 
@@ -9,20 +9,13 @@ use crate::{TITLE, gpuacct, refusal};
 const STEADY: &str =
     "srun sh -c 'gpuload --secs 900 --util 80 --mib ${SLURMD_NODENAME#n}00' & pause";
 
-/// slurmdbd hears of a start a little later.
-fn await_accounting(lab: &Lab, jobs: usize) {
-    until("sacct to show them running", || {
-        lab.root("sacct -aXnP -o State").matches("RUNNING").count() == jobs
-    });
-}
-
 #[scenario(each_release)]
 fn the_owner_sees_all_nodes_so_far_and_the_job_ends_as_it_would_have() {
     let lab = Lab::of(3).start();
     // It has every CPU and all memory, and leaves a step nothing of its own.
     let job = lab.submit("-N3 --gres=gpu:4 --exclusive --mem=0", STEADY);
     job.await_pause();
-    await_accounting(&lab, 1);
+    lab.await_running_rows(1);
     let so_far = eventually("some seconds of work", || {
         let record = gpuacct(&lab, "alice", "show 1 --live")[0]["record"].take();
         (record["gpusecs"].as_u64() >= Some(6) && record["summem"] == 600 << 20).then_some(record)
@@ -54,7 +47,7 @@ fn on_a_node_root_sees_every_job_and_a_user_only_their_own() {
         lab.submit_as("bob", "-w n2 --gres=gpu:1", STEADY),
     ];
     jobs.iter().for_each(|job| _ = job.await_pause());
-    await_accounting(&lab, 2);
+    lab.await_running_rows(2);
     let seen = |user| {
         let jobs: Value =
             serde_json::from_str(&lab.run("n2", user, "gpuacct show --live --json")).unwrap();

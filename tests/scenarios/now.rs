@@ -169,6 +169,7 @@ fn users_see_what_slurms_roles_and_private_data_allow() {
     lab.start_relay("n1");
     let job = lab.submit("-w n2 --gres=gpu:2 -A physics", "gpuload --secs 900");
     lab.submit_as("bob", "-w n2 --gres=gpu:1 -A arts", "sleep 900");
+    lab.await_running_rows(2);
     await_now(&lab, "--sort job", "job,activity", "1|working 2|idle");
     let seen = |user, words: &str| now(&lab, user, &format!("{words} --sort job"), "job,activity");
     assert_eq!([seen("bob", ""), seen("bob", "-a")], ["2|idle", "1|working 2|idle"]);

@@ -3,7 +3,7 @@
 use gpuacct_lab::{Lab, until};
 use gpuacct_marks::scenario;
 
-use crate::{ADVISE_ALL, gpuacct};
+use crate::ADVISE_ALL;
 
 const PRIVATE: &str = "echo PrivateData=jobs >>/etc/slurm/slurmdbd.conf";
 
@@ -62,11 +62,12 @@ fn where_slurmdbd_alone_hides_jobs_now_shows_no_stranger_their_figures() {
     let lab = Lab::of(1).config(crate::now::CONFIG).on_head(PRIVATE).start();
     lab.start_relay("n1");
     lab.submit("--gres=gpu:1", "gpuload --secs 900");
+    // With no row to test with, the relay would hide the job whatever PrivateData says.
+    lab.await_running_rows(1);
     let seen = |user| {
         let now = lab.run("n1", user, "gpuacct now -a --json");
         now.contains("working")
     };
     until("the job's figures", || seen("root") && seen("alice"));
-    until("the job's row", || gpuacct(&lab, "root", "jobs -a -s running")[0].is_object());
     assert!(!seen("bob"));
 }

@@ -54,6 +54,15 @@ impl Lab {
         Job { lab: self, user: user.to_owned(), id }
     }
 
+    /// Waits until sacct shows that many jobs as running. Slurm 22.05 tells slurmdbd of new jobs
+    /// only every 5 s.
+    #[track_caller]
+    pub fn await_running_rows(&self, jobs: usize) {
+        until("sacct to show them running", || {
+            self.root("sacct -aXnP -o State").matches("RUNNING").count() == jobs
+        });
+    }
+
     /// One of alice's jobs, by its id.
     pub fn job(&self, id: impl ToString) -> Job<'_> {
         Job { lab: self, user: "alice".to_owned(), id: id.to_string() }
