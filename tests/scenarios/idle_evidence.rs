@@ -34,15 +34,17 @@ fn with_cgroups_a_lightly_used_server_is_warned_and_listed_and_a_forgotten_noteb
 
 #[scenario(slow)]
 fn with_cgroups_blips_are_work_if_a_count_rises_or_if_they_go_round_the_nodes() {
-    let lab = Lab::of(4).config(&format!("{BLIPS}cancel_blips = true")).start();
+    let terms = "[idle]\nwarn_secs = 10\ncancel_secs = 30\nblip_pct = 20\ncancel_blips = true";
+    let lab = Lab::of(4).config(terms).start();
     let bar = r#"printf '\rEvaluating: %d/900 [00:06<?, 6.00s/it]' $n >&2"#;
     let evaluation = lab.submit(
         "-w n4 --gres=gpu:1",
         &format!("sleep 5; for n in $(seq 900); do {REQUEST}; {bar}; done"),
     );
+    // Each node is busy for 10 % of the time. Together they pass 20 % well before the job is due.
     let in_turn =
-        "sleep $((9 + 3 * SLURM_NODEID)); gpuload --secs 0.9 --idle-after 8.1 --reopen 900";
-    let pipeline = lab.submit("-w n[1-3] --gres=gpu:1", &format!("srun bash -c '{in_turn}'"));
+        "sleep $((8 + 2 * SLURM_NODEID)); gpuload --secs 0.9 --idle-after 8.1 --reopen 900";
+    let pipeline = lab.submit("-N4 --gres=gpu:1", &format!("srun bash -c '{in_turn}'"));
     cancelled(&lab.submit("-w n4 --gres=gpu:1", &format!("sleep 5; {REQUEST} --reopen 900")));
     outlast_an_idle_job(&lab, "n4");
     for job in [evaluation, pipeline] {
