@@ -191,8 +191,8 @@ fn a_log_in_that_would_let_a_stranger_be_root_is_refused() {
     for (issuer, cure) in [
         ("http://login.test", "must begin with https://"),
         ("http://127.0.0.1.test", "must begin with https://"),
-        ("http://localhost@login.test", "issuer"),
-        ("HTTP://login.test", "issuer"),
+        ("http://localhost@login.test", "must begin with https://"),
+        ("HTTP://login.test", "`portal.oidc.issuer`: expected an http or https address"),
     ] {
         let plain = complaint(&format!("issuer = '{issuer}'\nuser_claim = 'sub'"));
         assert!(plain.contains(cure), "{plain}");
