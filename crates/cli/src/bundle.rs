@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use gpuacct_jobs::bundle::{self, FromSlurm, Member};
-use gpuacct_review::table::{Cell, Field, Table};
 use gpuacct_slurm::{child, listing};
+use gpuacct_views::bundle::{self, FromSlurm, Member};
+use gpuacct_views::table::{Cell, Field, Table};
 
 use crate::error::{Error, at, say};
 use crate::output::Format;

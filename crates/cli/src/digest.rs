@@ -6,12 +6,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use gpuacct_advice::mail::{Letter, is_plain_name};
 use gpuacct_config::{DigestSettings, Mail};
 use gpuacct_node::mailer;
-use gpuacct_report::mail::{Letter, is_plain_name};
-use gpuacct_review::Judged;
-use gpuacct_review::digest::{self, Digest, Note};
 use gpuacct_slurm::sacctmgr;
+use gpuacct_views::Judged;
+use gpuacct_views::digest::{self, Digest, Note};
 
 use crate::error::{Error, at, say};
 use crate::noted::{self, Noted};

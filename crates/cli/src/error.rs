@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use gpuacct_report::format::{self, count};
+use gpuacct_advice::format::{self, count};
 use gpuacct_slurm::Complaint;
 
 #[derive(Debug, thiserror::Error)]
@@ -94,7 +94,7 @@ pub enum Error {
     )]
     RelayElsewhere(String),
     #[error("{0}")]
-    RelayFailed(#[from] gpuacct_jobs::relay::Error),
+    RelayFailed(#[from] gpuacct_views::relay::Error),
     #[error(
         "squeue shows you no running job {0}; for one that still waits, put gpuacct:snooze=2h in its comment"
     )]
@@ -102,7 +102,7 @@ pub enum Error {
     #[error("this site allows a snooze of {0} at most for this job")]
     SnoozeTooLong(String),
     #[error(transparent)]
-    Snooze(gpuacct_jobs::snooze::Error),
+    Snooze(gpuacct_views::snooze::Error),
     #[error("mend the settings under [{0}] first")]
     BadSettings(&'static str),
     #[error("this site has no policy yet; try one, as in --warn-secs 1800 --cancel-secs 3600")]

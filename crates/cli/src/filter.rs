@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use clap::Args;
 use clap::builder::PossibleValuesParser;
+use gpuacct_advice::{Verdict, finding_names};
 use gpuacct_config::{Advice, FINDINGS};
 use gpuacct_record::hostlist;
-use gpuacct_report::{Verdict, finding_names};
-use gpuacct_review::{Judged, STATUSES};
+use gpuacct_views::{Judged, STATUSES};
 
 use crate::error::{Error, say};
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use clap::Args;
 use gpuacct_record::units::combine;
-use gpuacct_review::{Frame, Judged, Period};
 use gpuacct_slurm::sinfo;
+use gpuacct_views::{Frame, Judged, Period};
 
 use crate::error::Error;
 use crate::selection::{Selection, Whose};

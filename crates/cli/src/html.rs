@@ -4,8 +4,8 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
 use clap::Args;
-use gpuacct_review::pages::{SitePage, job_page, marked_as_anonymized};
-use gpuacct_review::{Anonymizer, Judged};
+use gpuacct_views::pages::{SitePage, job_page, marked_as_anonymized};
+use gpuacct_views::{Anonymizer, Judged};
 
 use crate::error::{Error, at};
 use crate::selection::{Selection, Whose, job_id};

@@ -3,8 +3,8 @@
 use std::env;
 use std::io::{self, Seek, Write};
 
-use gpuacct_review::jobs::Jobs;
-use gpuacct_review::table::Table;
+use gpuacct_views::jobs::Jobs;
+use gpuacct_views::table::Table;
 use tempfile::SpooledTempFile;
 
 use crate::error::{Error, at};

@@ -1,7 +1,7 @@
 //! The keys of `--by`.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use gpuacct_review::top::{By, GROUPINGS, Top};
+use gpuacct_views::top::{By, GROUPINGS, Top};
 
 use crate::error::Error;
 

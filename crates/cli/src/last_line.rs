@@ -4,9 +4,9 @@ use std::io::Write;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use gpuacct_advice::one_line;
 use gpuacct_config::Destination;
 use gpuacct_record::{Booking, Job, JobId, Run, comment};
-use gpuacct_report::one_line;
 use gpuacct_slurm::{Installation, sacct};
 
 use crate::error::Error;

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use gpuacct_protocol::live::{self, SoFar};
 use gpuacct_record::{JobId, Run};
-use gpuacct_review::Judged;
 use gpuacct_slurm::child;
+use gpuacct_views::Judged;
 use nix::unistd::{User, getuid};
 
 use crate::error::{Error, say};

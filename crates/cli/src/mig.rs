@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use clap::Args;
-use gpuacct_review::Frame;
-use gpuacct_review::mig::{self, SmallJobs};
+use gpuacct_views::Frame;
+use gpuacct_views::mig::{self, SmallJobs};
 
 use crate::error::{Error, say};
 use crate::framing;

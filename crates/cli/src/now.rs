@@ -5,14 +5,14 @@ use std::thread;
 use std::time::Duration;
 
 use clap::Args;
-use gpuacct_jobs::running::node_in_slurm;
+use gpuacct_advice::format::{self, count};
 use gpuacct_protocol::relay::Question;
-use gpuacct_report::format::{self, count};
-use gpuacct_review::Judged;
-use gpuacct_review::now::{Gpus, Groups, Jobs, NodeInSlurm, Running};
-use gpuacct_review::table::Table;
-use gpuacct_review::top::By;
 use gpuacct_slurm::sinfo;
+use gpuacct_views::Judged;
+use gpuacct_views::now::{Gpus, Groups, Jobs, NodeInSlurm, Running};
+use gpuacct_views::running::node_in_slurm;
+use gpuacct_views::table::Table;
+use gpuacct_views::top::By;
 
 use crate::error::{Error, say};
 use crate::filter::Filter;

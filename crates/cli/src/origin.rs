@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use clap::Args;
 use gpuacct_config::Config;
-use gpuacct_jobs::parallel;
 use gpuacct_record::Run;
-use gpuacct_review::Judged;
 use gpuacct_slurm::listing::{self, Listed, Query};
+use gpuacct_views::Judged;
+use gpuacct_views::parallel;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use nix::unistd::{User, getuid};
 

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use clap::Args;
 use gpuacct_config::Idle;
-use gpuacct_review::policy::Replay;
+use gpuacct_views::policy::Replay;
 
 use crate::error::Error;
 use crate::output::Terminal;

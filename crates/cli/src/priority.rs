@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use clap::Args;
-use gpuacct_report::format::{self, count};
-use gpuacct_report::mail::is_plain_name;
-use gpuacct_review::Judged;
-use gpuacct_review::priority::{Priority, Standing, WEEK_SECS, Week};
-use gpuacct_review::table::{Cell, Field, Table};
+use gpuacct_advice::format::{self, count};
+use gpuacct_advice::mail::is_plain_name;
 use gpuacct_slurm::listing::Query;
 use gpuacct_slurm::sacctmgr::{self, Association};
 use gpuacct_slurm::{child, scontrol};
+use gpuacct_views::Judged;
+use gpuacct_views::priority::{Priority, Standing, WEEK_SECS, Week};
+use gpuacct_views::table::{Cell, Field, Table};
 
 use crate::error::{Error, say};
 use crate::origin::Origin;

@@ -1,8 +1,8 @@
 //! `gpuacct relay`, and the way in which other commands ask it.
 
-use gpuacct_jobs::relay::{self, Answer};
 use gpuacct_protocol::relay::Question;
 use gpuacct_slurm::{Installation, cluster, conf};
+use gpuacct_views::relay::{self, Answer};
 
 use crate::error::Error;
 use crate::site::Site;

@@ -5,13 +5,13 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use gpuacct_jobs::parallel;
-use gpuacct_jobs::running::{as_reported, join, newest, parts_in};
 use gpuacct_protocol::relay::{Heading, Question};
 use gpuacct_record::{JobId, Run};
-use gpuacct_review::Judged;
-use gpuacct_review::now::Running;
 use gpuacct_slurm::queue::{self, Queued};
+use gpuacct_views::Judged;
+use gpuacct_views::now::Running;
+use gpuacct_views::parallel;
+use gpuacct_views::running::{as_reported, join, newest, parts_in};
 use nix::unistd::getuid;
 
 use crate::error::{Error, say};

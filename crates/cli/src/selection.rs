@@ -1,8 +1,8 @@
 //! Which jobs a command looks at, and where they come from.
 
 use clap::Args;
-use gpuacct_review::{Judged, Period};
 use gpuacct_slurm::listing::Query;
+use gpuacct_views::{Judged, Period};
 
 use crate::error::Error;
 use crate::filter::Filter;

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
 use clap::Args;
-use gpuacct_report::format::count;
-use gpuacct_report::{Finding, findings, plan_for_array};
-use gpuacct_review::summary::Summary;
-use gpuacct_review::{Judged, in_full, jobs};
+use gpuacct_advice::format::count;
+use gpuacct_advice::{Finding, findings, plan_for_array};
+use gpuacct_views::summary::Summary;
+use gpuacct_views::{Judged, in_full, jobs};
 
 use crate::error::Error;
 use crate::origin::{Found, own_name};

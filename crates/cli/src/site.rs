@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use gpuacct_advice::TimeZone;
 use gpuacct_config::{BadKey, Config};
-use gpuacct_report::TimeZone;
 
 use crate::error::{Error, at, say};
 

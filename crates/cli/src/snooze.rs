@@ -4,9 +4,9 @@ use std::io::Write;
 use std::time::Duration;
 
 use clap::Args;
-use gpuacct_jobs::snooze::{self, cap_secs, secs};
-use gpuacct_report::format::{self, duration};
+use gpuacct_advice::format::{self, duration};
 use gpuacct_slurm::queue;
+use gpuacct_views::snooze::{self, cap_secs, secs};
 
 use crate::error::{Error, say};
 use crate::selection::job_id;

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use gpuacct_report::step_report;
-use gpuacct_review::Judged;
+use gpuacct_advice::step_report;
+use gpuacct_views::Judged;
 use serde_json::json;
 
 use crate::error::Error;

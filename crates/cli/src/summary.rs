@@ -3,10 +3,10 @@
 use std::io::Write;
 
 use clap::Args;
-use gpuacct_review::summary::{Section, Summary};
-use gpuacct_review::table::{Cell, Column, DATA_ONLY, Table};
-use gpuacct_review::top::{By, Top};
-use gpuacct_review::{Frame, Judged};
+use gpuacct_views::summary::{Section, Summary};
+use gpuacct_views::table::{Cell, Column, DATA_ONLY, Table};
+use gpuacct_views::top::{By, Top};
+use gpuacct_views::{Frame, Judged};
 
 use crate::error::Error;
 use crate::framing::{Both, Framing};

@@ -3,9 +3,9 @@
 use std::io::Write;
 
 use clap::Args;
-use gpuacct_review::faults::Faults;
-use gpuacct_review::suspects::Suspects;
-use gpuacct_review::table::Table;
+use gpuacct_views::faults::Faults;
+use gpuacct_views::suspects::Suspects;
+use gpuacct_views::table::Table;
 
 use crate::error::Error;
 use crate::output::{Format, Layout};

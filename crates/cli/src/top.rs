@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use clap::Args;
-use gpuacct_review::Frame;
-use gpuacct_review::top::{By, Top};
+use gpuacct_views::Frame;
+use gpuacct_views::top::{By, Top};
 
 use crate::error::Error;
 use crate::framing::{Both, Framing};

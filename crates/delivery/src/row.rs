@@ -47,7 +47,7 @@ impl Ended {
             record.gpuacct.request.as_mut().filter(|_| !row.submit_line.is_empty())
         {
             request.add_command(&row.submit_line);
-            gpuacct_report::script::add_command(request, &row.submit_line);
+            gpuacct_scan::script::add_command(request, &row.submit_line);
             request.earlier = earlier_attempts(pending.attempt.earlier(rows));
         }
         // A job that caught an error and ended well has no cause.

@@ -3,12 +3,12 @@
 use std::io;
 use std::path::Path;
 
+use gpuacct_advice::metrics::{FAULT_LABELS, FaultKey, Labels, Metrics};
 use gpuacct_config::Config;
 use gpuacct_delivery::spool::Spool;
 use gpuacct_gpu::Clock;
 use gpuacct_os::{files, log};
 use gpuacct_protocol::paths;
-use gpuacct_report::metrics::{FAULT_LABELS, FaultKey, Labels, Metrics};
 use serde::{Deserialize, Serialize};
 
 use crate::job_file;

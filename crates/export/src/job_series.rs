@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use gpuacct_advice::metrics::{FAULT_LABELS, Labels, Metrics, count_by_labels};
 use gpuacct_gpu::{Device, Latest, Pipe};
 use gpuacct_host::Census;
 use gpuacct_os::{files, log};
 use gpuacct_record::units::MIB;
 use gpuacct_record::{FileSystem, HostDetail, NodeUsage};
-use gpuacct_report::metrics::{FAULT_LABELS, Labels, Metrics, count_by_labels};
 use gpuacct_slurm::HookEnv;
 
 use crate::writer::in_background;

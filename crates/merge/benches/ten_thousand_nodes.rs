@@ -6,9 +6,9 @@ mod large_job;
 use std::process::ExitCode;
 use std::time::Instant;
 
+use gpuacct_advice::{TimeZone, render};
 use gpuacct_lab::{missed_targets, own_memory_kib, print_figure};
 use gpuacct_record::Job;
-use gpuacct_report::{TimeZone, render};
 
 fn main() -> ExitCode {
     let started = Instant::now();

@@ -1,7 +1,7 @@
 mod large_job;
 
+use gpuacct_advice::{MAX_LINES, TimeZone, render};
 use gpuacct_record::{Job, MAX_RECORD_BYTES};
-use gpuacct_report::{MAX_LINES, TimeZone, render};
 use large_job::{NODES, usage};
 
 #[test]

@@ -3,10 +3,10 @@
 use std::process::Command;
 use std::time::Duration;
 
+use gpuacct_advice::mail::{Letter, is_plain_name};
 use gpuacct_config::Mail;
 use gpuacct_os::child;
 use gpuacct_protocol::Error;
-use gpuacct_report::mail::{Letter, is_plain_name};
 
 /// This is less than a node waits for a relay that mails for it.
 const LIMIT: Duration = Duration::from_secs(12);

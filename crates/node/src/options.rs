@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use gpuacct_advice::format::ascii;
+use gpuacct_advice::idle::wishes;
 use gpuacct_config::Destination;
-use gpuacct_report::format::ascii;
-use gpuacct_report::idle::wishes;
 
 const MAX_LABELS: usize = 8;
 const MAX_LABEL_BYTES: usize = 48;

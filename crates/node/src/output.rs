@@ -5,11 +5,11 @@ use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
 use std::time::Duration;
 
+use gpuacct_advice::TimeZone;
 use gpuacct_config::Config;
 use gpuacct_os::as_user::{self, User};
 use gpuacct_protocol::Error;
-use gpuacct_report::TimeZone;
-use gpuacct_report::output::{Look, Role, Scan};
+use gpuacct_scan::output::{Look, Role, Scan};
 use gpuacct_slurm::stdout_pattern;
 use serde::{Deserialize, Serialize};
 

@@ -9,7 +9,7 @@ use gpuacct_config::Pattern;
 use gpuacct_os::as_user::{self, Assumed, User};
 use gpuacct_protocol::Error;
 use gpuacct_record::{Script, ScriptLines};
-use gpuacct_report::script::{MAX_SCRIPT_BYTES, Surroundings, scan, scan_gromacs, sizes, ties};
+use gpuacct_scan::script::{MAX_SCRIPT_BYTES, Surroundings, scan, scan_gromacs, sizes, ties};
 use serde::{Deserialize, Serialize};
 
 use crate::job::LocalJob;

@@ -6,6 +6,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use gpuacct_advice::metrics::FaultKey;
 use gpuacct_gpu::{Clock, Now};
 use gpuacct_host::{Pace, Sources};
 use gpuacct_os::{files, log};
@@ -13,8 +14,7 @@ use gpuacct_protocol::message::{Part, Sender};
 use gpuacct_protocol::running::{Marks, Slot};
 use gpuacct_protocol::{Error, paths, versioned};
 use gpuacct_record::{Intervention, JobId, NodeUsage, Reason, Script, ScriptLines, Tally};
-use gpuacct_report::metrics::FaultKey;
-use gpuacct_report::output::Scan;
+use gpuacct_scan::output::Scan;
 use gpuacct_slurm::scontrol::Description;
 use serde::{Deserialize, Serialize};
 

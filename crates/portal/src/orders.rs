@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use gpuacct_jobs::snooze::{self, Snoozed};
+use gpuacct_advice::format::duration;
 use gpuacct_record::Job;
-use gpuacct_report::format::duration;
 use gpuacct_slurm::queue::{self, Queued};
 use gpuacct_slurm::{Error, submission};
+use gpuacct_views::snooze::{self, Snoozed};
 
 use crate::error::Refusal;
 use crate::site::{Site, now};

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 
-use gpuacct_review::table::Table;
-use gpuacct_review::totals::Totals;
 use gpuacct_slurm::sacctmgr::{NodeEvent, Role};
 use gpuacct_slurm::sinfo::GpuNode;
 use gpuacct_slurm::sshare::Share;
+use gpuacct_views::table::Table;
+use gpuacct_views::totals::Totals;
 use nix::unistd::{User, getuid};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use gpuacct_advice::mail::Letter;
 use gpuacct_delivery::spool::Spool;
 use gpuacct_delivery::{Courier, keep_for_recheck, recheck};
 use gpuacct_node::helper::Helper;
@@ -16,7 +17,6 @@ use gpuacct_protocol::relay::{Reply, Request};
 use gpuacct_protocol::versioned::FORMAT_VERSION;
 use gpuacct_protocol::{Error, Pending, Settled, paths};
 use gpuacct_record::JobId;
-use gpuacct_report::mail::Letter;
 use gpuacct_slurm::{Installation, sacct};
 
 const CLERKS: usize = 16;

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use gpuacct_report::format::count;
-use gpuacct_review::table::{Cell, Field};
+use gpuacct_advice::format::count;
+use gpuacct_views::table::{Cell, Field};
 
 use crate::output::{Terminal, Tone};
 

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use gpuacct_advice::format::count;
 use gpuacct_delivery::spool::{self, Spool};
 use gpuacct_protocol::paths::{RUN, SPOOL};
 use gpuacct_record::{JobId, Source};
-use gpuacct_report::format::count;
 use gpuacct_slurm::libslurm::LibSlurm;
 use gpuacct_slurm::listing::{self, Query};
 use gpuacct_slurm::prologs::matching;

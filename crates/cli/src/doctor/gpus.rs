@@ -4,10 +4,10 @@ use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
+use gpuacct_advice::format::count;
 use gpuacct_gpu::nvml::Library;
 use gpuacct_gpu::{Allocation, Device, Driver, select};
 use gpuacct_node::job::{Gpus, numbering, when_none_is_named};
-use gpuacct_report::format::count;
 use gpuacct_slurm::child;
 use gpuacct_slurm::gres::NodeGres;
 use serde::{Deserialize, Serialize};

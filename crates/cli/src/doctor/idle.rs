@@ -1,6 +1,6 @@
 //! Whether the policy for idle jobs can do what the site has asked for.
 
-use gpuacct_report::format::duration;
+use gpuacct_advice::format::duration;
 use gpuacct_slurm::conf;
 
 use super::checks::Checks;

@@ -18,8 +18,8 @@ use std::io::Write;
 use std::path::Path;
 
 use clap::Args;
-use gpuacct_report::TimeZone;
-use gpuacct_review::table::Table;
+use gpuacct_advice::TimeZone;
+use gpuacct_views::table::Table;
 
 use self::checks::{Checks, FIELDS, Level, print};
 pub use self::gpus::probe;

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use clap::Args;
-use gpuacct_report::TimeZone;
-use gpuacct_review::delimited;
-use gpuacct_review::table::Table;
+use gpuacct_advice::TimeZone;
+use gpuacct_views::delimited;
+use gpuacct_views::table::Table;
 use serde::Serialize;
 
 use super::terminal::Terminal;

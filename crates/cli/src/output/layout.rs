@@ -3,9 +3,9 @@
 use std::io::Write;
 
 use clap::Args;
-use gpuacct_report::{TimeZone, format};
-use gpuacct_review::delimited;
-use gpuacct_review::table::{Cell, Table};
+use gpuacct_advice::{TimeZone, format};
+use gpuacct_views::delimited;
+use gpuacct_views::table::{Cell, Table};
 
 use super::format::Format;
 use super::terminal::Terminal;

@@ -4,9 +4,9 @@ use std::env;
 use std::io::{self, IsTerminal, Write};
 
 use clap::builder::styling::{AnsiColor, Style};
-use gpuacct_report::columns::{Align, GAP, line_up};
-use gpuacct_report::{TimeZone, format};
-use gpuacct_review::table::{Cell, DATA_ONLY, Table};
+use gpuacct_advice::columns::{Align, GAP, line_up};
+use gpuacct_advice::{TimeZone, format};
+use gpuacct_views::table::{Cell, DATA_ONLY, Table};
 use unicode_width::UnicodeWidthStr;
 
 /// Rows are lined up in batches, so that a long table isn't held twice.

@@ -9,12 +9,12 @@ use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
+use gpuacct_advice::{Report, TimeZone, findings};
 use gpuacct_delivery::Ended;
 use gpuacct_os::{files, log};
 use gpuacct_protocol::message::ReportOrder;
 use gpuacct_protocol::{Error, Pending, paths};
 use gpuacct_record::{Run, comment};
-use gpuacct_report::{Report, TimeZone, findings};
 
 use super::ending::Ending;
 use super::reporting;

@@ -1,11 +1,11 @@
 //! Gets a warning to a job's owner.
 
+use gpuacct_advice::idle::Notice;
+use gpuacct_advice::mail::Letter;
 use gpuacct_config::Config;
 use gpuacct_os::log;
 use gpuacct_protocol::Error;
 use gpuacct_protocol::relay::Request;
-use gpuacct_report::idle::Notice;
-use gpuacct_report::mail::Letter;
 use gpuacct_slurm::orders;
 use gpuacct_slurm::queue::Queued;
 

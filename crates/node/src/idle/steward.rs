@@ -6,6 +6,9 @@
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
+use gpuacct_advice::TimeZone;
+use gpuacct_advice::idle::wishes::Signal;
+use gpuacct_advice::idle::{self, Episode, Notice, Situation, Step, Warning};
 use gpuacct_config::{Config, Terms};
 use gpuacct_gpu::Clock;
 use gpuacct_os::clock::epoch_secs;
@@ -14,9 +17,6 @@ use gpuacct_protocol::Error;
 use gpuacct_protocol::idle::Answer;
 use gpuacct_protocol::running::Marks;
 use gpuacct_record::{Intervention, Spared};
-use gpuacct_report::TimeZone;
-use gpuacct_report::idle::wishes::Signal;
-use gpuacct_report::idle::{self, Episode, Notice, Situation, Step, Warning};
 use gpuacct_slurm::{conf, orders};
 
 use super::countdown::Shown;

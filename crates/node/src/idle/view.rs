@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use gpuacct_advice::idle::wishes::Wishes;
 use gpuacct_config::{Idle, Subject, Terms};
 use gpuacct_os::clock::epoch_secs;
 use gpuacct_protocol::Error;
 use gpuacct_protocol::running::{Marks, Slot};
-use gpuacct_report::idle::wishes::Wishes;
 use gpuacct_slurm::queue::{self, Queued};
 
 use crate::job::LocalJob;

@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::io::{self, Write};
 
+use gpuacct_advice::{FileUsage, Quota, Report, TimeZone};
 use gpuacct_config::Config;
 use gpuacct_os::as_user::{Target, User};
 use gpuacct_os::quota;
 use gpuacct_protocol::Error;
 use gpuacct_protocol::message::ReportOrder;
 use gpuacct_record::Run;
-use gpuacct_report::{FileUsage, Quota, Report, TimeZone};
 use serde::{Deserialize, Serialize};
 
 use super::place::Place;

@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 
+use gpuacct_advice::one_line;
 use gpuacct_config::Destination;
 use gpuacct_protocol::live::SoFar;
-use gpuacct_report::one_line;
 
 use crate::options::{self, Choice};
 use crate::sampler::SamplerLink;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use gpuacct_config::Config;
-use gpuacct_jobs::parallel;
 use gpuacct_os::log;
+use gpuacct_views::parallel;
 use rusqlite::Connection;
 
 use super::history::{Batch, earliest};

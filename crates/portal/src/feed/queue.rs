@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gpuacct_config::Config;
-use gpuacct_jobs::relay::{self, Answer};
-use gpuacct_jobs::running;
 use gpuacct_os::log;
 use gpuacct_protocol::relay::Question;
 use gpuacct_protocol::running::{Figures, Slot};
 use gpuacct_record::{Booking, Fault, JobId, MAX_RECORD_BYTES};
-use gpuacct_review::now::{Gpus, Jobs, Running};
-use gpuacct_review::table::{Cell, Field, Table};
 use gpuacct_slurm::queue::{self, Known};
 use gpuacct_slurm::sinfo::{self, GpuNode};
+use gpuacct_views::now::{Gpus, Jobs, Running};
+use gpuacct_views::relay::{self, Answer};
+use gpuacct_views::running;
+use gpuacct_views::table::{Cell, Field, Table};
 use rusqlite::Connection;
 
 use crate::portal::{Moment, Portal};

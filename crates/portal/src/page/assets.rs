@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
 
-use gpuacct_review::pages::{SCRIPTS, STYLE};
+use gpuacct_views::pages::{SCRIPTS, STYLE};
 
 static FILES: LazyLock<[(&str, &str, String); 3]> = LazyLock::new(|| {
     let script = ["\"use strict\";\n", &SCRIPTS.concat(), include_str!("../../assets/portal.js")];

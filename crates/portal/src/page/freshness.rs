@@ -1,6 +1,6 @@
 //! Tells the visitor how old the figures are, and what is missing.
 
-use gpuacct_report::format::{self, duration};
+use gpuacct_advice::format::{self, duration};
 use serde_json::{Value, json};
 
 use crate::fact::Age;

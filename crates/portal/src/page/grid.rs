@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use gpuacct_report::format;
-use gpuacct_review::table::{Cell, Column, DATA_ONLY, Table};
+use gpuacct_advice::format;
+use gpuacct_views::table::{Cell, Column, DATA_ONLY, Table};
 use maud::{Markup, html};
 
 use super::links;

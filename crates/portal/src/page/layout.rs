@@ -1,6 +1,6 @@
 //! A page as HTML.
 
-use gpuacct_review::table::{Cell, DATA_ONLY, Table};
+use gpuacct_views::table::{Cell, DATA_ONLY, Table};
 use maud::{DOCTYPE, Markup, html};
 use serde_json::json;
 
@@ -119,7 +119,7 @@ fn part(visit: &Visit, Part { key, title, hint, body, .. }: &Part) -> Markup {
 /// The table under a chart has the same figures and links, for a keyboard or a screen reader.
 fn chart(visit: &Visit, kind: &str, title: &str, grid: &Grid) -> Markup {
     let links: Vec<_> = grid.table.rows.iter().map(|row| grid.link_of(visit, row, 0)).collect();
-    let zone = gpuacct_review::pages::zone_at(Some(crate::site::now()), &visit.portal.site.zone);
+    let zone = gpuacct_views::pages::zone_at(Some(crate::site::now()), &visit.portal.site.zone);
     html! { @if links.is_empty() { (grid.html(visit, title)) } @else {
         div data-chart=(kind) data-figures=(json!({"rows": grid.table, "links": links, "zone": zone, "subject": visit.subject})) {}
         details { summary { "Show as a table" } (grid.html(visit, title)) }

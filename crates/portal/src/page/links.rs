@@ -1,6 +1,6 @@
 //! Where a name leads. That depends on what the visitor may see.
 
-use gpuacct_review::UNKNOWN;
+use gpuacct_views::UNKNOWN;
 use jiff::civil::Date;
 
 use crate::store::words::Field;

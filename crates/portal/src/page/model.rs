@@ -1,7 +1,7 @@
 //! A page is a title and a list of parts.
 
-use gpuacct_review::delimited;
-use gpuacct_review::table::Table;
+use gpuacct_views::delimited;
+use gpuacct_views::table::Table;
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
 use serde::Serialize;

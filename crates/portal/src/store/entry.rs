@@ -1,10 +1,10 @@
 //! All that the index holds for one job, worked out under the site's present settings.
 
+use gpuacct_advice::{Verdict, finding_names, mig};
 use gpuacct_config::Config;
-use gpuacct_report::{Verdict, finding_names, mig};
-use gpuacct_review::daily::{self, Days};
-use gpuacct_review::top::By;
-use gpuacct_review::{Judged, NONE, UNKNOWN};
+use gpuacct_views::daily::{self, Days};
+use gpuacct_views::top::By;
+use gpuacct_views::{Judged, NONE, UNKNOWN};
 use jiff::tz::TimeZone;
 use rusqlite::types::Value;
 

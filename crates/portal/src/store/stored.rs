@@ -2,8 +2,8 @@
 
 use gpuacct_config::Config;
 use gpuacct_record::{Booking, Job, Run};
-use gpuacct_review::Judged;
 use gpuacct_slurm::listing::Listed;
+use gpuacct_views::Judged;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use serde::{Deserialize, Serialize};
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use gpuacct_review::totals::{Sum, Totals};
+use gpuacct_views::totals::{Sum, Totals};
 use jiff::ToSpan;
 use jiff::civil::Date;
 use rusqlite::types::Value;

@@ -3,7 +3,7 @@
 use gpuacct_config::{Config, PortalSettings};
 use gpuacct_lab::story::{START, Story};
 use gpuacct_record::Job;
-use gpuacct_review::totals::Sum;
+use gpuacct_views::totals::Sum;
 use jiff::civil::date;
 use jiff::tz::TimeZone;
 use proptest::prelude::*;
@@ -79,7 +79,7 @@ impl Index {
     fn sums(&self, key: Key, (first, last): (i8, i8)) -> String {
         let dates = Dates { first: date(2027, 1, first), last: date(2027, 1, last) };
         let rows = Choice::all(sums::USER, dates).by(&self.reader, &[key]).unwrap();
-        let row = |(names, all): &(Vec<String>, gpuacct_review::totals::Totals)| {
+        let row = |(names, all): &(Vec<String>, gpuacct_views::totals::Totals)| {
             format!(
                 "{} {} {:.0?} {:.0?}",
                 names[0],

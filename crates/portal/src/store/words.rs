@@ -3,7 +3,7 @@
 //! Each is one letter or digit for its field, and then its value in hexadecimal. So SQLite's full-text index
 //! takes any name as one word, and no name can become a part of a query.
 
-use gpuacct_review::top::By;
+use gpuacct_views::top::By;
 
 pub struct Field {
     /// Its name in an address, and before the colon in a search.

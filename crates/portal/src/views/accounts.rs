@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuacct_review::table::{Cell, Field, Table};
-use gpuacct_review::totals::Totals;
 use gpuacct_slurm::sshare::Share;
+use gpuacct_views::table::{Cell, Field, Table};
+use gpuacct_views::totals::Totals;
 
 use super::gpu_time;
 use crate::error::Refusal;

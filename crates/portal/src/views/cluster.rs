@@ -1,6 +1,6 @@
 //! The cluster now.
 
-use gpuacct_review::table::{Cell, Column, DATA_ONLY, Table};
+use gpuacct_views::table::{Cell, Column, DATA_ONLY, Table};
 use maud::{Markup, html};
 
 use super::job_rows;

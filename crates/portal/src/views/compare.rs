@@ -1,8 +1,8 @@
 //! Two jobs side by side.
 
-use gpuacct_report::{Counsel, Report};
-use gpuacct_review::table::Cell;
-use gpuacct_review::{Judged, in_full};
+use gpuacct_advice::{Counsel, Report};
+use gpuacct_views::table::Cell;
+use gpuacct_views::{Judged, in_full};
 use maud::html;
 use serde_json::json;
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_review::table::{self, Cell, Column, DATA_ONLY, Field, Table};
-use gpuacct_review::totals::Sum::*;
-use gpuacct_review::totals::Totals;
+use gpuacct_views::table::{self, Cell, Column, DATA_ONLY, Field, Table};
+use gpuacct_views::totals::Sum::*;
+use gpuacct_views::totals::Totals;
 
 use crate::error::Refusal;
 use crate::page::Part;

@@ -1,13 +1,13 @@
 //! One job's page, and what can be done from it.
 
 use axum::http::StatusCode;
-use gpuacct_jobs::bundle::{self, FromSlurm};
-use gpuacct_jobs::snooze;
+use gpuacct_advice::format::count;
 use gpuacct_os::log;
-use gpuacct_report::format::count;
-use gpuacct_review::in_full;
-use gpuacct_review::pages::job_view;
-use gpuacct_review::table::{Cell, Field, Table};
+use gpuacct_views::bundle::{self, FromSlurm};
+use gpuacct_views::in_full;
+use gpuacct_views::pages::job_view;
+use gpuacct_views::snooze;
+use gpuacct_views::table::{Cell, Field, Table};
 use maud::{Markup, html};
 use serde_json::json;
 
@@ -130,7 +130,7 @@ fn facts(visit: &Visit, OneJob { judged, .. }: &OneJob) -> Markup {
         (
             "Elapsed",
             "",
-            run.elapsed_secs().filter(|_| has_run).map(gpuacct_report::format::duration),
+            run.elapsed_secs().filter(|_| has_run).map(gpuacct_advice::format::duration),
         ),
         ("Time limit", "", job.time_limit.clone()),
         (

@@ -1,7 +1,7 @@
 //! Lists of jobs, from the queue's shelf or the index.
 
-use gpuacct_review::Judged;
-use gpuacct_review::table::{Cell, DATA_ONLY, Field, Table};
+use gpuacct_views::Judged;
+use gpuacct_views::table::{Cell, DATA_ONLY, Field, Table};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::waiting;

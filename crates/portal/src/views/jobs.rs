@@ -1,8 +1,8 @@
 //! The list of jobs. Its search, filters, order and page are all in its address.
 
-use gpuacct_report::Verdict;
-use gpuacct_report::format::{count, gpu_time};
-use gpuacct_review::table::Table;
+use gpuacct_advice::Verdict;
+use gpuacct_advice::format::{count, gpu_time};
+use gpuacct_views::table::Table;
 use maud::{Markup, html};
 use serde_json::json;
 

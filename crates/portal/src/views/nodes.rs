@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_review::faults::Faults;
-use gpuacct_review::table::{Cell, DATA_ONLY, Field, Table};
-use gpuacct_review::totals::Totals;
 use gpuacct_slurm::sacctmgr::NodeEvent;
 use gpuacct_slurm::sinfo::GpuNode;
+use gpuacct_views::faults::Faults;
+use gpuacct_views::table::{Cell, DATA_ONLY, Field, Table};
+use gpuacct_views::totals::Totals;
 use rusqlite::Connection;
 
 use super::{gpu_time, job_rows};

@@ -1,6 +1,6 @@
 //! Staff's notes on users and jobs. Nobody else sees them.
 
-use gpuacct_review::table::Cell;
+use gpuacct_views::table::Cell;
 use maud::html;
 use serde_json::json;
 

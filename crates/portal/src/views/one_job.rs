@@ -1,6 +1,6 @@
 //! Finds the one job that an address names, among those that the visitor may see.
 
-use gpuacct_review::Judged;
+use gpuacct_views::Judged;
 
 use super::job_rows;
 use crate::error::Refusal;

@@ -1,7 +1,7 @@
 //! The cluster's totals, for anybody. It has no name, no id and no choice of period.
 
-use gpuacct_review::table::Cell;
-use gpuacct_review::totals::Totals;
+use gpuacct_views::table::Cell;
+use gpuacct_views::totals::Totals;
 use maud::html;
 
 use super::gpu_time;

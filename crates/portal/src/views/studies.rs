@@ -1,6 +1,6 @@
 //! Three questions of staff: what ran, what would fit a MIG instance, and what the policy did.
 
-use gpuacct_review::table::DATA_ONLY;
+use gpuacct_views::table::DATA_ONLY;
 use maud::html;
 
 use super::{gpu_time, job_rows};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_review::table::{Cell, Column, Table};
-use gpuacct_review::totals::Totals;
+use gpuacct_views::table::{Cell, Column, Table};
+use gpuacct_views::totals::Totals;
 use jiff::civil::Date;
 use maud::html;
 
@@ -34,7 +34,7 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     total.columns.insert(0, Column { key: CAPACITY.0, heading: CAPACITY.1, rank: 0 });
     total.rows[0].insert(0, sizes.hours("", partition, gpu_type));
     total.set_rank(&["worked_gpu_hours"], 0);
-    total.set_rank(&["jobs", "co2_kg"], gpuacct_review::table::DATA_ONLY);
+    total.set_rank(&["jobs", "co2_kg"], gpuacct_views::table::DATA_ONLY);
     let mut over_time = gpu_time::by_time(visit, choice, false)?;
     gpu_time::add_column(&mut over_time, CAPACITY, |period| {
         sizes.hours(period, partition, gpu_type)

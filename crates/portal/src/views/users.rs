@@ -1,10 +1,10 @@
 //! One user's efficiency, and all users for staff.
 
-use gpuacct_report::format::{self, count};
-use gpuacct_report::{Counsel, Plan};
-use gpuacct_review::table::{Cell, Field, Table};
-use gpuacct_review::totals::Sum;
+use gpuacct_advice::format::{self, count};
+use gpuacct_advice::{Counsel, Plan};
 use gpuacct_slurm::sshare::Share;
+use gpuacct_views::table::{Cell, Field, Table};
+use gpuacct_views::totals::Sum;
 use maud::html;
 use serde::Serialize;
 

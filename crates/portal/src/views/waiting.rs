@@ -1,7 +1,7 @@
 //! Says in plain words why a job waits, or what it is doing.
 
-use gpuacct_report::format::{count, duration};
-use gpuacct_review::table::Cell;
+use gpuacct_advice::format::{count, duration};
+use gpuacct_views::table::Cell;
 
 use crate::page::grid::in_words;
 use crate::store::stored::InQueue;

@@ -81,7 +81,7 @@ fn roots_programs_leave_out_what_only_the_command_or_the_manual_needs() {
     let has =
         |tree: &str, name: &str| tree.lines().any(|line| line.split(' ').next() == Some(name));
     let (epilog, command) = (libraries("gpuacct-epilog"), libraries("gpuacct"));
-    for name in ["encoding_rs", "clap", "csv", "indicatif", "gpuacct-review"] {
+    for name in ["encoding_rs", "clap", "csv", "indicatif", "gpuacct-views"] {
         assert!(has(&command, name) && !has(&epilog, name), "{name}");
     }
     assert!(has(&libraries("gpuacct-record"), "schemars"));

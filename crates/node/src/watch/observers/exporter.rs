@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use gpuacct_advice::metrics::{FaultKey, count_by_labels};
 use gpuacct_config::Config;
 use gpuacct_export::{JobSeries, health, job_file, job_map};
 use gpuacct_gpu::Meter;
 use gpuacct_record::{NodeUsage, Reason};
-use gpuacct_report::metrics::{FaultKey, count_by_labels};
 
 use crate::state::State;
 use crate::watch::host::Ticket;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use gpuacct_gpu::{Allocation, Meter};
 use gpuacct_protocol::idle::{Caller, Note, Order, Outcome};
 use gpuacct_record::{Fault, GpuNow, Job, Lull, Pulse};
-use gpuacct_report::output::Scan;
+use gpuacct_scan::output::Scan;
 
 use crate::idle::post;
 use crate::job::Gpus;

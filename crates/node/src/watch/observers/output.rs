@@ -6,7 +6,7 @@ use gpuacct_os::errand::Errand;
 use gpuacct_os::log;
 use gpuacct_protocol::idle::{Note, Order};
 use gpuacct_record::NodeUsage;
-use gpuacct_report::output::Scan;
+use gpuacct_scan::output::Scan;
 
 use crate::output::{self, Request};
 use crate::watch::observer::{Observer, Scene};

@@ -1,0 +1,151 @@
+//! All the advice for one job: its findings, one plan that mends them, and the thing to do first.
+
+use gpuacct_config::Advice;
+use gpuacct_record::Run;
+
+use crate::case::Case;
+use crate::ending::{ended_early, shown_cause};
+use crate::findings::{self, Finding};
+use crate::hang::Hang;
+use crate::plan::{Obstacle, Plan, Planner, Wish};
+use crate::verdict::Verdict;
+use gpuacct_scan::output::cause_advice;
+
+const MAX_FINDINGS: usize = 3;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Counsel {
+    /// The costliest comes first.
+    pub findings: Vec<Finding>,
+    pub plan: Option<Plan>,
+    /// One sentence. Every wasteful job has it.
+    pub next_step: Option<String>,
+}
+
+/// Gives the findings, the costliest first. A job that is short, incompletely measured or hit by a
+/// fault gets none.
+pub fn findings(run: &Run, advice: &Advice) -> Vec<Finding> {
+    Counsel::of(run, advice).findings
+}
+
+/// Names the same findings without working out a plan, which takes longer than finding them.
+pub fn finding_names(run: &Run, advice: &Advice) -> Vec<String> {
+    let findings = costliest(long_case(run, advice).as_ref());
+    findings.into_iter().map(|finding| finding.name).collect()
+}
+
+fn is_long(run: &Run, advice: &Advice) -> bool {
+    run.elapsed_secs() >= Some(advice.min_secs.max(1))
+}
+
+fn long_case<'a>(run: &'a Run, advice: &'a Advice) -> Option<Case<'a>> {
+    Case::of(run, advice).filter(|_| is_long(run, advice))
+}
+
+fn costliest(case: Option<&Case>) -> Vec<Finding> {
+    let mut findings = case.map(findings::all).unwrap_or_default();
+    findings.truncate(MAX_FINDINGS);
+    findings
+}
+
+impl Counsel {
+    pub fn of(run: &Run, advice: &Advice) -> Self {
+        let case = long_case(run, advice);
+        let mut findings = costliest(case.as_ref());
+        let has_wishes = findings.iter().any(|finding| finding.wish.is_some());
+        let is_task = run.job.array_task.is_some();
+        let plan = case
+            .filter(|_| has_wishes)
+            .and_then(|case| try_wishes(&case, &mut findings, is_task).plan());
+        for finding in findings.iter_mut().filter(|finding| finding.in_plan) {
+            finding.fix = plan.as_ref().and_then(Plan::as_directive);
+        }
+        let next_step = next_step(run, advice, findings.first(), is_long(run, advice));
+        Self { findings, plan, next_step }
+    }
+}
+
+/// Gives one plan that suits every task of an array. It has none unless all have ended, and all
+/// were measured.
+pub fn plan_for_array<'a>(
+    tasks: impl IntoIterator<Item = &'a Run>,
+    advice: &Advice,
+) -> Option<Plan> {
+    let last_attempts = tasks.into_iter().filter(|task| !task.is_in_state("REQUEUED"));
+    let cases: Vec<_> = last_attempts.map(|task| Case::of(task, advice)).collect::<Option<_>>()?;
+    let planners: Vec<_> =
+        cases.iter().map(|case| try_wishes(case, &mut findings::all(case), false)).collect();
+    let has_long_task = cases.iter().any(|case| case.secs >= advice.min_secs);
+    Planner::plan_for_all(&planners).filter(|_| has_long_task)
+}
+
+/// The script of an array's task is that of all its tasks, so one task's run can't take from it.
+fn try_wishes<'a>(case: &'a Case, findings: &mut [Finding], is_task: bool) -> Planner<'a> {
+    let mut planner = Planner::new(case);
+    let mut wishes: Vec<(Wish, &mut Finding)> =
+        findings.iter_mut().filter_map(|finding| Some((finding.wish.clone()?, finding))).collect();
+    wishes.sort_by(|a, b| a.0.cmp(&b.0));
+    for (wish, finding) in wishes {
+        let speaks_for_others = is_task && wish.takes_away() && !ended_early(case.run);
+        let outcome =
+            if speaks_for_others { Err(Obstacle::OneTaskOfMany) } else { planner.try_wish(&wish) };
+        match outcome {
+            Ok(()) => finding.in_plan = true,
+            Err(obstacle) => finding.meet(obstacle),
+        }
+    }
+    planner
+}
+
+fn next_step(run: &Run, advice: &Advice, first: Option<&Finding>, is_long: bool) -> Option<String> {
+    let details = &run.record.gpuacct;
+    let verdict = Verdict::of(run, advice);
+    let idle = details.idle.as_ref().filter(|idle| !idle.hung);
+    if idle.is_some() && run.ended_as_idle_at().is_some() {
+        return Some(
+            "End the job when its GPU work is done, or snooze it while it must wait.".to_owned(),
+        );
+    }
+    // The error that ended the job comes first, unless a finding about the ending says more.
+    let is_about_ending = |finding: &Finding| {
+        ["out_of_memory", "time_limit_reached", "hung"].contains(&finding.name.as_str())
+    };
+    let cause = shown_cause(run)
+        .filter(|_| verdict != Verdict::HardwareFault && !first.is_some_and(is_about_ending));
+    if let Some(advice) = cause.and_then(cause_advice) {
+        return Some(format!("{advice}."));
+    }
+    let step = match (first, verdict) {
+        (Some(finding), _) if finding.in_plan => {
+            return Some(format!("{}. The new options are at the end.", finding.cure));
+        }
+        // The bare cure would ask for the very change that the plan has held back.
+        (Some(Finding { obstacle: Some(obstacle), cure, .. }), _) => match obstacle {
+            _ if obstacle.rules_out_cure() => obstacle.sentence(),
+            Obstacle::Tied(sentence) => sentence,
+            _ => {
+                return Some(format!(
+                    "{cure}, but read the first advice at the end before you do."
+                ));
+            }
+        },
+        (Some(finding), _) if finding.cure.is_empty() => "Follow the first advice at the end",
+        (Some(finding), _) => finding.cure,
+        (None, Verdict::HardwareFault) => "Run the job again, and tell the site about the fault",
+        (None, _) if Hang::of(run, advice).is_some() => "Read the log of the first rank to stop",
+        (None, Verdict::Wasteful) if ended_early(run) => Obstacle::EndedEarly.sentence(),
+        (None, Verdict::Wasteful)
+            if details.used_gpus.is_some_and(|used| Some(used) < details.gpus) =>
+        {
+            "Check that the program can use all the GPUs that the job asks for"
+        }
+        (None, Verdict::Wasteful) if !is_long => {
+            "A job this short spends much of its time starting up. Give each job more work"
+        }
+        (None, Verdict::Wasteful) => {
+            "Find out with a profiler, such as nsys, what the GPUs wait for"
+        }
+        (None, _) => return None,
+    };
+    Some(format!("{step}."))
+}

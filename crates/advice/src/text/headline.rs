@@ -1,0 +1,82 @@
+//! The report's first lines: how the job ended, the verdict, and what it rests on.
+
+use gpuacct_config::Advice;
+use gpuacct_record::units::percent;
+use gpuacct_record::{Run, Status};
+use jiff::tz::TimeZone;
+
+use super::notes;
+use super::table::MAX_COLUMNS;
+use crate::ending::{bad_ending, shown_cause};
+use crate::faults::xid_meaning;
+use crate::format::{self, count, or_unknown};
+use crate::gpu_time::hardware_failure;
+use crate::hang::Hang;
+use crate::idle::words;
+use crate::verdict::needs_gpu_memory;
+use crate::{GpuTime, Verdict};
+use gpuacct_scan::output::cause_sentence;
+
+pub fn lines(run: &Run, advice: &Advice, zone: &TimeZone) -> Vec<String> {
+    let verdict = Verdict::of(run, advice);
+    let mut summary = notes::summary(run);
+    if let Some(sentence) = summary.as_mut().filter(|_| run.is_in_state("COMPLETED")) {
+        *sentence = match sentence.strip_prefix("The job ") {
+            Some(rest) => format!("The job completed. It {rest}"),
+            None => format!("The job completed. {}", sentence.replacen("The job's", "Its", 1)),
+        };
+    }
+    let blame = hardware_failure(&run.record.gpuacct).map(|fault| {
+        let meaning = fault.xid.map(|xid| format!(" Xid {xid} means that {}.", xid_meaning(xid)));
+        format!("Your program is not to blame.{}", meaning.unwrap_or_default())
+    });
+    let is_spared = verdict == Verdict::Efficient
+        && needs_gpu_memory(run, advice)
+        && GpuTime::of(run).working_pct() < Some(advice.efficient_pct);
+    let spared = is_spared
+        .then(|| "It needed its GPUs' memory, so this site doesn't call it wasteful.".to_owned());
+    let hang = Hang::of(run, advice);
+    let mut judgement = verdict.sentence(run, zone);
+    if hang.as_ref().is_some_and(|hang| hang.lasted_to_the_end) {
+        judgement = judgement.replacen("Efficient:", "Until then,", 1);
+    }
+    // After a fault, the program's errors only follow from it.
+    let cause = shown_cause(run).filter(|_| verdict != Verdict::HardwareFault);
+    let lines = [
+        words::ending(run).or(bad_ending(run).map(str::to_owned)),
+        hang.map(|hang| hang.sentence(zone)),
+        cause.and_then(cause_sentence),
+        Some(judgement),
+        blame,
+        summary,
+        spared,
+    ];
+    lines.into_iter().flatten().collect()
+}
+
+/// Sums up a job that has GPUs, for a terminal. `node` is given where the figures are one node's.
+pub fn one_line(run: &Run, node: Option<&str>) -> Option<String> {
+    let (details, time) = (&run.record.gpuacct, GpuTime::of(run));
+    let gpus = count(details.gpus.filter(|&gpus| gpus > 0)?, "GPU");
+    let place = node.map(|node| format!(" on {node}")).unwrap_or_default();
+    let used = match (details.status, details.used_gpus) {
+        (Status::Unknown | Status::NoGpu, _) => format!("the {gpus}{place} could not be measured"),
+        (Status::Unused, _) => format!("no use of the {gpus}{place} was seen"),
+        (Status::Used, used) => {
+            let busy = or_unknown(time.busy_pct().map(|pct| format!("{pct} %")));
+            let waiting =
+                time.waiting.zip(time.measured).and_then(|(waiting, all)| percent(waiting, all));
+            let waiting = waiting
+                .filter(|&pct| pct > 0)
+                .map(|pct| format!(" ({pct} % only waiting)"))
+                .unwrap_or_default();
+            let peak = or_unknown(run.record.summem.map(format::size));
+            let used = or_unknown(used.map(|used| used.to_string()));
+            format!("{used} of {gpus}{place} used, {busy} busy{waiting}, peak {peak}")
+        }
+    };
+    Some(format::ascii(
+        &format!("gpuacct: {used}. For more, run `gpuacct show {}`.", run.id()),
+        MAX_COLUMNS,
+    ))
+}

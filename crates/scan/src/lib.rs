@@ -1,0 +1,5 @@
+//! Reads what a job's user wrote: its output, its script and the options in its comment.
+#![forbid(unsafe_code)]
+
+pub mod output;
+pub mod script;

@@ -1,0 +1,111 @@
+// The review of many jobs. `crates/views/src/pages/site.rs` makes its data.
+
+const spaced = (name) => name.replace("_", " ");
+
+const jobFromRow = ([id, name, user, account, labels, start, elapsed, gpus, working, wasted, verdict, nodes, program], number) =>
+  ({ number, id, name, user, account, labels, start, elapsed, gpus, working, wasted, verdict, nodes, program });
+
+function showSite(site) {
+  const jobs = site.jobs.map(jobFromRow);
+  const byId = new Map();
+  jobs.forEach((job) => byId.set(job.id, byId.get(job.id) ?? []).get(job.id).push(job));
+  jobs.forEach((job) => (job.idRepeats = byId.get(job.id).length > 1));
+  const list = jobList(jobs, site);
+  const review = html("main", { id: "review" }, siteSections(site, jobs), jobs.length > 0 && list.element);
+  const detail = html("main", { id: "job", hidden: "" });
+  document.body.append(hatchPattern(), review, detail);
+  const left = { hash: "#", scrolled: 0 };
+
+  /** @param {HashChangeEvent} [change] */
+  const route = async (change) => {
+    const [asked, hash] = [address(), location.hash];
+    if (!asked.has("job")) {
+      const isBack = review.hidden;
+      [review.hidden, detail.hidden, document.title] = [false, true, site.title];
+      list.follow();
+      if (isBack) scrollTo(0, left.scrolled);
+      else if (asked.size > 0) requestAnimationFrame(() => list.element.scrollIntoView());
+      return;
+    }
+    if (change && !review.hidden) Object.assign(left, { hash: new URL(change.oldURL).hash || "#", scrolled: scrollY });
+    const attempts = (byId.get(asked.get("job")) ?? []).filter((job) => !asked.has("start") || String(job.start) === asked.get("start"));
+    const view = async ({ number }) => (await unpack(Math.floor(number / site.viewsInAPack)))[number % site.viewsInAPack];
+    const views = await Promise.all(attempts.map(view));
+    if (location.hash !== hash) return;
+    const missing = views.length === 0 && html("h1", {}, `This review has no job ${asked.get("job")}.`);
+    fill(detail, {}, [detail.replaceChildren(), html("a", { href: left.hash }, "← All jobs"), missing, views.map(jobSections)]);
+    [review.hidden, detail.hidden, document.title] = [true, false, `Job ${asked.get("job")}`];
+    scrollTo(0, 0);
+  };
+  addEventListener("hashchange", route);
+  route();
+}
+
+function unpack(number) {
+  const base64 = document.querySelectorAll("script[type='text/plain']")[number].textContent;
+  const gzip = new Blob([Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0))]);
+  return new Response(gzip.stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+function siteSections(site, jobs) {
+  const timed = jobs.filter((job) => job.start != null && job.elapsed != null).sort((a, b) => a.start - b.start);
+  const span = { start: timed[0]?.start, end: timed.reduce((end, job) => Math.max(end, job.start + job.elapsed), 0), zone: site.zone };
+  const period = timed.length > 0 && `${dateTime(span.start, site.zone)} to ${dateTime(span.end, site.zone)} ${site.zone.name}`;
+  const header = html("header", {}, html("h1", {}, site.title), html("p", { class: "soft" }, period));
+  const headline = html("section", { class: "card" }, html("p", {}, site.headline.join(" ")));
+  if (jobs.length === 0) return [header, headline];
+  const [all] = site.total;
+  const wasted = (row) => figure(row.wasted_gpu_hours);
+  const top = (title, rows, name) => card(title, "Allocated GPU time, and the GPU-hours wasted", gpuTimeRanking(rows, name, wasted), timeLegend());
+  return [
+    header,
+    html("div", { class: "tiles" },
+      tile("GPU-hours allocated", figure(all.allocated_gpu_hours)),
+      tile("GPU-hours wasted", wasted(all)),
+      tile("Busy", percent(all.busy_pct), meter(all.busy_pct)),
+      tile("Measured", percent(all.measured_pct), meter(all.measured_pct)),
+      all.cost != null && tile("Cost", `${digits(all.cost)} ${site.currency}`)),
+    headline,
+    html("div", { class: "row" },
+      site.by_day.length > 0 && card("Allocated and used, by day", "In GPU-hours", dayChart(site.by_day), timeLegend()),
+      card("The spread of efficiency", "Jobs, by the share of their GPU time that did work", spreadChart("Jobs by GPU use", site.by_use.map((row) => row.jobs), "jobs"))),
+    html("div", { class: "row" }, top("Top users", site.users, "user"), top("Top accounts", site.accounts, "account")),
+    html("div", { class: "row" },
+      card("GPU time by program", "In GPU-hours allocated", gpuTimeRanking(site.programs, "program", (row) => figure(row.allocated_gpu_hours)), timeLegend()),
+      migCard(site.mig)),
+    faultsCard(site),
+    timed.length > 0 && site.nodes.length > 0 &&
+      card("Jobs on nodes", "Each block is a job. Choose one to open it.", nodeChart(site.nodes, timed, span, jobHash), rampLegend("working")),
+  ];
+}
+
+function dayChart(days) {
+  const byDate = new Map(days.map((row) => [row.name, row]));
+  const columns = [];
+  for (let day = new Date(days[0].name); day <= new Date(days.at(-1).name); day = new Date(+day + 86400e3)) {
+    const date = day.toJSON().slice(0, 10);
+    columns.push({ date, label: date.slice(5), parts: gpuTimeParts(byDate.get(date) ?? {}) });
+  }
+  return columnChart("GPU-hours by day", columns, (column) => `${column.date}: ${describeParts(column.parts)}`);
+}
+
+function migCard(rows) {
+  const columns = [["Would fit", (row) => row.name], ["Jobs", (row) => figure(row.jobs), true], ["GPU-hours", (row) => figure(row.allocated_gpu_hours), true]];
+  return card("MIG candidates", "One-GPU jobs, by the smallest profile that would have held them",
+    rows.length > 0 ? table(columns, rows) : html("p", {}, "No job had one whole GPU of a model with MIG."));
+}
+
+function faultsCard({ faults, faultsOfNodes, faultNotes, zone }) {
+  const jobLink = (id, nth) => [nth > 0 && ", ", html("a", { href: hashOf({ job: id }) }, id)];
+  const columns = [
+    ["Node", (fault) => searchLink("node", fault.node)],
+    ["Node's total", (fault) => figure(faultsOfNodes[fault.node]), true],
+    ["GPU", (fault) => String(fault.gpu ?? ""), true],
+    ["Fault", (fault) => (fault.xid == null ? spaced(fault.kind) : `Xid ${fault.xid}`)],
+    ["Harm", (fault) => (fault.blame === "hardware" ? html("span", { class: "badge hardware_fault" }, "failure") : fault.blame)],
+    ["Count", (fault) => figure(fault.count), true],
+    ["Last", (fault) => dateTime(fault.last, zone)],
+    ["Jobs hit", (fault) => html("span", { class: "wrapping" }, fault.jobs.map(jobLink))],
+  ];
+  return card("Hardware faults by node", faultNotes.join(" ") || null, faults.length > 0 ? table(columns, faults) : html("p", {}, "None was recorded."));
+}

@@ -1,0 +1,40 @@
+//! From many jobs to what staff read: rankings, summaries, notes to users, and pages.
+//!
+//! Each view is fed one [`Judged`] job at a time. Only the list of jobs, the MIG plan and the
+//! site's page grow with their number.
+#![forbid(unsafe_code)]
+
+mod anonymize;
+pub mod bundle;
+pub mod daily;
+pub mod delimited;
+pub mod digest;
+pub mod faults;
+mod frame;
+mod groups;
+pub mod in_full;
+pub mod interventions;
+pub mod jobs;
+mod judged;
+pub mod mig;
+mod node_shares;
+pub mod now;
+pub mod pages;
+pub mod parallel;
+mod period;
+pub mod policy;
+pub mod priority;
+pub mod relay;
+pub mod running;
+pub mod snooze;
+pub mod summary;
+pub mod suspects;
+pub mod table;
+pub mod top;
+pub mod totals;
+mod unreadable;
+
+pub use anonymize::Anonymizer;
+pub use frame::Frame;
+pub use judged::{Judged, NONE, STATUSES, UNKNOWN};
+pub use period::Period;

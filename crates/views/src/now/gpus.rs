@@ -1,0 +1,140 @@
+//! A row for each GPU of the cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gpuacct_advice::describe_fault;
+use gpuacct_advice::format::count;
+use gpuacct_record::units::add_known;
+use gpuacct_record::{Fault, GpuNow};
+use jiff::tz::TimeZone;
+
+use super::running::{Running, activity, idle_and_hung_secs, working_pct};
+use crate::table::{Cell, DATA_ONLY, Field, Table};
+
+/// A node in one of these states starts no job.
+const OUT_OF_SERVICE: [&str; 7] = ["down", "drain", "fail", "inval", "maint", "unk", "future"];
+
+/// What Slurm says of a node's GPUs.
+pub struct NodeInSlurm {
+    pub name: String,
+    pub state: String,
+    pub gpus: u64,
+    /// How many of them jobs have whole, and their places if Slurm tells those.
+    pub allocated: (u64, BTreeSet<u64>),
+    pub has_shard_jobs: bool,
+}
+
+#[derive(Default)]
+struct Row {
+    node: String,
+    node_state: String,
+    index: Option<u64>,
+    state: &'static str,
+    jobs: Vec<String>,
+    users: BTreeSet<String>,
+    gpu: GpuNow,
+    fault: Option<String>,
+    age_secs: Option<u64>,
+}
+
+const FIELDS: &[Field<Row>] = &[
+    ("node", "Node", 0, |row| Cell::text(Some(&row.node))),
+    ("gpu", "GPU", 0, |row| Cell::of(Cell::Count, row.index)),
+    ("uuid", "UUID", DATA_ONLY, |row| Cell::text(Some(&row.gpu.uuid))),
+    ("state", "State", 0, |row| Cell::text(Some(row.state))),
+    ("node_state", "Node's\nstate", 7, |row| Cell::text(Some(&row.node_state))),
+    ("jobs", "Job", 0, |row| Cell::List(row.jobs.clone())),
+    ("users", "User", 1, |row| Cell::List(row.users.iter().cloned().collect())),
+    ("recent_working_pct", "Working\n10 min", 1, |row| {
+        Cell::of(Cell::Percent, working_pct(row.gpu.recent_ms))
+    }),
+    ("idle_secs", "Idle\nfor", 2, |row| {
+        Cell::of(Cell::Seconds, row.gpu.lull.map(|lull| idle_and_hung_secs(lull)[0]))
+    }),
+    ("gpu_memory_bytes", "GPU\nmemory", 5, |row| Cell::of(Cell::Bytes, row.gpu.used_bytes)),
+    ("power_watts", "Watts", 6, |row| Cell::of(Cell::Count, row.gpu.power_mw.map(|mw| mw / 1000))),
+    ("age_secs", "Age\n(s)", 4, |row| Cell::of(Cell::Count, row.age_secs)),
+    ("fault", "Fault", 3, |row| Cell::text(row.fault.as_ref())),
+];
+
+/// For each node, the GPUs that jobs have reported, by index and UUID.
+#[derive(Default)]
+pub struct Gpus(BTreeMap<String, BTreeMap<(u32, String), Row>>);
+
+impl Gpus {
+    pub fn add(&mut self, now: Running) {
+        let run = &now.job.run;
+        for node in now.nodes {
+            let rows = self.0.entry(node.name).or_default();
+            for mut gpu in node.gpus {
+                let row = rows.entry((gpu.index, gpu.uuid.clone())).or_default();
+                row.jobs.push(run.id());
+                row.users.insert(run.job.user.clone());
+                row.state =
+                    if row.jobs.len() > 1 { "shared" } else { activity(gpu.lull, gpu.recent_ms) };
+                gpu.used_bytes = add_known(gpu.used_bytes, row.gpu.used_bytes);
+                (row.index, row.age_secs, row.gpu) =
+                    (Some(gpu.index.into()), Some(node.age_ms / 1000), gpu);
+            }
+        }
+    }
+
+    pub fn table(mut self, nodes: Vec<NodeInSlurm>, failures: &[Fault], zone: &TimeZone) -> Table {
+        let failures: BTreeMap<_, _> = failures
+            .iter()
+            .map(|fault| ((fault.node.as_str(), fault.gpu.map(u64::from)), fault))
+            .collect();
+        let mut rows = Vec::new();
+        for node in nodes {
+            let mut own: Vec<_> =
+                self.0.remove(&node.name).unwrap_or_default().into_values().collect();
+            own.extend(unreported(&node, &own));
+            own.sort_by_key(|row| (row.index.is_none(), row.index));
+            for mut row in own {
+                let of = |gpu| failures.get(&(node.name.as_str(), gpu));
+                let failure = of(row.index).filter(|_| row.index.is_some());
+                row.state = if failure.is_some() { "faulty" } else { row.state };
+                row.fault = failure.or(of(None)).map(|fault| describe_fault(fault, zone));
+                rows.push(Row { node: node.name.clone(), node_state: node.state.clone(), ..row });
+            }
+        }
+        let mut counts = BTreeMap::<_, u64>::new();
+        rows.iter().for_each(|row| *counts.entry(row.state).or_default() += 1);
+        let counts: Vec<_> = counts.iter().map(|(state, gpus)| format!("{gpus} {state}")).collect();
+        let mut table = Table::of(FIELDS, &rows);
+        table.notes.extend(
+            (!rows.is_empty())
+                .then(|| format!("{}: {}.", count(rows.len() as u64, "GPU"), counts.join(", "))),
+        );
+        table.hide_if_empty(&["fault"]);
+        table
+    }
+}
+
+/// A GPU that no job has reported is free only if Slurm's count says so.
+fn unreported(node: &NodeInSlurm, reported: &[Row]) -> Vec<Row> {
+    let taken: BTreeSet<_> = reported.iter().filter_map(|row| row.index).collect();
+    let has_instances = reported.iter().any(|row| row.gpu.uuid.starts_with("MIG-"));
+    let (allocated, places) = &node.allocated;
+    let unseen = allocated.saturating_sub(reported.len() as u64);
+    // Slurm's places are NVML's indices on most nodes, and the reported GPUs show whether here too.
+    let places_fit = !has_instances && places.len() as u64 == *allocated && taken.is_subset(places);
+    let is_out = OUT_OF_SERVICE.iter().any(|start| node.state.starts_with(start))
+        || node.state.ends_with('*');
+    let row = |(nth, index): (u64, u64)| {
+        let is_allocated = if places_fit { places.contains(&index) } else { nth < unseen };
+        let state = match (is_allocated || node.has_shard_jobs, is_out) {
+            (true, _) => "unknown",
+            (false, true) => "down",
+            (false, false) => "free",
+        };
+        let all_alike = unseen == 0 || *allocated >= node.gpus;
+        Row {
+            index: (!has_instances && (places_fit || all_alike)).then_some(index),
+            state,
+            ..Row::default()
+        }
+    };
+    let indices = (0..).filter(|index| !taken.contains(index));
+    (0..node.gpus.saturating_sub(reported.len() as u64)).zip(indices).map(row).collect()
+}

@@ -1,0 +1,109 @@
+//! Joins a job's figures from the relay with its row from squeue.
+
+use crate::Judged;
+use crate::now::{NodeInSlurm, NodeNow, Running};
+use gpuacct_advice::idle::wishes::{Snooze, Wishes};
+use gpuacct_config::Config;
+use gpuacct_protocol::live::SoFar;
+use gpuacct_protocol::running::{self, Figures, Held, Slot};
+use gpuacct_record::{Booking, Grant, Run};
+use gpuacct_slurm::queue::Queued;
+use gpuacct_slurm::sinfo::GpuNode;
+
+/// The clock is read a while after squeue has read it, so less than this may be no suspension.
+const LEAST_SUSPENSION_SECS: u64 = 15;
+
+/// Unpacks each node's figures from one line of the relay's answer.
+pub fn parts_in(line: &str) -> Vec<Figures> {
+    let held: Vec<Held> = serde_json::from_str(line).unwrap_or_default();
+    held.into_iter().filter_map(running::unpack).collect()
+}
+
+/// Picks a part of the job's latest attempt, and the first node's if that has reported.
+pub fn newest(parts: &[Figures]) -> Option<&Figures> {
+    parts.iter().max_by_key(|Figures { so_far, vitals }| {
+        (vitals.marks.told.restarts, vitals.marks.told.start, so_far.node_list.len())
+    })
+}
+
+/// Stands in for squeue's row.
+pub fn as_reported(Figures { so_far, vitals }: &Figures) -> Queued {
+    let Slot { start, restarts } = vitals.marks.told;
+    let mut job = so_far.job.clone();
+    job.start = start.or(job.start).or(vitals.marks.prolog);
+    let (id, state, node_list) = (job.label(), "RUNNING".to_owned(), so_far.node_list.clone());
+    Queued { job, id, state, restarts, uid: vitals.uid, node_list, ..Queued::default() }
+}
+
+pub fn join(queued: &Queued, mut parts: Vec<Figures>, config: &Config) -> Running {
+    let now_secs = jiff::Timestamp::now().as_second();
+    // A node keeps an earlier attempt's figures until it next reports.
+    parts.retain(|part| part.vitals.marks.fit(Slot::of(queued)));
+    parts.sort_by_key(|part| part.so_far.node_list.is_empty());
+    if let Some(first) = parts.first_mut().filter(|first| first.so_far.node_list.is_empty()) {
+        first.so_far.node_list.clone_from(&queued.node_list);
+    }
+    let booking = Booking {
+        id: Some(queued.id.clone()),
+        state: Some(queued.state.clone()),
+        nodes: queued.nodes,
+        node_list: Some(queued.node_list.clone()),
+        gpus: queued.gpus,
+        cpus: queued.cpus,
+        elapsed_secs: queued.used_secs,
+        ..Booking::default()
+    };
+    let mut run = Run { job: queued.job.clone(), booking, ..Run::default() };
+    let labels = parts.first().map(|first| first.vitals.labels.clone()).unwrap_or_default();
+    let split = |Figures { so_far, vitals }| {
+        let SoFar { ref node, .. } = so_far;
+        let running::Vitals { age_ms, lull, gpus, .. } = vitals;
+        (NodeNow { name: node.clone(), age_ms, lull, gpus }, so_far)
+    };
+    let (nodes, so_far) = parts.into_iter().map(split).unzip();
+    if let Some(merged) = SoFar::merge(so_far, Some(Run::default())) {
+        (run.source, run.record) = (merged.source, merged.record);
+        run.record.gpuacct.labels = labels;
+        run.booking.elapsed_secs = queued.used_secs.or(merged.booking.elapsed_secs);
+        leave_out_suspension(&mut run, queued, now_secs);
+    }
+    // A snooze that the job's first node has seen already did not keep it from being warned.
+    let threat =
+        run.record.gpuacct.idle.as_ref().filter(|idle| idle.due.is_some() && !idle.dry_run);
+    let is_snoozed = match Wishes::of(&queued.comment).snooze {
+        Some(Snooze::Until(end)) => {
+            let cap = queued.countdown().and_then(|countdown| countdown.snoozes_end);
+            end.min(cap.unwrap_or(end)) > now_secs && threat.is_none_or(|idle| !idle.is_final)
+        }
+        Some(Snooze::For(secs)) => secs > 0 && threat.is_none(),
+        None => false,
+    };
+    Running {
+        job: Judged { qos: queued.qos.clone(), ..Judged::new(run, config) },
+        nodes,
+        is_snoozed,
+    }
+}
+
+fn leave_out_suspension(run: &mut Run, queued: &Queued, now_secs: i64) {
+    let details = &run.record.gpuacct;
+    let watched_secs = details.start.zip(details.end).map_or(0, |(start, end)| end.abs_diff(start));
+    let suspended_secs = queued.suspended_secs(now_secs).unwrap_or(0).min(watched_secs);
+    if suspended_secs > LEAST_SUSPENSION_SECS || !queued.is_running() {
+        run.record.settle(&Grant {
+            secs: watched_secs - suspended_secs,
+            suspended_secs,
+            ..Grant::default()
+        });
+    }
+}
+
+pub fn node_in_slurm(node: &GpuNode) -> NodeInSlurm {
+    NodeInSlurm {
+        name: node.name.clone(),
+        state: node.state.clone(),
+        gpus: node.gpus,
+        allocated: (node.allocated, node.allocated_places.clone()),
+        has_shard_jobs: node.has_shard_jobs,
+    }
+}

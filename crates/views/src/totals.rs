@@ -1,0 +1,197 @@
+//! Sums over jobs. A sum is unknown until some job knows its figure.
+
+use gpuacct_advice::idle::freed_gpu_secs;
+use gpuacct_record::units::{add_known, combine};
+
+use crate::Judged;
+use crate::table::{Cell, DATA_ONLY, Field};
+
+#[derive(Clone, Copy)]
+pub enum Sum {
+    /// This and the next four are in GPU-seconds.
+    Allocated,
+    Measured,
+    Held,
+    Busy,
+    Wasted,
+    CoreSecs,
+    CpuSecs,
+    /// This and the next are in bytes × seconds, and `MemorySecs` has those seconds.
+    MemoryAllocated,
+    MemoryPeak,
+    MemorySecs,
+    Kwh,
+    Co2Grams,
+    Cost,
+    /// The share of the cost that the wasted time has in the allocated time.
+    WastedCost,
+    CloudCost,
+    /// This is in GPU-seconds, and a part of both `Busy` and `Wasted`.
+    Waiting,
+    /// The most GPU-seconds that cancelling idle jobs has saved.
+    Saved,
+    /// This and the rest are the jobs' own, so a shared node's counters are left out.
+    FsRead,
+    FsWritten,
+    FsMetadata,
+    DiskBytes,
+    RdmaBytes,
+    EthernetBytes,
+    /// This and the next two are in seconds of a node.
+    CpuStall,
+    MemoryStall,
+    IoStall,
+}
+use Sum::*;
+
+#[derive(Clone)]
+pub struct Totals {
+    pub name: String,
+    pub jobs: u64,
+    pub measured_jobs: u64,
+    /// NaN stands for unknown, since an `Option` would double the size of a large ranking.
+    sums: [f64; IoStall as usize + 1],
+}
+
+impl Default for Totals {
+    fn default() -> Self {
+        Self { name: String::new(), jobs: 0, measured_jobs: 0, sums: [f64::NAN; _] }
+    }
+}
+
+impl Totals {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    /// Gives the sums of the part of the job that counts.
+    pub fn of(job: &Judged) -> Self {
+        Self::of_whole(job).scaled(job.share())
+    }
+
+    pub fn of_whole(job: &Judged) -> Self {
+        let (details, time, cost) = (&job.run.record.gpuacct, job.time, job.cost);
+        let secs = |secs: Option<u64>| secs.map(|secs| secs as f64);
+        let cpu = details.coresecs.zip(details.cpusecs);
+        let limit = job.run.booking.mem_bytes.or(details.hostmem_limit);
+        let memory = limit.zip(details.hostmem).zip(secs(job.run.elapsed_secs()));
+        let wasted_share = secs(time.wasted).zip(secs(time.allocated));
+        let wasted_share = wasted_share.map(|(wasted, all)| (wasted / all.max(1.0)).min(1.0));
+        let was_ended = job.run.ended_as_idle_at().is_some();
+        let host = details.own_host();
+        let both = |a: Option<u64>, b| secs(add_known(a, b));
+        let of_ms = |ms: Option<u64>| ms.map(|ms| ms as f64 / 1000.0);
+        let sums = [
+            secs(time.allocated),
+            secs(time.measured),
+            secs(time.held),
+            // Busy time with no allocation to set it against would inflate the share.
+            secs(time.measured.and(time.busy)),
+            secs(time.wasted),
+            secs(cpu.map(|(allocated, _)| allocated)),
+            secs(cpu.map(|(_, used)| used)),
+            memory.map(|((limit, _), secs)| limit as f64 * secs),
+            memory.map(|((_, peak), secs)| peak as f64 * secs),
+            memory.map(|(_, secs)| secs),
+            cost.kwh,
+            cost.co2_grams,
+            cost.total(),
+            cost.total().zip(wasted_share).map(|(cost, share)| cost * share),
+            cost.cloud,
+            secs(time.measured.and(time.waiting)),
+            secs(if was_ended {
+                freed_gpu_secs(&job.run)
+            } else {
+                job.run.has_record().then_some(0)
+            }),
+            secs(host.fs_read_bytes),
+            secs(host.fs_written_bytes),
+            secs(host.fs_metadata_ops),
+            both(host.disk_read_bytes, host.disk_written_bytes),
+            both(host.rdma_rx_bytes, host.rdma_tx_bytes),
+            both(host.ethernet_rx_bytes, host.ethernet_tx_bytes),
+            of_ms(host.cpu_stall_ms),
+            of_ms(host.memory_stall_ms),
+            of_ms(host.io_stall_ms),
+        ];
+        let sums = sums.map(|sum| sum.unwrap_or(f64::NAN));
+        Self { name: String::new(), jobs: 1, measured_jobs: time.measured.is_some().into(), sums }
+    }
+
+    /// Gives a share of one job's sums. The share still counts as one job.
+    pub fn scaled(&self, share: f64) -> Self {
+        Self { sums: self.sums.map(|sum| sum * share), ..self.clone() }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.jobs += other.jobs;
+        self.measured_jobs += other.measured_jobs;
+        for (sum, more) in self.sums.iter_mut().zip(other.sums) {
+            *sum = combine(known(*sum), known(more), |a, b| a + b).unwrap_or(f64::NAN);
+        }
+    }
+
+    pub fn get(&self, sum: Sum) -> Option<f64> {
+        known(self.sums[sum as usize])
+    }
+
+    /// No jobs have used nothing, which is not unknown.
+    pub fn get_or_zero_if_no_jobs(&self, sum: Sum) -> Option<f64> {
+        self.get(sum).or((self.jobs == 0).then_some(0.0))
+    }
+
+    pub fn set(&mut self, sum: Sum, value: Option<f64>) {
+        self.sums[sum as usize] = value.unwrap_or(f64::NAN);
+    }
+
+    pub fn pct(&self, part: Sum, whole: Sum) -> Option<u64> {
+        let whole = self.get(whole).filter(|&whole| whole > 0.0)?;
+        Some((self.get(part)? / whole * 100.0).round() as u64)
+    }
+
+    /// If nothing was measured, the share is a known 0 and not unknown.
+    pub fn measured_pct(&self) -> Option<u64> {
+        self.pct(Measured, Allocated).or((self.get(Allocated) > Some(0.0)).then_some(0))
+    }
+
+    fn mean_bytes(&self, sum: Sum) -> Cell {
+        let secs = self.get(MemorySecs).filter(|&secs| secs > 0.0);
+        Cell::of(Cell::Bytes, self.get(sum).zip(secs).map(|(sum, secs)| (sum / secs) as u64))
+    }
+}
+
+fn known(sum: f64) -> Option<f64> {
+    (!sum.is_nan()).then_some(sum)
+}
+
+pub(crate) const GPU_FIELDS: &[Field<Totals>] = &[
+    ("jobs", "Jobs", 2, |totals| Cell::Count(totals.jobs)),
+    ("measured_jobs", "Jobs\nmeasured", DATA_ONLY, |totals| Cell::Count(totals.measured_jobs)),
+    ("wasted_gpu_hours", "GPU-h\nwasted", 0, |totals| Cell::hours(totals.get(Wasted))),
+    ("allocated_gpu_hours", "GPU-h\nalloc", 0, |totals| Cell::hours(totals.get(Allocated))),
+    ("measured_gpu_hours", "GPU-h\nmeasured", DATA_ONLY, |totals| {
+        Cell::hours(totals.get(Measured))
+    }),
+    ("opened_gpu_hours", "GPU-h\nopened", 5, |totals| Cell::hours(totals.get(Held))),
+    ("busy_gpu_hours", "GPU-h\nbusy", 3, |totals| Cell::hours(totals.get(Busy))),
+    ("busy_pct", "Busy", 1, |totals| Cell::of(Cell::Percent, totals.pct(Busy, Measured))),
+    ("measured_pct", "Measured", 1, |totals| Cell::of(Cell::Percent, totals.measured_pct())),
+];
+
+/// These come after the released columns, which keep their places.
+pub(crate) const WORK_FIELDS: &[Field<Totals>] =
+    &[("waiting_gpu_hours", "GPU-h\nwaiting", 4, |totals| Cell::hours(totals.get(Waiting)))];
+
+pub(crate) const HOST_FIELDS: &[Field<Totals>] = &[
+    ("allocated_core_hours", "Core-h\nalloc", 7, |totals| Cell::hours(totals.get(CoreSecs))),
+    ("used_core_hours", "Core-h\nused", 7, |totals| Cell::hours(totals.get(CpuSecs))),
+    ("allocated_memory_bytes", "Memory\nalloc", 8, |totals| totals.mean_bytes(MemoryAllocated)),
+    ("peak_memory_bytes", "Memory\npeak", 8, |totals| totals.mean_bytes(MemoryPeak)),
+];
+
+pub(crate) const COST_FIELDS: &[Field<Totals>] = &[
+    ("cost", "Cost", 3, |totals| Cell::of(Cell::Money, totals.get(Cost))),
+    ("cloud_cost", "Cloud\ncost", 9, |totals| Cell::of(Cell::Money, totals.get(CloudCost))),
+    ("kwh", "kWh", DATA_ONLY, |totals| Cell::of(Cell::Figure, totals.get(Kwh))),
+    ("co2_grams", "CO2 g", DATA_ONLY, |totals| Cell::of(Cell::Figure, totals.get(Co2Grams))),
+];
