@@ -133,13 +133,14 @@ pub fn node(position: u32, gpus: u32, seed: u64) -> NodeUsage {
         gpu: 0,
         tied: false,
     };
-    let stall = Standstill {
+    let stall = Stretch {
         blips: false,
         from_ms: first.at_ms,
         to_ms: first.at_ms + 90_000,
         waiting: false,
         traffic: true,
         first: Some(first),
+        ..Stretch::default()
     };
     let step = Step {
         start: Some(start_ms / 1000),

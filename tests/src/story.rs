@@ -1,7 +1,9 @@
 //! A made-up job that went well, for a test to spoil in one way.
 
+use gpuacct_record::State;
 use gpuacct_record::units::GIB;
 use gpuacct_record::*;
+use gpuacct_slurm::sbatch;
 
 pub const START: i64 = 1_800_000_000;
 
@@ -123,13 +125,8 @@ impl Story {
             gpu: 0,
             tied: false,
         });
-        self.course.stalls = Some(vec![Standstill {
-            from_ms,
-            to_ms,
-            waiting: true,
-            first,
-            ..Standstill::default()
-        }]);
+        self.course.stalls =
+            Some(vec![Stretch { from_ms, to_ms, waiting: true, first, ..Stretch::default() }]);
         self.waiting_secs = Some(secs);
     }
 
@@ -232,7 +229,7 @@ impl Story {
             gpu_type: typed.map(str::to_owned),
             command: Some(Vec::new()),
             script: Some(Script {
-                options: Script::with_options(words()).options,
+                options: options.iter().map(|option| option.text.clone()).collect(),
                 ..self.commands.clone()
             }),
             limits: self.limits.clone(),
@@ -255,10 +252,8 @@ impl Story {
             end: Some(self.start + self.secs as i64),
             time_limit: Some(clock(self.limit_secs)),
             array_task: None,
-        };
-        let booking = Booking {
-            id: Some(self.id.to_string()),
-            state: Some(self.state.into()),
+            printed_id: Some(self.id.to_string()),
+            state: State::read(self.state),
             nodes: Some(nodes),
             node_list: Some(self.names().join(",")),
             gpus: Some(self.gpu_count()),
@@ -266,8 +261,9 @@ impl Story {
             cpus: Some(self.cores * nodes),
             mem_bytes: Some(self.memory_gib * GIB * nodes),
             elapsed_secs: Some(self.secs),
+            ..Job::default()
         };
-        Run::of_record(job, booking, self.record())
+        Run::of_record(job, self.record())
     }
 
     fn node(&self, position: usize, name: String) -> NodeUsage {

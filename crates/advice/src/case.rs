@@ -1,10 +1,10 @@
 //! A job that is fit to be advised on, and the figures that both findings and plans rest on.
 
 use gpuacct_config::Advice;
-use gpuacct_record::units::MIB;
-use gpuacct_record::{Host, Limits, Node, Run, Status};
+use gpuacct_record::units::{MIB, percent};
+use gpuacct_record::{GpuTime, Host, Limits, Node, Run, Status};
 
-use crate::{GpuTime, Verdict, is_ground_for_advice};
+use crate::{Verdict, is_ground_for_advice};
 
 /// A damaged record with larger figures could overflow the rules' products.
 pub const MAX_FIGURE: u64 = 1 << 26;
@@ -15,6 +15,9 @@ pub struct Case<'a> {
     pub run: &'a Run,
     pub advice: &'a Advice,
     pub time: GpuTime,
+    /// The time that counts against the job's limit.
+    pub elapsed_secs: u64,
+    /// The part of that in which its program could run.
     pub secs: u64,
     pub gpus: u64,
     pub nodes: u64,
@@ -26,17 +29,19 @@ impl<'a> Case<'a> {
     /// Gives `None` for a job that was incompletely measured, hit by a fault or resized.
     pub fn of(run: &'a Run, advice: &'a Advice) -> Option<Self> {
         let details = &run.record.gpuacct;
-        let secs =
-            run.elapsed_secs()?.saturating_sub(details.suspendedsecs.unwrap_or_default()).max(1);
+        let elapsed_secs = run.ran_secs()?.max(1);
+        let secs = elapsed_secs.saturating_sub(details.site_secs.unwrap_or(0));
         let (gpus, nodes) = (details.gpus.unwrap_or_default(), details.nodes.max(1));
         let is_fit = is_ground_for_advice(details, advice)
             && Verdict::of(run, advice) != Verdict::HardwareFault
             && !details.resized
-            && secs.max(gpus).max(nodes) <= MAX_FIGURE;
+            && secs > 0
+            && elapsed_secs.max(gpus).max(nodes) <= MAX_FIGURE;
         is_fit.then(|| Self {
             run,
             advice,
             time: GpuTime::of(run),
+            elapsed_secs,
             secs,
             gpus,
             nodes,
@@ -46,6 +51,11 @@ impl<'a> Case<'a> {
 
     pub fn limits(&self) -> Option<&'a Limits> {
         self.run.record.gpuacct.request.as_ref()?.limits.as_ref()
+    }
+
+    /// Gives the working share of the GPU time in which the job's program could run.
+    pub fn own_working_pct(&self) -> Option<u64> {
+        percent(self.time.working?, self.time.own()?)
     }
 
     pub fn used_gpus(&self) -> u64 {
@@ -65,26 +75,38 @@ impl<'a> Case<'a> {
         let of_nodes = details.per_node.iter().map(|node| node.host.as_ref()?.cores);
         let of_nodes = of_nodes.reduce(|a, b| a?.checked_add(b?)).flatten();
         let of_nodes = of_nodes.filter(|_| details.per_node.len() as u64 == details.nodes);
-        self.run.booking.cpus.or(of_nodes).filter(|cores| (1..MAX_FIGURE).contains(cores))
+        self.run.job.cpus.or(of_nodes).filter(|cores| (1..MAX_FIGURE).contains(cores))
     }
 
     pub fn cpu_pct(&self) -> Option<u64> {
-        self.run.record.gpuacct.cpu_pct()
+        let (used, all) = self.cpu_secs()?;
+        percent(used, all)
+    }
+
+    /// Gives the CPU time, and the cores' time in which the job's program could run.
+    fn cpu_secs(&self) -> Option<(u64, u64)> {
+        let (details, own) = (&self.run.record.gpuacct, self.run.own_time());
+        let watched = details.start.zip(details.end).map(|(start, end)| end.abs_diff(start));
+        let share = own.zip(watched).map_or(1.0, |(own, all)| {
+            own.end.abs_diff(own.start).max(1) as f64 / all.max(1) as f64
+        });
+        let all = Some((details.coresecs? as f64 * share.min(1.0)).ceil() as u64)
+            .filter(|&secs| secs > 0)?;
+        Some((details.cpusecs?.min(all), all))
     }
 
     /// Gives the cores that the job needs, with a fifth to spare.
     pub fn cores_needed(&self) -> Option<u64> {
-        let details = &self.run.record.gpuacct;
-        let (used, all) = details.cpusecs.zip(details.coresecs.filter(|&secs| secs > 0))?;
-        let tenths = (u128::from(self.cores()?) * u128::from(used.min(all)) * 10)
-            .div_ceil(all.into()) as u64;
+        let (used, all) = self.cpu_secs()?;
+        let tenths =
+            (u128::from(self.cores()?) * u128::from(used) * 10).div_ceil(all.into()) as u64;
         // A serial program has no use for a spare core, unless it also drives a GPU.
         Some(if tenths <= 11 && self.gpus == 0 { 1 } else { (tenths * 6).div_ceil(50).max(1) })
     }
 
     /// Gives the main memory of all the job's nodes, in bytes.
     pub fn memory_limit(&self) -> Option<u64> {
-        self.run.booking.mem_bytes.or(self.run.record.gpuacct.hostmem_limit)
+        self.run.job.mem_bytes.or(self.run.record.gpuacct.hostmem_limit)
     }
 
     /// Gives the peak of main memory on the fullest node, in bytes.

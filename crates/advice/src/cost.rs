@@ -1,12 +1,10 @@
 //! What a job cost, at the site's rates.
 
 use gpuacct_config::{ByModel, Rates};
-use gpuacct_record::Run;
+use gpuacct_record::{GpuTime, Run};
 use serde::Serialize;
 
-use crate::GpuTime;
 use crate::format::{amount, or_unknown};
-use crate::gpu_time::shares_a_gpu;
 
 const JOULES_PER_KWH: f64 = 3.6e6;
 
@@ -34,8 +32,9 @@ impl Cost {
             .map(|energy| energy.joules as f64 / JOULES_PER_KWH);
         let times = |figure: Option<f64>, rate: Option<f64>| Some(figure? * rate?);
         let electricity = times(kwh, rates.electricity_per_kwh);
-        let allocated = GpuTime::of(run).allocated.filter(|_| run.may_have_gpus());
-        let hours = times(allocated.map(|secs| secs as f64 / 3600.0), share_of_each_gpu(run));
+        let allocated =
+            GpuTime::of(run).allocated.filter(|_| run.may_have_gpus() && knows_share(run));
+        let hours = allocated.map(|secs| secs as f64 / 3600.0);
         Self {
             kwh,
             co2_grams: times(kwh, rates.co2_grams_per_kwh),
@@ -79,11 +78,10 @@ impl Cost {
     }
 }
 
-/// This is unknown for a job with shards whose record doesn't say how large they were.
-fn share_of_each_gpu(run: &Run) -> Option<f64> {
-    let is_whole = !run.booking.has_shards() && !shares_a_gpu(run);
-    let permille = run.record.gpuacct.gpu_share_permille.or(is_whole.then_some(1000))?;
-    Some(permille as f64 / 1000.0)
+/// The record of a job with shards may not say how large they were.
+fn knows_share(run: &Run) -> bool {
+    let details = &run.record.gpuacct;
+    details.gpu_share_permille.is_some() || !(run.job.has_shards() || details.shares_a_gpu())
 }
 
 fn money(sum: f64, currency: &str) -> String {
@@ -91,7 +89,7 @@ fn money(sum: f64, currency: &str) -> String {
 }
 
 fn mean_rate(run: &Run, rates: &ByModel) -> Option<f64> {
-    let by_slurm = run.booking.gpu_type.as_deref().unwrap_or_default();
+    let by_slurm = run.job.gpu_type.as_deref().unwrap_or_default();
     let mut models = run.record.gpuacct.each_gpu().map(|(_, gpu)| gpu.model.as_deref());
     let (sum, count) = models.try_fold((0.0, 0_u32), |(sum, count), model| {
         Some((sum + rates.get(model.unwrap_or(by_slurm))?, count + 1))

@@ -1,15 +1,15 @@
 //! All the advice for one job: its findings, one plan that mends them, and the thing to do first.
 
 use gpuacct_config::Advice;
-use gpuacct_record::Run;
+use gpuacct_record::{Run, State};
+use gpuacct_scan::output::cause_advice;
 
 use crate::case::Case;
 use crate::ending::{ended_early, shown_cause};
 use crate::findings::{self, Finding};
 use crate::hang::Hang;
-use crate::plan::{Obstacle, Plan, Planner, Wish};
+use crate::plan::{Adjustment, Obstacle, Plan, Planner};
 use crate::verdict::Verdict;
-use gpuacct_scan::output::cause_advice;
 
 const MAX_FINDINGS: usize = 3;
 
@@ -52,11 +52,11 @@ impl Counsel {
     pub fn of(run: &Run, advice: &Advice) -> Self {
         let case = long_case(run, advice);
         let mut findings = costliest(case.as_ref());
-        let has_wishes = findings.iter().any(|finding| finding.wish.is_some());
+        let has_adjustments = findings.iter().any(|finding| finding.adjustment.is_some());
         let is_task = run.job.array_task.is_some();
         let plan = case
-            .filter(|_| has_wishes)
-            .and_then(|case| try_wishes(&case, &mut findings, is_task).plan());
+            .filter(|_| has_adjustments)
+            .and_then(|case| try_adjustments(&case, &mut findings, is_task).plan());
         for finding in findings.iter_mut().filter(|finding| finding.in_plan) {
             finding.fix = plan.as_ref().and_then(Plan::as_directive);
         }
@@ -71,24 +71,29 @@ pub fn plan_for_array<'a>(
     tasks: impl IntoIterator<Item = &'a Run>,
     advice: &Advice,
 ) -> Option<Plan> {
-    let last_attempts = tasks.into_iter().filter(|task| !task.is_in_state("REQUEUED"));
+    let last_attempts = tasks.into_iter().filter(|task| !task.job.is(State::Requeued));
     let cases: Vec<_> = last_attempts.map(|task| Case::of(task, advice)).collect::<Option<_>>()?;
     let planners: Vec<_> =
-        cases.iter().map(|case| try_wishes(case, &mut findings::all(case), false)).collect();
-    let has_long_task = cases.iter().any(|case| case.secs >= advice.min_secs);
+        cases.iter().map(|case| try_adjustments(case, &mut findings::all(case), false)).collect();
+    let has_long_task = cases.iter().any(|case| case.elapsed_secs >= advice.min_secs);
     Planner::plan_for_all(&planners).filter(|_| has_long_task)
 }
 
 /// The script of an array's task is that of all its tasks, so one task's run can't take from it.
-fn try_wishes<'a>(case: &'a Case, findings: &mut [Finding], is_task: bool) -> Planner<'a> {
+fn try_adjustments<'a>(case: &'a Case, findings: &mut [Finding], is_task: bool) -> Planner<'a> {
     let mut planner = Planner::new(case);
-    let mut wishes: Vec<(Wish, &mut Finding)> =
-        findings.iter_mut().filter_map(|finding| Some((finding.wish.clone()?, finding))).collect();
-    wishes.sort_by(|a, b| a.0.cmp(&b.0));
-    for (wish, finding) in wishes {
-        let speaks_for_others = is_task && wish.takes_away() && !ended_early(case.run);
-        let outcome =
-            if speaks_for_others { Err(Obstacle::OneTaskOfMany) } else { planner.try_wish(&wish) };
+    let mut adjustments: Vec<(Adjustment, &mut Finding)> = findings
+        .iter_mut()
+        .filter_map(|finding| Some((finding.adjustment.clone()?, finding)))
+        .collect();
+    adjustments.sort_by(|a, b| a.0.cmp(&b.0));
+    for (adjustment, finding) in adjustments {
+        let speaks_for_others = is_task && adjustment.takes_away() && !ended_early(case.run);
+        let outcome = if speaks_for_others {
+            Err(Obstacle::OneTaskOfMany)
+        } else {
+            planner.try_adjustment(&adjustment)
+        };
         match outcome {
             Ok(()) => finding.in_plan = true,
             Err(obstacle) => finding.meet(obstacle),

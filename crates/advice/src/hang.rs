@@ -1,7 +1,7 @@
 //! A stall in which the job's GPUs waited for something that didn't come.
 
 use gpuacct_config::Advice;
-use gpuacct_record::{Run, Stall};
+use gpuacct_record::{GpuTime, Run, Stall, State};
 use jiff::tz::TimeZone;
 
 use crate::format;
@@ -9,18 +9,18 @@ use crate::format;
 /// The last reading and the epilog may come this long after a stall that lasted to the job's end.
 const END_SLACK_SECS: u64 = 5;
 
-pub struct Hang<'a> {
-    pub(crate) stall: &'a Stall,
+pub struct Hang {
+    pub(crate) stall: Stall,
     pub(crate) lost_gpu_secs: u64,
     /// No GPU was busy after it.
-    pub(crate) lasted_to_the_end: bool,
+    pub lasted_to_the_end: bool,
     /// It lasted to the end or took a fifth of the job, so the job's other figures say little.
     pub(crate) shaped_the_job: bool,
 }
 
-impl<'a> Hang<'a> {
+impl Hang {
     /// Gives the hang that ended the job's work, or else its longest.
-    pub fn of(run: &'a Run, advice: &Advice) -> Option<Self> {
+    pub fn of(run: &Run, advice: &Advice) -> Option<Self> {
         let details = &run.record.gpuacct;
         // A suspended job's kernels go on spinning, and so does the self-test's.
         let mut programs = details.per_node.iter().flat_map(|node| &node.programs).peekable();
@@ -28,30 +28,33 @@ impl<'a> Hang<'a> {
         if is_self_test || details.suspendedsecs.is_some() || advice.off.contains("hung") {
             return None;
         }
-        let hangs = details.stalls.iter().filter_map(|stall| Self::in_stall(stall, run, advice));
+        let hangs = run.stalls().filter_map(|stall| Self::in_stall(stall, run, advice));
         hangs.max_by_key(|hang| (hang.lasted_to_the_end, hang.stall.secs))
     }
 
-    fn in_stall(stall: &'a Stall, run: &Run, advice: &Advice) -> Option<Self> {
+    fn in_stall(stall: Stall, run: &Run, advice: &Advice) -> Option<Self> {
         let details = &run.record.gpuacct;
         let after = |secs: u64| stall.start.saturating_add_unsigned(secs);
-        let idle_tail_secs = details.shape.as_ref().map_or(0, |shape| shape.idle_tail_secs);
-        let slack_secs = idle_tail_secs.saturating_add(END_SLACK_SECS);
-        let lasted_to_the_end = Some(after(stall.secs.saturating_add(slack_secs))) >= details.end;
+        let own = run.own_time();
+        let slack_secs =
+            own.and_then(|own| own.idle_tail_secs).unwrap_or(0).saturating_add(END_SLACK_SECS);
+        let lasted_to_the_end =
+            Some(after(stall.secs.saturating_add(slack_secs))) >= own.map(|own| own.end);
         // Very light work looks like waiting. It shows itself by its progress, or by completing.
         let until = if lasted_to_the_end { i64::MAX } else { after(stall.secs.saturating_sub(1)) };
         let last_progress =
             details.output.as_ref().and_then(|output| output.progress.as_ref()?.last);
         let is_light_work = last_progress
             .is_some_and(|time| (after(stall.secs / 2)..until).contains(&time))
-            || (stall.before_work && lasted_to_the_end && run.is_in_state("COMPLETED"));
+            || (stall.before_work && lasted_to_the_end && run.job.is(State::Completed));
         let is_hang = stall.waiting && !stall.traffic && stall.secs >= advice.hung_secs;
+        let lost_gpu_secs = stall.secs.saturating_mul(details.gpus?).min(GpuTime::of(run).unused());
         (is_hang && !is_light_work).then_some(Self {
-            stall,
-            lost_gpu_secs: stall.secs.saturating_mul(details.gpus?),
+            lost_gpu_secs,
             lasted_to_the_end,
             shaped_the_job: lasted_to_the_end
-                || Some(stall.secs.saturating_mul(5)) >= run.elapsed_secs(),
+                || Some(stall.secs.saturating_mul(5)) >= run.ran_secs(),
+            stall,
         })
     }
 

@@ -9,11 +9,8 @@ mod ending;
 mod faults;
 mod findings;
 pub mod format;
-mod gpu_time;
 mod hang;
 pub mod host_detail;
-pub mod idle;
-pub mod mail;
 pub mod metrics;
 pub mod mig;
 mod plan;
@@ -26,20 +23,12 @@ pub use counsel::{Counsel, finding_names, findings, plan_for_array};
 pub use ending::bad_ending;
 pub use faults::{describe_fault, fault_label};
 pub use findings::{Finding, waits_for};
-pub use gpu_time::{GpuTime, Part};
-use gpuacct_config::Config;
-use gpuacct_record::{Booking, Job, Record, Run};
 pub use hang::Hang;
 pub use jiff::tz::TimeZone;
 pub use plan::{Changes, Plan};
 pub use text::{
-    Bar, FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, bars, one_line, step_report,
+    Bar, FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, bars, idle_state, one_line,
+    option_remarks, step_report,
 };
 pub use totals::{WordedTotal, worded_totals};
 pub use verdict::{Verdict, is_ground_for_advice};
-
-/// Writes the report with the default settings, and without Slurm's accounting.
-pub fn render(job: &Job, record: &Record, quotas: &[Quota], zone: &TimeZone) -> String {
-    let run = Run::of_record(job.clone(), Booking::default(), record.clone());
-    Report { run: &run, config: &Config::default(), zone }.text(quotas)
-}

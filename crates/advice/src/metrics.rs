@@ -37,6 +37,10 @@ pub const SERIES: &[(&str, &str)] = &[
     ("gpuacct_job_mount_bytes_total", "Bytes that the job moved on one file system."),
     ("gpuacct_job_mount_operations_total", "The job's operations on one file system."),
     ("gpuacct_job_software_info", "This is 1 for each name that was found in the job's processes."),
+    (
+        "gpuacct_job_gpu_time_seconds",
+        "GPU-seconds on this node so far, by their part of the time account.",
+    ),
     ("gpuacct_job_gpus", "GPUs that the job has on this node."),
     ("gpuacct_job_faults_total", "Faults during the job."),
     ("gpuacct_job_updated_timestamp_seconds", "When the job's series were written."),

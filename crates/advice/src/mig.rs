@@ -2,10 +2,7 @@
 
 use gpuacct_config::{Advice, MigProfile};
 use gpuacct_record::units::GIB;
-use gpuacct_record::{Gpu, Run, Status};
-
-use crate::GpuTime;
-use crate::gpu_time::shares_a_gpu;
+use gpuacct_record::{Gpu, GpuTime, Run, Status};
 
 /// A profile's name rounds its memory up, so only its decimal gigabytes are counted on.
 const GIGABYTE: u64 = 1_000_000_000;
@@ -45,8 +42,12 @@ pub(crate) fn among(
     offered: impl FnOnce(&Gpu) -> Option<Vec<MigProfile>>,
 ) -> Option<Candidate> {
     let details = &run.record.gpuacct;
-    let is_whole = crate::gpu_time::is_whole_if_samples_count(details);
-    if details.gpus != Some(1) || details.status != Status::Used || !is_whole || shares_a_gpu(run) {
+    let is_whole = details.is_whole();
+    if details.gpus != Some(1)
+        || details.status != Status::Used
+        || !is_whole
+        || run.record.gpuacct.shares_a_gpu()
+    {
         return None;
     }
     let (_, gpu) = details.each_gpu().next().filter(|(_, gpu)| !gpu.is_mig())?;

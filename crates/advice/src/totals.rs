@@ -5,7 +5,6 @@ use gpuacct_record::{Run, Scope, Total, Unit};
 use serde::Serialize;
 
 use crate::format;
-use crate::gpu_time::shares_a_gpu;
 
 #[derive(Serialize)]
 #[non_exhaustive]
@@ -49,7 +48,7 @@ fn with_unit(value: u64, unit: Unit) -> String {
 fn basis(&Total { figure, from, is_whole, .. }: &Total, run: &Run, shares_a_node: bool) -> String {
     let (thing, is_shared) = match figure.scope {
         Scope::Node => ("node", figure.of_whole_node && shares_a_node),
-        Scope::Gpu => ("GPU", shares_a_gpu(run)),
+        Scope::Gpu => ("GPU", run.record.gpuacct.shares_a_gpu()),
     };
     let merged = if from > 1 { format!("{} of ", figure.merge) } else { String::new() };
     let only = if is_whole { "" } else { " only; the others are unknown" };

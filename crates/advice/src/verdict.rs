@@ -2,12 +2,11 @@
 
 use gpuacct_config::Advice;
 use gpuacct_record::units::percent;
-use gpuacct_record::{Details, Gpu, Harm, Run, Source, Status};
+use gpuacct_record::{Details, Gpu, GpuTime, Harm, Run, Source, State, Status};
 use jiff::tz::TimeZone;
 
-use crate::ending::bad_ending;
-use crate::gpu_time::{hardware_failure, is_whole_if_samples_count, shares_a_gpu};
-use crate::{GpuTime, describe_fault, format};
+use crate::ending::{bad_ending, has_failed};
+use crate::{describe_fault, format};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -36,24 +35,34 @@ impl Verdict {
 
     pub fn of(run: &Run, advice: &Advice) -> Self {
         let (details, time) = (&run.record.gpuacct, GpuTime::of(run));
-        let is_whole = is_whole_if_samples_count(details);
-        // What wasn't measured could only add to the busy time.
-        let of = if is_whole { time.measured } else { time.allocated };
-        let busy_pct = time.working().zip(of).and_then(|(busy, all)| percent(busy, all));
+        let is_whole = details.is_whole();
+        // What wasn't measured could only add to the work.
+        let of = time.own().map(|own| {
+            if is_whole {
+                own
+            } else {
+                own.max(time.working.unwrap_or(0) + time.unused() + time.unmeasured.unwrap_or(0))
+            }
+        });
+        let working_pct = time.working.zip(of).and_then(|(working, all)| percent(working, all));
         // A resized job may have given its unused GPUs back.
         let one_unused =
             details.used_gpus < details.gpus && details.used_gpus.is_some() && !details.resized;
-        let is_busy = busy_pct >= Some(advice.efficient_pct) && details.reported >= details.nodes;
+        let is_busy =
+            working_pct >= Some(advice.efficient_pct) && details.reported >= details.nodes;
+        let efficient = if has_failed(run) { Self::Failed } else { Self::Efficient };
         match details.status {
-            _ if hardware_failure(details).is_some() => Self::HardwareFault,
+            _ if !run.has_record() && run.job.state.as_ref().is_some_and(is_under_way) => {
+                Self::NoVerdictYet
+            }
+            _ if details.hardware_failure().is_some() => Self::HardwareFault,
             Status::NoGpu => Self::NoGpu,
             Status::Unknown => Self::NotMeasurable,
-            Status::Used if is_busy && !one_unused => Self::Efficient,
-            Status::Used if is_whole && needs_gpu_memory(run, advice) => Self::Efficient,
-            _ if !is_whole => Self::NotMeasurable,
-            Status::Unused => Self::Wasteful,
-            Status::Used if time.wasted.and(busy_pct).is_some() => Self::Wasteful,
-            Status::Used => Self::NotMeasurable,
+            Status::Used if is_busy && !one_unused => efficient,
+            _ if time.wasted.is_none() || never_ran(&time) => Self::NotMeasurable,
+            Status::Used if needs_gpu_memory(run, advice) => efficient,
+            Status::Used if working_pct.is_none() => Self::NotMeasurable,
+            Status::Used | Status::Unused => Self::Wasteful,
         }
     }
 
@@ -65,18 +74,18 @@ impl Verdict {
     /// Gives the verdict as one line. `self` must be the verdict on `run`.
     pub fn sentence(self, run: &Run, zone: &TimeZone) -> String {
         let time = GpuTime::of(run);
-        let of_all = |part: Option<u64>| format::share_of_gpu_time(part, time.measured);
+        let of_all = |part: Option<u64>| format::share_of_gpu_time(part, time.own());
         match self {
             Self::NoVerdictYet => format!("No verdict yet: {}.", why_not_measurable(run)),
             Self::Efficient | Self::Failed if bad_ending(run).is_some() => {
-                format!("Until then, {} did work.", of_all(time.working()))
+                format!("Until then, {} did work.", of_all(time.working))
             }
             Self::Efficient | Self::Failed => {
-                format!("Efficient: {} did work.", of_all(time.working()))
+                format!("Efficient: {} did work.", of_all(time.working))
             }
             Self::Wasteful => format!("Wasteful: {} went unused.", of_all(time.wasted)),
             Self::HardwareFault => {
-                let fault = hardware_failure(&run.record.gpuacct);
+                let fault = run.record.gpuacct.hardware_failure();
                 let what = fault.map(|fault| describe_fault(fault, zone));
                 let is_drivers = fault.is_some_and(|fault| fault.harm() == Harm::Driver);
                 let kind = if is_drivers { "driver or firmware" } else { "hardware" };
@@ -103,7 +112,16 @@ pub fn needs_gpu_memory(run: &Run, advice: &Advice) -> bool {
 
 /// Whether the figures are good enough to tell a user what to change.
 pub fn is_ground_for_advice(details: &Details, advice: &Advice) -> bool {
-    details.complete || (advice.trust_samples && is_whole_if_samples_count(details))
+    details.complete || (advice.trust_samples && details.is_whole())
+}
+
+/// A job that has just ended may yet get its record, but it is not under way.
+fn is_under_way(state: &State) -> bool {
+    *state == State::Pending || state.holds_nodes()
+}
+
+fn never_ran(time: &GpuTime) -> bool {
+    time.own() == Some(0) && time.site > Some(0)
 }
 
 fn why_not_measurable(run: &Run) -> &'static str {
@@ -112,8 +130,8 @@ fn why_not_measurable(run: &Run) -> &'static str {
         run.source,
         reasons.find(|reason| reason.makes_incomplete() && !reason.is_about_sampling()),
     ) {
-        (Source::None, _) if !run.has_started() => "the job has not run",
-        (Source::None, _) if run.is_in_state("RUNNING") || run.is_in_state("SUSPENDED") => {
+        (Source::None | Source::Foreign, _) if !run.has_started() => "the job has not run",
+        (Source::None | Source::Foreign, _) if run.job.holds_nodes() => {
             "the job is still running, and its record comes at its end"
         }
         (Source::None, _) => "the job has no record",
@@ -124,8 +142,12 @@ fn why_not_measurable(run: &Run) -> &'static str {
         (Source::Unreadable, _) => {
             "the job's record is damaged, is too large or has impossible figures"
         }
-        (_, Some(reason)) => reason.explanation(),
-        _ if shares_a_gpu(run) => "its GPU was shared, so the idle time is not the job's own",
+        (_, Some(reason)) => run.explain(*reason),
+        _ if run.job.is(State::NodeFail) => "a node was lost",
+        _ if never_ran(&GpuTime::of(run)) => "the job ended before its program could run",
+        _ if run.record.gpuacct.shares_a_gpu() => {
+            "its GPU was shared, so its use can't be told from the other jobs'"
+        }
         _ if run.record.gpuacct.allocsecs == Some(0) => "the job was over in under a second",
         _ => "the record doesn't say what was allocated",
     }

@@ -3,10 +3,10 @@
 mod finding_cases;
 
 use finding_cases::{CASES, over_ethernet};
-use gpuacct_advice::{GpuTime, MAX_COLUMNS, Verdict, findings};
+use gpuacct_advice::{MAX_COLUMNS, Verdict, findings};
 use gpuacct_config::{Advice, Config, FINDINGS};
 use gpuacct_lab::story::Story;
-use gpuacct_record::Reason;
+use gpuacct_record::{GpuTime, Reason};
 use gpuacct_scan::script;
 
 fn names(story: &Story, advice: &Advice) -> Vec<String> {
@@ -34,7 +34,7 @@ fn the_year_that_backfill_gives_a_job_without_a_limit_is_not_over_asked() {
 fn a_step_of_the_clock_is_no_allocated_time() {
     let allocated = |reasons| {
         let mut run = Story { reasons, ..Story::default() }.run();
-        (run.job.end, run.booking.elapsed_secs) = (run.job.end.map(|end| end + 3600), Some(13_600));
+        (run.job.end, run.job.elapsed_secs) = (run.job.end.map(|end| end + 3600), Some(13_600));
         run.correct();
         (GpuTime::of(&run).allocated, run.record.gpuacct.complete)
     };

@@ -281,7 +281,7 @@ fn an_array_gets_one_plan_that_holds_its_largest_task() {
     let mut tasks = [(0, 35), (1, 105), (2, 70)].map(task);
     assert_eq!(change(counsel(&tasks[0]).plan), "none");
     assert_eq!(plan(&tasks), "--mem=2G > --mem=210M");
-    tasks[2].booking.state = Some("FAILED".into());
+    tasks[2].job.state = Some(gpuacct_record::State::Failed);
     assert_eq!(plan(&tasks), "none");
     tasks[2] = task((2, 1500));
     assert_eq!(plan(&tasks), "none");
@@ -293,7 +293,7 @@ fn an_option_is_changed_where_it_was_given() {
         job("--gres=gpu:4 -c8 -t 600", HALF_USED, |story| story.limit_secs = 86_400).run();
     let request = run.record.gpuacct.request.as_mut().unwrap();
     request.sizes.insert("time".into(), 1440);
-    request.add_command("sbatch -J my job -t 1-0 job.sh -c 3 -t 5");
+    script::add_command(request, "sbatch -J my job -t 1-0 job.sh -c 3 -t 5");
     assert_eq!(
         counsel(&run).plan.unwrap().lines(),
         [

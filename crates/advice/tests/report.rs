@@ -1,10 +1,15 @@
-use gpuacct_advice::{FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, TimeZone, render};
+use gpuacct_advice::{FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, TimeZone};
 use gpuacct_config::Config;
 use gpuacct_lab::made_up;
 use gpuacct_lab::story::Story;
-use gpuacct_record::{Beat, Job, JobId, Output, Progress, Reason, Record, Stall, Step, Tally};
+use gpuacct_record::{Beat, Job, JobId, Output, Progress, Reason, Record, Run, Stall, Step, Tally};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+
+fn render(job: &Job, record: &Record, quotas: &[Quota], zone: &TimeZone) -> String {
+    let run = Run::of_record(job.clone(), record.clone());
+    Report { run: &run, config: &Config::default(), zone }.text(quotas)
+}
 
 fn job() -> Job {
     Job {
@@ -20,6 +25,7 @@ fn job() -> Job {
         end: Some(1_800_007_200),
         time_limit: Some("1-00:00:00".into()),
         array_task: None,
+        ..Job::default()
     }
 }
 
@@ -161,6 +167,8 @@ fn a_forged_course_is_shown_as_plain_text() {
     .unwrap();
     details.stalls = vec![Stall {
         blips: false,
+        no_kernel_secs: Some(most),
+        quiet_secs: Some(most),
         before_work: false,
         start: i64::MAX,
         secs: most,

@@ -1,9 +1,9 @@
 //! Jobs that only look as if they hung, had a slow GPU or had an idle step.
 
-use gpuacct_advice::{GpuTime, findings};
+use gpuacct_advice::findings;
 use gpuacct_config::Advice;
 use gpuacct_lab::story::Story;
-use gpuacct_record::{IterationTimes, Output, Progress, Run, Standstill, Step};
+use gpuacct_record::{GpuTime, IterationTimes, Output, Progress, Run, Step, Stretch};
 
 fn names(run: &Run) -> Vec<String> {
     findings(run, &Advice::default()).into_iter().map(|finding| finding.name).collect()
@@ -13,7 +13,7 @@ fn names_with(change: impl FnOnce(&mut Story)) -> Vec<String> {
     names(&Story::with(change).run())
 }
 
-fn stall(story: &mut Story) -> &mut Standstill {
+fn stall(story: &mut Story) -> &mut Stretch {
     &mut story.course.stalls.as_mut().unwrap()[0]
 }
 
@@ -56,10 +56,10 @@ fn spinning_in_a_suspension_takes_nothing_from_the_work() {
         (story.gpus, story.waiting_secs) = (vec![vec![Some(100)]], Some(6000));
     })
     .run();
-    run.booking.elapsed_secs = Some(4000);
+    run.job.elapsed_secs = Some(4000);
     run.correct();
     let time = GpuTime::of(&run);
-    assert_eq!((time.working(), time.waiting, time.wasted), (Some(4000), Some(0), Some(0)));
+    assert_eq!((time.working, time.waiting, time.wasted), (Some(4000), Some(0), Some(0)));
 }
 
 #[test]

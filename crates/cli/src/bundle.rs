@@ -7,13 +7,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use gpuacct_slurm::{child, listing};
+use gpuacct_os::child;
+use gpuacct_slurm::listing;
 use gpuacct_views::bundle::{self, FromSlurm, Member};
 use gpuacct_views::table::{Cell, Field, Table};
 
 use crate::error::{Error, at, say};
+use crate::origin::Origin;
 use crate::output::Format;
-use crate::selection::{Origin, job_id};
+use crate::selection::job_id;
 use crate::site::Site;
 
 const SLURM_LIMIT: Duration = Duration::from_secs(60);

@@ -6,9 +6,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use gpuacct_advice::mail::{Letter, is_plain_name};
 use gpuacct_config::{DigestSettings, Mail};
-use gpuacct_node::mailer;
+use gpuacct_delivery::mail;
+use gpuacct_delivery::mail::{Letter, is_plain_name};
 use gpuacct_slurm::sacctmgr;
 use gpuacct_views::Judged;
 use gpuacct_views::digest::{self, Digest, Note};
@@ -176,8 +176,7 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
 }
 
 fn seems_over(job: &Judged) -> bool {
-    let goes_on =
-        ["PENDING", "RUNNING", "SUSPENDED"].iter().any(|state| job.run.is_in_state(state));
+    let goes_on = job.run.job.state.as_ref().is_some_and(|state| !state.has_ended());
     job.run.has_record() && !goes_on
 }
 
@@ -196,7 +195,7 @@ fn send(
 ) -> Result<(), Error> {
     let mut sent = Vec::new();
     for note in notes {
-        match mailer::send(&letter(note), mail) {
+        match mail::send(&letter(note), mail) {
             Ok(()) => sent.push(remember(note).map(|()| &note.user)?),
             Err(error) => say(format_args!("the note for {} was not sent: {error}", note.user)),
         }

@@ -10,7 +10,11 @@ use gpuacct_slurm::Complaint;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
-    Node(#[from] gpuacct_protocol::Error),
+    Watcher(#[from] gpuacct_protocol::Error),
+    #[error(transparent)]
+    Delivery(#[from] gpuacct_delivery::Error),
+    #[error(transparent)]
+    Relay(#[from] gpuacct_relay::Error),
     #[error("{0}")]
     Gpu(#[from] gpuacct_gpu::Error),
     #[error("{0}")]
@@ -26,7 +30,7 @@ pub enum Error {
     BadKeys,
     #[error(
         "that gives more than {} rows; choose fewer jobs, or rank by node alone",
-        gpuacct_record::hostlist::MAX_HOSTS
+        gpuacct_slurm::hostlist::MAX_HOSTS
     )]
     TooManyRows,
     /// It holds the table's own explanation.
@@ -50,7 +54,7 @@ pub enum Error {
     NoSuchFinding { name: String, known: Vec<String> },
     #[error(
         "the jobs name more than {} nodes; check NodeList, or choose fewer jobs",
-        gpuacct_record::hostlist::MAX_HOSTS
+        gpuacct_slurm::hostlist::MAX_HOSTS
     )]
     TooManyNodes,
     #[error(
@@ -102,7 +106,7 @@ pub enum Error {
     #[error("this site allows a snooze of {0} at most for this job")]
     SnoozeTooLong(String),
     #[error(transparent)]
-    Snooze(gpuacct_views::snooze::Error),
+    Snooze(gpuacct_idle::snooze::Error),
     #[error("mend the settings under [{0}] first")]
     BadSettings(&'static str),
     #[error("this site has no policy yet; try one, as in --warn-secs 1800 --cancel-secs 3600")]

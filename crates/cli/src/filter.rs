@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 
 use clap::Args;
 use clap::builder::PossibleValuesParser;
-use gpuacct_advice::{Verdict, finding_names};
+use gpuacct_advice::Verdict;
 use gpuacct_config::{Advice, FINDINGS};
-use gpuacct_record::hostlist;
-use gpuacct_views::{Judged, STATUSES};
+use gpuacct_slurm::hostlist;
+use gpuacct_views::STATUSES;
+use gpuacct_views::filter::{Filter, Test};
 
 use crate::error::{Error, say};
 
 #[derive(Args)]
 #[command(next_help_heading = "Which jobs, by their records")]
-pub struct Filter {
+pub struct FilterOptions {
     /// Jobs with one of these verdicts
     #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(Verdict::ALL.map(Verdict::name)))]
     verdict: Vec<String>,
@@ -55,9 +56,9 @@ fn hosts(list: &str) -> Result<BTreeSet<String>, String> {
     }
 }
 
-impl Filter {
+impl FilterOptions {
     /// The site's patterns are findings too, so the names can be checked only with its settings.
-    pub fn check(&self, advice: &Advice) -> Result<(), Error> {
+    pub fn check(&self, advice: &Advice) -> Result<Filter, Error> {
         let patterns = advice.patterns.iter().map(|pattern| pattern.name.as_str());
         let known: Vec<_> = FINDINGS.into_iter().chain(patterns).map(str::to_owned).collect();
         for name in &self.finding {
@@ -67,41 +68,27 @@ impl Filter {
                 say(format_args!("no job has the finding `{name}`, since advice.off turns it off"));
             }
         }
-        Ok(())
+        let any_of = |names: &[String]| {
+            (!names.is_empty()).then(|| Test::AnyOf(names.iter().cloned().collect()))
+        };
+        let mut filter = Filter::default();
+        filter.add("verdict", any_of(&self.verdict));
+        filter.add("status", any_of(&self.status));
+        filter.add("label", self.label.iter().cloned().map(Test::Has));
+        for (field, part) in
+            [("name", &self.name), ("program", &self.program), ("model", &self.model)]
+        {
+            filter.add(field, part.clone().map(Test::Contains));
+        }
+        filter.add("node", any_of(&self.node.iter().flatten().cloned().collect::<Vec<_>>()));
+        filter.add("wasted_gpu_hours", self.min_wasted.map(Test::AtLeast));
+        filter.add("busy_pct", self.max_busy.map(Test::AtMost));
+        // This one is the slowest to work out.
+        filter.add("finding", any_of(&self.finding));
+        Ok(filter)
     }
 
     pub fn keeps_node(&self, name: &str) -> bool {
         self.node.is_empty() || self.node.iter().any(|nodes| nodes.contains(name))
-    }
-
-    pub fn keeps(&self, job: &Judged, advice: &Advice) -> bool {
-        let is_in = |names: &[String], name: &str| {
-            names.is_empty() || names.iter().any(|listed| listed == name)
-        };
-        let contains = |wanted: &Option<String>, text: &dyn Fn() -> Option<String>| {
-            let holds = |wanted: &String| {
-                text().is_some_and(|text| text.to_lowercase().contains(&wanted.to_lowercase()))
-            };
-            wanted.as_ref().is_none_or(holds)
-        };
-        let has_label = |wanted: &String| {
-            job.run.record.gpuacct.labels.contains_key(wanted)
-                || job.labels().any(|label| label == *wanted)
-        };
-        let has_finding =
-            || finding_names(&job.run, advice).iter().any(|name| is_in(&self.finding, name));
-        let ran_on = |nodes: &BTreeSet<String>| !job.nodes().is_disjoint(nodes);
-        is_in(&self.verdict, job.verdict.name())
-            && is_in(&self.status, job.status())
-            && self.label.iter().all(has_label)
-            && contains(&self.name, &|| job.run.job.name.clone())
-            && contains(&self.program, &|| job.program())
-            && contains(&self.model, &|| job.model())
-            && (self.node.is_empty() || self.node.iter().any(ran_on))
-            && self.min_wasted.is_none_or(|hours| {
-                job.time.wasted.is_some_and(|secs| secs as f64 >= hours * 3600.0)
-            })
-            && self.max_busy.is_none_or(|pct| job.time.busy_pct().is_some_and(|busy| busy <= pct))
-            && (self.finding.is_empty() || has_finding())
     }
 }

@@ -20,7 +20,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<(), Error> {
         return Err(Error::SpoolNeedsRoot);
     }
     let (mut delivered, mut records) = (0, Vec::new());
-    let left = gpuacct_node::delivery::flush(|path, outcome| {
+    let left = gpuacct_node::flush::flush(|path, outcome| {
         delivered += u64::from(outcome.is_ok());
         if options.json {
             return records.push(json!({

@@ -5,9 +5,10 @@ use std::thread;
 use std::time::Duration;
 
 use clap::Args;
+use gpuacct_record::Period;
 use gpuacct_record::units::combine;
 use gpuacct_slurm::sinfo;
-use gpuacct_views::{Frame, Judged, Period};
+use gpuacct_views::{Frame, Judged, calendar};
 
 use crate::error::Error;
 use crate::selection::{Selection, Whose};
@@ -135,7 +136,7 @@ impl Framing {
         } else if selection.starttime.is_none() && !self.compare {
             Err("the period before is read only with -S or --compare")
         } else {
-            asked.before(&site.zone).ok_or("the period has no length")
+            calendar::period_before(asked, &site.zone).ok_or("the period has no length")
         }
     }
 

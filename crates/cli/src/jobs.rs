@@ -8,7 +8,6 @@ use gpuacct_views::table::Table;
 use tempfile::SpooledTempFile;
 
 use crate::error::{Error, at};
-use crate::output::Layout;
 use crate::selection::Whose;
 use crate::site::Site;
 use crate::tables::Options;
@@ -17,16 +16,11 @@ const BATCH: usize = 1000;
 /// Finished lines beyond this many bytes wait in a temporary file.
 const LINES_IN_MEMORY: usize = 4 << 20;
 
-/// Starts a list of jobs that has every column that the layout may ask for.
-pub fn list_for(layout: &Layout) -> Jobs {
-    if layout.picks_columns() { Jobs::with_columns_on_request() } else { Jobs::default() }
-}
-
 pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), Error> {
     let Options { selection, order, format, layout } = options;
-    options.check(list_for(layout).table())?;
+    options.check(Jobs::new(layout.picks_columns()).table())?;
     let goes_line_by_line = layout.is_delimited(*format) && order.changes_nothing();
-    let (mut jobs, mut layout, mut all) = (list_for(layout), layout.clone(), 0);
+    let (mut jobs, mut layout, mut all) = (Jobs::new(layout.picks_columns()), layout.clone(), 0);
     // Nothing is printed before all is read, so that a failure never leaves half a list.
     let mut lines = SpooledTempFile::new(LINES_IN_MEMORY);
     let mut make_room = |so_far: &mut Table| {
@@ -51,6 +45,8 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     outcome?;
     lines.rewind()?;
     io::copy(&mut lines, out)?;
-    let table = order.apply_to_rest(jobs.table(), all)?;
+    let table = jobs.table();
+    let dropped = all - table.rows.len();
+    let table = order.apply(table, dropped)?;
     layout.print(*format, table, &selection.hint(), &site.zone, out)
 }

@@ -1,31 +1,20 @@
 //! The keys of `--by`.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use gpuacct_views::top::{By, GROUPINGS, Top};
+use gpuacct_views::groups::By;
+use gpuacct_views::top::Top;
 
 use crate::error::Error;
 
-pub fn parser() -> impl TypedValueParser<Value = By> {
-    parser_of(|_| true)
-}
-
-pub fn parser_without_month() -> impl TypedValueParser<Value = By> {
-    parser_of(|by| by != By::Month)
-}
-
-fn parser_of(is_offered: fn(By) -> bool) -> impl TypedValueParser<Value = By> {
-    let by = |name: String| {
-        let known = GROUPINGS.iter().find(|(key, ..)| key.eq_ignore_ascii_case(&name));
-        known.map(|&(.., by)| by).ok_or("unknown")
-    };
-    let offered = GROUPINGS.into_iter().filter(|&(.., by)| is_offered(by));
-    PossibleValuesParser::new(offered.map(|(name, ..)| name)).try_map(by)
+pub fn parser(with_month: bool) -> impl TypedValueParser<Value = By> {
+    let names = By::all().map(By::name).filter(|name| with_month || *name != "month");
+    PossibleValuesParser::new(names).map(|name| By::of(&name))
 }
 
 pub fn check(keys: &[By]) -> Result<(), Error> {
     match keys {
         [] | [_] => Ok(()),
-        [first, second] if first != second => Ok(()),
+        [first, second] if first.name() != second.name() => Ok(()),
         _ => Err(Error::BadKeys),
     }
 }

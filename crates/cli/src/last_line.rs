@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gpuacct_advice::one_line;
 use gpuacct_config::Destination;
-use gpuacct_record::{Booking, Job, JobId, Run, comment};
+use gpuacct_record::{Job, JobId, Run, comment};
 use gpuacct_slurm::{Installation, sacct};
 
 use crate::error::Error;
@@ -27,7 +27,7 @@ pub fn run(id: u32, site: &Site, out: &mut impl Write) -> Result<(), Error> {
     );
     let deadline = Instant::now() + LIMIT;
     while let Some(left) = deadline.checked_duration_since(Instant::now()) {
-        let Ok(mut rows) = sacct::rows(&slurm, JobId(id), left) else { break };
+        let Ok(mut rows) = sacct::rows(&slurm, &[JobId(id)], left) else { break };
         let Some(row) = rows.pop() else {
             thread::sleep(PAUSE);
             continue;
@@ -35,9 +35,9 @@ pub fn run(id: u32, site: &Site, out: &mut impl Write) -> Result<(), Error> {
         if row.gpus.is_none() || row.submit_line.contains("gpuacct:report=off") {
             return Ok(());
         }
-        if let Ok(Some(record)) = comment::read(&row.admin_comment) {
+        if let Ok(Some(record)) = comment::read(&row.admin_text()) {
             let job = Job { id: JobId(id), ..Job::default() };
-            let line = one_line(&Run::of_record(job, Booking::default(), record), None);
+            let line = one_line(&Run::of_record(job, record), None);
             return Ok(line.map_or(Ok(()), |line| writeln!(out, "{line}"))?);
         }
         thread::sleep(PAUSE);

@@ -6,14 +6,15 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use gpuacct_os::child;
 use gpuacct_protocol::live::{self, SoFar};
-use gpuacct_record::{JobId, Run};
-use gpuacct_slurm::child;
+use gpuacct_record::{JobId, Run, State};
+use gpuacct_slurm::hostlist;
 use gpuacct_views::Judged;
 use nix::unistd::{User, getuid};
 
 use crate::error::{Error, say};
-use crate::selection::Origin;
+use crate::origin::Origin;
 use crate::site::Site;
 
 /// srun keeps tasks' lines apart only up to 1 KiB.
@@ -25,7 +26,7 @@ const STEP_SCRIPT: &str = r#""$0" live-part "$1" || /usr/bin/gpuacct live-part "
 /// Fetches the figures of the running components or tasks of a job.
 pub fn of_job(site: &Site, origin: &Origin, id: &str) -> Result<Vec<Judged>, Error> {
     let mut runs: Vec<_> = origin.one_job(site, id)?.into_iter().map(|job| job.run).collect();
-    runs.retain(|run| run.is_in_state("RUNNING"));
+    runs.retain(|run| run.job.is(State::Running));
     match runs.as_slice() {
         [] => Err(Error::NotRunning(id.to_owned())),
         [first, _, ..] if first.job.array_task.is_some() => Err(Error::WholeArray(first.id())),
@@ -54,12 +55,16 @@ fn so_far(site: &Site, run: Run) -> Result<Run, Error> {
     let id = run.id();
     let own_name = User::from_uid(getuid()).ok().flatten().map(|user| user.name);
     let is_owner = own_name.as_ref() == Some(&run.job.user);
+    let merge = |parts: Vec<SoFar>, job| {
+        let names = hostlist::expand(&parts.first()?.node_list).ok()?;
+        SoFar::merge(parts, &names, Some(job))
+    };
     let found = match live::ask(run.job.id) {
-        Ok(part) if part.node == part.node_list => SoFar::merge(vec![part], Some(run)),
-        _ if is_owner => SoFar::merge(from_all_nodes(site, &run)?, Some(run)),
+        Ok(part) if part.node == part.node_list => merge(vec![part], run.job),
+        _ if is_owner => merge(from_all_nodes(site, &run)?, run.job),
         Ok(part) => {
             say(format_args!("these are the figures of {} alone", part.node));
-            part.alone(Some(run))
+            part.alone(Some(run.job))
         }
         Err(_) => {
             return Err(Error::NotYours { id, owner: run.job.user });
@@ -69,7 +74,7 @@ fn so_far(site: &Site, run: Run) -> Result<Run, Error> {
 }
 
 fn from_all_nodes(site: &Site, run: &Run) -> Result<Vec<SoFar>, Error> {
-    let (mut srun, nodes) = (site.slurm("srun"), run.booking.nodes.unwrap_or(1));
+    let (mut srun, nodes) = (site.slurm("srun"), run.job.nodes.unwrap_or(1));
     forget_other_jobs(&mut srun);
     srun.args(["--overlap", "--gres=none", "--mem=0", "--mpi=none", "--export=NONE", "--quiet"]);
     srun.args(["--chdir=/", "--job-name=gpuacct", "--cpus-per-task=1", "--ntasks-per-node=1"]);
@@ -82,8 +87,8 @@ fn from_all_nodes(site: &Site, run: &Run) -> Result<Vec<SoFar>, Error> {
     srun.args(["/bin/sh", "-c", STEP_SCRIPT])
         .arg(std::env::current_exe()?)
         .arg(run.job.id.to_string());
-    let output =
-        child::run_with(srun.stdout(Stdio::piped()), &[], STEP_LIMIT).map_err(Error::Srun)?;
+    let output = child::run_with(srun.stdout(Stdio::piped()), &[], STEP_LIMIT)
+        .map_err(|error| Error::Srun(error.into()))?;
     let mut texts = BTreeMap::<&[u8], Vec<u8>>::new();
     for line in output.split(|&byte| byte == b'\n') {
         let mut words = line.splitn(2, |&byte| byte == b' ');

@@ -9,13 +9,14 @@ use gpuacct_advice::format::{self, count};
 use gpuacct_protocol::relay::Question;
 use gpuacct_slurm::sinfo;
 use gpuacct_views::Judged;
+use gpuacct_views::filter::Filter;
+use gpuacct_views::groups::By;
 use gpuacct_views::now::{Gpus, Groups, Jobs, NodeInSlurm, Running};
 use gpuacct_views::running::node_in_slurm;
 use gpuacct_views::table::Table;
-use gpuacct_views::top::By;
 
 use crate::error::{Error, say};
-use crate::filter::Filter;
+use crate::filter::FilterOptions;
 use crate::output::{Format, Layout};
 use crate::selection::Who;
 use crate::site::Site;
@@ -29,7 +30,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 #[group(id = "now")]
 pub struct Options {
     /// Add the jobs up by one key, or two such as account,user
-    #[arg(long, value_parser = keys::parser_without_month(), value_delimiter = ',', ignore_case = true)]
+    #[arg(long, value_parser = keys::parser(false), value_delimiter = ',', ignore_case = true)]
     by: Vec<By>,
     /// List each GPU of the cluster: free, idle, working or faulty
     #[arg(long, conflicts_with_all = [
@@ -43,7 +44,7 @@ pub struct Options {
     #[command(flatten)]
     who: Who,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterOptions,
     #[command(flatten)]
     order: Order,
     #[command(flatten)]
@@ -54,8 +55,8 @@ pub struct Options {
 
 pub fn run(options: &Options, mut site: Site, out: &mut impl Write) -> Result<(), Error> {
     keys::check(&options.by)?;
-    options.filter.check(&site.config.advice)?;
-    let mut table = look(options, &site)?;
+    let filter = options.filter.check(&site.config.advice)?;
+    let mut table = look(options, &filter, &site)?;
     loop {
         let is_for_people = !options.layout.is_for_scripts(options.format);
         if options.watch.is_some() && is_for_people {
@@ -67,7 +68,7 @@ pub fn run(options: &Options, mut site: Site, out: &mut impl Write) -> Result<()
             if options.nodes { "sinfo shows no such GPU." } else { "No such GPU job is running." };
         options.layout.print(
             options.format,
-            options.order.apply(table)?,
+            options.order.apply(table, 0)?,
             if_empty,
             &site.zone,
             out,
@@ -78,7 +79,7 @@ pub fn run(options: &Options, mut site: Site, out: &mut impl Write) -> Result<()
         table = loop {
             thread::sleep(Duration::from_secs(secs));
             site.now = jiff::Timestamp::now().to_zoned(site.zone.clone());
-            match look(options, &site) {
+            match look(options, &filter, &site) {
                 Ok(table) => break table,
                 Err(error) => say(error),
             }
@@ -86,11 +87,11 @@ pub fn run(options: &Options, mut site: Site, out: &mut impl Write) -> Result<()
     }
 }
 
-fn look(options: &Options, site: &Site) -> Result<Table, Error> {
-    let Options { by, nodes, who, filter, .. } = options;
-    let (advice, is_meant) = (&site.config.advice, who.test());
+fn look(options: &Options, filter: &Filter, site: &Site) -> Result<Table, Error> {
+    let Options { by, nodes, who, .. } = options;
+    let (advice, query) = (&site.config.advice, who.query());
     let question = Question { everyones: *nodes || who.names_others(), jobs: Vec::new() };
-    let keeps = |job: &Judged, uid| is_meant(job, uid) && filter.keeps(job, advice);
+    let keeps = |job: &Judged| query.keeps(&job.run.job) && filter.keeps(job, advice);
     let (mut jobs, mut groups, mut gpus) = (Jobs::default(), Groups::by(by), Gpus::default());
     let mut unreported = 0;
     let listed = running::each(&question, site, keeps, |now: Running| {
@@ -103,7 +104,7 @@ fn look(options: &Options, site: &Site) -> Result<Table, Error> {
     })?;
     let mut table = match (nodes, by.is_empty()) {
         (true, _) => {
-            gpus.table(nodes_in_slurm(filter, site)?, &listed.heading.failures, &site.zone)
+            gpus.table(nodes_in_slurm(&options.filter, site)?, &listed.heading.failures, &site.zone)
         }
         (false, true) => jobs.table(),
         (false, false) => groups.table(),
@@ -139,7 +140,7 @@ fn look(options: &Options, site: &Site) -> Result<Table, Error> {
     Ok(table)
 }
 
-fn nodes_in_slurm(filter: &Filter, site: &Site) -> Result<Vec<NodeInSlurm>, Error> {
+fn nodes_in_slurm(filter: &FilterOptions, site: &Site) -> Result<Vec<NodeInSlurm>, Error> {
     let nodes = sinfo::gpu_nodes(site.slurm("sinfo"), SINFO_LIMIT).map_err(Error::Slurm)?;
     Ok(nodes.iter().filter(|node| filter.keeps_node(&node.name)).map(node_in_slurm).collect())
 }

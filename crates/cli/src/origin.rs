@@ -7,10 +7,9 @@ use std::time::Duration;
 
 use clap::Args;
 use gpuacct_config::Config;
-use gpuacct_record::Run;
-use gpuacct_slurm::listing::{self, Listed, Query};
-use gpuacct_views::Judged;
-use gpuacct_views::parallel;
+use gpuacct_record::{Job, Run};
+use gpuacct_slurm::listing::{self, Query};
+use gpuacct_views::{Judged, parallel};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use nix::unistd::{User, getuid};
 
@@ -58,10 +57,12 @@ impl Origin {
         let mut jobs: Vec<_> = ids.iter().map(|_| Vec::new()).collect();
         let mut missing = ids.to_vec();
         self.list(site, &query, keeping_the_record, |job| {
-            missing.retain(|id| !is_named(&job, id));
-            let whole = whole_id(&job);
+            missing.retain(|id| !job.run.job.is_named(id));
+            let whole = job.run.job.whole_id();
             let place = ids.iter().position(|id| *id == whole);
-            if let Some(place) = place.or_else(|| ids.iter().position(|id| is_named(&job, id))) {
+            if let Some(place) =
+                place.or_else(|| ids.iter().position(|id| job.run.job.is_named(id)))
+            {
                 jobs[place].push(job);
             }
         })?;
@@ -82,7 +83,7 @@ impl Origin {
             for start in LOOKS_BACK {
                 if let Some(job) = self.latest_since(site, user, Some(start))?.first() {
                     // Some of its tasks or attempts may lie before the period.
-                    return self.one_job(site, &whole_id(job));
+                    return self.one_job(site, &job.run.job.whole_id());
                 }
             }
             return Err(Error::NoLatestJob(user.to_owned()));
@@ -107,9 +108,11 @@ impl Origin {
         let (mut latest, mut rows) = (None, Vec::<Judged>::new());
         self.list(site, &query, keeping_the_record, |job| {
             let facts = &job.run.job;
-            let age = Some((facts.submit.or(facts.start), whole_id(&job).parse::<u32>().ok()));
+            let age =
+                Some((facts.submit.or(facts.start), job.run.job.whole_id().parse::<u32>().ok()));
             let is_same = rows.first().is_some_and(|first| {
-                whole_id(first) == whole_id(&job) && first.run.job.cluster == facts.cluster
+                first.run.job.whole_id() == job.run.job.whole_id()
+                    && first.run.job.cluster == facts.cluster
             });
             if job.run.has_started() && (is_same || age > latest) {
                 if !is_same {
@@ -131,7 +134,7 @@ impl Origin {
         take: impl FnMut(Judged) + Send,
     ) -> Result<Option<i64>, Error> {
         let progress = progress();
-        let read = |pass_on: &mut dyn FnMut(Listed)| {
+        let read = |pass_on: &mut dyn FnMut(Job)| {
             let each = &mut |row| {
                 progress.inc(1);
                 pass_on(row);
@@ -140,16 +143,13 @@ impl Origin {
                 // Whoever sits at a terminal can decide for themselves how long to wait.
                 let patience =
                     (!io::stderr().is_terminal()).then_some(site.config.deadlines.listing);
-                return listing::list_within(site.slurm("sacct"), query, patience, each)
+                return listing::list(site.slurm("sacct"), query, patience, each)
                     .map(|()| None)
                     .map_err(Error::Sacct);
             };
-            listing::read_dump_and_reach(open(path)?, query, &site.now, each).map_err(at(path))
+            listing::read_dump(open(path)?, query, &site.now, each).map_err(at(path))
         };
-        let judge = |row: Listed| Judged {
-            qos: row.qos().map(str::to_owned),
-            ..judge(row.into_run(), &site.config)
-        };
+        let judge = |row| judge(Run::of_row(row), &site.config);
         let outcome = parallel::map_in_order(read, judge, take);
         progress.finish_and_clear();
         outcome
@@ -164,20 +164,6 @@ pub fn own_name() -> String {
 fn keeping_the_record(run: Run, config: &Config) -> Judged {
     let stored = Some(run.record.clone());
     Judged { stored, ..Judged::new(run, config) }
-}
-
-/// Gives the id that names the job with all its tasks or components.
-fn whole_id(job: &Judged) -> String {
-    job.run.id().split(['_', '+']).next().unwrap_or_default().to_owned()
-}
-
-/// For one component, sacct gives the whole heterogeneous job, so its rows are checked again. A
-/// waiting task shares a row such as `7_[3-9]` with others.
-pub fn is_named(job: &Judged, id: &str) -> bool {
-    let own = job.run.id();
-    let is_among_waiting_tasks =
-        id.split_once('_').is_some_and(|(array, _)| own.starts_with(&format!("{array}_[")));
-    own == id || whole_id(job) == id || job.run.job.id.to_string() == id || is_among_waiting_tasks
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read>, Error> {

@@ -43,7 +43,7 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     }
     options.table.check(Replay::new(idle.clone()).table())?;
     let mut replay = Replay::new(idle);
-    selection.each(site, Whose::Everyones, |job| replay.add(&job))?;
+    selection.each(site, Whose::Everyones, |job| replay.add(&job, &site.config.advice))?;
     if replay.lacks_qos() {
         return Err(Error::ExclusionNeeds("QOS"));
     }
@@ -56,5 +56,5 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
         writeln!(out)?;
     }
     let if_empty = format!("No job {} stood idle for long enough.", selection.period());
-    layout.print(*format, order.apply(replay.table())?, &if_empty, &site.zone, out)
+    layout.print(*format, order.apply(replay.table(), 0)?, &if_empty, &site.zone, out)
 }

@@ -5,10 +5,11 @@ use std::io::Write;
 
 use clap::Args;
 use gpuacct_advice::format::{self, count};
-use gpuacct_advice::mail::is_plain_name;
+use gpuacct_delivery::mail::is_plain_name;
+use gpuacct_os::child;
 use gpuacct_slurm::listing::Query;
 use gpuacct_slurm::sacctmgr::{self, Association};
-use gpuacct_slurm::{child, scontrol};
+use gpuacct_slurm::scontrol;
 use gpuacct_views::Judged;
 use gpuacct_views::priority::{Priority, Standing, WEEK_SECS, Week};
 use gpuacct_views::table::{Cell, Field, Table};

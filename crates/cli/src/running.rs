@@ -6,12 +6,11 @@ use std::thread;
 use std::time::Duration;
 
 use gpuacct_protocol::relay::{Heading, Question};
-use gpuacct_record::{JobId, Run};
-use gpuacct_slurm::queue::{self, Queued};
-use gpuacct_views::Judged;
+use gpuacct_record::{Job, JobId, Run, State};
+use gpuacct_slurm::queue;
 use gpuacct_views::now::Running;
-use gpuacct_views::parallel;
 use gpuacct_views::running::{as_reported, join, newest, parts_in};
+use gpuacct_views::{Judged, parallel};
 use nix::unistd::getuid;
 
 use crate::error::{Error, say};
@@ -21,19 +20,19 @@ use crate::site::Site;
 
 const SQUEUE_LIMIT: Duration = Duration::from_secs(10);
 
-pub struct Listed {
+pub struct Listing {
     pub heading: Heading,
     /// Without squeue's list, the jobs are those that the relay has heard of.
     pub squeue_error: Option<gpuacct_slurm::Error>,
 }
 
-/// Passes on each running GPU job that `keeps` accepts. That is also given the owner's uid.
+/// Passes on each running GPU job that `keeps` accepts.
 pub fn each(
     question: &Question,
     site: &Site,
-    keeps: impl Fn(&Judged, u32) -> bool + Sync,
+    keeps: impl Fn(&Judged) -> bool + Sync,
     mut take: impl FnMut(Running) + Send,
-) -> Result<Listed, Error> {
+) -> Result<Listing, Error> {
     let (mut answer, own_uid) = (relay::ask(question, site)?, getuid().as_raw());
     let (has_everyones, accounts) = (answer.heading.has_everyones, answer.heading.accounts.clone());
     let choice = match question.jobs[..] {
@@ -45,19 +44,17 @@ pub fn each(
         (queue::list(site.slurm("squeue"), choice.as_slice(), SQUEUE_LIMIT), lines.join())
     });
     let lines = lines.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-    let is_shown = |queued: &Queued| {
-        let is_coordinated =
-            queued.job.account.as_ref().is_some_and(|name| accounts.contains(name));
-        (has_everyones || queued.uid == own_uid || is_coordinated)
-            && (question.jobs.is_empty() || question.jobs.contains(&queued.job.id))
+    let is_shown = |queued: &Job| {
+        let is_coordinated = queued.account.as_ref().is_some_and(|name| accounts.contains(name));
+        (has_everyones || queued.uid == Some(own_uid) || is_coordinated)
+            && (question.jobs.is_empty() || question.jobs.contains(&queued.id))
     };
     let (queued, squeue_error) =
         queued.map_or_else(|error| (Vec::new(), Some(error)), |jobs| (jobs, None));
-    let by_id = queued.into_iter().filter(is_shown).map(|queued| (queued.job.id, queued));
+    let by_id = queued.into_iter().filter(is_shown).map(|queued| (queued.id, queued));
     let unseen = Mutex::new(by_id.collect::<BTreeMap<_, _>>());
-    let judge = |queued: Queued, parts| {
-        Some(join(&queued, parts, &site.config)).filter(|now| keeps(&now.job, queued.uid))
-    };
+    let judge =
+        |queued: Job, parts| Some(join(&queued, parts, &site.config)).filter(|now| keeps(&now.job));
     let of_line = |line: String| {
         let parts = parts_in(&line);
         let newest = newest(&parts)?;
@@ -66,7 +63,7 @@ pub fn each(
         } else {
             let (mut unseen, id) =
                 (unseen.lock().unwrap_or_else(PoisonError::into_inner), newest.so_far.job.id);
-            unseen.get(&id).filter(|queued| queued.uid == newest.vitals.uid)?;
+            unseen.get(&id).filter(|queued| queued.uid == Some(newest.vitals.uid))?;
             unseen.remove(&id)?
         };
         judge(queued, parts)
@@ -78,16 +75,16 @@ pub fn each(
     );
     let unseen = unseen.into_inner().unwrap_or_else(PoisonError::into_inner).into_values();
     unseen
-        .filter(|queued| queued.names_gpus)
+        .filter(|queued| queued.gpus != Some(0))
         .filter_map(|queued| judge(queued, Vec::new()))
         .for_each(take);
-    Ok(Listed { heading: answer.heading, squeue_error })
+    Ok(Listing { heading: answer.heading, squeue_error })
 }
 
 /// Gives those of sacct's jobs that are still running their figures so far, where a relay has them.
 pub fn fill_in<'a>(jobs: impl IntoIterator<Item = &'a mut Judged>, origin: &Origin, site: &Site) {
     let is_open = |job: &&mut Judged| {
-        let is_running = job.run.is_in_state("RUNNING") || job.run.is_in_state("SUSPENDED");
+        let is_running = job.run.job.is(State::Running) || job.run.job.is(State::Suspended);
         is_running && !job.run.has_record() && job.run.may_have_gpus()
     };
     let mut open: BTreeMap<JobId, _> =
@@ -101,12 +98,11 @@ pub fn fill_in<'a>(jobs: impl IntoIterator<Item = &'a mut Judged>, origin: &Orig
     let listed = each(
         &question,
         site,
-        |job, _| job.run.has_record(),
+        |job| job.run.has_record(),
         |now| {
             let Some(row) = open.remove(&now.job.run.job.id) else { return };
-            let run =
-                Run::of_record(row.run.job.clone(), row.run.booking.clone(), now.job.run.record);
-            *row = Judged { qos: row.qos.take(), ..Judged::new(run, &site.config) };
+            let run = Run::of_record(row.run.job.clone(), now.job.run.record);
+            *row = Judged::new(run, &site.config);
             oldest_ms = oldest_ms.max(now.nodes.iter().map(|node| node.age_ms).max());
         },
     );

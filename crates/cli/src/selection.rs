@@ -1,13 +1,13 @@
 //! Which jobs a command looks at, and where they come from.
 
 use clap::Args;
+use gpuacct_record::Period;
 use gpuacct_slurm::listing::Query;
-use gpuacct_views::{Judged, Period};
+use gpuacct_views::Judged;
 
 use crate::error::Error;
-use crate::filter::Filter;
-pub use crate::origin::Origin;
-use crate::origin::{is_named, own_name};
+use crate::filter::FilterOptions;
+use crate::origin::{Origin, own_name};
 use crate::site::Site;
 
 const WEEK_SECS: i64 = 7 * 86_400;
@@ -42,33 +42,21 @@ pub struct Who {
 }
 
 impl Who {
-    fn users(&self) -> Vec<String> {
-        if self.me { vec![own_name()] } else { self.users.clone() }
-    }
-
     /// Whether other users' jobs may be meant.
     pub fn names_others(&self) -> bool {
         self.allusers
             || [&self.jobs, &self.users, &self.accounts].iter().any(|list| !list.is_empty())
     }
 
-    /// Gives a test for jobs that sacct has not chosen already.
-    pub fn test(&self) -> impl Fn(&Judged, u32) -> bool + Sync {
-        let users = self.users();
-        let allows = |list: &[String], name: Option<&String>| {
-            list.is_empty()
-                || list
-                    .iter()
-                    .any(|listed| name.is_some_and(|name| listed.eq_ignore_ascii_case(name)))
-        };
-        move |job, uid| {
-            let facts = &job.run.job;
-            (self.jobs.is_empty() || self.jobs.iter().any(|id| is_named(job, id)))
-                && (users.is_empty()
-                    || users.iter().any(|name| *name == facts.user || name.parse() == Ok(uid)))
-                && allows(&self.accounts, facts.account.as_ref())
-                && allows(&self.partitions, facts.partition.as_ref())
-                && allows(&self.qos, job.qos.as_ref())
+    pub fn query(&self) -> Query {
+        Query {
+            jobs: self.jobs.clone(),
+            users: if self.me { vec![own_name()] } else { self.users.clone() },
+            all_users: self.allusers || !self.accounts.is_empty(),
+            accounts: self.accounts.clone(),
+            partitions: self.partitions.clone(),
+            qos: self.qos.clone(),
+            ..Query::default()
         }
     }
 }
@@ -93,7 +81,7 @@ pub struct Selection {
     #[command(flatten)]
     pub origin: Origin,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterOptions,
 }
 
 /// Whose jobs are meant when nobody is named.
@@ -141,14 +129,14 @@ impl Selection {
         since: Option<i64>,
         mut take: impl FnMut(Judged) + Send,
     ) -> Result<Option<i64>, Error> {
-        self.filter.check(&site.config.advice)?;
+        let filter = self.filter.check(&site.config.advice)?;
         let mut query = self.query(whose);
         if let Some(since) = since {
             let offset = since.max(2 * CLOCK_MARGIN_SECS) - site.now.timestamp().as_second();
             query.start = Some(format!("now{:+}", offset - CLOCK_MARGIN_SECS));
         }
         self.origin.list(site, &query, Judged::new, |job| {
-            if self.filter.keeps(&job, &site.config.advice) {
+            if filter.keeps(&job, &site.config.advice) {
                 take(job);
             }
         })
@@ -157,28 +145,23 @@ impl Selection {
     /// Gives the period that was asked for. An end that is left open is the least or the greatest
     /// number.
     pub fn bounds(&self, site: &Site) -> Result<Period, Error> {
-        let [start, end] = self.query(Whose::Own).window(&site.now).map_err(Error::BadPeriod)?;
-        let now = site.now.timestamp().as_second();
-        let is_by_time = self.origin.from.is_none() && self.who.jobs.is_empty();
-        let start =
-            start.or(is_by_time.then(|| end.unwrap_or(now).min(now).saturating_sub(WEEK_SECS)));
-        Ok(Period { start: start.unwrap_or(i64::MIN), end: end.unwrap_or(i64::MAX) })
+        let mut period = self.query(Whose::Own).period(&site.now).map_err(Error::BadPeriod)?;
+        if self.starttime.is_none() && self.origin.from.is_none() && self.who.jobs.is_empty() {
+            period.start =
+                period.end.min(site.now.timestamp().as_second()).saturating_sub(WEEK_SECS);
+        }
+        Ok(period)
     }
 
     fn query(&self, whose: Whose) -> Query {
+        let who = self.who.query();
         Query {
-            jobs: self.who.jobs.clone(),
-            users: self.who.users(),
-            all_users: self.who.allusers
-                || whose == Whose::Everyones
-                || !self.who.accounts.is_empty(),
-            accounts: self.who.accounts.clone(),
-            partitions: self.who.partitions.clone(),
-            qos: self.who.qos.clone(),
+            all_users: who.all_users || whose == Whose::Everyones,
             states: self.states.clone(),
             clusters: self.origin.clusters.clone(),
             start: self.starttime.clone(),
             end: self.endtime.clone(),
+            ..who
         }
     }
 

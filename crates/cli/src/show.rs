@@ -6,16 +6,16 @@ use std::io::Write;
 use clap::Args;
 use gpuacct_advice::format::count;
 use gpuacct_advice::{Finding, findings, plan_for_array};
+use gpuacct_views::jobs::Jobs;
 use gpuacct_views::summary::Summary;
 use gpuacct_views::{Judged, in_full, jobs};
 
 use crate::error::Error;
-use crate::origin::{Found, own_name};
+use crate::origin::{Found, Origin, own_name};
 use crate::output::{self, Format, Layout, Terminal};
-use crate::selection::Origin;
 use crate::site::Site;
 use crate::step::{self, job_or_step_id};
-use crate::{live, running, tables};
+use crate::{live, running};
 
 const WORST_TASKS: usize = 10;
 const COMMON_FINDINGS: usize = 3;
@@ -108,7 +108,7 @@ fn print(
     let mut table = if all {
         jobs::gpus(&jobs)
     } else {
-        let mut list = crate::jobs::list_for(layout);
+        let mut list = Jobs::new(layout.picks_columns());
         jobs.iter().for_each(|job| list.add(job, &site.config.advice));
         list.table()
     };
@@ -139,11 +139,11 @@ fn array(
     writeln!(out, "Summary of array {id}, in which each attempt of each task is a job")?;
     let mut summary = Summary::new(site.zone.clone());
     tasks.iter().for_each(|task| summary.add(task, advice));
-    tables::print_summary(&summary, &["by_verdict"], options.format, site, out)?;
+    crate::summary::print_summary(&summary, &["by_verdict"], options.format, site, out)?;
 
     let mut table = in_full::list(tasks, &site.config);
     table.sort("wasted_gpu_hours", false).map_err(Error::BadColumn)?;
-    table.keep_first(if options.all { usize::MAX } else { WORST_TASKS });
+    table.keep_first(if options.all { usize::MAX } else { WORST_TASKS }, 0);
     table
         .notes
         .push(format!("--all lists every task, and `gpuacct show {id}_N` gives one's report."));

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::Args;
 use gpuacct_advice::format::{self, duration};
+use gpuacct_idle::snooze::{self, cap_secs, secs};
 use gpuacct_slurm::queue;
-use gpuacct_views::snooze::{self, cap_secs, secs};
 
 use crate::error::{Error, say};
 use crate::selection::job_id;
@@ -32,12 +32,11 @@ pub fn run(
     let whole = id.split(['_', '+']).next().unwrap_or_default();
     let mut jobs = queue::list(site.slurm("squeue"), &[format!("--jobs={whole}")], LIMIT)
         .map_err(Error::Slurm)?;
-    jobs.retain(|job| whole == id || job.id == *id);
+    jobs.retain(|job| whole == id || job.shown_id() == *id);
     if jobs.is_empty() {
         return Err(Error::NothingToSnooze(id.clone()));
     }
-    let caps: Vec<_> =
-        jobs.iter().filter_map(|job| cap_secs(&job.job, &job.qos, &site.config)).collect();
+    let caps: Vec<_> = jobs.iter().filter_map(|job| cap_secs(job, &site.config)).collect();
     match caps.iter().max() {
         Some(cap) if cap < secs => return Err(Error::SnoozeTooLong(duration(*cap))),
         None => say("as far as this host knows, the site neither warns nor cancels this job"),
@@ -50,10 +49,10 @@ pub fn run(
         match snooze::set(|program| site.slurm(program), job, now, *secs) {
             Ok(Some(snoozed)) => {
                 let time = format::or_unknown(format::time(snoozed.until, &site.zone));
-                writeln!(out, "Job {} is snoozed until {time}{}.", job.id, snoozed.why())?;
+                writeln!(out, "Job {} is snoozed until {time}{}.", job.shown_id(), snoozed.why())?;
                 has_room |= !snoozed.is_cut_short;
             }
-            Ok(None) => writeln!(out, "Job {} is no longer snoozed.", job.id)?,
+            Ok(None) => writeln!(out, "Job {} is no longer snoozed.", job.shown_id())?,
             Err(snooze::Error::Slurm(error)) => return Err(Error::Slurm(error)),
             Err(refusal) => refusals.push(refusal),
         }

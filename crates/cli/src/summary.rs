@@ -3,9 +3,10 @@
 use std::io::Write;
 
 use clap::Args;
+use gpuacct_views::groups::By;
 use gpuacct_views::summary::{Section, Summary};
 use gpuacct_views::table::{Cell, Column, DATA_ONLY, Table};
-use gpuacct_views::top::{By, Top};
+use gpuacct_views::top::Top;
 use gpuacct_views::{Frame, Judged};
 
 use crate::error::Error;
@@ -22,7 +23,7 @@ const BY_KEYS: &str = "by";
 #[derive(Args)]
 pub struct Options {
     /// Break the figures down by one key, or two such as month,qos
-    #[arg(long, value_parser = keys::parser(), value_delimiter = ',', ignore_case = true)]
+    #[arg(long, value_parser = keys::parser(true), value_delimiter = ',', ignore_case = true)]
     by: Vec<By>,
     #[command(flatten)]
     selection: Selection,
@@ -46,10 +47,10 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     keys::check(by)?;
     let mut views = Both::new(|| Views {
         summary: Summary::new(zone.clone()),
-        groups: (!by.is_empty()).then(|| Top::by_all(by, zone.clone())),
+        groups: (!by.is_empty()).then(|| Top::new(by, zone.clone())),
     });
     // This refuses a wrong column before the long query, not after it.
-    let blank = views.now.summary.sections_in(&Frame::new("", zone.clone()), &views.before.summary);
+    let blank = views.now.summary.sections(&Frame::new("", zone.clone()), &views.before.summary);
     print(&[], blank, &[], *format, layout, site, &mut std::io::sink())?;
 
     let frame = framing.read(selection, site, &mut views, |views: &mut Views, job: &Judged| {
@@ -57,20 +58,20 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
         views.groups.iter_mut().for_each(|groups| groups.add(job));
     })?;
     let (summary, before) = (&views.now.summary, &views.before.summary);
-    let mut sections = summary.sections_in(&frame, before);
+    let mut sections = summary.sections(&frame, before);
     let mut shown = USUAL_SECTIONS.as_slice();
     if let Some((now, before)) = views.now.groups.as_ref().zip(views.before.groups.as_ref()) {
         keys::check_size(by, [now, before])?;
-        let mut table = now.table_in(&frame, before, advice);
+        let mut table = now.table(&frame, before, advice);
         if !layout.is_for_scripts(*format) && !table.rows.is_empty() {
-            table.rows.push(now.total_in(&frame, before, advice));
+            table.rows.push(now.total(&frame, before, advice));
         }
         let table = like(&sections[0].table, table, by.len());
         sections.push(Section { key: BY_KEYS, table });
         shown = &[BY_KEYS];
     }
     let mut lines = Vec::from_iter(frame.heading());
-    lines.extend(summary.headline().into_iter().chain(summary.remarks_in(&frame, before)));
+    lines.extend(summary.headline().into_iter().chain(summary.remarks(&frame, before)));
     print(&lines, sections, shown, *format, layout, site, out)
 }
 
@@ -100,7 +101,15 @@ pub fn print_summary(
     site: &Site,
     out: &mut impl Write,
 ) -> Result<(), Error> {
-    print(&summary.headline(), summary.sections(), shown, format, &Layout::default(), site, out)
+    print(
+        &summary.headline(),
+        summary.sections(&Frame::new("", site.zone.clone()), summary),
+        shown,
+        format,
+        &Layout::default(),
+        site,
+        out,
+    )
 }
 
 fn print(

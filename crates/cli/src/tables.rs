@@ -11,7 +11,6 @@ use crate::error::Error;
 use crate::output::{Format, Layout};
 use crate::selection::{Selection, Whose};
 use crate::site::Site;
-pub use crate::summary::print_summary;
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
@@ -28,19 +27,14 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn apply(&self, table: Table) -> Result<Table, Error> {
-        let all = table.rows.len();
-        self.apply_to_rest(table, all)
-    }
-
-    /// `all` also counts the rows that [`Self::thin`] has dropped.
-    pub fn apply_to_rest(&self, mut table: Table, all: usize) -> Result<Table, Error> {
+    /// `dropped` counts the rows that [`Self::thin`] has dropped.
+    pub fn apply(&self, mut table: Table, dropped: usize) -> Result<Table, Error> {
         match &self.sort {
             Some(key) => table.sort(key, self.reverse).map_err(Error::BadColumn)?,
             None if self.reverse => table.rows.reverse(),
             None => {}
         }
-        table.keep_first_of(self.limit.unwrap_or(usize::MAX), all);
+        table.keep_first(self.limit.unwrap_or(usize::MAX), dropped);
         Ok(table)
     }
 
@@ -79,7 +73,7 @@ pub struct Options {
 impl Options {
     /// Refuses a wrong column before the long query, not after it.
     pub fn check(&self, empty: Table) -> Result<(), Error> {
-        self.layout.pick(self.order.apply(empty)?).map(drop)
+        self.layout.pick(self.order.apply(empty, 0)?).map(drop)
     }
 
     fn print(
@@ -89,7 +83,7 @@ impl Options {
         site: &Site,
         out: &mut impl Write,
     ) -> Result<(), Error> {
-        self.layout.print(self.format, self.order.apply(table)?, if_empty, &site.zone, out)
+        self.layout.print(self.format, self.order.apply(table, 0)?, if_empty, &site.zone, out)
     }
 }
 

@@ -4,7 +4,8 @@ use std::io::Write;
 
 use clap::Args;
 use gpuacct_views::Frame;
-use gpuacct_views::top::{By, Top};
+use gpuacct_views::groups::By;
+use gpuacct_views::top::Top;
 
 use crate::error::Error;
 use crate::framing::{Both, Framing};
@@ -16,7 +17,7 @@ use crate::{keys, tables};
 #[group(id = "top")]
 pub struct Options {
     /// What to rank: one key, or two such as month,account
-    #[arg(long, default_value = "user", value_parser = keys::parser(), value_delimiter = ',', ignore_case = true)]
+    #[arg(long, default_value = "user", value_parser = keys::parser(true), value_delimiter = ',', ignore_case = true)]
     by: Vec<By>,
     /// End JSON, CSV and -P with the row of totals that a table has
     #[arg(long)]
@@ -31,18 +32,18 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     let tables::Options { selection, order, format, layout } = &options.table;
     let (advice, zone) = (&site.config.advice, &site.zone);
     keys::check(&options.by)?;
-    let mut tops = Both::new(|| Top::by_all(&options.by, zone.clone()));
-    options.table.check(tops.now.table_in(&Frame::new("", zone.clone()), &tops.before, advice))?;
+    let mut tops = Both::new(|| Top::new(&options.by, zone.clone()));
+    options.table.check(tops.now.table(&Frame::new("", zone.clone()), &tops.before, advice))?;
     let frame = options.framing.read(selection, site, &mut tops, Top::add)?;
     let Both { now, before } = &tops;
     keys::check_size(&options.by, [now, before])?;
 
-    let all_rows = now.table_in(&frame, before, advice);
+    let all_rows = now.table(&frame, before, advice);
     let is_for_people = !layout.is_for_scripts(*format);
     let has_frame = is_for_people && !all_rows.rows.is_empty();
-    let mut table = order.apply(all_rows)?;
+    let mut table = order.apply(all_rows, 0)?;
     if has_frame || (options.total && !is_for_people) {
-        table.rows.push(now.total_in(&frame, before, advice));
+        table.rows.push(now.total(&frame, before, advice));
     }
     if has_frame {
         let terminal = Terminal::of_stdout();
@@ -50,7 +51,7 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
             .heading()
             .iter()
             .try_for_each(|line| writeln!(out, "{}\n", terminal.wrap(line, 0)))?;
-        table.notes.extend(now.remarks_in(&frame, before));
+        table.notes.extend(now.remarks(&frame, before));
     }
     layout.print(*format, table, &selection.hint().replace("No job", "No GPU job"), zone, out)
 }

@@ -24,14 +24,14 @@ pub const PROGRESS_FIGURES: [&str; 14] = [
 const MAX_PATTERNS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Reading {
+pub struct OutputSettings {
     pub progress: bool,
     pub causes: bool,
     /// The site's own progress lines, as regular expressions with named groups.
     pub patterns: Vec<String>,
 }
 
-impl Default for Reading {
+impl Default for OutputSettings {
     fn default() -> Self {
         Self { progress: true, causes: true, patterns: Vec::new() }
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::{
-    Advice, HostSettings, Idle, Mail, PortalSettings, Rates, Reading, RelaySettings, Staff,
+    Advice, HostSettings, Idle, Mail, OutputSettings, PortalSettings, Rates, RelaySettings, Staff,
 };
 
 /// `slurm-conf-examples/gpuacct.toml` explains each setting.
@@ -26,7 +26,7 @@ pub struct Config {
     /// Whether the stored record may say what the job ran. Unset, it may where jobs are not private.
     pub record_names: Option<bool>,
     pub waiting: Waiting,
-    pub output: Reading,
+    pub output: OutputSettings,
     pub advice: Advice,
     pub rates: Rates,
     pub textfile_dir: Option<PathBuf>,
@@ -120,7 +120,7 @@ impl Default for Config {
             record_format: RecordFormat::Json,
             record_names: None,
             waiting: Waiting { least_util_pct: 95, most_memory_pct: 2, most_power_pct: 30 },
-            output: Reading::default(),
+            output: OutputSettings::default(),
             advice: Advice::default(),
             rates: Rates::default(),
             textfile_dir: None,

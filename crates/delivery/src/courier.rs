@@ -1,19 +1,18 @@
 //! Stores records, and decides when a failed one is tried again.
 
-use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Sender;
 use std::thread;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use gpuacct_config::Config;
-use gpuacct_protocol::{Error, Pending, Settled, paths};
+use gpuacct_os::paths;
+use gpuacct_protocol::{Ended, Pending};
 use gpuacct_slurm::Installation;
 use gpuacct_slurm::libslurm::CommentUpdate;
 
-use crate::row::Ended;
 use crate::spool::{self, Entry, Spool};
-use crate::{stored, turns};
+use crate::{Error, row, stored, turns};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
@@ -31,12 +30,10 @@ pub trait Route: Sync {
     /// Has one of these relays keep the record, and gives the job's row if that came along.
     fn hand_over(
         &self,
-        _: &Installation,
-        _relays: &[String],
-        _: &Pending,
-    ) -> Result<Option<Settled>, Error> {
-        Err(Error::Relay("this route leads to no relay".to_owned()))
-    }
+        slurm: &Installation,
+        relays: &[String],
+        pending: &Pending,
+    ) -> Result<Option<Ended>, Error>;
 }
 
 /// Where a record has gone.
@@ -73,7 +70,7 @@ impl Courier<'_> {
         is_spooled: bool,
         slurm: &Installation,
         pending: &Pending,
-        rows: Sender<Settled>,
+        rows: Sender<Ended>,
         worth_waiting: Sender<()>,
     ) -> Result<Delivered, Error> {
         let deliver = || self.by_either_route(slurm, pending, is_spooled, |row| _ = rows.send(row));
@@ -99,9 +96,9 @@ impl Courier<'_> {
         slurm: &Installation,
         pending: &Pending,
         is_spooled: bool,
-        on_row: impl Fn(Settled),
+        on_row: impl Fn(Ended),
     ) -> Result<Delivered, Error> {
-        let at_once = || self.directly(slurm, pending, |ended| on_row(ended.into()));
+        let at_once = || self.directly(slurm, pending, &on_row);
         let directly =
             || if is_spooled { turns::in_turn(paths::KEPT.as_ref(), at_once) } else { at_once() };
         if !self.config.relay.takes_records() {
@@ -125,9 +122,9 @@ impl Courier<'_> {
         pending: &Pending,
         on_row: impl Fn(Ended),
     ) -> Result<Delivered, Error> {
-        let ended = Ended::look_up(slurm, pending)?;
+        let ended = row::look_up(slurm, pending)?;
         on_row(ended.clone());
-        let update = ended.update(slurm, pending, self.config)?;
+        let update = row::update(&ended, slurm, pending, self.config)?;
         update.map_or(Ok(()), |update| self.route.store(slurm, &update))?;
         Ok(Delivered::ToSlurmdbd)
     }
@@ -182,7 +179,9 @@ impl Courier<'_> {
     fn deliver(&self, path: &Path, entry: Entry) -> Result<Pending, Error> {
         let pending = match entry.read() {
             Ok(pending) => pending,
-            Err(error @ Error::LaterFormat(_)) => return Err(postponed(&entry, error)),
+            Err(error @ Error::Protocol(gpuacct_protocol::Error::LaterFormat(_))) => {
+                return Err(postponed(&entry, error));
+            }
             Err(damaged) => return Err(set_aside(&entry, damaged)),
         };
         let slurm = self.slurm(&pending);
@@ -262,7 +261,7 @@ fn set_aside(entry: &Entry, error: Error) -> Error {
 
 /// Gives between half and all of the pause, so that jobs that ended together don't retry together.
 fn jittered(pause: Duration) -> Duration {
-    pause / 2 + pause * (RandomState::new().hash_one(()) % 500) as u32 / 1000
+    pause / 2 + pause * (gpuacct_os::random() % 500) as u32 / 1000
 }
 
 #[cfg(test)]

@@ -9,8 +9,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use gpuacct_os::files;
-use gpuacct_protocol::{Error, Pending, versioned};
+use gpuacct_os::{at, files};
+use gpuacct_protocol::{Pending, versioned};
+
+use crate::Error;
 
 /// The file stays locked for as long as this value lives.
 pub struct Entry {
@@ -53,10 +55,10 @@ impl Entry {
     pub fn read(&self) -> Result<Pending, Error> {
         let (mut file, mut content) = (&self.file, Vec::new());
         let read = file.rewind().and_then(|()| file.read_to_end(&mut content));
-        read.map_err(Error::at(&self.path))?;
+        read.map_err(at(&self.path))?;
         versioned::from_json(&content).map_err(|error| match error {
-            Error::Json(error) => Error::at(&self.path)(error.into()),
-            other => other,
+            gpuacct_protocol::Error::Json(error) => at(&self.path)(error.into()).into(),
+            other => other.into(),
         })
     }
 

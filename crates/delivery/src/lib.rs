@@ -1,8 +1,12 @@
 //! Gets records into slurmdbd. Each waits in the node's [`spool`] until a [`Courier`] has stored it.
 #![forbid(unsafe_code)]
 
+mod attempt;
 mod courier;
 mod entry;
+mod error;
+pub mod helper;
+pub mod mail;
 mod names;
 pub mod recheck;
 mod row;
@@ -10,6 +14,8 @@ pub mod spool;
 mod stored;
 mod turns;
 
+pub use attempt::AttemptRows;
 pub use courier::{Courier, Delivered, Route};
-pub use row::Ended;
+pub use error::Error;
+pub use row::look_up;
 pub use stored::keep_for_recheck;

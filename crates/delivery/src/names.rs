@@ -7,9 +7,8 @@ use std::fs;
 use std::time::Duration;
 
 use gpuacct_config::Config;
-use gpuacct_os::{files, log};
-use gpuacct_protocol::paths;
-use gpuacct_slurm::sacct::Attempt;
+use gpuacct_os::{files, log, paths};
+use gpuacct_protocol::Attempt;
 use gpuacct_slurm::{Installation, privacy};
 
 const LIMIT: Duration = Duration::from_secs(10);

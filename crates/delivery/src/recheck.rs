@@ -6,14 +6,13 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use gpuacct_os::log;
-use gpuacct_protocol::{Error, Pending, paths};
-use gpuacct_slurm::sacct::Row;
+use gpuacct_os::{log, paths};
+use gpuacct_protocol::Pending;
+use gpuacct_record::Job;
 use gpuacct_slurm::scontrol;
 
 use crate::entry::{self, Entry};
-use crate::row::{self, Ended};
-use crate::{Courier, stored};
+use crate::{Courier, Error, row, stored};
 
 /// This many ids fit one call of sacct, and as many open files fit the usual limit.
 const CHECKED_AT_ONCE: usize = 500;
@@ -69,23 +68,23 @@ fn check_all(courier: &Courier, due: Vec<(Entry, Pending)>) {
 }
 
 /// Stores the record again if it is gone. Returns false if it must be checked once more.
-fn is_final(courier: &Courier, pending: &Pending, rows: &[Row]) -> Result<bool, Error> {
+fn is_final(courier: &Courier, pending: &Pending, rows: &[Job]) -> Result<bool, Error> {
     let (slurm, config, job) = (courier.slurm(pending), courier.config, pending.attempt.job);
-    let ended = match Ended::among(rows, pending) {
+    let ended = match row::among(rows, pending) {
         // slurmdbd has purged the job.
         Err(Error::NoRow) => return Ok(true),
         ended => ended?,
     };
-    if let Some(update) = ended.update(&slurm, pending, config)? {
+    if let Some(update) = row::update(&ended, &slurm, pending, config)? {
         courier.route.store(&slurm, &update)?;
         log::job(job, "Slurm had overwritten its record, which is now stored again");
         return Ok(courier.is_too_old(pending));
     }
     // slurmctld holds some jobs for longer, such as the tasks of an array that still runs. That
     // matters only where it has a comment of its own.
-    let end = ended.row.end.unwrap_or_default();
+    let end = ended.job.end.unwrap_or_default();
     let is_forgotten = || scontrol::remembers(&slurm, job, end).is_ok_and(|remembers| !remembers);
-    Ok(ended.holds_only_the_record(pending, config)
+    Ok(row::holds_only_the_record(&ended, pending, config)
         || courier.is_too_old(pending)
         || is_forgotten())
 }

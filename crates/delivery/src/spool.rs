@@ -7,13 +7,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use gpuacct_config::Config;
-use gpuacct_os::files;
-use gpuacct_protocol::{Error, Pending, paths};
+use gpuacct_os::{at, files, paths};
+use gpuacct_protocol::{Attempt, Pending};
 use gpuacct_record::{JobId, MAX_RECORD_BYTES};
-use gpuacct_slurm::sacct::Attempt;
 
-use crate::entry;
 pub use crate::entry::Entry;
+use crate::{Error, entry};
 
 /// To make room for one record, a full spool shortens at most this many others.
 const SHORTENED_AT_ONCE: usize = 16;
@@ -44,7 +43,7 @@ impl Spool {
             let (bytes, other) = largest.next().ok_or(Error::SpoolFull)?;
             taken -= shorten(other, *bytes).unwrap_or_default();
         }
-        Entry::write(&path, &content).map_err(Error::at(&path))
+        Ok(Entry::write(&path, &content).map_err(at(&path))?)
     }
 
     /// Keeps another node's record on a relay. One that doesn't fit whole stays on its node.
@@ -71,7 +70,7 @@ impl Spool {
         if taken + content.len() as u64 > self.max_bytes {
             return Err(Error::SpoolFull);
         }
-        Entry::write(&path, &content).map(Some).map_err(Error::at(&path))
+        Ok(Some(Entry::write(&path, &content).map_err(at(&path))?))
     }
 
     /// Takes the entry that a dead watcher left, so that nobody delivers it over a fuller record.

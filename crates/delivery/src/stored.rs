@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use gpuacct_os::log;
-use gpuacct_protocol::{Pending, paths};
+use gpuacct_os::{log, paths};
+use gpuacct_protocol::Pending;
 use gpuacct_slurm::{HookEnv, conf};
 
 use crate::entry::Entry;

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use gpuacct_protocol::Error;
+use crate::Error;
 
 const PLACES: usize = 4;
 /// A process stops queueing once slurmdbd has answered nobody on the node for this long.

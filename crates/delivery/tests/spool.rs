@@ -1,7 +1,8 @@
 use std::time::Duration;
 
+use gpuacct_delivery::Error;
 use gpuacct_delivery::spool::{Entry, Spool};
-use gpuacct_protocol::{Error, Pending};
+use gpuacct_protocol::Pending;
 use gpuacct_record::JobId;
 
 const STORED: &str = include_str!("../../../tests/fixtures/spool-v1.json");
@@ -77,6 +78,9 @@ fn an_entry_of_a_later_format_is_refused_and_stays_whole() {
     let path = folder.path().join("1-1.json");
     let later = r#"{"v":2,"records":["in a new form"]}"#;
     std::fs::write(&path, later).unwrap();
-    assert!(matches!(Entry::lock(&path).unwrap().read(), Err(Error::LaterFormat(2))));
+    assert!(matches!(
+        Entry::lock(&path).unwrap().read(),
+        Err(Error::Protocol(gpuacct_protocol::Error::LaterFormat(2)))
+    ));
     assert_eq!(std::fs::read_to_string(path).unwrap(), later);
 }

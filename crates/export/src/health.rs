@@ -6,9 +6,8 @@ use std::path::Path;
 use gpuacct_advice::metrics::{FAULT_LABELS, FaultKey, Labels, Metrics};
 use gpuacct_config::Config;
 use gpuacct_delivery::spool::Spool;
-use gpuacct_gpu::Clock;
-use gpuacct_os::{files, log};
-use gpuacct_protocol::paths;
+use gpuacct_os::clock::Clock;
+use gpuacct_os::{files, log, paths};
 use serde::{Deserialize, Serialize};
 
 use crate::job_file;

@@ -4,8 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gpuacct_os::files;
-use gpuacct_protocol::paths;
+use gpuacct_os::{files, paths};
 use gpuacct_record::JobId;
 
 use crate::writer::in_background;

@@ -5,8 +5,7 @@ use std::{fs, io};
 
 use gpuacct_config::Config;
 use gpuacct_gpu::Device;
-use gpuacct_os::{files, log};
-use gpuacct_protocol::paths;
+use gpuacct_os::{files, log, paths};
 use gpuacct_record::JobId;
 
 use crate::writer::in_background;

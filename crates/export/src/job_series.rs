@@ -7,7 +7,7 @@ use gpuacct_gpu::{Device, Latest, Pipe};
 use gpuacct_host::Census;
 use gpuacct_os::{files, log};
 use gpuacct_record::units::MIB;
-use gpuacct_record::{FileSystem, HostDetail, NodeUsage};
+use gpuacct_record::{FileSystem, GpuTime, HostDetail, Job, NodeUsage, Part, Run, Tally};
 use gpuacct_slurm::HookEnv;
 
 use crate::writer::in_background;
@@ -56,6 +56,7 @@ impl JobSeries<'_> {
             metrics.add_figures(&gpu, so_far.figures());
             add_latest(&mut metrics, &gpu, device, latest);
         }
+        self.add_account(&mut metrics);
         self.add_host(&mut metrics);
         for (values, count) in count_by_labels(&self.usage.faults) {
             let labels = self.labels(FAULT_LABELS.into_iter().zip(values));
@@ -80,6 +81,16 @@ impl JobSeries<'_> {
             ("slurmjobid", self.env.job.to_string()),
         ];
         job.into_iter().chain(more).collect()
+    }
+
+    fn add_account(&self, metrics: &mut Metrics) {
+        let record = Tally::of_node(0, self.usage.clone())
+            .whole_record(std::slice::from_ref(&self.env.node));
+        let time = GpuTime::of(&Run::of_record(Job::default(), record));
+        for part in Part::ALL.into_iter().filter(|_| self.usage.node.gpus > Some(0)) {
+            let labels = self.labels([("part", part.name().to_owned())]);
+            metrics.add("gpuacct_job_gpu_time_seconds", &labels, time.part(part));
+        }
     }
 
     fn add_detail(&self, metrics: &mut Metrics) {

@@ -6,14 +6,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuacct_record::{Fabric, Fault, Reason, Timeline};
+use gpuacct_os::clock::Now;
+use gpuacct_record::{Fabric, Fault, Reason, RecentUse, Timeline};
 use serde::{Deserialize, Serialize};
 
-use crate::lulls::Lulls;
+use crate::load::WorkingTime;
 use crate::stalls::Stalls;
 use crate::steps::StepMeter;
 use crate::work::WorkMeter;
-use crate::{Device, Now, WaitingRule};
+use crate::{Device, WaitingRule};
 
 #[derive(Serialize, Deserialize)]
 pub struct Meter {
@@ -35,7 +36,7 @@ pub struct Meter {
     #[serde(default)]
     pub steps: StepMeter,
     #[serde(default)]
-    pub lulls: Lulls,
+    pub recent: RecentUse,
     #[serde(default)]
     pub far_tasks: Option<BTreeSet<u32>>,
 }
@@ -59,7 +60,8 @@ pub struct Gpu {
     pub sampled: Sampled,
     pub peak_bytes: u64,
     pub peak_sampled: bool,
-    pub counters: Counters,
+    #[serde(flatten)]
+    pub counters: AllCounters,
     pub pipes: ByName<(f64, u64)>,
     pub fabric: Option<Fabric>,
     pub reasons: BTreeSet<Reason>,
@@ -70,15 +72,13 @@ pub struct Gpu {
     pub latest: Latest,
     #[serde(default)]
     pub work: WorkMeter,
-    /// The counters that version 1 doesn't know.
     #[serde(default)]
-    pub later_counters: Counters,
+    pub working: WorkingTime,
     #[serde(default)]
     pub had_xid: bool,
 }
 
-/// Values by the name of a pipe or a counter. This version skips names that it doesn't know, but
-/// version 1 refuses them, so a new pipe or counter needs a new field.
+/// Values by the name of a pipe or a counter. Names that this version doesn't know are skipped.
 pub type ByName<T> = BTreeMap<String, T>;
 
 pub fn by_name<K: ToString, T>(values: BTreeMap<K, T>) -> ByName<T> {
@@ -103,6 +103,26 @@ pub struct Sampled {
     pub busy_us: Option<u64>,
     pub unattributed_us: Option<u64>,
     pub blind_us: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AllCounters {
+    pub counters: Counters,
+    /// A checkpoint from before an upgrade has some of them here.
+    #[serde(default, skip_serializing)]
+    pub later_counters: Counters,
+}
+
+impl AllCounters {
+    pub fn of(counters: impl Into<Counters>) -> Self {
+        Self { counters: counters.into(), later_counters: Counters::default() }
+    }
+
+    pub fn joined<T: From<Counters>>(Self { mut counters, later_counters }: Self) -> T {
+        counters.readings.extend(later_counters.readings);
+        counters.current.extend(later_counters.current);
+        counters.into()
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -25,11 +25,9 @@ stored_as! {
 }
 
 impl Counters {
-    /// Follows only the counters that are wanted.
-    pub fn baseline(values: &BTreeMap<Counter, u64>, is_wanted: fn(Counter) -> bool) -> Self {
-        let wanted = values.iter().filter(|(counter, _)| is_wanted(**counter));
+    pub fn baseline(values: &BTreeMap<Counter, u64>) -> Self {
         Self {
-            readings: wanted.map(|(&counter, &at)| (counter, (at, at))).collect(),
+            readings: values.iter().map(|(&counter, &at)| (counter, (at, at))).collect(),
             ..Self::default()
         }
     }
@@ -67,9 +65,8 @@ impl Counters {
         (joules > 0).then_some(joules)
     }
 
-    /// `later` has the counters that version 1 doesn't know.
-    pub fn throttle_ms(&self, later: &Self) -> Option<Throttle> {
-        let ms = |counter| self.rise(counter).or(later.rise(counter)).map(|ns| ns / 1_000_000);
+    pub fn throttle_ms(&self) -> Option<Throttle> {
+        let ms = |counter| self.rise(counter).map(|ns| ns / 1_000_000);
         let throttle = Throttle {
             power: ms(Counter::PowerThrottleNs),
             thermal: ms(Counter::ThermalThrottleNs),

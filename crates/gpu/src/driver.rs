@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_record::{Fabric, Ticket};
+use gpuacct_record::{Fabric, Reason, Ticket};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -178,4 +178,14 @@ pub struct PipeSample {
 pub struct Xid {
     pub uuid: String,
     pub code: u64,
+}
+
+/// The devices that are a job's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    /// How many GPUs the job has, whether or not they were found.
+    pub count: u64,
+    pub devices: Vec<Device>,
+    /// Why some of them were not found.
+    pub shortfall: Option<Reason>,
 }

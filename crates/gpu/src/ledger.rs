@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use gpuacct_os::clock::Now;
 use gpuacct_record::Reason;
 use gpuacct_record::units::add_known;
 
@@ -12,7 +13,7 @@ use crate::checkpoint::{Owner, each, stored_as};
 use crate::coverage::{Span, length_us, peak_together};
 use crate::presence::Presence;
 use crate::steps::Share;
-use crate::{Buffer, Now, ProcessRecord, Surroundings};
+use crate::{Buffer, ProcessRecord, Surroundings};
 
 /// The driver keeps this many finished processes for each GPU, and silently drops the oldest.
 pub const FINISHED_KEPT: usize = 128;

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use gpuacct_os::clock::Now;
 use gpuacct_record::{
-    Blame, Course, Fault, FaultKind, GpuNow, Host, Lull, Node, NodeUsage, Reason, Timeline,
+    Blame, Course, Fault, FaultKind, GpuNow, Host, Node, NodeUsage, OpenStall, Reason, RecentUse,
+    Timeline, Use,
 };
 use serde::{Deserialize, Serialize};
 
@@ -12,11 +14,11 @@ use crate::checkpoint::{self, each, stored_as};
 use crate::coverage::{Coverage, length_us};
 use crate::gpu_meter::{GpuMeter, Interval, MAX_SAMPLE_SPAN_US};
 use crate::ledger::FINISHED_KEPT;
-use crate::lulls::{Load, Lulls};
+use crate::load::Load;
 use crate::stalls::Stalls;
 use crate::steps::StepMeter;
 use crate::work::Doing;
-use crate::{Device, Driver, Latest, Now, Pipe, Selection, Start, Surroundings, WaitingRule};
+use crate::{Device, Driver, Latest, Pipe, Selection, Start, Surroundings, WaitingRule};
 
 /// This pause keeps wake-ups under one a second, and still catches a sudden 100 exits a second.
 const USUAL_PAUSE: Duration = Duration::from_millis(1100);
@@ -53,7 +55,7 @@ pub struct Meter {
     rule: WaitingRule,
     stalls: Stalls,
     steps: StepMeter,
-    lulls: Lulls,
+    recent: RecentUse,
     /// Their ids. This is unknown until the cores of some process could be told.
     far_tasks: Option<BTreeSet<u32>>,
 }
@@ -61,7 +63,7 @@ pub struct Meter {
 stored_as! {
     Meter for Meter {
         count, began_us, read_at, exits_per_sec, held, busy, timeline, programs, faults, reasons,
-        rule, stalls, steps, lulls, far_tasks,
+        rule, stalls, steps, recent, far_tasks,
     }
     and gpus: each, each;
 }
@@ -105,16 +107,16 @@ impl Meter {
         self.rule = rule;
     }
 
-    /// Sets the share of the time that blips may take in a lull.
+    /// Sets the share of the time that blips may take in a stall.
     pub fn allow_blips(&mut self, pct: u64) {
-        self.lulls.blip_pct = pct;
+        self.stalls.blip_pct = Some(pct);
     }
 
     /// Says for how long no GPU has worked. That is unknown unless all of the job's are measured.
-    pub fn lull(&self) -> Option<Lull> {
+    pub fn lull(&self) -> Option<OpenStall> {
         let has_all = self.gpus.len() as u64 == self.count
             && !self.reasons.contains(&Reason::MappingAmbiguous);
-        self.lulls.of_all().filter(|_| has_all)
+        self.stalls.of_all().filter(|_| has_all && !self.gpus.iter().any(|gpu| gpu.lost))
     }
 
     /// Says how each GPU stood at the last reading.
@@ -122,9 +124,9 @@ impl Meter {
         let now = |(nth, gpu): (usize, &GpuMeter)| GpuNow {
             index: gpu.device.index,
             uuid: gpu.device.uuid.clone(),
-            lull: self.lulls.of_gpu(nth),
-            recent_ms: self.lulls.recent_ms(nth),
-            so_far_ms: self.lulls.so_far_ms(nth),
+            lull: self.stalls.of_gpu(nth).filter(|_| !gpu.lost),
+            recent_ms: gpu.working.recent_ms(),
+            so_far_ms: gpu.working.so_far_ms(),
             used_bytes: gpu.latest.used_bytes,
             total_bytes: gpu.device.total_bytes,
             // A MIG instance reports the power of its whole GPU.
@@ -176,16 +178,14 @@ impl Meter {
         let last = self.read_at;
         let now = |surroundings: &mut dyn Surroundings| steady_skew(surroundings.now(), last);
         let (mut held, mut busy, mut exits) = (Vec::new(), Vec::new(), 0);
-        let (mut doings, mut pids, mut shares) = (Vec::new(), BTreeSet::new(), Vec::new());
-        let mut loads = Vec::new();
+        let (mut loads, mut pids, mut shares) = (Vec::new(), BTreeSet::new(), Vec::new());
         for gpu in 0..self.gpus.len() {
             if std::mem::take(&mut self.gpus[gpu].had_xid) {
                 self.gpus[gpu].ask_for_recovery(driver);
             }
             let interval = self.gpus[gpu].read(thorough, &self.rule, driver, surroundings, now);
             self.add_to_timeline(gpu, &interval);
-            doings.push((self.gpus[gpu].device.index, interval.doing));
-            loads.push(interval.load);
+            loads.push((self.gpus[gpu].device.index, interval.load));
             pids.extend(interval.pids);
             shares.extend(interval.shares);
             held.extend(interval.held);
@@ -210,17 +210,18 @@ impl Meter {
         self.held.add(&held);
         self.busy.add(&busy);
         self.read_at = now(surroundings);
-        let from_us = last.us.max(self.read_at.us - MAX_SAMPLE_SPAN_US);
-        self.stalls.add(from_us / 1000, self.read_at.us / 1000, &doings);
         self.steps.add(length_us((last.us, self.read_at.us)), &pids, &shares, surroundings);
         if self.read_at.skew_us != last.skew_us {
             self.reasons.insert(Reason::ClockStep);
         }
         if self.read_at.us - last.us > MAX_SAMPLE_SPAN_US {
             self.reasons.insert(Reason::Interrupted);
-            loads.fill(Load::Unknown);
+            loads.iter_mut().for_each(|(_, load)| *load = Load::Unknown);
         }
-        self.lulls.add((last.us, self.read_at.us), &loads);
+        self.stalls.add((last.us, self.read_at.us), &loads);
+        for (gpu, (_, load)) in self.gpus.iter_mut().zip(loads) {
+            gpu.working.add((last.us, self.read_at.us), load);
+        }
         let rate = exits as u64 * 1_000_000 / length_us((last.us, self.read_at.us)).max(1000);
         self.exits_per_sec = rate.max(self.exits_per_sec / 2);
         exits
@@ -241,6 +242,15 @@ impl Meter {
         ];
         self.timeline.add(from_ms, to_ms, interval.point);
         self.timeline.add_named(from_ms, to_ms, &more);
+        let whole = |holds: bool| u64::from(holds) * 100;
+        let busy = interval.point.util_pct.unwrap_or(0);
+        let shares = Use {
+            measured: whole(interval.load != Load::Unknown),
+            held: whole(!interval.held.is_empty()),
+            busy,
+            waiting: if interval.doing == Doing::Waiting { busy } else { 0 },
+        };
+        self.recent.add(from_ms, to_ms, shares);
     }
 
     /// Says how long to wait for the next reading. The pause is short while the job is young, and
@@ -288,20 +298,23 @@ impl Meter {
         }
         let on_node = |fault: &Fault| Fault { node: node_name.to_owned(), ..fault.clone() };
         let live: Vec<_> = self.gpus.iter().flat_map(GpuMeter::live_shares).collect();
-        let is_whole = node.per_gpu.len() as u64 == self.count && cut_short.is_none();
-        let knows_busy = is_whole
+        let has_all = node.per_gpu.len() as u64 == self.count;
+        let knows_busy = has_all
+            && cut_short.is_none()
             && node
                 .per_gpu
                 .iter()
                 .all(|gpu| gpu.busy_ms.is_some() && gpu.unattributed_ms.is_none());
         let course = Course {
-            stalls: self.stalls.longest(node_name).filter(|_| is_whole),
-            lulls: self.lulls.longest(),
+            stalls: self.stalls.longest(node_name).filter(|_| has_all),
+            idlest_gpu: self.stalls.idlest_gpu(),
+            last_work_ms: self.stalls.last_work_ms(),
+            recent: self.recent.clone(),
             beat: self.stalls.beat(),
             steps: self.steps.usage(self.count, &live, knows_busy),
             steps_seen: self.steps.seen(),
-            slowest: None,
             tickets: self.gpus.iter().map(|gpu| gpu.ticket(node_name)).collect(),
+            ..Course::default()
         };
         NodeUsage {
             course,

@@ -146,7 +146,7 @@ impl Sums {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Now;
+    use gpuacct_os::clock::Now;
 
     /// The step that runs beside the batch step. Its process has its number.
     struct Running(Option<u32>);

@@ -1,8 +1,7 @@
 //! What a meter is told from outside, apart from the driver's readings.
 
+use gpuacct_os::clock::Now;
 use serde::{Deserialize, Serialize};
-
-use crate::Now;
 
 /// What a meter needs to know of the node besides its GPUs.
 pub trait Surroundings {

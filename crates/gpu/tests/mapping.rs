@@ -1,6 +1,7 @@
 //! Numberings that need Slurm's AutoDetect, which Debian's Slurm lacks. The lab has the others.
 
-use gpuacct_gpu::{Allocation, Device, Error, Numbering, select};
+use gpuacct_gpu::nvidia::numbering::{Allocation, Numbering, select};
+use gpuacct_gpu::{Device, Error};
 use gpuacct_record::Reason;
 
 fn gpu(index: u32, minor: u32, instances: u32) -> Result<Device, Error> {

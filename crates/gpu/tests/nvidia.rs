@@ -136,7 +136,7 @@ fn declarations() -> Vec<(String, usize)> {
 #[test]
 fn every_constant_that_we_use_is_among_those_that_are_checked() {
     let checked = declarations();
-    for word in words_in("crates/gpu/src/nvml") {
+    for word in words_in("crates/gpu/src/nvidia/nvml") {
         let Some(at) = word.find("NVML_") else { continue };
         assert!(checked.iter().any(|(name, _)| *name == word[at..]), "add {word} to this file");
     }
@@ -178,7 +178,9 @@ fn the_self_tests_kernels_assemble() {
             .args(["-arch", gpu, "-o"])
             .arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("kernel.cubin"));
         assert_succeeds(
-            ptxas.arg(layout::workspace().join(format!("crates/gpu/src/kernels/{kernel}.ptx"))),
+            ptxas.arg(
+                layout::workspace().join(format!("crates/gpu/src/nvidia/kernels/{kernel}.ptx")),
+            ),
         );
     }
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use gpuacct_os::processes;
+use gpuacct_os::processes::Process;
 use gpuacct_slurm::cgroup::JobCgroup;
-use gpuacct_slurm::process::{self, Process};
 
 #[derive(Default)]
 pub struct Census {
@@ -23,7 +24,7 @@ impl Census {
         let processes = cgroup.read(root)?.pids.into_iter().filter_map(Process::read);
         for process in processes.filter(|process| !process.is_named("slurmstepd")) {
             census.processes += 1;
-            for letter in process::thread_states(process.pid) {
+            for letter in processes::thread_states(process.pid) {
                 let state = match letter {
                     'R' => "running",
                     'S' => "sleeping",

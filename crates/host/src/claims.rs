@@ -6,8 +6,7 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use gpuacct_os::files;
-use gpuacct_protocol::paths;
+use gpuacct_os::{files, paths};
 use gpuacct_record::JobId;
 
 /// Every job claims the thing of this name. The other things are GPUs, named by UUID.

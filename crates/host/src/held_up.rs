@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use gpuacct_os::read;
-use gpuacct_slurm::process;
+use gpuacct_os::{processes, read};
 
 /// The kernel's functions for such waits start so. A FUSE server that has nothing to do sleeps in
 /// `fuse_dev_do_read`, which is not among them.
@@ -31,8 +30,8 @@ const IMPORTS: [(&str, &str); 2] = [("osc", "ost_server_uuid"), ("mdc", "mds_ser
 
 pub(crate) fn has_waiting_thread(pid: u32) -> bool {
     // `I` is `D` that doesn't count towards the load.
-    process::thread_states(pid).any(|state| matches!(state, 'D' | 'I'))
-        || process::wait_channels(pid).any(|name| WAITS.iter().any(|wait| name.starts_with(wait)))
+    processes::thread_states(pid).any(|state| matches!(state, 'D' | 'I'))
+        || processes::wait_channels(pid).any(|name| WAITS.iter().any(|wait| name.starts_with(wait)))
 }
 
 /// A kernel may hide where threads sleep, so a server that is away spares all jobs of the node.

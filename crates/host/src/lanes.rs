@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use gpuacct_os::log;
 
-use crate::source::{Lane, Moment, Scene};
+use crate::source::{Lane, Moment, SampleContext};
 use crate::sources::{Kept, Sources};
 
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -25,13 +25,13 @@ type Queue = Arc<Mutex<VecDeque<(Box<dyn Kept>, Sender<Box<dyn Kept>>)>>>;
 pub struct Lanes(BTreeMap<usize, (Instant, Receiver<Box<dyn Kept>>)>);
 
 impl Lanes {
-    pub fn sample(&mut self, sources: &mut Sources, scene: Scene) {
-        let patience = if scene.moment == Moment::End { LAST_PATIENCE } else { PATIENCE };
-        self.collect(sources, &scene);
-        let (scene, shared, mut awaited) = (Arc::new(scene), Queue::default(), Vec::new());
+    pub fn sample(&mut self, sources: &mut Sources, context: SampleContext) {
+        let patience = if context.moment == Moment::End { LAST_PATIENCE } else { PATIENCE };
+        self.collect(sources, &context);
+        let (context, shared, mut awaited) = (Arc::new(context), Queue::default(), Vec::new());
         for (place, source) in sources.each().enumerate() {
-            let is_forced = scene.moment == Moment::End && source.must_end();
-            let queue = match source.lane(&scene) {
+            let is_forced = context.moment == Moment::End && source.must_end();
+            let queue = match source.lane(&context) {
                 _ if self.0.contains_key(&place) && !is_forced => continue,
                 Lane::Main | Lane::Skip => continue,
                 Lane::Apart => shared.clone(),
@@ -40,12 +40,16 @@ impl Lanes {
             let (sender, result) = mpsc::channel();
             queue.lock().expect("nothing panics under it").push_back((source.copy(), sender));
             self.0.insert(place, (Instant::now(), result));
-            if Arc::ptr_eq(&queue, &shared) { awaited.push(place) } else { work_off(queue, &scene) }
+            if Arc::ptr_eq(&queue, &shared) {
+                awaited.push(place)
+            } else {
+                work_off(queue, &context)
+            }
         }
         let mut has_worker = false;
         for place in awaited {
             if !has_worker {
-                work_off(shared.clone(), &scene);
+                work_off(shared.clone(), &context);
             }
             has_worker = self.receive(place, sources, patience);
         }
@@ -53,11 +57,12 @@ impl Lanes {
 
     /// Takes in what has come late. A source that has missed a tenth of the job has no figures
     /// until it returns, since those that it has would be too low.
-    fn collect(&mut self, sources: &mut Sources, scene: &Scene) {
-        let too_long = Duration::from_millis((scene.age_ms / 10).clamp(2000, 60_000));
+    fn collect(&mut self, sources: &mut Sources, context: &SampleContext) {
+        let too_long = Duration::from_millis((context.age_ms / 10).clamp(2000, 60_000));
         let away: Vec<_> = self.0.iter().map(|(&place, (since, _))| (place, *since)).collect();
         for (place, since) in away {
-            let patience = if scene.moment == Moment::End { LAST_PATIENCE } else { Duration::ZERO };
+            let patience =
+                if context.moment == Moment::End { LAST_PATIENCE } else { Duration::ZERO };
             let is_back = self.receive(place, sources, patience.saturating_sub(since.elapsed()));
             if !is_back && since.elapsed() > too_long {
                 sources.give_up_on(place);
@@ -74,12 +79,12 @@ impl Lanes {
     }
 }
 
-fn work_off(queue: Queue, scene: &Arc<Scene>) {
-    let scene = scene.clone();
+fn work_off(queue: Queue, context: &Arc<SampleContext>) {
+    let context = context.clone();
     let next = move || queue.lock().ok()?.pop_front();
     let work = move || {
         while let Some((mut source, result)) = next() {
-            source.sample(&scene);
+            source.sample(&context);
             let _ = result.send(source);
         }
     };

@@ -4,8 +4,8 @@
 //! is one file under `sources/`. A sample may block, so the watcher takes it on another thread.
 #![forbid(unsafe_code)]
 
+mod activity;
 mod binding;
-mod bustle;
 mod census;
 pub mod claims;
 mod counters;
@@ -21,10 +21,11 @@ mod power_shares;
 mod probe;
 mod source;
 mod sources;
+mod spans;
 mod tool;
 
+pub use activity::HostActivity;
 pub use binding::is_bound_far_from;
-pub use bustle::Bustle;
 pub use census::Census;
 pub use pace::Pace;
 pub use probe::{Occasion, Probe};

@@ -4,10 +4,10 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use gpuacct_slurm::cgroup::{JobCgroup, Reading};
+use gpuacct_slurm::cgroup::{CgroupCounters, JobCgroup};
 
 use crate::probe::read_processes;
-use crate::source::{Found, Moment, Scene, Source};
+use crate::source::{Found, Moment, SampleContext, Source};
 
 pub const CGROUP: &str = "sys/fs/cgroup/slurmstepd.scope/job_7";
 
@@ -41,8 +41,8 @@ impl Root {
         self.write(&format!("proc/{folder}/stat"), text);
     }
 
-    pub fn scene(&self, cgroup: Option<Reading>) -> Scene {
-        Scene {
+    pub fn context(&self, cgroup: Option<CgroupCounters>) -> SampleContext {
+        SampleContext {
             root: self.path().to_owned(),
             cgroup_place: cgroup
                 .as_ref()
@@ -50,18 +50,18 @@ impl Root {
             processes: read_processes(self.path(), cgroup.as_ref()),
             cgroup,
             now_secs: 100,
-            ..Scene::default()
+            ..SampleContext::default()
         }
     }
 
     /// The job starts at second 0.
-    pub fn at(&self, secs: u64) -> Scene {
+    pub fn at(&self, secs: u64) -> SampleContext {
         let moment = if secs == 0 { Moment::Start } else { Moment::Running };
-        Scene {
+        SampleContext {
             moment,
             age_ms: secs * 1000,
             uptime_ms: 1_000_000 + secs * 1000,
-            ..self.scene(None)
+            ..self.context(None)
         }
     }
 }

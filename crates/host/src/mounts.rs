@@ -32,7 +32,7 @@ pub fn name_of<'a>(mounts: impl Iterator<Item = &'a MountInfo>) -> Option<String
 }
 
 /// One set of counters, as a source has just read it.
-pub struct Reading {
+pub struct MountCounters {
     /// It tells these counters from all others on the node.
     pub key: String,
     pub name: String,
@@ -66,10 +66,10 @@ impl Rises {
     }
 
     /// The first call is the baseline. What is mounted later has counted from 0.
-    pub fn update(&mut self, readings: impl IntoIterator<Item = Reading>) {
+    pub fn update(&mut self, readings: impl IntoIterator<Item = MountCounters>) {
         let fresh = self.has_baseline.then(FileSystem::default);
         self.is_behind = false;
-        for Reading { key, name, counts } in readings {
+        for MountCounters { key, name, counts } in readings {
             if self.mounts.len() == MAX_MOUNTS && !self.mounts.contains_key(&key) {
                 log::once(
                     "mounts",
@@ -131,7 +131,7 @@ pub fn sums_in(host: &mut Host) -> [&mut Option<u64>; 6] {
 }
 
 /// Names the file systems for doctor.
-pub fn in_words(kind: &str, readings: Vec<Reading>) -> Option<String> {
+pub fn in_words(kind: &str, readings: Vec<MountCounters>) -> Option<String> {
     let mut names: Vec<_> = readings.into_iter().map(|reading| reading.name).collect();
     names.sort();
     names.dedup();

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use gpuacct_record::units::{MIB, percent, sum_known};
-use gpuacct_record::{Host, NodeUsage, Standstill, Timeline};
+use gpuacct_record::{Host, NodeUsage, Timeline};
 use serde::{Deserialize, Serialize};
 
-use crate::bustle::bytes_moved;
+use crate::activity::bytes_moved;
+use crate::spans::Spans;
 
 /// Less than a MiB a second is no traffic to speak of.
 const QUIET_BYTES_PER_MS: u64 = 1049;
-const QUIET_SPANS_KEPT: usize = 16;
 const SLOWEST_SOURCE_MS: u64 = 50_000;
 
 /// A series' name, the counter whose rise it shows, and the rise a second that makes one unit.
@@ -39,8 +39,8 @@ pub struct Pace {
     cpu: Timeline,
     /// Each of the rates' counters, with the time at which it last rose or was given up on.
     counters: BTreeMap<String, (i64, u64)>,
-    /// The longest spans without traffic. The latest comes last.
-    quiet: Vec<(i64, i64)>,
+    /// The longest spans without traffic.
+    quiet: Spans,
     /// The samples with traffic since the latest span. One alone, as for a log, doesn't end it.
     noisy_samples: u64,
 }
@@ -65,14 +65,7 @@ impl Pace {
             return;
         }
         let goes_on = std::mem::take(&mut self.noisy_samples) <= 1;
-        match self.quiet.last_mut() {
-            Some((_, until_ms)) if goes_on => *until_ms = now_ms,
-            _ => {
-                self.quiet.sort_by_key(|(from, to)| from - to);
-                self.quiet.truncate(QUIET_SPANS_KEPT - 1);
-                self.quiet.push((from_ms, now_ms));
-            }
-        }
+        self.quiet.add(from_ms, now_ms, goes_on);
     }
 
     /// A slow source's counter stands still between its readings, so a rise is spread over the
@@ -109,20 +102,16 @@ impl Pace {
             usage.timeline.merge(&series);
         }
         for stall in usage.course.stalls.iter_mut().flatten() {
-            stall.traffic = self.last.is_some() && self.quiet_ms(stall) * 2 < stall.length_ms();
+            stall.traffic = self.last.is_some()
+                && self.quiet.within(stall).sum::<u64>() * 2 < stall.length_ms();
         }
-    }
-
-    fn quiet_ms(&self, stall: &Standstill) -> u64 {
-        let within = |&(from, to): &(i64, i64)| {
-            (to.min(stall.to_ms) - from.max(stall.from_ms)).max(0) as u64
-        };
-        self.quiet.iter().map(within).sum()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use gpuacct_record::Stretch;
+
     use super::*;
 
     /// Says for stalls of a minute, from 20 s and from 90 s on, whether they had traffic.
@@ -132,13 +121,11 @@ mod tests {
             bytes += u64::from(writes_at(secs)) * (50 << 20);
             pace.add(secs * 1000, &Host { written_bytes: Some(bytes), ..Host::default() });
         }
-        let stall = |from_ms| Standstill {
-            blips: false,
+        let stall = |from_ms| Stretch {
             from_ms,
             to_ms: from_ms + 60_000,
             waiting: true,
-            traffic: false,
-            first: None,
+            ..Stretch::default()
         };
         let mut usage = NodeUsage::default();
         usage.course.stalls = Some(vec![stall(20_000), stall(90_000)]);

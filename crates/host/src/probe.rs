@@ -5,17 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gpuacct_config::HostSettings;
-use gpuacct_os::{clock, read};
-use gpuacct_slurm::HookEnv;
-use gpuacct_slurm::cgroup::{self, JobCgroup, Reading};
-use gpuacct_slurm::process::{self, Process};
+use gpuacct_os::processes::Process;
+use gpuacct_os::{clock, processes, read};
+use gpuacct_slurm::cgroup::{self, CgroupCounters, JobCgroup};
+use gpuacct_slurm::{HookEnv, process};
 use procfs::process::Stat;
 
 use crate::claims::{self, Claim};
-use crate::held_up;
 use crate::lanes::Lanes;
-use crate::source::{GpuDraw, Moment, Scene};
-use crate::{Census, Sources};
+use crate::source::{GpuDraw, Moment, SampleContext};
+use crate::{Census, Sources, held_up};
 
 pub struct Probe {
     env: HookEnv,
@@ -72,7 +71,7 @@ impl Probe {
         let is_running = matches!(moment, Moment::Running | Moment::StepEnd);
         let (root, cgroup) = (Path::new("/"), is_running.then(|| self.read_cgroup()).flatten());
         let uptime = clock::uptime();
-        let scene = Scene {
+        let context = SampleContext {
             root: root.to_owned(),
             settings: self.settings.clone(),
             job: self.env.job,
@@ -87,10 +86,13 @@ impl Probe {
             age_ms: age.as_millis() as u64,
             node_was_shared: self.node.was_shared(),
         };
-        sources.sample_main_lane(&scene);
+        sources.sample_main_lane(&context);
         after_cgroup();
         // A source that is away misses samples, so it is told of any other job so far.
-        self.lanes.sample(sources, Scene { node_was_shared: sources.has_had_company(), ..scene });
+        self.lanes.sample(
+            sources,
+            SampleContext { node_was_shared: sources.has_had_company(), ..context },
+        );
     }
 
     /// Gives `None` while the job has no cgroup.
@@ -108,10 +110,11 @@ impl Probe {
     }
 
     /// A step's daemon leads to the job's cgroup.
-    fn read_cgroup(&mut self) -> Option<Reading> {
-        let is_ours = |process: &Process| process.runs_step_of(&self.env);
+    fn read_cgroup(&mut self) -> Option<CgroupCounters> {
+        let is_ours = |process: &Process| process::runs_step_of(&process, &self.env);
         let known = self.step_daemon.and_then(Process::read).filter(is_ours);
-        self.step_daemon = known.or_else(|| process::all().find(is_ours)).map(|daemon| daemon.pid);
+        self.step_daemon =
+            known.or_else(|| processes::all().find(is_ours)).map(|daemon| daemon.pid);
         let reading = self.step_daemon.and_then(|daemon| {
             self.cgroup = cgroup::of_process(daemon).or(self.cgroup.take());
             self.cgroup.as_ref()?.read(Path::new(cgroup::ROOT))
@@ -121,7 +124,7 @@ impl Probe {
     }
 }
 
-pub(crate) fn read_processes(root: &Path, cgroup: Option<&Reading>) -> Vec<Stat> {
+pub(crate) fn read_processes(root: &Path, cgroup: Option<&CgroupCounters>) -> Vec<Stat> {
     let pids = cgroup.iter().flat_map(|cgroup| &cgroup.pids);
     pids.filter_map(|pid| read::parsed(&root.join(format!("proc/{pid}/stat")))).collect()
 }

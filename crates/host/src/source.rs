@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gpuacct_config::HostSettings;
 use gpuacct_record::{Fault, Host, HostDetail, JobId};
-use gpuacct_slurm::cgroup::{self, JobCgroup, Reading};
+use gpuacct_slurm::cgroup::{self, CgroupCounters, JobCgroup};
 use procfs::process::Stat;
 
 /// One thing that a node can tell about a job.
@@ -14,11 +14,11 @@ use procfs::process::Stat;
 /// names must differ from those of other sources, must never change, and need defaults.
 pub trait Source {
     /// Takes one sample. There is one before the job starts, one after it ends, and many between.
-    fn sample(&mut self, scene: &Scene);
+    fn sample(&mut self, context: &SampleContext);
     /// Sets the figures that the samples so far have given, and leaves the others unknown.
     fn report(&self, found: &mut Found);
     /// Says where this sample is to be taken. It must not block.
-    fn lane(&self, _scene: &Scene) -> Lane {
+    fn lane(&self, _scene: &SampleContext) -> Lane {
         Lane::Main
     }
     /// Makes the figures unknown that would be too low, because a sample has not come back.
@@ -65,7 +65,7 @@ pub struct GpuDraw {
 
 /// What a source is told for one sample.
 #[derive(Default)]
-pub struct Scene {
+pub struct SampleContext {
     /// The folder that holds `proc` and `sys`. It is `/` on a node, and a made-up tree in tests.
     pub root: PathBuf,
     pub settings: Arc<HostSettings>,
@@ -73,7 +73,7 @@ pub struct Scene {
     pub cores: Option<u64>,
     pub moment: Moment,
     /// This is `None` while no step of the job runs here, and where Slurm uses no cgroups.
-    pub cgroup: Option<Reading>,
+    pub cgroup: Option<CgroupCounters>,
     pub cgroup_place: Option<JobCgroup>,
     /// Those that are in the cgroup, Slurm's own among them.
     pub processes: Vec<Stat>,
@@ -86,7 +86,7 @@ pub struct Scene {
     pub node_was_shared: bool,
 }
 
-impl Scene {
+impl SampleContext {
     /// Gives the inode and the folder of the job's cgroup, if it has one now.
     pub fn cgroup_folder(&self, controller: &str) -> Option<(u64, PathBuf)> {
         let root = self.root.join(cgroup::ROOT.trim_start_matches('/'));

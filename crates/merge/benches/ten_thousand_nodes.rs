@@ -6,16 +6,24 @@ mod large_job;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use gpuacct_advice::{TimeZone, render};
+use gpuacct_advice::{Report, TimeZone};
+use gpuacct_config::Config;
 use gpuacct_lab::{missed_targets, own_memory_kib, print_figure};
-use gpuacct_record::Job;
+use gpuacct_record::{Job, Run};
 
 fn main() -> ExitCode {
     let started = Instant::now();
     let record = large_job::record();
     let (bytes, lines) = (
         record.to_json().len(),
-        render(&Job::default(), &record, &[], &TimeZone::UTC).lines().count(),
+        Report {
+            run: &Run::of_record(Job::default(), record.clone()),
+            config: &Config::default(),
+            zone: &TimeZone::UTC,
+        }
+        .text(&[])
+        .lines()
+        .count(),
     );
     let (secs, mib) = (started.elapsed().as_secs_f64(), own_memory_kib("VmHWM") / 1024);
     print_figure(

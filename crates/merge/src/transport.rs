@@ -1,17 +1,18 @@
-//! All that a relay needs from the world around it.
+//! All that the merge needs from the world around it.
 
 use std::time::{Duration, Instant};
 
-use gpuacct_protocol::Error;
 use gpuacct_protocol::message::Part;
 use gpuacct_record::{NodeSet, Tally};
+
+use crate::Error;
 
 /// What became of a part that reached a listening socket.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sent {
     /// The receiver will send a receipt once it has the part safe.
     Offered,
-    /// No receipt can come: the receiver is of the first release, or this node doesn't listen.
+    /// No receipt can come, since this node doesn't listen.
     Handed,
 }
 

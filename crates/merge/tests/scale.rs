@@ -1,7 +1,8 @@
 mod large_job;
 
-use gpuacct_advice::{MAX_LINES, TimeZone, render};
-use gpuacct_record::{Job, MAX_RECORD_BYTES};
+use gpuacct_advice::{MAX_LINES, Report, TimeZone};
+use gpuacct_config::Config;
+use gpuacct_record::{Job, MAX_RECORD_BYTES, Run};
 use large_job::{NODES, usage};
 
 #[test]
@@ -18,5 +19,15 @@ fn the_totals_are_exact_and_record_and_report_keep_their_size() {
     assert_eq!(outliers, [node_ms.iter().min().copied(), node_ms.iter().max().copied()]);
     assert_eq!(details.per_node[0].per_gpu.len(), 8);
     assert!(details.truncated && record.to_json().len() <= MAX_RECORD_BYTES);
-    assert!(render(&Job::default(), &record, &[], &TimeZone::UTC).lines().count() <= MAX_LINES);
+    assert!(
+        Report {
+            run: &Run::of_record(Job::default(), record.clone()),
+            config: &Config::default(),
+            zone: &TimeZone::UTC
+        }
+        .text(&[])
+        .lines()
+        .count()
+            <= MAX_LINES
+    );
 }

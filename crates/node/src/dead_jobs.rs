@@ -1,18 +1,14 @@
 //! Releases the claims of jobs that ended without an epilog. Later jobs would otherwise count as
 //! sharing the node and its GPUs with them.
 
-use std::fs;
 use std::sync::mpsc;
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use gpuacct_host::claims;
-use gpuacct_os::log;
-use gpuacct_protocol::paths;
+use gpuacct_os::{log, paths, processes};
 use gpuacct_record::JobId;
-use gpuacct_slurm::{HookEnv, process, scontrol};
-
-use crate::job::LocalJob;
+use gpuacct_slurm::{HookEnv, LocalJob, process, scontrol};
 
 /// The prolog goes on after this long, whether or not slurmctld has answered.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -46,5 +42,5 @@ fn has_watcher(job: JobId) -> bool {
 
 fn has_step(job: JobId) -> bool {
     let env = HookEnv { job, ..HookEnv::default() };
-    process::all().any(|process| process.runs_step_of(&env))
+    processes::all().any(|process| process::runs_step_of(&process, &env))
 }

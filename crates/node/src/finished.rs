@@ -3,9 +3,8 @@
 
 use std::io;
 
-use gpuacct_gpu::Clock;
-use gpuacct_os::files;
-use gpuacct_protocol::paths;
+use gpuacct_os::clock::Clock;
+use gpuacct_os::{files, paths};
 use gpuacct_record::JobId;
 
 const REMEMBERED_SECS: i64 = 600;

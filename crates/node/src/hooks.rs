@@ -12,25 +12,24 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gpuacct_config::Deadlines;
+use gpuacct_config::{Deadlines, Site};
+use gpuacct_delivery::helper::Helper;
 use gpuacct_delivery::spool::Spool;
 use gpuacct_export::health;
-use gpuacct_gpu::Clock;
 use gpuacct_host::claims::{self, Claim};
 use gpuacct_os::child::{non_blocking, poll_until};
-use gpuacct_os::log;
+use gpuacct_os::clock::Clock;
+use gpuacct_os::{at, log, paths};
 use gpuacct_protocol::message::{Message, Progress};
-use gpuacct_protocol::{Error, paths};
 use gpuacct_record::{Reason, Tally};
-use gpuacct_slurm::{HookEnv, Installation, conf, prologs};
+use gpuacct_slurm::{HookEnv, Installation, LocalJob, conf, prologs};
 use nix::poll::{PollFd, PollFlags};
 
-use crate::job::{Gpus, LocalJob};
-use crate::site::Site;
+use crate::job::Gpus;
 use crate::state::State;
-use crate::tasks::{Helper, Task};
+use crate::task::Task;
 use crate::watch::Launch;
-use crate::{dead_jobs, finished};
+use crate::{Error, dead_jobs, finished, job};
 
 /// This limit holds until the config file has been read, since that read may hang too.
 const FIRST_LIMIT: Duration = Duration::from_secs(8);
@@ -93,7 +92,7 @@ fn guard(
 fn local_job(site: &Site) -> Result<LocalJob, Error> {
     let env = HookEnv::capture()?;
     let slurm = Installation::find(site.config.slurm_prefix.as_deref(), env.slurm_conf.clone());
-    LocalJob::new(env, slurm)
+    Ok(LocalJob::new(env, slurm)?)
 }
 
 /// A larger job may have GPUs on its other nodes, so its collector decides.
@@ -103,7 +102,7 @@ fn is_left_alone(site: &Site, job: &LocalJob) -> bool {
     !site.config.enabled
         || !(partitions.is_empty()
             || own.any(|name| partitions.iter().any(|listed| listed == name)))
-        || (site.config.gpu_jobs_only && job.node_count == 1 && job.gpus() == Gpus::None)
+        || (site.config.gpu_jobs_only && job.node_count == 1 && job::gpus_of(&job) == Gpus::None)
 }
 
 fn start_watching(site: &Site) -> Result<(), Error> {
@@ -183,20 +182,16 @@ fn tell_to_finish(job: &LocalJob) -> std::io::Result<File> {
 fn launch(job: &LocalJob, finishing: bool) -> Result<File, Error> {
     let mut command = Helper::beside_this_program()?.command(Task::Watch);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut watcher = command.spawn().map_err(Error::at(command.get_program().as_ref()))?;
-    let before_others = !finishing && runs_before_other_prologs(job);
-    let launch = Launch { job: job.clone(), finishing, before_others };
+    let mut watcher = command.spawn().map_err(at(command.get_program().as_ref()))?;
+    let own = std::env::current_exe().unwrap_or_default();
+    let has_others = !finishing && prologs::has_others_than(&own, &conf::of_job(&job.env));
+    // Slurm runs a plugin's prolog before all scripts. Among scripts, the site has chosen our place.
+    let before_others = has_others && std::env::var_os("GPUACCT_BY_PLUGIN").is_some();
+    let launch = Launch { job: job.clone(), finishing, before_others, has_others };
     let pipes = watcher.stdin.take().zip(watcher.stdout.take());
     let (mut input, output) = pipes.expect("both were piped");
     input.write_all(&serde_json::to_vec(&launch)?)?;
     Ok(non_blocking(OwnedFd::from(output))?)
-}
-
-/// Slurm runs a plugin's prolog before all scripts. Among scripts, the site has chosen our place.
-fn runs_before_other_prologs(job: &LocalJob) -> bool {
-    let own = std::env::current_exe().unwrap_or_default();
-    std::env::var_os("GPUACCT_BY_PLUGIN").is_some()
-        && prologs::has_others_than(&own, &conf::of_job(&job.env))
 }
 
 /// Waits for that progress, or for the hang-up if it is `None`. Returns false if that doesn't come
@@ -219,10 +214,10 @@ fn wait_for(watcher: &mut File, progress: Option<Progress>, deadline: Instant) -
 /// mended.
 fn spool_unwatched(site: &Site, job: &LocalJob) -> Result<(), Error> {
     let _ = std::fs::remove_dir_all(paths::job_folder(job.id()));
-    let _ = [paths::socket(job.id()), paths::offer_socket(job.id())].map(std::fs::remove_file);
-    let usage = job.unmeasured(&job.gpus(), Reason::NotWatched);
-    let attempt = job.attempt(None, Clock::start().now().secs());
-    let pending = job.pending(attempt, &Tally::of_node(job.position, usage));
+    let _ = std::fs::remove_file(paths::socket(job.id()));
+    let usage = job::unmeasured(&job, &job::gpus_of(&job), Reason::NotWatched);
+    let attempt = job::attempt(&job, None, Clock::start().now().secs());
+    let pending = job::pending(&job, attempt, &Tally::of_node(job.position, usage));
     if !site.config.trial {
         Spool::of_node(&site.config).put(&pending)?;
         health::refresh(&site.config);

@@ -1,28 +1,17 @@
-//! A job as this node sees it: its place among the nodes, and its GPUs.
+//! A job's GPUs on this node, and its entry in the spool.
 
 use std::path::Path;
 
-use gpuacct_gpu::{Allocation, Numbering};
-use gpuacct_os::as_user::User;
+use gpuacct_gpu::nvidia::has_driver;
+use gpuacct_gpu::nvidia::numbering::{Allocation, Numbering};
 use gpuacct_os::log;
 use gpuacct_protocol::versioned::FORMAT_VERSION;
-use gpuacct_protocol::{Error, Pending};
-use gpuacct_record::{JobId, MAX_RECORD_BYTES, Node, NodeUsage, Reason, Tally};
+use gpuacct_protocol::{Attempt, Pending};
+use gpuacct_record::{Edges, MAX_RECORD_BYTES, Node, NodeUsage, Reason, Tally};
+use gpuacct_scan::comment;
 use gpuacct_slurm::gres::NodeGres;
-use gpuacct_slurm::sacct::Attempt;
-use gpuacct_slurm::{HookEnv, Installation, cgroup, hostlist};
+use gpuacct_slurm::{LocalJob, cgroup};
 use serde::{Deserialize, Serialize};
-
-use crate::options;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LocalJob {
-    pub env: HookEnv,
-    pub slurm: Installation,
-    /// This node's place in the node list.
-    pub position: u32,
-    pub node_count: u32,
-}
 
 /// What Slurm gave the job on this node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,105 +23,74 @@ pub enum Gpus {
     Untold,
 }
 
-impl LocalJob {
-    pub fn new(env: HookEnv, slurm: Installation) -> Result<Self, Error> {
-        let nodes = hostlist::expand(&env.node_list)?;
-        let position = nodes.iter().position(|name| *name == env.node);
-        let position = position.ok_or_else(|| Error::NotInJob {
-            node: env.node.clone(),
-            list: env.node_list.clone(),
-        })?;
-        Ok(Self { env, slurm, position: position as u32, node_count: nodes.len() as u32 })
-    }
-
-    pub fn id(&self) -> JobId {
-        self.env.job
-    }
-
-    /// The list is made anew each time, so that a large job's watchers don't each hold it.
-    pub fn node_names(&self) -> Vec<String> {
-        hostlist::expand(&self.env.node_list).unwrap_or_default()
-    }
-
-    pub fn attempt(&self, prolog: Option<i64>, epilog: i64) -> Attempt {
-        Attempt {
-            cluster: self.env.cluster.clone(),
-            job: self.id(),
-            uid: self.env.uid,
-            node: self.env.node.clone(),
-            start: self.env.start,
-            prolog,
-            epilog,
-        }
-    }
-
-    /// The spool entry that holds the record of `tally`.
-    pub(crate) fn pending(&self, attempt: Attempt, tally: &Tally) -> Pending {
-        let mut record = tally.whole_record(&self.node_names());
-        record.gpuacct.labels = options::labels(&self.env.comment);
-        record.shrink_to(MAX_RECORD_BYTES);
-        let (slurm_conf, js1) = (self.env.slurm_conf.clone(), tally.js1(&record));
-        Pending {
-            v: FORMAT_VERSION,
-            attempt,
-            slurm_conf,
-            record,
-            js1,
-            alone: tally.was_alone(self.node_count.into()),
-        }
-    }
-
-    pub(crate) fn owner(&self) -> User {
-        User { uid: self.env.uid, gid: self.env.gid, name: self.env.user.clone() }
-    }
-
-    pub fn gpus(&self) -> Gpus {
-        let env = &self.env;
-        let gres = log::or_log(env.job, "read slurm.conf or gres.conf", NodeGres::read(env));
-        if env.gpu_positions.is_empty() && env.gpu_uuids.is_empty() {
-            let may_have_gpus = has_driver() || Path::new("/dev/nvidia0").exists();
-            return gres.map_or(Gpus::Untold, |gres| when_none_is_named(&gres, may_have_gpus));
-        }
-        let confined = cgroup::of_process(std::process::id()).is_some();
-        Gpus::Allocated(Allocation::Listed {
-            positions: env.gpu_positions.clone(),
-            uuids: env.gpu_uuids.clone(),
-            numbering: match gres {
-                _ if confined => Numbering::Confined,
-                Some(gres) => numbering(gres),
-                None => Numbering::Unknown,
-            },
-        })
-    }
-
-    /// Gives the node's usage when its GPUs were not measured, with `reason` as the cause.
-    pub fn unmeasured(&self, gpus: &Gpus, reason: Reason) -> NodeUsage {
-        let (count, has_gpus, reason) = match gpus {
-            Gpus::None => (Some(0), Some(true), None),
-            Gpus::Untold => (None, None, Some(Reason::MappingAmbiguous)),
-            Gpus::Allocated(Allocation::WholeNode)
-                if reason == Reason::NoDriver && !has_driver() =>
-            {
-                (Some(0), Some(false), None)
-            }
-            Gpus::Allocated(allocation) => (allocation.count(), None, Some(reason)),
-        };
-        NodeUsage {
-            node: Node {
-                name: self.env.node.clone(),
-                gpus: count,
-                reasons: reason.into_iter().collect(),
-                ..Node::default()
-            },
-            has_gpus,
-            ..NodeUsage::default()
-        }
+pub fn attempt(job: &LocalJob, prolog: Option<i64>, epilog: i64) -> Attempt {
+    Attempt {
+        cluster: job.env.cluster.clone(),
+        job: job.id(),
+        uid: job.env.uid,
+        node: job.env.node.clone(),
+        start: job.env.start,
+        prolog,
+        epilog,
     }
 }
 
-/// Every node has this folder once NVIDIA's kernel module is loaded.
-fn has_driver() -> bool {
-    Path::new("/proc/driver/nvidia").exists()
+/// The spool entry that holds the record of `tally`.
+pub(crate) fn pending(job: &LocalJob, attempt: Attempt, tally: &Tally) -> Pending {
+    let mut record = tally.whole_record(&job.node_names());
+    record.gpuacct.labels = comment::labels(&job.env.comment);
+    record.shrink_to(MAX_RECORD_BYTES);
+    let (slurm_conf, js1) = (job.env.slurm_conf.clone(), tally.js1(&record));
+    Pending {
+        v: FORMAT_VERSION,
+        attempt,
+        slurm_conf,
+        record,
+        js1,
+        edges: Edges { recent: tally.recent_use().clone(), ..Edges::default() },
+        alone: tally.was_alone(job.node_count.into()),
+    }
+}
+
+pub fn gpus_of(job: &LocalJob) -> Gpus {
+    let env = &job.env;
+    let gres = log::or_log(env.job, "read slurm.conf or gres.conf", NodeGres::read(env));
+    if env.gpu_positions.is_empty() && env.gpu_uuids.is_empty() {
+        let may_have_gpus = has_driver() || Path::new("/dev/nvidia0").exists();
+        return gres.map_or(Gpus::Untold, |gres| when_none_is_named(&gres, may_have_gpus));
+    }
+    let confined = cgroup::of_process(std::process::id()).is_some();
+    Gpus::Allocated(Allocation::Listed {
+        positions: env.gpu_positions.clone(),
+        uuids: env.gpu_uuids.clone(),
+        numbering: match gres {
+            _ if confined => Numbering::Confined,
+            Some(gres) => numbering(gres),
+            None => Numbering::Unknown,
+        },
+    })
+}
+
+/// Gives the node's usage when its GPUs were not measured, with `reason` as the cause.
+pub fn unmeasured(job: &LocalJob, gpus: &Gpus, reason: Reason) -> NodeUsage {
+    let (count, has_gpus, reason) = match gpus {
+        Gpus::None => (Some(0), Some(true), None),
+        Gpus::Untold => (None, None, Some(Reason::MappingAmbiguous)),
+        Gpus::Allocated(Allocation::WholeNode) if reason == Reason::NoDriver && !has_driver() => {
+            (Some(0), Some(false), None)
+        }
+        Gpus::Allocated(allocation) => (allocation.count(), None, Some(reason)),
+    };
+    NodeUsage {
+        node: Node {
+            name: job.env.node.clone(),
+            gpus: count,
+            reasons: reason.into_iter().collect(),
+            ..Node::default()
+        },
+        has_gpus,
+        ..NodeUsage::default()
+    }
 }
 
 /// Slurm names no GPU for a job that has none, and also where it doesn't manage them.

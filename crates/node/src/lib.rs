@@ -5,27 +5,24 @@
 #![forbid(unsafe_code)]
 
 mod dead_jobs;
-pub mod delivery;
+mod error;
 mod finish;
 mod finished;
-pub mod helper;
+pub mod flush;
 pub mod hooks;
-mod idle;
 pub mod imex;
 pub mod job;
-mod kernel_log;
-pub mod mailer;
-mod options;
 mod output;
+pub mod program;
 mod readings;
 mod receipts;
 mod recheck;
 mod report;
 mod sampler;
 mod script;
-mod site;
 mod state;
-mod tasks;
+mod task;
 mod watch;
 
-pub use site::{Site, waiting_rule};
+pub use error::Error;
+pub use sampler::waiting_rule;

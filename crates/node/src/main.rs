@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    gpuacct_node::helper::main()
+    gpuacct_node::program::main()
 }

@@ -6,22 +6,23 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use gpuacct_advice::TimeZone;
-use gpuacct_config::Config;
+use gpuacct_config::{Config, Site};
+use gpuacct_delivery::helper;
+use gpuacct_delivery::helper::Helper;
 use gpuacct_os::as_user::{self, User};
-use gpuacct_protocol::Error;
+use gpuacct_scan::comment;
 use gpuacct_scan::output::{Look, Role, Scan};
 use gpuacct_slurm::stdout_pattern;
 use serde::{Deserialize, Serialize};
 
-use crate::options;
-use crate::site::Site;
+use crate::Error;
 use crate::state::State;
-use crate::tasks::{self, Helper, Task};
+use crate::task::Task;
 
 const LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
-pub struct Request {
+pub struct OutputTask {
     user: User,
     /// Each file, with the paths that it may have.
     files: Vec<(Role, Vec<Vec<u8>>)>,
@@ -30,14 +31,14 @@ pub struct Request {
     is_last: bool,
 }
 
-impl Request {
+impl OutputTask {
     /// Gives `None` if this is not the job's batch host, or if its output is not to be read.
     pub fn new(config: &Config, state: &State, is_last: bool) -> Option<Self> {
         let (env, description) = (&state.job.env, state.description.as_ref());
         let is_batch_host = state.is_batch_host
             || description.is_some_and(|known| known.batch_host.as_ref() == Some(&env.node));
         let is_wanted = (config.output.progress || config.output.causes)
-            && options::may_read_output(&env.comment);
+            && comment::may_read_output(&env.comment);
         if !is_batch_host || !is_wanted {
             return None;
         }
@@ -56,7 +57,7 @@ impl Request {
                 Role::Output,
                 state.stdout_path.clone().map_or_else(|| paths(pattern), |path| vec![path]),
             )),
-            options::progress_file(&env.comment).map(|own| (Role::Own, paths(own))),
+            comment::progress_file(&env.comment).map(|own| (Role::Own, paths(own))),
         ];
         Some(Self {
             user: state.job.owner(),
@@ -68,12 +69,14 @@ impl Request {
     }
 }
 
-pub fn look(request: &Request) -> Result<Scan, Error> {
+pub fn look(request: &OutputTask) -> Result<Scan, Error> {
     let mut command = Helper::this_program().command(Task::Output);
-    Ok(serde_json::from_slice(&tasks::answer(command.stdout(Stdio::piped()), request, LIMIT)?)?)
+    Ok(serde_json::from_slice(&helper::answer(command.stdout(Stdio::piped()), request, LIMIT)?)?)
 }
 
-pub fn run(Request { user, files, mut scan, job_start, is_last }: Request) -> Result<(), Error> {
+pub fn run(
+    OutputTask { user, files, mut scan, job_start, is_last }: OutputTask,
+) -> Result<(), Error> {
     let (reading, zone) = (&Site::load().config.output, &TimeZone::system());
     let as_user = user.assume()?;
     for (role, paths) in files {

@@ -5,13 +5,11 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use gpuacct_os::log;
+use gpuacct_delivery::helper::Helper;
+use gpuacct_os::{log, paths};
 use gpuacct_protocol::message::Message;
-use gpuacct_protocol::paths;
 use gpuacct_record::NodeSet;
-
-use crate::job::LocalJob;
-use crate::tasks::Helper;
+use gpuacct_slurm::LocalJob;
 
 /// A node that has died since it sent its figures holds up the others' receipts for this long.
 const SEND_LIMIT: Duration = Duration::from_secs(5);

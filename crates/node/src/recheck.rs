@@ -5,12 +5,12 @@ use std::process::Stdio;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
+use gpuacct_config::Site;
+use gpuacct_delivery::helper::Helper;
 use gpuacct_delivery::{Courier, recheck};
-use gpuacct_os::log;
-use gpuacct_protocol::paths;
+use gpuacct_os::{log, paths};
 
-use crate::site::Site;
-use crate::tasks::{Helper, Task};
+use crate::task::Task;
 
 /// The process looks at the settings at least this often.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);

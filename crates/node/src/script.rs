@@ -5,16 +5,17 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use gpuacct_config::Pattern;
+use gpuacct_config::{Pattern, Site};
+use gpuacct_delivery::helper;
+use gpuacct_delivery::helper::Helper;
 use gpuacct_os::as_user::{self, Assumed, User};
-use gpuacct_protocol::Error;
 use gpuacct_record::{Script, ScriptLines};
 use gpuacct_scan::script::{MAX_SCRIPT_BYTES, Surroundings, scan, scan_gromacs, sizes, ties};
+use gpuacct_slurm::LocalJob;
 use serde::{Deserialize, Serialize};
 
-use crate::job::LocalJob;
-use crate::site::Site;
-use crate::tasks::{self, Helper, Task};
+use crate::Error;
+use crate::task::Task;
 
 /// A job that ends meanwhile waits for the answer before its figures are merged.
 pub const LIMIT: Duration = Duration::from_secs(2);
@@ -31,7 +32,7 @@ pub enum Subject {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Request {
+pub struct ScriptTask {
     user: User,
     subject: Subject,
     work_dir: Vec<u8>,
@@ -48,7 +49,7 @@ pub struct Found {
 }
 
 pub fn look_at(subject: Subject, job: &LocalJob) -> Result<Found, Error> {
-    let request = Request {
+    let request = ScriptTask {
         user: job.owner(),
         subject,
         work_dir: job.env.work_dir.clone(),
@@ -57,11 +58,11 @@ pub fn look_at(subject: Subject, job: &LocalJob) -> Result<Found, Error> {
         cores: job.env.cpus_at(job.position),
     };
     let mut command = Helper::this_program().command(Task::Script);
-    let answer = tasks::answer(command.stdout(Stdio::piped()), &request, LIMIT)?;
+    let answer = helper::answer(command.stdout(Stdio::piped()), &request, LIMIT)?;
     Ok(serde_json::from_slice(&answer)?)
 }
 
-pub fn run(request: Request) -> Result<(), Error> {
+pub fn run(request: ScriptTask) -> Result<(), Error> {
     let patterns = Site::load().config.advice.patterns;
     let (user, work_dir) = (request.user.assume()?, as_user::path(&request.work_dir));
     let account = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten();
@@ -85,7 +86,7 @@ pub fn run(request: Request) -> Result<(), Error> {
 fn read(
     user: &Assumed,
     path: &[u8],
-    request: &Request,
+    request: &ScriptTask,
     patterns: &[Pattern],
     surroundings: Surroundings,
 ) -> Result<Found, Error> {

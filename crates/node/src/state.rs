@@ -7,20 +7,22 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use gpuacct_advice::metrics::FaultKey;
-use gpuacct_gpu::{Clock, Now};
-use gpuacct_host::{Pace, Sources};
-use gpuacct_os::{files, log};
+use gpuacct_gpu::nvidia::kernel_log::LoggedXids;
+use gpuacct_host::{HostActivity, Pace, Sources};
+use gpuacct_os::clock::{Clock, Now};
+use gpuacct_os::{files, log, paths};
 use gpuacct_protocol::message::{Part, Sender};
 use gpuacct_protocol::running::{Marks, Slot};
-use gpuacct_protocol::{Error, paths, versioned};
+use gpuacct_protocol::versioned;
 use gpuacct_record::{Intervention, JobId, NodeUsage, Reason, Script, ScriptLines, Tally};
+use gpuacct_scan::comment;
 use gpuacct_scan::output::Scan;
+use gpuacct_slurm::LocalJob;
 use gpuacct_slurm::scontrol::Description;
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Gpus, LocalJob};
-use crate::kernel_log::LoggedXids;
-use crate::options;
+use crate::job::Gpus;
+use crate::{Error, job};
 
 const STATE_FILE: &str = "state.json";
 const GPUS_FILE: &str = "gpus.json";
@@ -43,6 +45,12 @@ pub struct State {
     pub host: Sources,
     #[serde(default)]
     pub pace: Pace,
+    #[serde(default)]
+    pub activity: HostActivity,
+    /// The last moment at which the job was seen not to be able to run here yet.
+    pub ready: Option<Now>,
+    /// Only the batch host knows this.
+    pub script_ended: Option<Now>,
     #[serde(default)]
     pub logged_xids: LoggedXids,
     /// Only the batch host reads the job's output.
@@ -86,6 +94,7 @@ impl State {
     pub fn begin(job: LocalJob) -> Self {
         let mut state = Self::blank(job);
         state.began = Some(state.clock.now());
+        state.ready = state.began;
         state.remove();
         let folder = paths::job_folder(state.job.id());
         log::or_log(state.job.id(), "make its folder", files::make_folder(&folder));
@@ -141,13 +150,13 @@ impl State {
     }
 
     fn read(job: &LocalJob) -> Result<Self, Error> {
-        versioned::from_json(&fs::read(paths::job_folder(job.id()).join(STATE_FILE))?)
+        Ok(versioned::from_json(&fs::read(paths::job_folder(job.id()).join(STATE_FILE))?)?)
     }
 
     fn blank(job: LocalJob) -> Self {
         Self {
             v: versioned::FORMAT_VERSION,
-            gpus: job.gpus(),
+            gpus: job::gpus_of(&job),
             job,
             clock: Clock::start(),
             began: None,
@@ -156,6 +165,9 @@ impl State {
             stdout_path: None,
             host: Sources::default(),
             pace: Pace::default(),
+            activity: HostActivity::default(),
+            ready: None,
+            script_ended: None,
             logged_xids: LoggedXids::default(),
             output: None,
             parts: Vec::new(),
@@ -173,6 +185,11 @@ impl State {
         }
     }
 
+    /// Notes that all the time so far was the site's, and not the job's.
+    pub fn note_not_ready(&mut self) {
+        self.ready = Some(self.clock.now());
+    }
+
     pub fn age(&self) -> Option<Duration> {
         Some(Duration::from_micros(self.clock.now().us.abs_diff(self.began?.us)))
     }
@@ -181,6 +198,10 @@ impl State {
     pub fn complete(&self, usage: &mut NodeUsage, until: Now) {
         self.host.report(self.job.env.cpus_at(self.job.position), usage);
         self.pace.report(usage);
+        self.activity.report(usage.course.stalls.as_deref_mut().unwrap_or_default());
+        usage.course.prolog_ms =
+            self.ready.zip(self.began).map(|(ready, began)| ready.ms().abs_diff(began.ms()));
+        usage.course.script_end_ms = self.script_ended.map(Now::ms);
         self.logged_xids.add_to(usage);
         usage.span_ms = self.began.map(|began| (began.ms(), until.ms()));
         if self.checkpoint_lost {
@@ -193,7 +214,7 @@ impl State {
         tally.add_host_detail(self.host.detail());
         tally.add_script(self.script.clone().unwrap_or_default());
         tally.add_script_sizes(self.script_sizes.clone());
-        let has_own_file = options::progress_file(&self.job.env.comment).is_some();
+        let has_own_file = comment::progress_file(&self.job.env.comment).is_some();
         tally.add_output(self.output.as_ref().and_then(|scan| scan.output(has_own_file)));
         tally.add_intervention(self.intervention.clone());
         tally.add_position(self.place.gpus, self.place.block.clone());
@@ -280,6 +301,6 @@ mod tests {
     fn a_checkpoint_of_a_later_format_is_not_misread() {
         let later = STORED.replacen('{', r#"{"v":2,"#, 1);
         let opened = versioned::from_json::<State>(later.as_bytes());
-        assert!(matches!(opened, Err(Error::LaterFormat(2))));
+        assert!(matches!(opened, Err(gpuacct_protocol::Error::LaterFormat(2))));
     }
 }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{Gid, Uid, initgroups, setgroups, setresgid, setresuid};
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, at};
 
 #[derive(Serialize, Deserialize)]
 pub struct User {
@@ -106,10 +106,10 @@ impl Assumed {
             match File::options().append(true).create_new(true).mode(0o640).open(&path) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                     if path.is_dir() {
-                        return Err(Error::at(&path)(ErrorKind::IsADirectory.into()));
+                        return Err(at(&path)(ErrorKind::IsADirectory.into()));
                     }
                 }
-                created => return created.map(Some).map_err(Error::at(&path)),
+                created => return created.map(Some).map_err(at(&path)),
             }
         }
         Ok(self.locate(target)?.as_ref().map(Handle::append).transpose()?)
@@ -143,6 +143,6 @@ fn find(path: &Path, uid: u32) -> Result<Option<File>, Error> {
     };
     match handle(libc::O_NOFOLLOW).and_then(owned).and_then(follow) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        found => found.map(Some).map_err(Error::at(path)),
+        found => found.map(Some).map_err(at(path)),
     }
 }

@@ -4,12 +4,12 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use crate::Error;
 
@@ -57,7 +57,7 @@ pub fn kill(mut child: Child) {
 }
 
 pub fn wait_until(child: &mut Child, deadline: Instant) -> io::Result<std::process::ExitStatus> {
-    let mut pause = Duration::from_micros(100);
+    let exit = pidfd_open(Pid::from_child(child), PidfdFlags::empty()).ok();
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
@@ -65,8 +65,13 @@ pub fn wait_until(child: &mut Child, deadline: Instant) -> io::Result<std::proce
         if Instant::now() >= deadline {
             return Err(ErrorKind::TimedOut.into());
         }
-        thread::sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(20));
+        // Linux before 5.3 has no pidfd to wake the loop.
+        let mut fds =
+            Vec::from_iter(exit.as_ref().map(|fd| PollFd::new(fd.as_fd(), PollFlags::POLLIN)));
+        poll_until(
+            &mut fds,
+            if exit.is_some() { deadline } else { Instant::now() + Duration::from_millis(2) },
+        )?;
     }
 }
 

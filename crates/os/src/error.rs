@@ -19,10 +19,8 @@ pub enum Error {
     Failed { program: String, message: String },
 }
 
-impl Error {
-    /// Names the file that an error is about. Pass the result to `map_err`.
-    pub fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        let path = path.to_owned();
-        move |source| Self::File { path, source }
-    }
+/// Names the file that an error is about. Pass the result to `map_err`.
+pub fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    let path = path.to_owned();
+    move |source| Error::File { path, source }
 }

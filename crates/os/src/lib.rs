@@ -2,14 +2,21 @@
 //! call is in [`sys`].
 
 pub mod as_user;
+pub mod background;
 pub mod child;
 pub mod clock;
-pub mod errand;
 mod error;
 pub mod files;
 pub mod log;
+pub mod paths;
+pub mod processes;
 pub mod quota;
 pub mod read;
 pub mod sys;
 
-pub use error::Error;
+pub use error::{Error, at};
+
+/// Gives a number that nobody can guess.
+pub fn random() -> u64 {
+    getrandom::u64().expect("Linux has had getrandom since 3.17")
+}

@@ -6,8 +6,6 @@ use std::io::{self, Write};
 use std::os::unix::net::UnixDatagram;
 use std::sync::{Mutex, PoisonError};
 
-use gpuacct_record::JobId;
-
 /// This is syslog's number for a warning from a daemon.
 const PRIORITY: u8 = 3 << 3 | 4;
 const MAX_CHARS: usize = 2000;
@@ -33,12 +31,12 @@ pub fn once(topic: &str, message: impl Display) {
     }
 }
 
-pub fn job(job: JobId, message: impl Display) {
+pub fn job(job: impl Display, message: impl Display) {
     warn(format_args!("job {job}: {message}"));
 }
 
 /// Logs what could not be done, and goes on without it.
-pub fn or_log<T>(id: JobId, what: &str, outcome: Result<T, impl Display>) -> Option<T> {
+pub fn or_log<T>(id: impl Display, what: &str, outcome: Result<T, impl Display>) -> Option<T> {
     let log = |error| job(id, format_args!("can't {what}: {error}"));
     outcome.map_err(log).ok()
 }

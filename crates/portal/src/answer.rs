@@ -1,6 +1,6 @@
 //! From a request to its answer: limits, log-in and rights, and then the view.
 
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Json;
@@ -10,6 +10,7 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum_extra::extract::CookieJar;
+use r2d2::{Pool, PooledConnection};
 use serde_json::json;
 
 use crate::error::{Error, Refusal};
@@ -17,7 +18,7 @@ use crate::login::{Login, Oidc, Peer, secrets};
 use crate::openapi;
 use crate::orders::Orders;
 use crate::page::{self, Reply, assets, layout};
-use crate::portal::{Portal, Readers};
+use crate::portal::{OpenReaders, Portal};
 use crate::routes::{Access, Route};
 use crate::throttle::Throttle;
 use crate::visit::{Params, Visit};
@@ -77,14 +78,14 @@ pub struct App {
     orders: Orders,
     throttle: Throttle,
     form_key: String,
-    readers: Vec<Mutex<Readers>>,
+    readers: Pool<OpenReaders>,
 }
 
 impl App {
     pub fn new(portal: Arc<Portal>, login: Login) -> Result<Self, Error> {
-        let readers =
-            (0..WORKERS).map(|_| portal.readers().map(Mutex::new)).collect::<Result<_, _>>()?;
-        let form_key = portal.kept.secret("forms", &secrets::random())?;
+        let pool = Pool::builder().max_size(WORKERS as u32).idle_timeout(None).max_lifetime(None);
+        let readers = pool.build(OpenReaders(portal.clone()))?;
+        let form_key = portal.notes_db.secret("forms", &secrets::random())?;
         Ok(Self {
             portal,
             login,
@@ -152,14 +153,9 @@ impl App {
     }
 
     /// There are as many sets as threads, so one is always free.
-    fn free_readers(&self) -> MutexGuard<'_, Readers> {
-        let free = self.readers.iter().cycle().find_map(|readers| match readers.try_lock() {
-            Ok(readers) => Some(readers),
-            Err(TryLockError::Poisoned(readers)) => Some(readers.into_inner()),
-            Err(TryLockError::WouldBlock) => None,
-        });
-        let (readers, deadline) =
-            (free.expect("the cycle has no end"), Instant::now() + QUERY_LIMIT);
+    fn free_readers(&self) -> PooledConnection<OpenReaders> {
+        let readers = self.readers.get().expect("the pool has opened all its connections");
+        let deadline = Instant::now() + QUERY_LIMIT;
         for db in [&readers.index, &readers.queue, &readers.readings] {
             db.progress_handler(10_000, Some(move || Instant::now() > deadline));
         }
@@ -212,7 +208,7 @@ impl App {
         is_api: bool,
         visit: &mut Visit,
     ) -> Result<Response, Refusal> {
-        let (kept, headers) = (&self.portal.kept, &asked.head.headers);
+        let (kept, headers) = (&self.portal.notes_db, &asked.head.headers);
         let go = |(to, cookie): (String, _)| {
             (CookieJar::new().add(cookie), Redirect::to(&to)).into_response()
         };

@@ -9,6 +9,8 @@ use gpuacct_os::log;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error("can't open the index: {0}")]
+    Pool(#[from] r2d2::Error),
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: String },
     #[error("{0}")]

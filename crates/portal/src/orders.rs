@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use gpuacct_advice::format::duration;
+use gpuacct_idle::snooze::{self, Snoozed};
 use gpuacct_record::Job;
-use gpuacct_slurm::queue::{self, Queued};
-use gpuacct_slurm::{Error, submission};
-use gpuacct_views::snooze::{self, Snoozed};
+use gpuacct_slurm::{Error, queue, submission};
 
 use crate::error::Refusal;
 use crate::site::{Site, now};
@@ -118,12 +117,9 @@ impl Orders {
     }
 }
 
-fn ask_for_submission(
-    site: &Site,
-    Stored { job, booking, .. }: &Stored,
-) -> Result<Submission, Refusal> {
+fn ask_for_submission(site: &Site, Stored { job, .. }: &Stored) -> Result<Submission, Refusal> {
     // sacct doesn't take a range of waiting tasks.
-    let id = booking.id.as_deref().and_then(|id| id.split("_[").next()).unwrap_or_default();
+    let id = job.printed_id.as_deref().and_then(|id| id.split("_[").next()).unwrap_or_default();
     let mut script =
         submission::stored_script(site.slurm("sacct"), job, id, LIMIT).map_err(no_answer)?;
     if script.is_none() && job.end.is_none() && as_it_is_now(site, job)?.is_some() {
@@ -137,8 +133,8 @@ fn ask_for_submission(
 fn set_snooze(site: &Site, job: &Job, secs: u64) -> Result<Option<Snoozed>, Refusal> {
     let not_running =
         || Refusal(StatusCode::CONFLICT, "Only a running job can be snoozed.".to_owned());
-    let queued = as_it_is_now(site, job)?.filter(Queued::holds_nodes).ok_or_else(not_running)?;
-    let cap = snooze::cap_secs(&queued.job, &queued.qos, &site.config());
+    let queued = as_it_is_now(site, job)?.filter(Job::holds_nodes).ok_or_else(not_running)?;
+    let cap = snooze::cap_secs(&queued, &site.config());
     let cap = cap.ok_or_else(|| Refusal::bad("This site neither warns nor cancels this job."))?;
     if cap < secs {
         return Err(Refusal::bad(format_args!(
@@ -153,11 +149,9 @@ fn set_snooze(site: &Site, job: &Job, secs: u64) -> Result<Option<Snoozed>, Refu
 }
 
 /// The portal's own list may be old, and the id may be another job's by now.
-fn as_it_is_now(site: &Site, job: &Job) -> Result<Option<Queued>, Refusal> {
+fn as_it_is_now(site: &Site, job: &Job) -> Result<Option<Job>, Refusal> {
     let known = queue::list_all(site.slurm("squeue"), &[format!("--jobs={}", job.id)], LIMIT)
         .map_err(no_answer)?;
-    let is_it = |now: &Queued| {
-        (now.job.id, &now.job.user, now.job.submit) == (job.id, &job.user, job.submit)
-    };
-    Ok(known.into_iter().map(|known| known.queued).find(is_it))
+    let is_it = |now: &Job| (now.id, &now.user, now.submit) == (job.id, &job.user, job.submit);
+    Ok(known.into_iter().find(is_it))
 }

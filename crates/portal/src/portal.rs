@@ -18,7 +18,7 @@ use crate::fact::Fact;
 use crate::scope::Scope;
 use crate::site::{Site, now};
 use crate::store::database::open_to_read;
-use crate::store::kept::Kept;
+use crate::store::notes_db::NotesDb;
 
 pub const INDEX: &str = "index.db";
 pub const QUEUE: &str = "queue.db";
@@ -31,13 +31,13 @@ pub struct Portal {
     pub folder: PathBuf,
     /// The portal runs Slurm's commands as this user.
     pub own_name: String,
-    pub kept: Kept,
+    pub notes_db: NotesDb,
     pub roles: Fact<BTreeMap<String, Role>>,
     pub shares: Fact<Vec<Share>>,
     pub events: Fact<Vec<NodeEvent>>,
     pub nodes: Fact<Vec<GpuNode>>,
     pub history: Fact<Reach>,
-    /// The queue itself is on its shelf.
+    /// The queue itself is on its index.
     pub queue: Fact<()>,
     pub relay: Fact<()>,
     pub moment: Fact<Moment>,
@@ -85,6 +85,26 @@ pub struct Readers {
     pub readings: Connection,
 }
 
+/// It fills the pool that the server's threads take their connections from.
+pub struct OpenReaders(pub std::sync::Arc<Portal>);
+
+impl r2d2::ManageConnection for OpenReaders {
+    type Connection = Readers;
+    type Error = Error;
+
+    fn connect(&self) -> Result<Readers, Error> {
+        self.0.readers()
+    }
+
+    fn is_valid(&self, _: &mut Readers) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn has_broken(&self, _: &mut Readers) -> bool {
+        false
+    }
+}
+
 impl Portal {
     pub fn open(site: Site, folder: &Path) -> Result<Self, Error> {
         let user = User::from_uid(getuid()).ok().flatten();
@@ -92,7 +112,7 @@ impl Portal {
             site,
             folder: folder.to_owned(),
             own_name: user.map_or_else(|| getuid().to_string(), |user| user.name),
-            kept: Kept::open(&folder.join("notes.db"))?,
+            notes_db: NotesDb::open(&folder.join("notes.db"))?,
             roles: Fact::kept_in(folder.join("roles.json")),
             shares: Fact::kept_in(folder.join("shares.json")),
             events: Fact::kept_in(folder.join("events.json")),

@@ -2,7 +2,7 @@
 
 use crate::error::Refusal;
 use crate::page::Reply;
-use crate::store::words::FIELDS;
+use crate::store::words::Field;
 use crate::views::{
     accounts, cluster, compare, job, jobs, nodes, notes, public, studies, usage, users,
 };
@@ -33,10 +33,8 @@ pub struct Route {
 
 impl Route {
     pub fn params(&self) -> impl Iterator<Item = Param> + use<> {
-        const FILTERS: &[crate::store::words::Field] = &FIELDS;
-        let filters = FILTERS
-            .iter()
-            .map(|field| (field.name, "Only jobs with this value, in any letter case"));
+        let filters = Field::filters()
+            .map(|field| (field.0, "Only jobs with this value, in any letter case"));
         let filters = (self.path == "/jobs").then_some(filters).into_iter().flatten();
         let csv = (!self.is_post && !self.answer.is_empty())
             .then_some(("csv", "Gives the table with this key as CSV"));

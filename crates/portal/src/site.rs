@@ -8,9 +8,9 @@ use std::time::Duration;
 use gpuacct_config::Config;
 use gpuacct_os::log;
 use gpuacct_slurm::Installation;
+use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, Zoned};
 
 use crate::error::Error;
 
@@ -71,19 +71,6 @@ impl Site {
 
     pub fn day_of(&self, epoch_secs: i64) -> Date {
         self.zone.to_datetime(Timestamp::from_second(epoch_secs).unwrap_or_default()).date()
-    }
-
-    /// Gives the epoch seconds at which the first day begins and the last one ends.
-    pub fn span_of(&self, first: Date, last: Date) -> (i64, i64) {
-        (self.start_of(first), self.start_of(last.tomorrow().unwrap_or(last)))
-    }
-
-    /// Gives the epoch second at which the day begins.
-    pub fn start_of(&self, day: Date) -> i64 {
-        day.to_zoned(self.zone.clone())
-            .as_ref()
-            .map(Zoned::timestamp)
-            .map_or(0, Timestamp::as_second)
     }
 }
 

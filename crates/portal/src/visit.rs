@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use gpuacct_config::Config;
 use gpuacct_slurm::sacctmgr::Role;
+use gpuacct_views::calendar::Dates;
 use jiff::civil::Date;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -13,7 +14,6 @@ use crate::error::Refusal;
 use crate::orders::Orders;
 use crate::portal::{Portal, Readers};
 use crate::store::search::Search;
-use crate::store::sums::Dates;
 use crate::store::words;
 
 const LONGEST_PERIOD_DAYS: usize = 3660;

@@ -1,7 +1,9 @@
 //! What a job's first node, which decides about an idle job, and its other nodes tell each other.
 
-use gpuacct_record::{Intervention, Job, JobId, Pulse};
+use gpuacct_record::units::combine;
+use gpuacct_record::{Intervention, Job, JobId, OpenStall, Quiet};
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::running::Slot;
 
@@ -51,4 +53,40 @@ pub enum Outcome {
     Pulse(Pulse),
     Done,
     Failed(String),
+}
+
+/// All that the policy for idle jobs knows of one node, or of several after a merge.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pulse {
+    pub gpus: u64,
+    /// This is unknown if any GPU is shared or unmeasured, or its figures are stale.
+    pub lull: Option<OpenStall>,
+    /// How many GPUs have each been idle for the time that was asked about.
+    pub unused_gpus: u64,
+    pub quiet: Option<Quiet>,
+    /// The time since the job's output last showed progress, if it ever did.
+    pub progress_ms: Option<u64>,
+    /// The time since any count in its output last rose, if one ever did.
+    pub count_ms: Option<u64>,
+    /// Something other than the job's own program has failed.
+    pub has_fault: bool,
+    /// A thread is held up in the kernel or the output can't be read, as when a file system hangs.
+    pub is_blocked: bool,
+}
+
+impl Pulse {
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            gpus: self.gpus.saturating_add(other.gpus),
+            lull: self.lull.zip(other.lull).map(|(a, b)| a.and(b)),
+            unused_gpus: self.unused_gpus.saturating_add(other.unused_gpus),
+            quiet: self.quiet.zip(other.quiet).map(|(a, b)| a.and(b)),
+            progress_ms: combine(self.progress_ms, other.progress_ms, Ord::min),
+            count_ms: combine(self.count_ms, other.count_ms, Ord::min),
+            has_fault: self.has_fault || other.has_fault,
+            is_blocked: self.is_blocked || other.is_blocked,
+        }
+    }
 }

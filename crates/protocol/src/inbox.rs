@@ -9,16 +9,16 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use gpuacct_os::child::poll_until;
-use gpuacct_os::{files, log};
+use gpuacct_os::{at, files, log};
 use gpuacct_record::JobId;
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::geteuid;
 use serde::de::DeserializeOwned;
 
+use crate::Error;
 use crate::frame::{self, Refusal};
 use crate::message::Message;
-use crate::{Error, paths};
 
 /// A sender that is silent for this long in the middle of a message loses its connection.
 const READ_LIMIT: Duration = Duration::from_secs(2);
@@ -29,8 +29,7 @@ const MAX_REFUSALS_LOGGED: u64 = 8;
 /// If the socket can't be made, as under a read-only /run, nothing ever arrives.
 pub struct Inbox<M = Message> {
     job: Option<JobId>,
-    /// The socket has each of these names.
-    paths: Vec<PathBuf>,
+    path: PathBuf,
     /// The number is the socket's inode, which tells it from a later attempt's.
     socket: Option<(UnixListener, u64)>,
     arriving: Vec<Arriving>,
@@ -48,38 +47,20 @@ struct Arriving {
 impl Inbox {
     /// Takes the path over from an earlier attempt's watcher.
     pub fn open(job: JobId, path: PathBuf) -> Self {
-        let socket = log::or_log(job, "listen", listen(&path).map_err(Error::at(&path)));
+        let socket = log::or_log(job, "listen", listen(&path).map_err(at(&path)));
         Self::new(Some(job), path, socket)
-    }
-
-    /// Opens a watcher's own inbox, which also takes offers.
-    pub fn of_watcher(job: JobId) -> Self {
-        let (mut inbox, for_offers) =
-            (Self::open(job, paths::socket(job)), paths::offer_socket(job));
-        let _ = fs::remove_file(&for_offers);
-        // Without the second name, senders fall back on the first.
-        let _ = fs::hard_link(&inbox.paths[0], &for_offers);
-        inbox.paths.push(for_offers);
-        inbox
     }
 }
 
 impl<M: DeserializeOwned> Inbox<M> {
     /// Opens an inbox that is no job's.
     pub fn at(path: PathBuf) -> Result<Self, Error> {
-        let socket = listen(&path).map_err(Error::at(&path))?;
+        let socket = listen(&path).map_err(at(&path))?;
         Ok(Self::new(None, path, Some(socket)))
     }
 
     fn new(job: Option<JobId>, path: PathBuf, socket: Option<(UnixListener, u64)>) -> Self {
-        Self {
-            job,
-            paths: vec![path],
-            socket,
-            arriving: Vec::new(),
-            refusals: 0,
-            kind: PhantomData,
-        }
+        Self { job, path, socket, arriving: Vec::new(), refusals: 0, kind: PhantomData }
     }
 
     pub fn is_listening(&self) -> bool {
@@ -154,8 +135,9 @@ impl<M: DeserializeOwned> Inbox<M> {
 impl<M> Inbox<M> {
     fn unlink(&self) {
         let Some((_, own)) = self.socket else { return };
-        let is_own = |path: &&PathBuf| fs::metadata(path).is_ok_and(|file| file.ino() == own);
-        self.paths.iter().filter(is_own).for_each(|path| _ = fs::remove_file(path));
+        if fs::metadata(&self.path).is_ok_and(|file| file.ino() == own) {
+            let _ = fs::remove_file(&self.path);
+        }
     }
 }
 

@@ -9,8 +9,8 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gpuacct_os::files;
-use gpuacct_record::{Booking, Job, JobId, Run, Tally, hostlist};
+use gpuacct_os::{at, files};
+use gpuacct_record::{Job, JobId, Run, State, Tally};
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr};
 use serde::{Deserialize, Serialize};
 
@@ -31,30 +31,28 @@ pub struct SoFar {
 }
 
 impl SoFar {
-    /// `known` is the job as Slurm has it. Nodes that gave no part count as missing.
-    pub fn merge(parts: Vec<Self>, known: Option<Run>) -> Option<Run> {
-        let names = hostlist::expand(&parts.first()?.node_list).ok()?;
-        Self::to_run(parts, &names, known)
+    /// `names` is the job's node list, and `known` the job as Slurm has it. Nodes that gave no part
+    /// count as missing.
+    pub fn merge(parts: Vec<Self>, names: &[String], known: Option<Job>) -> Option<Run> {
+        let first = parts.first()?;
+        let job = known.unwrap_or_else(|| first.job.clone());
+        let record = Tally::merge_all(parts.into_iter().map(|part| part.tally)).whole_record(names);
+        let elapsed_secs = record.gpuacct.start.zip(record.gpuacct.end).map(|(a, b)| b.abs_diff(a));
+        Some(Run::of_record(
+            Job { state: Some(State::Running), end: None, elapsed_secs, ..job },
+            record,
+        ))
     }
 
     /// Makes a run of this part, as if the job had this node only.
-    pub fn alone(self, known: Option<Run>) -> Option<Run> {
+    pub fn alone(self, known: Option<Job>) -> Option<Run> {
         let names = [self.node.clone()];
-        // Slurm's cores and memory are those of all nodes.
-        let booking =
-            |run: Run| Run { booking: Booking { id: run.booking.id, ..Booking::default() }, ..run };
-        let mut run = Self::to_run(vec![self], &names, known.map(booking))?;
+        // Slurm's sizes are those of all nodes.
+        let (nodes, node_list, gpus, cpus, mem_bytes) = Default::default();
+        let known = known.map(|job| Job { nodes, node_list, gpus, cpus, mem_bytes, ..job });
+        let mut run = Self::merge(vec![self], &names, known)?;
         run.record.gpuacct.missing.clear();
         Some(run)
-    }
-
-    fn to_run(parts: Vec<Self>, names: &[String], known: Option<Run>) -> Option<Run> {
-        let Run { job, booking, .. } =
-            known.unwrap_or(Run { job: parts.first()?.job.clone(), ..Run::default() });
-        let record = Tally::merge_all(parts.into_iter().map(|part| part.tally)).whole_record(names);
-        let elapsed_secs = record.gpuacct.start.zip(record.gpuacct.end).map(|(a, b)| b.abs_diff(a));
-        let booking = Booking { state: Some("RUNNING".to_owned()), elapsed_secs, ..booking };
-        Some(Run::of_record(Job { end: None, ..job }, booking, record))
     }
 }
 
@@ -88,6 +86,6 @@ pub(crate) fn answer_of(job: JobId) -> Result<Vec<u8>, Error> {
         // A node list alone can be as long as a message.
         watcher.take(2 * u64::from(MAX_BYTES)).read_to_end(&mut json)
     };
-    read().map_err(Error::at(&path))?;
+    read().map_err(at(&path))?;
     Ok(json)
 }

@@ -6,13 +6,12 @@
 use std::io::Read;
 use std::time::Duration;
 
-use gpuacct_record::{Booking, Job, NodeSet, Record, Tally};
-use gpuacct_slurm::sacct::CLOCK_SLACK_SECS;
+use gpuacct_record::{CLOCK_SLACK_SECS, NodeSet, Tally};
 use serde::{Deserialize, Serialize};
 
 pub use crate::frame::MAX_BYTES;
 use crate::idle::Note;
-use crate::{Error, frame};
+use crate::{Ended, Error, frame};
 
 /// The longest that sending one to another node may take. libslurm tries a dead node for 10 s.
 pub const SEND_LIMIT: Duration = Duration::from_secs(15);
@@ -27,25 +26,26 @@ pub enum Message {
     StepStarts,
     /// The plugin sends this while the step's cgroup is still there, and waits for the hang-up.
     StepEnded,
-    /// The plugin sends this. The descriptor of the batch script's output follows on the same
-    /// connection.
+    /// The plugin sends this when the batch script has exited.
+    ScriptEnded,
+    /// The plugin sends this as the batch script starts. The descriptor of its output follows
+    /// on the same connection.
     Stdout,
     /// The plugin sends this as an srun on a terminal ends. The answer is one line of text, or
     /// nothing.
     Line,
+    /// A part whose sender takes no receipt.
     Part(Box<Part>),
     /// The first node sends this to the batch host, if that is another node.
     ExpectReport,
-    Report(Box<ReportOrder>),
-    /// A part whose sender waits on the node `from` for a receipt. It goes only to the socket for
-    /// offers, which the first release doesn't have.
+    Report(Box<Ended>),
+    /// A part whose sender waits on the node `from` for a receipt.
     Offer {
         part: Box<Part>,
         from: String,
     },
     /// The figures of these nodes have arrived, and are safe even if the receiver is killed.
     Receipt(NodeSet),
-    /// Watchers of earlier releases refuse these, and their jobs are then left alone.
     Idle(Box<Note>),
 }
 
@@ -82,14 +82,6 @@ impl Sender {
         };
         self.node_list == other.node_list && (same_start || same_run)
     }
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct ReportOrder {
-    pub job: Job,
-    pub record: Record,
-    #[serde(default)]
-    pub booking: Booking,
 }
 
 /// What a watcher tells the hook that waits for it, a byte for each.

@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use gpuacct_record::{ArrayTask, Js1, Record};
-use gpuacct_slurm::sacct::Attempt;
+use gpuacct_record::{Edges, JobId, Js1, Record};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,15 +17,20 @@ pub struct Pending {
     /// No other job was seen on any of the job's nodes, so their energy is the job's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub alone: bool,
+    #[serde(default)]
+    pub edges: Edges,
 }
 
-/// What a job's row in slurmdbd adds to its report.
+/// One run of a job, as a node saw it. Times are epoch seconds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Settled {
-    pub record: Record,
-    pub state: String,
-    pub end: Option<i64>,
-    pub array_task: Option<ArrayTask>,
-    /// Another attempt has begun, and has the job's output file.
-    pub superseded: bool,
+pub struct Attempt {
+    pub cluster: String,
+    pub job: JobId,
+    pub uid: u32,
+    pub node: String,
+    /// The start by slurmctld's clock, if Slurm tells it.
+    pub start: Option<i64>,
+    /// This is unknown when the node saw only the epilog.
+    pub prolog: Option<i64>,
+    pub epilog: i64,
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use gpuacct_record::{Fault, JobId};
 use serde::{Deserialize, Serialize};
 
-use crate::running::Reading;
-use crate::{Pending, Settled, live};
+use crate::running::PackedFigures;
+use crate::{Ended, Pending, live};
 
 /// These come from root on a node, through slurmd.
 #[derive(Debug, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub enum ToRelay {
     Readings(Readings),
     /// The reply goes to the socket for that token on the node `from`.
     Request {
-        request: Request,
+        request: RelayRequest,
         from: String,
         token: u64,
     },
@@ -26,12 +26,12 @@ pub enum ToRelay {
 pub struct Readings {
     pub node: String,
     pub period_secs: u64,
-    pub jobs: Vec<Reading>,
+    pub jobs: Vec<PackedFigures>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Request {
+pub enum RelayRequest {
     Store(Box<Pending>),
     Mail {
         user: String,
@@ -46,7 +46,7 @@ pub enum Request {
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
     /// The record is on the relay's disk. Its row comes along if slurmdbd gave that at once.
-    Kept(Option<Box<Settled>>),
+    Kept(Option<Box<Ended>>),
     Done,
     Refused(String),
 }

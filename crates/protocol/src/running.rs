@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_record::{Fault, GpuNow, JobId, Lull, packing};
-use gpuacct_slurm::queue::Queued;
-use gpuacct_slurm::sacct::CLOCK_SLACK_SECS;
+use gpuacct_record::{CLOCK_SLACK_SECS, Fault, GpuNow, Job, JobId, OpenStall, packing};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -21,8 +19,8 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub fn of(job: &Queued) -> Self {
-        Self { start: job.job.start, restarts: job.restarts }
+    pub fn of(job: &Job) -> Self {
+        Self { start: job.start, restarts: job.restarts }
     }
 }
 
@@ -55,7 +53,7 @@ pub struct Vitals {
     pub marks: Marks,
     /// How old the GPUs' last reading is.
     pub age_ms: u64,
-    pub lull: Option<Lull>,
+    pub lull: Option<OpenStall>,
     pub gpus: Vec<GpuNow>,
     /// The faults that call for staff.
     pub failures: Vec<Fault>,
@@ -92,7 +90,7 @@ pub fn answer(Figures { so_far, vitals }: &Figures) -> Vec<u8> {
 
 /// One node's figures of one job. A relay needs the other fields, and never unpacks the figures.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Reading {
+pub struct PackedFigures {
     pub job: JobId,
     pub uid: u32,
     pub account: Option<String>,
@@ -104,7 +102,7 @@ pub struct Reading {
     pub packed: String,
 }
 
-impl Reading {
+impl PackedFigures {
     pub fn of(mut figures: Figures) -> Self {
         // Each node of a large job would otherwise repeat the whole list.
         if !figures.so_far.tally.members().contains(0) {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::units::combine;
-use crate::{Beat, Standstill, Step, Steps};
+use crate::{Beat, RecentUse, Step, Steps, Stretch};
 
 const TICKETS_KEPT: usize = 4;
 
@@ -13,11 +13,18 @@ const TICKETS_KEPT: usize = 4;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Course {
-    /// This is unknown unless every GPU could be judged throughout.
-    pub stalls: Option<Vec<Standstill>>,
-    /// The longest times in which the policy for idle jobs saw no more than blips.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub lulls: Vec<Standstill>,
+    /// This is unknown unless every GPU could be judged at some time.
+    pub stalls: Option<Vec<Stretch>>,
+    /// The longest time for which any one GPU was idle.
+    pub idlest_gpu: Option<Stretch>,
+    /// When a GPU last worked, in epoch milliseconds.
+    pub last_work_ms: Option<i64>,
+    #[serde(skip_serializing_if = "RecentUse::is_empty")]
+    pub recent: RecentUse,
+    /// The longest that a node took from its prolog until the job could run there.
+    pub prolog_ms: Option<u64>,
+    /// When the job's script ended, in epoch milliseconds.
+    pub script_end_ms: Option<i64>,
     pub beat: Option<Beat>,
     #[serde(skip_serializing_if = "Steps::is_empty")]
     pub steps: Steps,
@@ -67,8 +74,13 @@ pub struct Ticket {
 impl Course {
     pub(crate) fn merge(&mut self, other: Self) {
         let both = self.stalls.take().zip(other.stalls);
-        self.stalls = both.map(|(ours, theirs)| Standstill::of_both(&ours, &theirs));
-        self.lulls = Standstill::of_both(&self.lulls, &other.lulls);
+        self.stalls = both.map(|(ours, theirs)| Stretch::of_both(&ours, &theirs));
+        let idlest = self.idlest_gpu.take().into_iter().chain(other.idlest_gpu);
+        self.idlest_gpu = idlest.max_by_key(|idle| (idle.length_ms(), idle.from_ms));
+        self.last_work_ms = self.last_work_ms.max(other.last_work_ms);
+        self.recent.merge(other.recent);
+        self.prolog_ms = self.prolog_ms.max(other.prolog_ms);
+        self.script_end_ms = self.script_end_ms.max(other.script_end_ms);
         self.beat = self.beat.max(other.beat);
         Step::merge_all(&mut self.steps, other.steps);
         self.steps_seen = self.steps_seen.max(other.steps_seen);

@@ -159,3 +159,23 @@ impl Blame {
         }
     }
 }
+
+/// Says what NVIDIA's driver means by an Xid. The words fit after "Xid 79 means that".
+pub fn xid_meaning(xid: u64) -> &'static str {
+    match xid {
+        46 => "the GPU stopped answering",
+        48 | 171 | 172 => "the GPU's memory had an error that it could not correct",
+        54 => "a power cable of the GPU is not connected",
+        62 => "a controller inside the GPU halted",
+        64 => "the GPU could not replace a faulty part of its memory",
+        74 | 144..=150 => "an NVLink between GPUs failed",
+        79 => "the GPU fell off the bus",
+        94 | 95 | 140 => "a memory error in the GPU spoilt a program's data",
+        109 => "the GPU hung while it switched between programs",
+        110 => "the GPU's firmware reported a security fault",
+        119 => "the GPU's firmware did not answer",
+        120 => "the GPU's firmware failed",
+        143 => "the GPU could not be started",
+        _ => "the GPU failed, and needs a reset",
+    }
+}

@@ -22,9 +22,12 @@ pub struct Figure {
     pub series: Option<&'static str>,
     /// It is counted for the whole node, so it is the job's own only where no other job was there.
     pub of_whole_node: bool,
+    /// It says what a job waits for, or what its node draws. `now` lists these, and a large job
+    /// keeps them only for its least busy nodes and in its totals.
+    pub explains_waits: bool,
     /// CSV columns are ordered by this. Give a new figure a higher number than the released ones
     /// have, so that their columns keep their places.
-    pub(crate) batch: u32,
+    pub batch: u32,
     pub(crate) doc: &'static str,
 }
 
@@ -65,12 +68,19 @@ impl Figure {
     pub(crate) const fn plain(name: &'static str, path: &'static str, scope: Scope) -> Self {
         let (unit, merge) = (Unit::Count, Merge::Other);
         let (label, series, of_whole_node) = (name, None, false);
-        Self { name, path, scope, label, unit, merge, series, of_whole_node, batch: 0, doc: "" }
-    }
-
-    /// Whether it is one of the figures that say what a job waits for, or what its node draws.
-    pub fn explains_waits(&self) -> bool {
-        self.scope == Scope::Node && self.batch >= 3
+        Self {
+            name,
+            path,
+            scope,
+            label,
+            unit,
+            merge,
+            series,
+            of_whole_node,
+            explains_waits: false,
+            batch: 0,
+            doc: "",
+        }
     }
 
     /// The comment on its declaration.

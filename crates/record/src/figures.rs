@@ -55,133 +55,133 @@ declare! {
         /// This is 1 for a node on which another job ran too. The figures of the whole node then
         /// cover both.
         shared_nodes {
-            label: "Nodes shared with other jobs", unit: Count, merge: Sum, batch: 3,
+            label: "Nodes shared with other jobs", unit: Count, merge: Sum, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_node_shared"),
         }
         /// Bytes that the node read from Lustre, NFS and GPFS.
         fs_read_bytes {
-            label: "Read from file systems", unit: Bytes, merge: Sum, batch: 3,
+            label: "Read from file systems", unit: Bytes, merge: Sum, batch: 3, explains_waits: true,
             of_whole_node: true, series: Some("gpuacct_job_fs_read_bytes_total"),
         }
         /// Bytes that the node wrote to Lustre, NFS and GPFS.
         fs_written_bytes {
-            label: "Written to file systems", unit: Bytes, merge: Sum, batch: 3,
+            label: "Written to file systems", unit: Bytes, merge: Sum, batch: 3, explains_waits: true,
             of_whole_node: true, series: Some("gpuacct_job_fs_written_bytes_total"),
         }
         /// The node's reads from those file systems.
         fs_reads {
-            label: "File system reads", unit: Count, merge: Sum, batch: 3,
+            label: "File system reads", unit: Count, merge: Sum, batch: 3, explains_waits: true,
             of_whole_node: true, series: Some("gpuacct_job_fs_reads_total"),
         }
         /// The node's writes to those file systems.
         fs_writes {
-            label: "File system writes", unit: Count, merge: Sum, batch: 3,
+            label: "File system writes", unit: Count, merge: Sum, batch: 3, explains_waits: true,
             of_whole_node: true, series: Some("gpuacct_job_fs_writes_total"),
         }
         /// The node's other operations on those file systems, such as opening a file.
         fs_metadata_ops {
-            label: "Metadata operations", unit: Count, merge: Sum, batch: 3,
+            label: "Metadata operations", unit: Count, merge: Sum, batch: 3, explains_waits: true,
             of_whole_node: true, series: Some("gpuacct_job_fs_metadata_ops_total"),
         }
         /// The time that the node's operations on Lustre and NFS took, added up.
         fs_wait_ms {
-            label: "Time in file systems", unit: Milliseconds, merge: Sum, batch: 3,
+            label: "Time in file systems", unit: Milliseconds, merge: Sum, batch: 3, explains_waits: true,
             of_whole_node: true, series: Some("gpuacct_job_fs_wait_milliseconds_total"),
         }
         /// Bytes read from the node's own disks.
         disk_read_bytes {
-            label: "Read from local disks", unit: Bytes, merge: Sum, batch: 3,
+            label: "Read from local disks", unit: Bytes, merge: Sum, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_disk_read_bytes_total"),
         }
         /// Bytes written to the node's own disks.
         disk_written_bytes {
-            label: "Written to local disks", unit: Bytes, merge: Sum, batch: 3,
+            label: "Written to local disks", unit: Bytes, merge: Sum, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_disk_written_bytes_total"),
         }
         /// Reads from the node's own disks.
         disk_reads {
-            label: "Local disk reads", unit: Count, merge: Sum, batch: 3,
+            label: "Local disk reads", unit: Count, merge: Sum, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_disk_reads_total"),
         }
         /// Writes to the node's own disks.
         disk_writes {
-            label: "Local disk writes", unit: Count, merge: Sum, batch: 3,
+            label: "Local disk writes", unit: Count, merge: Sum, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_disk_writes_total"),
         }
         /// Bytes that the node received over InfiniBand, RoCE or Slingshot.
         rdma_rx_bytes {
-            label: "Fast network received", unit: Bytes, merge: Sum, batch: 3,
+            label: "Fast network received", unit: Bytes, merge: Sum, batch: 3, explains_waits: true,
             of_whole_node: true, series: Some("gpuacct_job_rdma_rx_bytes_total"),
         }
         /// Bytes that the node sent over InfiniBand, RoCE or Slingshot.
         rdma_tx_bytes {
-            label: "Fast network sent", unit: Bytes, merge: Sum, batch: 3,
+            label: "Fast network sent", unit: Bytes, merge: Sum, batch: 3, explains_waits: true,
             of_whole_node: true, series: Some("gpuacct_job_rdma_tx_bytes_total"),
         }
         /// Bytes that the node received over Ethernet, without RDMA.
         ethernet_rx_bytes {
-            label: "Ethernet received", unit: Bytes, merge: Sum, batch: 3,
+            label: "Ethernet received", unit: Bytes, merge: Sum, batch: 3, explains_waits: true,
             of_whole_node: true, series: Some("gpuacct_job_ethernet_rx_bytes_total"),
         }
         /// Bytes that the node sent over Ethernet, without RDMA.
         ethernet_tx_bytes {
-            label: "Ethernet sent", unit: Bytes, merge: Sum, batch: 3,
+            label: "Ethernet sent", unit: Bytes, merge: Sum, batch: 3, explains_waits: true,
             of_whole_node: true, series: Some("gpuacct_job_ethernet_tx_bytes_total"),
         }
         /// Time in which some thread was ready to run and had no core.
         cpu_stall_ms {
-            label: "Stalled for cores", unit: Milliseconds, merge: Sum, batch: 3,
+            label: "Stalled for cores", unit: Milliseconds, merge: Sum, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_cpu_stall_milliseconds_total"),
         }
         /// Time in which some thread waited for main memory to be freed or read back.
         memory_stall_ms {
-            label: "Stalled for memory", unit: Milliseconds, merge: Sum, batch: 3,
+            label: "Stalled for memory", unit: Milliseconds, merge: Sum, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_memory_stall_milliseconds_total"),
         }
         /// Time in which some thread waited for a disk or a file system.
         io_stall_ms {
-            label: "Stalled for I/O", unit: Milliseconds, merge: Sum, batch: 3,
+            label: "Stalled for I/O", unit: Milliseconds, merge: Sum, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_io_stall_milliseconds_total"),
         }
         /// Time for which the cgroup's CPU quota held the job back.
         cpu_throttled_ms {
-            label: "Held back by the CPU quota", unit: Milliseconds, merge: Sum, batch: 3,
+            label: "Held back by the CPU quota", unit: Milliseconds, merge: Sum, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_cpu_throttled_milliseconds_total"),
         }
         /// Threads that ran or were ready to, as a mean over the job.
         running_threads {
-            label: "Threads running", unit: Count, merge: Sum, batch: 3,
+            label: "Threads running", unit: Count, merge: Sum, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_mean_running_threads"),
         }
         /// Processes that were bound to cores far from a GPU that they opened.
         far_tasks {
-            label: "Tasks far from their GPU", unit: Count, merge: Sum, batch: 3,
+            label: "Tasks far from their GPU", unit: Count, merge: Sum, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_far_tasks_total"),
         }
         /// Instructions for each CPU cycle, in hundredths.
         ipc_hundredths {
-            label: "Instructions a cycle", unit: Hundredths, merge: Mean, batch: 3,
+            label: "Instructions a cycle", unit: Hundredths, merge: Mean, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_ipc_hundredths"),
         }
         /// Misses in the CPUs' last cache.
         cache_misses {
-            label: "Cache misses", unit: Count, merge: Sum, batch: 3,
+            label: "Cache misses", unit: Count, merge: Sum, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_cache_misses_total"),
         }
         /// How often one of the job's threads left its core.
         context_switches {
-            label: "Context switches", unit: Count, merge: Sum, batch: 3,
+            label: "Context switches", unit: Count, merge: Sum, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_context_switches_total"),
         }
         /// Bytes that the node's main memory read and wrote.
         memory_traffic_bytes {
-            label: "Main memory traffic", unit: Bytes, merge: Sum, batch: 3,
+            label: "Main memory traffic", unit: Bytes, merge: Sum, batch: 3, explains_waits: true,
             of_whole_node: true, series: Some("gpuacct_job_memory_traffic_bytes_total"),
         }
         /// The job's share of the node's energy, its GPUs included. On a shared node it can fall a
         /// little while the job runs, when another job's GPUs are read.
         node_joules {
-            label: "Energy of the nodes", unit: Joules, merge: Sum, batch: 3,
+            label: "Energy of the nodes", unit: Joules, merge: Sum, batch: 3, explains_waits: true,
             series: Some("gpuacct_job_node_joules"),
         }
     }

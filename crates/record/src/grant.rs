@@ -11,9 +11,9 @@ const UNWATCHED_PCT: u64 = 10;
 /// What Slurm's accounting says that one attempt of a job was given.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Grant {
-    /// For a resized job, this and `gpus` are the most that it had at once.
+    /// The most that it had at once.
     pub nodes: u64,
-    /// This and `gpu_secs` are unknown where Slurm doesn't count the job's GPUs.
+    /// The most that it had at once. This is unknown where Slurm doesn't count the job's GPUs.
     pub gpus: Option<u64>,
     pub gpu_secs: Option<u64>,
     /// How long the job ran. Time in suspension is left out of this and of `gpu_secs`.

@@ -2,13 +2,14 @@
 
 use serde_json::Value;
 
-use crate::hostlist::MAX_NAME_BYTES;
 use crate::units::sum_known;
 use crate::{Gpu, Host, Method, Node, NodeUsage, Reason, Record, Run, Status, Tally};
 
 /// jobstats counts the memory that the driver reserves. A GPU that held more than this had a
 /// process on it.
 const IDLE_GPU_BYTES: u64 = 3 << 29;
+/// No host has a longer name.
+const MAX_NAME_BYTES: usize = 255;
 /// A node of 8 GPUs can have 56 MIG instances.
 const MAX_GPUS_OF_A_NODE: usize = 256;
 const GPU_LISTS: [&str; 3] = ["gpu_utilization", "gpu_used_memory", "gpu_total_memory"];
@@ -27,7 +28,7 @@ pub(crate) fn to_record(js1: &Value, run: &Run) -> Option<Record> {
     let nodes = js1["nodes"].as_object().filter(|nodes| !nodes.is_empty())?;
     let wall_ms = (scaled(&js1["total_time"], 1000.0))
         .or(run.elapsed_secs().map(|secs| secs.saturating_mul(1000)))?;
-    let had_gpus = js1["gpus"] == true || scaled(&js1["gpus"], 1.0).max(run.booking.gpus) > Some(0);
+    let had_gpus = js1["gpus"] == true || scaled(&js1["gpus"], 1.0).max(run.job.gpus) > Some(0);
     let (mut names, mut peaks) = (Vec::new(), Vec::new());
     let span_ms = Some((0, i64::try_from(wall_ms).ok()?));
     let tally = |(position, (host, figures)): (u32, (&String, &Value))| {
@@ -43,10 +44,10 @@ pub(crate) fn to_record(js1: &Value, run: &Run) -> Option<Record> {
     if matches!(record.gpuacct.status, Status::Used | Status::Unused) {
         (record.maxmem, record.summem) = (peaks.iter().copied().max()?, sum_known(peaks));
     }
-    record.expect_nodes(run.booking.nodes.unwrap_or_default());
+    record.expect_nodes(run.job.nodes.unwrap_or_default());
     let details = &mut record.gpuacct;
     (details.start, details.end) = (run.job.start, run.job.end);
-    if let Some(gpus) = run.booking.gpus.filter(|&gpus| gpus > details.gpus.unwrap_or_default()) {
+    if let Some(gpus) = run.job.gpus.filter(|&gpus| gpus > details.gpus.unwrap_or_default()) {
         details.measuredsecs = details.measuredsecs.or(details.allocsecs);
         (details.gpus, details.allocsecs) = (Some(gpus), Some(gpus.saturating_mul(wall_ms) / 1000));
         details.reasons.entry(Reason::NoUtilization).or_insert(1);

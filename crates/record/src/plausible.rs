@@ -16,29 +16,29 @@ const SLACK_PCT: u64 = 5;
 impl Run {
     /// Makes those of Slurm's facts unknown that can't be true.
     pub(crate) fn drop_impossible_facts(&mut self) {
-        let (job, booking) = (&mut self.job, &mut self.booking);
+        let job = &mut self.job;
         let start = job.start;
         let is_after_start = |start: i64, end: i64| start <= end && end.abs_diff(start) <= MAX_SECS;
         job.end = job.end.filter(|&end| start.is_none_or(|start| is_after_start(start, end)));
-        booking.elapsed_secs = booking.elapsed_secs.filter(|&secs| secs <= MAX_SECS);
-        booking.gpus = booking.gpus.filter(|&gpus| gpus <= MAX_GPUS);
-        booking.nodes = booking.nodes.filter(|&nodes| nodes <= MAX_GPUS);
+        job.elapsed_secs = job.elapsed_secs.filter(|&secs| secs <= MAX_SECS);
+        job.gpus = job.gpus.filter(|&gpus| gpus <= MAX_GPUS);
+        job.nodes = job.nodes.filter(|&nodes| nodes <= MAX_GPUS);
     }
 
     /// Whether this job can have left that record.
     pub(crate) fn can_have(&self, record: &Record, source: Source) -> bool {
         let details = &record.gpuacct;
-        let gpus = details.gpus.max(self.booking.gpus).filter(|&gpus| gpus > 0);
+        let gpus = details.gpus.max(self.job.gpus).filter(|&gpus| gpus > 0);
         let most_gpus = gpus.unwrap_or(MAX_GPUS);
         let most_gpu_secs = |secs: Option<u64>| {
             let secs = secs.unwrap_or(MAX_SECS).min(MAX_SECS);
             most_gpus.saturating_mul(secs + secs * SLACK_PCT / 100 + SLACK_SECS)
         };
-        let by_slurm = self.elapsed_secs().max(self.booking.elapsed_secs);
+        let by_slurm = self.elapsed_secs().max(self.job.elapsed_secs);
         let (most_busy, most_allocated) = if source == Source::Gpuacct {
             let own = details.start.zip(details.end).map(|(start, end)| end.abs_diff(start));
             // Slurm's row of a resized job has only the time since the last change.
-            let has_shrunk = self.booking.nodes.is_some_and(|nodes| nodes < details.nodes);
+            let has_shrunk = self.job.nodes.is_some_and(|nodes| nodes < details.nodes);
             let by_slurm = by_slurm.filter(|_| !details.resized && !has_shrunk);
             let latest = by_slurm.map(|secs| secs.saturating_add(MAX_OVERRUN_SECS));
             let most_held =

@@ -7,8 +7,8 @@ use serde_json::value::RawValue;
 use crate::comment::{FIGURE_KEYS, MAX_COMMENT_BYTES};
 use crate::packing::{JS1_PREFIX, inflate, is_too_large};
 use crate::{
-    Booking, Countdown, Details, FORMAT_VERSION, Job, MAX_RECORD_BYTES, Record, Run, Source,
-    Status, jobstats,
+    Countdown, Details, FORMAT_VERSION, Job, MAX_RECORD_BYTES, Record, Run, Source, Status,
+    jobstats,
 };
 
 /// Our record can carry another writer's whole comment.
@@ -17,12 +17,14 @@ const MAX_OWN_BYTES: usize = MAX_RECORD_BYTES + MAX_COMMENT_BYTES;
 const MAX_OWN_ROWS: usize = 1024;
 
 impl Run {
-    /// A record that is too large, or has impossible figures, counts as unreadable.
-    pub fn from_comment(job: Job, booking: Booking, admin_comment: &str) -> Self {
-        let mut run = Self { job, booking, ..Self::default() };
+    /// Reads the row's AdminComment. A record that is too large, or has impossible figures, counts as unreadable.
+    pub fn of_row(job: Job) -> Self {
+        let mut run = Self { job, ..Self::default() };
         run.drop_impossible_facts();
         run.record = run.unmeasured();
-        match read_any(admin_comment, &run) {
+        let found = read_any(&run.job.admin_text(), &run);
+        run.job.admin_comment = Vec::new();
+        match found {
             (source, Some(record))
                 if record.gpuacct.is_of_later_format() || run.can_have(&record, source) =>
             {
@@ -34,12 +36,12 @@ impl Run {
     }
 
     fn unmeasured(&self) -> Record {
-        let gpus = self.booking.gpus.filter(|&gpus| gpus > 0);
+        let gpus = self.job.gpus.filter(|&gpus| gpus > 0);
         let gpuacct = Details {
             v: FORMAT_VERSION,
-            nodes: self.booking.nodes.unwrap_or_default(),
+            nodes: self.job.nodes.unwrap_or_default(),
             gpus,
-            allocsecs: gpus.zip(self.elapsed_secs()).map(|(gpus, secs)| gpus.saturating_mul(secs)),
+            allocsecs: gpus.zip(self.ran_secs()).map(|(gpus, secs)| gpus.saturating_mul(secs)),
             ..Details::default()
         };
         Record { gpuacct, ..Record::default() }

@@ -66,6 +66,29 @@ impl Reason {
         )
     }
 
+    /// Whether the GPUs may have been busy in time that was measured, and seems idle.
+    pub(crate) fn may_hide_work(self) -> bool {
+        use Reason::*;
+        // With these, `measuredsecs` leaves out all that is not known.
+        let is_counted = matches!(
+            self,
+            NodeMissing
+                | NotWatched
+                | CheckpointLost
+                | NoDriver
+                | DriverError
+                | DriverHung
+                | DriverStuck
+                | DriverCrashed
+                | GpuLost
+                | LateStart
+                | NoMemory
+                | NoUtilization
+                | MigWithoutGpm
+        );
+        self.makes_incomplete() && !self.is_about_sampling() && !is_counted
+    }
+
     pub fn explanation(self) -> &'static str {
         match self {
             Self::NodeMissing => "a node did not report in time",

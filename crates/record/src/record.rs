@@ -8,7 +8,7 @@ use serde_with::skip_serializing_none;
 use crate::units::{is_false, percent};
 use crate::{
     Beat, Fault, FileSystem, Gpu, Host, Intervention, Method, Node, Output, PowerMeter, Reason,
-    Request, ScriptLines, Series, SlowestGpu, Software, Stall, Step, Steps, Ticket,
+    Request, ScriptLines, Series, SlowestGpu, Software, Stall, Step, Steps, Ticket, Use,
 };
 
 /// New fields leave this as it is. It rises only when an earlier release would misread a record.
@@ -77,6 +77,19 @@ pub struct Details {
     pub start: Option<i64>,
     /// The last epilog, in epoch seconds.
     pub end: Option<i64>,
+    /// When the job's program could first run, in epoch seconds. It is given only where that was
+    /// after `start`.
+    pub ready: Option<i64>,
+    /// When its script ended or Slurm ended it, in epoch seconds. It is given only where that was
+    /// before `end`.
+    pub finished: Option<i64>,
+    /// For how many of Slurm's elapsed seconds the job's program could not yet run, or its script
+    /// had ended.
+    pub site_secs: Option<u64>,
+    /// The GPU-seconds that the figures have from after Slurm had ended the job.
+    pub overrun: Option<Use>,
+    /// For a resized job: when Slurm started it, in epoch seconds.
+    pub first_start: Option<i64>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub methods: BTreeSet<Method>,
     /// Each reason with the number of nodes that gave it.
@@ -111,8 +124,14 @@ pub struct Details {
     /// The longest times in which no GPU worked, the longest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stalls: Vec<Stall>,
-    /// The longest time in which the GPUs ran only blips, as the policy for idle jobs counts them.
-    pub blips: Option<Stall>,
+    /// Further stalls that a policy for idle jobs would go by, such as the one at the job's start.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_stalls: Vec<Stall>,
+    /// For more than one GPU: the longest time for which any one of them was idle.
+    pub idlest_gpu: Option<Stall>,
+    /// When a GPU last worked, in epoch seconds. It is given only after a fault, or where figures
+    /// are missing.
+    pub last_work: Option<i64>,
     pub beat: Option<Beat>,
     /// It is given only where its clock was well below the others'.
     pub slowest_gpu: Option<SlowestGpu>,
@@ -201,8 +220,6 @@ impl Energy {
     }
 }
 
-// Version 1 can't read a record with any other value here. So a new source keeps the nearer of
-// these two, and says what it is in a new field of `Energy`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -243,6 +260,24 @@ impl Details {
     /// Whether a later version wrote it, in a format that this one may misread.
     pub fn is_of_later_format(&self) -> bool {
         self.v > FORMAT_VERSION
+    }
+
+    /// Whether every figure covers the whole job. Samples can miss a short process, but they count.
+    pub fn is_whole(&self) -> bool {
+        let mut gaps = self.reasons.keys().filter(|reason| reason.makes_incomplete()).peekable();
+        self.complete || (gaps.peek().is_some() && gaps.all(|reason| reason.is_about_sampling()))
+    }
+
+    pub fn shares_a_gpu(&self) -> bool {
+        self.each_gpu().any(|(_, gpu)| gpu.shared)
+    }
+
+    /// Gives the first fault by which a GPU, its firmware or its driver failed the job.
+    pub fn hardware_failure(&self) -> Option<&Fault> {
+        self.faults
+            .iter()
+            .filter(|fault| fault.is_hardware_failure())
+            .min_by_key(|fault| fault.time)
     }
 
     pub fn cpu_pct(&self) -> Option<u64> {
@@ -336,6 +371,7 @@ fn drop_some_detail(details: &mut Details) -> bool {
         || drop_further_series(details.timeline.iter_mut())
         || drop_totals(details)
         || drop_steps(details, 0)
+        || !std::mem::take(&mut details.other_stalls).is_empty()
         || details.request.take().is_some()
         || !std::mem::take(&mut details.software).is_empty()
         || !std::mem::take(&mut details.file_systems).is_empty()

@@ -6,11 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::Tie;
-use crate::sbatch::{self, Name, Spelled};
 use crate::units::is_false;
-
-/// No job has more options for its size, and with this limit they always fit into the record.
-const MAX_OPTIONS: usize = 24;
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -93,31 +89,6 @@ pub struct Limits {
 }
 
 impl Request {
-    /// Notes the options in Slurm's SubmitLine.
-    ///
-    /// That line has lost its quotes, and ends with the program's own arguments. So a size counts
-    /// only if slurmctld had the same value.
-    pub fn add_command(&mut self, submit_line: &str) {
-        let words = || submit_line.split_whitespace();
-        let agrees = |option: &Spelled| match option.name {
-            Name::Exclude => self.exclude.is_some(),
-            name if name >= Name::Exclusive => true,
-            name => option.number().is_some_and(|number| {
-                let by_slurm = self.sizes.get(name.as_slurm_keeps_it().long());
-                let is_range = name == Name::Nodes && option.value.contains('-');
-                // Later releases show a site's default for each GPU in place of the job's memory.
-                let is_hidden = matches!(name, Name::Mem | Name::MemPerCpu)
-                    && by_slurm.is_none()
-                    && self.sizes.contains_key(Name::MemPerGpu.long());
-                by_slurm == Some(&number) || is_range || is_hidden
-            }),
-        };
-        let mut options = sbatch::options(words());
-        options.retain(agrees);
-        self.command = Some(texts(options));
-        self.inline |= words().any(|word| word == "--wrap" || word.starts_with("--wrap="));
-    }
-
     /// Cuts an option down to its flag if its value is a path or one of the user's variables.
     pub(crate) fn drop_names(&mut self) {
         let of_script = self.script.iter_mut().map(|script| &mut script.options);
@@ -127,15 +98,4 @@ impl Request {
             *text = text.get(..flag_end.unwrap_or_default()).unwrap_or_default().to_owned();
         }
     }
-}
-
-impl Script {
-    /// `words` are those of the script's `#SBATCH` lines.
-    pub fn with_options<'a>(words: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { options: texts(sbatch::options(words)), ..Self::default() }
-    }
-}
-
-fn texts(options: Vec<Spelled>) -> Vec<String> {
-    options.into_iter().take(MAX_OPTIONS).map(|option| option.text).collect()
 }

@@ -1,37 +1,8 @@
 //! One attempt of a job as every view sees it: Slurm's facts, and a record from whichever tool.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::{Job, Record, Status};
-
-/// What Slurm's accounting adds to a [`Job`].
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Booking {
-    /// The id as sacct prints it, such as `123_4` or `123+1`.
-    pub id: Option<String>,
-    /// The first word of the job's state, such as `CANCELLED`.
-    pub state: Option<String>,
-    pub nodes: Option<u64>,
-    pub node_list: Option<String>,
-    /// This is also 0 where Slurm's accounting doesn't count GPUs.
-    pub gpus: Option<u64>,
-    pub gpu_type: Option<String>,
-    pub cpus: Option<u64>,
-    pub mem_bytes: Option<u64>,
-    pub elapsed_secs: Option<u64>,
-}
-
-impl Booking {
-    /// The node list of a job that never ran.
-    pub const NO_NODES: &str = "None assigned";
-    /// The GPU type of a job that has shards or MPS shares, and no whole GPU.
-    pub const SHARDS: &str = "shard";
-
-    pub fn has_shards(&self) -> bool {
-        self.gpu_type.as_deref() == Some(Self::SHARDS)
-    }
-}
+use crate::{Job, Reason, Record, State, Status};
 
 /// Whose record the AdminComment holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display)]
@@ -50,24 +21,17 @@ pub enum Source {
     Unreadable,
 }
 
-impl Source {
-    pub fn name(self) -> String {
-        self.to_string()
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Run {
     pub job: Job,
-    pub booking: Booking,
     pub source: Source,
     /// Without figures, its status is `unknown`, and it has only what Slurm allocated.
     pub record: Record,
 }
 
 impl Run {
-    pub fn of_record(job: Job, booking: Booking, record: Record) -> Self {
-        Self { job, booking, source: Source::Gpuacct, record }
+    pub fn of_record(job: Job, record: Record) -> Self {
+        Self { job, source: Source::Gpuacct, record }
     }
 
     pub fn has_record(&self) -> bool {
@@ -75,11 +39,7 @@ impl Run {
     }
 
     pub fn id(&self) -> String {
-        self.booking.id.clone().unwrap_or_else(|| self.job.label())
-    }
-
-    pub fn is_in_state(&self, state: &str) -> bool {
-        self.booking.state.as_deref() == Some(state)
+        self.job.shown_id()
     }
 
     /// Says when the policy for idle jobs ended this one. The signal that comes before a
@@ -91,18 +51,41 @@ impl Run {
             let tail_secs = details.shape.as_ref().map_or(u64::MAX, |shape| shape.idle_tail_secs);
             idle.due.is_some()
                 && self.job.end.is_some_and(|end| end.abs_diff(*signalled) <= tail_secs)
-                && (self.is_in_state("FAILED") || self.is_in_state("CANCELLED"))
+                && (self.job.is(State::Failed) || self.job.is(State::Cancelled))
         };
         idle.cancelled.or(idle.signalled.filter(was_ended_by_signal))
     }
 
+    /// Gives the time from the job's start to its end, with any suspension.
     pub fn elapsed_secs(&self) -> Option<u64> {
         let between = |start: Option<i64>, end: Option<i64>| {
             start.zip(end).map(|(start, end)| end.saturating_sub(start).max(0) as u64)
         };
         let details = &self.record.gpuacct;
-        (between(self.job.start, self.job.end).or(self.booking.elapsed_secs))
+        (between(self.job.start, self.job.end).or(self.job.elapsed_secs))
             .or(between(details.start, details.end))
+    }
+
+    /// Gives what Slurm calls the elapsed time, which leaves out any suspension.
+    pub fn ran_secs(&self) -> Option<u64> {
+        let secs = self.elapsed_secs()?;
+        let is_wall_time =
+            self.job.start.and(self.job.end).is_some() || self.job.elapsed_secs.is_none();
+        let suspended_secs = self.record.gpuacct.suspendedsecs.filter(|_| is_wall_time);
+        Some(
+            secs.saturating_sub(suspended_secs.unwrap_or(0))
+                .min(self.job.elapsed_secs.unwrap_or(secs)),
+        )
+    }
+
+    /// Says why figures are missing. A node that Slurm gave up on is why it sent none.
+    pub fn explain(&self, reason: Reason) -> &'static str {
+        let is_silent = matches!(reason, Reason::NodeMissing | Reason::NotWatched);
+        if is_silent && self.job.is(State::NodeFail) {
+            "a node was lost"
+        } else {
+            reason.explanation()
+        }
     }
 
     /// Gives the time that a GPU's figures are shares of. It runs from prolog to epilog, where
@@ -116,8 +99,8 @@ impl Run {
 
     /// This is false for a job that is waiting, or was cancelled while it waited.
     pub fn has_started(&self) -> bool {
-        let no_nodes = self.booking.node_list.as_deref() == Some(Booking::NO_NODES);
-        self.has_record() || !(no_nodes || self.is_in_state("PENDING"))
+        let no_nodes = self.job.node_list.as_deref() == Some(Job::NO_NODES);
+        self.has_record() || !(no_nodes || self.job.is(State::Pending))
     }
 
     /// This is false only if the record says that the job had no GPU, or, without a record, if
@@ -126,7 +109,7 @@ impl Run {
         if self.has_record() {
             self.record.gpuacct.status != Status::NoGpu
         } else {
-            self.has_started() && self.booking.gpus != Some(0)
+            self.has_started() && self.job.gpus != Some(0)
         }
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use crate::Quiet;
 use crate::units::{combine, is_false, round_secs};
 
 /// A shorter pause is within the lag of the driver's samples.
@@ -16,7 +17,7 @@ const LEAST_LEAD_MS: u64 = 3000;
 
 /// A time in which no GPU of the job worked, on any node.
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Stall {
     /// When it began, in epoch seconds.
@@ -34,15 +35,20 @@ pub struct Stall {
     /// No GPU had worked before it.
     #[serde(default, skip_serializing_if = "is_false")]
     pub before_work: bool,
-    /// This and the next name the GPU that stopped first, if one clearly did. One that fell idle
-    /// comes before any that went on to wait.
+    /// The node of the GPU that stopped first, if one clearly did. One that fell idle comes before
+    /// any that went on to wait.
     pub node: Option<String>,
+    /// That GPU's index.
     pub gpu: Option<u32>,
+    /// The longest time in it in which surely no kernel ran, at most.
+    pub no_kernel_secs: Option<u64>,
+    /// The longest time in it in which the job did not seem to load data, at most.
+    pub quiet_secs: Option<u64>,
 }
 
 /// A stall of some of the job's nodes. Times are epoch milliseconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Standstill {
+pub struct Stretch {
     pub from_ms: i64,
     pub to_ms: i64,
     pub waiting: bool,
@@ -50,6 +56,19 @@ pub struct Standstill {
     #[serde(default)]
     pub blips: bool,
     pub first: Option<Stopped>,
+    /// A GPU waited in it, if only for a while.
+    #[serde(default)]
+    pub some_waiting: bool,
+    /// The longest time in it in which surely no kernel ran.
+    pub no_kernel_ms: Option<u64>,
+    /// The longest times in it in which the host was quiet. Here `cpu_ms` had no traffic either.
+    pub quiet: Option<Quiet>,
+}
+
+impl Stall {
+    pub fn end(&self) -> i64 {
+        self.start.saturating_add_unsigned(self.secs)
+    }
 }
 
 /// A GPU that worked before a stall. The likeliest to have caused it sorts first.
@@ -83,7 +102,7 @@ pub struct Beat {
     pub every_secs: u64,
 }
 
-impl Standstill {
+impl Stretch {
     pub fn length_ms(&self) -> u64 {
         self.to_ms.saturating_sub(self.from_ms).max(0) as u64
     }
@@ -101,6 +120,10 @@ impl Standstill {
             traffic: a.traffic || b.traffic,
             blips: a.blips || b.blips,
             first: combine(a.first.clone(), b.first.clone(), Stopped::first_of),
+            some_waiting: a.some_waiting || b.some_waiting,
+            // The nodes' longest times may not overlap, so these are upper bounds.
+            no_kernel_ms: a.no_kernel_ms.min(b.no_kernel_ms),
+            quiet: a.quiet.zip(b.quiet).map(|(a, b)| a.and(b)),
         };
         let pairs = ours.iter().flat_map(|a| theirs.iter().map(move |b| both(a, b)));
         let mut shared: Vec<_> =
@@ -115,23 +138,44 @@ impl Standstill {
         stalls.truncate(count);
     }
 
-    /// Picks those to store. The time before any GPU was busy is the job's start, and no stall.
-    pub(crate) fn notable(stalls: &[Self], job_ms: u64) -> Vec<Stall> {
-        let stalls = stalls.iter().filter(|stall| stall.waiting || stall.first.is_some());
-        stalls.filter(|stall| stall.is_long(job_ms)).take(STORED).map(Self::stored).collect()
+    /// This stands for a node without GPUs, which doesn't end the others' stall.
+    pub(crate) fn endless() -> Self {
+        let quiet = Some(Quiet { cpu_ms: u64::MAX, io_ms: u64::MAX });
+        Self { to_ms: i64::MAX, no_kernel_ms: Some(u64::MAX), quiet, ..Self::default() }
     }
 
-    /// Picks the longest that had blips.
-    pub(crate) fn with_blips(lulls: &[Self], job_ms: u64) -> Option<Stall> {
-        let lull = lulls.iter().find(|lull| lull.blips && lull.is_long(job_ms))?;
-        Some(Stall { before_work: false, ..lull.stored() })
+    /// Picks the stalls that are worth telling of, and the others that a policy would go by.
+    pub(crate) fn to_store(stalls: &[Self], job_ms: u64) -> [Vec<Stall>; 2] {
+        // The time before any GPU was busy is the job's start, which has a figure of its own.
+        let is_start = |stall: &&Self| !stall.waiting && stall.first.is_none();
+        let is_long = |stall: &&Self| stall.length_ms() >= (NOTABLE_SECS * 1000).min(job_ms / 20);
+        let notable = stalls.iter().filter(|stall| !is_start(stall)).filter(is_long).take(STORED);
+        let notable: Vec<_> = notable.map(Self::stored).collect();
+        let all: Vec<_> = stalls.iter().map(Self::stored).collect();
+        let most = |figure: fn(&Stall) -> Option<u64>| {
+            all.iter().rev().max_by_key(|stall| figure(stall)).cloned()
+        };
+        let candidates = [
+            stalls.iter().find(is_start).map(Self::stored),
+            all.first().cloned(),
+            most(|stall| stall.quiet_secs.or(Some(stall.secs))),
+            most(|stall| stall.quiet_secs.min(stall.no_kernel_secs)),
+        ];
+        let mut others = Vec::new();
+        for stall in candidates.into_iter().flatten() {
+            if !notable.contains(&stall) && !others.contains(&stall) {
+                others.push(stall);
+            }
+        }
+        [notable, others]
     }
 
-    fn is_long(&self, job_ms: u64) -> bool {
-        self.length_ms() >= (NOTABLE_SECS * 1000).min(job_ms / 20)
-    }
-
-    fn stored(&self) -> Stall {
+    pub(crate) fn stored(&self) -> Stall {
+        let secs = |ms: u64| round_secs(ms.min(self.length_ms()));
+        // A process that waits for its peers keeps a core busy.
+        let quiet_ms = |quiet: Quiet| {
+            if self.waiting || self.some_waiting { quiet.io_ms } else { quiet.cpu_ms }
+        };
         Stall {
             start: self.from_ms.div_euclid(1000),
             secs: round_secs(self.length_ms()),
@@ -141,6 +185,8 @@ impl Standstill {
             before_work: self.first.is_none(),
             node: self.clearly_first().map(|first| first.node.clone()),
             gpu: self.clearly_first().map(|first| first.gpu),
+            no_kernel_secs: self.no_kernel_ms.map(secs),
+            quiet_secs: self.quiet.map(quiet_ms).map(secs),
         }
     }
 }

@@ -1,11 +1,12 @@
 //! From the merged tally to the record. All rounding happens here, once.
 
+use crate::edges::LEAST_SITE_SECS;
 use crate::grant::SLACK_SECS;
 use crate::tally::Sum;
 use crate::units::round_secs;
 use crate::{
     Details, Energy, EnergySource, FORMAT_VERSION, Js1, MAX_RECORD_BYTES, Node, Reason, Record,
-    STEPS_KEPT, Series, Shape, Standstill, Status, Step, Straggler, Tally,
+    SHORTEST_STALL_MS, STEPS_KEPT, Series, Shape, Stall, Status, Step, Straggler, Stretch, Tally,
 };
 
 const MISSING_NODES_NAMED: usize = 16;
@@ -38,6 +39,7 @@ impl Tally {
         record.cap_busy_time();
         record.add_lost_gpus();
         self.add_course(&mut record);
+        self.add_site_time(&mut record.gpuacct);
         self.mark_short_stays(&mut record.gpuacct.per_node);
         // One node's totals would only repeat its entry in `per_node`.
         if let Some(totals) = self.totals.as_ref().filter(|_| node_names.len() > 1) {
@@ -69,9 +71,16 @@ impl Tally {
         if let Some((stalls, (from, to))) =
             course.stalls.as_ref().zip(self.span_ms).filter(|_| details.reported >= details.nodes)
         {
-            details.stalls = Standstill::notable(stalls, to.abs_diff(from));
-            details.blips = Standstill::with_blips(&course.lulls, to.abs_diff(from));
+            [details.stalls, details.other_stalls] = Stretch::to_store(stalls, to.abs_diff(from));
         }
+        let idlest =
+            course.idlest_gpu.as_ref().filter(|idle| idle.length_ms() >= SHORTEST_STALL_MS);
+        details.idlest_gpu = idlest
+            .filter(|_| details.gpus > Some(1))
+            .map(|idle| Stall { before_work: false, ..idle.stored() });
+        let may_have_fault = !details.is_whole() || details.hardware_failure().is_some();
+        details.last_work =
+            course.last_work_ms.filter(|_| may_have_fault).map(|ms| ms.div_euclid(1000));
         let is_well_below =
             |clock_pct: u64| total("clock_pct") > Some(clock_pct + NOTABLE_CLOCK_POINTS);
         details.slowest_gpu =
@@ -88,6 +97,20 @@ impl Tally {
             let seen = course.steps_seen.max(course.steps.len() as u64);
             details.steps_seen = Some(seen).filter(|&seen| seen > details.steps.len() as u64);
         }
+    }
+
+    /// A GPU that was busy shows that the job could run, whatever else was seen.
+    fn add_site_time(&self, details: &mut Details) {
+        let Some(((from, to), prolog_ms)) = self.span_ms.zip(self.course.prolog_ms) else { return };
+        let (first_ms, last_ms) =
+            self.activity.map_or((to, from), |busy| (busy.first_ms, busy.last_ms));
+        let ready = from.saturating_add_unsigned(prolog_ms).min(first_ms).min(to).max(from);
+        let finished = self.course.script_end_ms.unwrap_or(to).max(last_ms).min(to).max(ready);
+        let [before, after] = [ready.abs_diff(from), to.abs_diff(finished)]
+            .map(|ms| Some(round_secs(ms)).filter(|&secs| secs >= LEAST_SITE_SECS));
+        details.ready = before.and(Some(ready.div_euclid(1000)));
+        details.finished = after.and(Some(finished.div_euclid(1000)));
+        details.site_secs = Some(before.unwrap_or(0) + after.unwrap_or(0));
     }
 
     /// A node that came late or left early keeps its own time, and its GPUs' shares are of that.
@@ -129,12 +152,8 @@ impl Tally {
             allocsecs: allocsecs.filter(|_| !gpus_unknown),
             measuredsecs: (self.secs(Sum::MeasuredMs)).filter(|&secs| Some(secs) != allocsecs),
             heldsecs: self.secs(Sum::HeldMs).filter(|_| status != Status::Unknown),
-            waitingsecs: None,
             marginsecs: self.margin_ms().map(|ms| ms.div_ceil(1000)),
             unattributedsecs: self.secs(Sum::UnattributedMs),
-            suspendedsecs: None,
-            resized: false,
-            gpu_share_permille: None,
             used_gpus: self.sum(Sum::UsedGpus).filter(|_| status != Status::Unknown),
             nodes_have_gpus: (self.sum(Sum::NodesWithGpus))
                 .filter(|_| status == Status::NoGpu)
@@ -150,17 +169,10 @@ impl Tally {
             hostmem: self.sum(Sum::HostPeakBytes),
             hostmem_max: self.max_host_peak_bytes.filter(|_| nodes > 1),
             hostmem_limit: self.sum(Sum::HostLimitBytes),
-            totals: Default::default(),
-            totals_from: Default::default(),
             file_systems: self.host_detail.busiest_file_systems(),
             software: self.host_detail.software.clone(),
             shape: self.shape(),
-            stalls: Vec::new(),
-            blips: None,
             beat: self.course.beat,
-            slowest_gpu: None,
-            steps: Default::default(),
-            steps_seen: None,
             output: self.placement.output.clone(),
             idle: self.placement.idle.clone(),
             tickets: self.course.tickets.clone(),
@@ -169,14 +181,12 @@ impl Tally {
             node_gpus: self.placement.node_gpus.filter(|_| nodes > 1),
             cliques: several(self.placement.cliques.len()),
             blocks: several(self.placement.blocks.len()),
-            labels: Default::default(),
             script: self.placement.script.clone(),
-            request: None,
             faults: self.faults.clone(),
             faults_dropped: (faults_dropped > 0).then_some(faults_dropped),
             per_node: self.nodes.clone(),
             truncated: self.truncated,
-            prior_comment: None,
+            ..Details::default()
         }
     }
 

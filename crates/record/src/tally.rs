@@ -12,7 +12,7 @@ use crate::totals::Subtotals;
 use crate::units::{add_known, combine, is_false, sum_known};
 use crate::{
     Activity, Course, Fault, Gpu, HostDetail, Intervention, Method, Node, NodeSet, NodeUsage,
-    Output, Reason, Script, ScriptLines, Standstill, Timeline,
+    Output, Reason, RecentUse, Script, ScriptLines, Stretch, Timeline,
 };
 
 const LEAST_BUSY_NODES_KEPT: usize = 56;
@@ -37,9 +37,9 @@ pub(crate) enum Sum {
     MeasuredMs,
     WatchedGpus,
     UsedGpus,
-    /// This and the next are summed over used GPUs only, so that idle ones can't turn an unknown
-    /// figure into 0.
+    /// This is summed over used GPUs only, so that idle ones can't turn an unknown figure into 0.
     BusyMs,
+    /// This is summed over used GPUs only.
     PeakBytes,
     /// The used GPUs that are in `BusyMs`, and their busy shares added up.
     BusyGpus,
@@ -146,6 +146,10 @@ impl Tally {
 
     pub fn timeline(&self) -> &Timeline {
         &self.timeline
+    }
+
+    pub fn recent_use(&self) -> &RecentUse {
+        &self.course.recent
     }
 
     pub fn members(&self) -> &NodeSet {
@@ -282,10 +286,9 @@ impl Tally {
             self.faults.iter().any(|fault| fault.is_hardware_failure() && fault.gpu == Some(gpu))
         };
         course.tickets.retain(|ticket| failed(ticket.gpu));
-        // A node without GPUs doesn't end the others' stall.
+        course.recent.compact();
         if node.gpus == Some(0) {
-            let always = vec![Standstill { to_ms: i64::MAX, ..Standstill::default() }];
-            (course.stalls, course.lulls) = (Some(always.clone()), always);
+            course.stalls = Some(vec![Stretch::endless()]);
         }
     }
 

@@ -152,8 +152,8 @@ impl Details {
 impl Host {
     /// Forgets the figures of what the job waited for, and returns whether it had any.
     pub(crate) fn drop_waits(&mut self) -> bool {
-        let had_any = self.known().any(|(figure, _)| figure.explains_waits());
-        self.change(|figure, value| value.filter(|_| !figure.explains_waits()));
+        let had_any = self.known().any(|(figure, _)| figure.explains_waits);
+        self.change(|figure, value| value.filter(|_| !figure.explains_waits));
         had_any
     }
 

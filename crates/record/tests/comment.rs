@@ -106,7 +106,10 @@ fn without_names_no_mount_or_path_is_left_and_the_figures_stay() {
         let used = FileSystem { kind: "nfs".into(), read_bytes: Some(5), ..FileSystem::default() };
         private.gpuacct.file_systems.insert(mount.into(), used);
     }
-    let script = Script::with_options(["--exclude=/home/secret/bad", "-N$secret", "-c8"]);
+    let script = Script {
+        options: ["--exclude=/home/secret/bad", "-N$secret", "-c8"].map(String::from).into(),
+        ..Script::default()
+    };
     private.gpuacct.request = Some(Request { script: Some(script), ..Request::default() });
     assert_eq!(private.to_json().matches("secret").count(), 4);
     private.drop_names();

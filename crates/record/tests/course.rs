@@ -1,7 +1,7 @@
 //! How stalls and steps merge, and that they fit into the record.
 
 use gpuacct_lab::made_up::{names, node};
-use gpuacct_record::{MAX_RECORD_BYTES, NodeUsage, Record, Standstill, Step, Stopped, Tally};
+use gpuacct_record::{MAX_RECORD_BYTES, NodeUsage, Record, Step, Stopped, Stretch, Tally};
 
 const START_MS: i64 = 1_800_000_000_000;
 
@@ -29,13 +29,7 @@ fn a_job_stalls_only_while_all_of_its_nodes_do() {
                     gpu: 0,
                     tied: false,
                 };
-                vec![Standstill {
-                    from_ms,
-                    to_ms,
-                    waiting,
-                    first: Some(first),
-                    ..Standstill::default()
-                }]
+                vec![Stretch { from_ms, to_ms, waiting, first: Some(first), ..Stretch::default() }]
             });
         });
         let stalls = record.gpuacct.stalls.into_iter();

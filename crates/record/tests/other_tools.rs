@@ -3,17 +3,12 @@
 use gpuacct_lab::story::Story;
 use gpuacct_record::comment::{MAX_COMMENT_BYTES, read, write_with};
 use gpuacct_record::packing::{pack, unpack};
-use gpuacct_record::{Booking, Job, Js1, Run, Source, Status};
+use gpuacct_record::{Job, Js1, Run, Source, Status};
 use serde_json::{Value, json};
 
 fn run(comment: &str, gpus: u64) -> Run {
-    let booking = Booking {
-        gpus: Some(gpus),
-        nodes: Some(1),
-        elapsed_secs: Some(1000),
-        ..Booking::default()
-    };
-    Run::from_comment(Job::default(), booking, comment)
+    let job = Job { gpus: Some(gpus), nodes: Some(1), elapsed_secs: Some(1000), ..Job::default() };
+    Run::of_row(Job { admin_comment: comment.into(), ..job })
 }
 
 fn js1(node: Value, gpus: Value) -> String {

@@ -2,13 +2,13 @@
 
 use gpuacct_lab::story::Story;
 use gpuacct_record::packing::pack;
-use gpuacct_record::{Record, Run, Source};
+use gpuacct_record::{Job, Record, Run, Source};
 
 /// The job has one GPU for 10,000 s.
 fn read(comment: &str, change: fn(&mut Run)) -> Run {
     let mut run = Story::default().run();
     change(&mut run);
-    Run::from_comment(run.job, run.booking, comment)
+    Run::of_row(Job { admin_comment: comment.into(), ..run.job })
 }
 
 fn ours(change: fn(&mut Record)) -> String {
@@ -47,14 +47,13 @@ fn a_record_with_impossible_figures_leaves_only_slurms_allocation() {
 fn odd_figures_that_real_jobs_have_are_kept() {
     let runs = [
         read(r#"{"gpusecs":10050}"#, |_| {}),
-        read(r#"{"gpusecs":80000}"#, |run| run.booking.gpus = None),
+        read(r#"{"gpusecs":80000}"#, |run| run.job.gpus = None),
         read(&js1(10_030), |_| {}),
         // Version 1 added up the processes of a GPU.
         read(&ours(|record| record.gpusecs = Some(40_000)), |_| {}),
         // A process could not be killed, or the job was resized.
         read(&ours(|_| {}), |run| {
-            (run.job.end, run.booking.elapsed_secs) =
-                (run.job.start.map(|start| start + 60), Some(60));
+            (run.job.end, run.job.elapsed_secs) = (run.job.start.map(|start| start + 60), Some(60));
         }),
     ];
     assert_eq!(runs.map(|run| run.has_record()), [true; 5]);
@@ -63,9 +62,9 @@ fn odd_figures_that_real_jobs_have_are_kept() {
 #[test]
 fn slurms_impossible_facts_are_unknown_and_not_zero() {
     let changes: [fn(&mut Run); 3] = [
-        |run| (run.job.end, run.booking.elapsed_secs) = (Some(1_700_000_000), None),
-        |run| (run.job.end, run.booking.elapsed_secs) = (Some(i64::MAX), Some(u64::MAX)),
-        |run| run.booking.gpus = Some(999_999_999_999),
+        |run| (run.job.end, run.job.elapsed_secs) = (Some(1_700_000_000), None),
+        |run| (run.job.end, run.job.elapsed_secs) = (Some(i64::MAX), Some(u64::MAX)),
+        |run| run.job.gpus = Some(999_999_999_999),
     ];
     assert_eq!(changes.map(|change| read("", change).record.gpuacct.allocsecs), [None; 3]);
 }

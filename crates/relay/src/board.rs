@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gpuacct_os::log;
 use gpuacct_protocol::relay::Readings;
-use gpuacct_protocol::running::Reading;
+use gpuacct_protocol::running::PackedFigures;
 use gpuacct_record::{Fault, Record};
 
 /// That is about 30,000 jobs on one node each.
@@ -28,12 +28,12 @@ pub struct Board {
 pub struct Posted {
     pub at: Instant,
     life: Duration,
-    pub jobs: Vec<Reading>,
+    pub jobs: Vec<PackedFigures>,
 }
 
 impl Posted {
     fn bytes(&self) -> usize {
-        self.jobs.iter().map(|reading| size_of::<Reading>() + reading.packed.len()).sum()
+        self.jobs.iter().map(|reading| size_of::<PackedFigures>() + reading.packed.len()).sum()
     }
 }
 
@@ -102,8 +102,14 @@ mod tests {
 
     fn report(node: &str, bytes: usize, failures: Vec<Fault>, sound_gpus: Vec<u32>) -> Readings {
         let packed = "x".repeat(bytes);
-        let jobs =
-            vec![Reading { job: JobId(1), uid: 1, account: None, failures, sound_gpus, packed }];
+        let jobs = vec![PackedFigures {
+            job: JobId(1),
+            uid: 1,
+            account: None,
+            failures,
+            sound_gpus,
+            packed,
+        }];
         Readings { node: node.to_owned(), period_secs: 30, jobs }
     }
 

@@ -5,9 +5,11 @@
 #![forbid(unsafe_code)]
 
 mod board;
-mod counter;
+mod error;
+mod query_server;
 mod requests;
 mod rights;
 mod service;
 
+pub use error::Error;
 pub use service::run;

@@ -6,20 +6,20 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gpuacct_advice::mail::Letter;
+use gpuacct_config::Site;
+use gpuacct_delivery::helper::Helper;
+use gpuacct_delivery::mail::Letter;
 use gpuacct_delivery::spool::Spool;
-use gpuacct_delivery::{Courier, keep_for_recheck, recheck};
-use gpuacct_node::helper::Helper;
-use gpuacct_node::{Site, mailer};
-use gpuacct_os::log;
+use gpuacct_delivery::{Courier, Error, keep_for_recheck, mail, recheck};
+use gpuacct_os::{log, paths};
 use gpuacct_protocol::message::SEND_LIMIT;
-use gpuacct_protocol::relay::{Reply, Request};
+use gpuacct_protocol::relay::{RelayRequest, Reply};
 use gpuacct_protocol::versioned::FORMAT_VERSION;
-use gpuacct_protocol::{Error, Pending, Settled, paths};
+use gpuacct_protocol::{Ended, Pending};
 use gpuacct_record::JobId;
 use gpuacct_slurm::{Installation, sacct};
 
-const CLERKS: usize = 16;
+const WORKERS: usize = 16;
 const MAX_QUEUED: usize = 512;
 /// slurmdbd serves 100 connections at once, and the rest of the cluster needs some.
 const MAX_STORING: usize = 16;
@@ -33,27 +33,27 @@ const FLUSH_EVERY: Duration = Duration::from_secs(10);
 static STORING: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Asked {
-    pub request: Request,
+    pub request: RelayRequest,
     pub from: String,
     pub token: u64,
 }
 
 #[derive(Clone)]
-pub struct Office {
+pub struct RequestServer {
     pub slurm: Installation,
     pub helper: Helper,
 }
 
-impl Office {
+impl RequestServer {
     /// Starts the threads, and returns their queue.
-    pub fn open(self) -> Result<SyncSender<Asked>, Error> {
+    pub fn open(self) -> std::io::Result<SyncSender<Asked>> {
         let (queue, queued) = mpsc::sync_channel(MAX_QUEUED);
         let queued = Arc::new(Mutex::new(queued));
-        for _ in 0..CLERKS {
-            let (office, queued) = (self.clone(), queued.clone());
+        for _ in 0..WORKERS {
+            let (server, queued) = (self.clone(), queued.clone());
             let next = move || queued.lock().ok()?.recv().ok();
             thread::Builder::new()
-                .spawn(move || std::iter::from_fn(next).for_each(|asked| office.attend(asked)))?;
+                .spawn(move || std::iter::from_fn(next).for_each(|asked| server.attend(asked)))?;
         }
         thread::Builder::new().spawn(move || {
             loop {
@@ -68,17 +68,17 @@ impl Office {
         let site = Site::load();
         let done = match request {
             _ if !site.may_write() => Err(Error::Held),
-            Request::Store(pending) => {
+            RelayRequest::Store(pending) => {
                 self.take(*pending, site).map(|row| Reply::Kept(row.map(Box::new)))
             }
-            Request::Mail { user, subject, body } => {
+            RelayRequest::Mail { user, subject, body } => {
                 let letter = Letter { user: &user, copies: &[], subject: &subject, body: &body };
-                mailer::send(&letter, &site.config.mail).map(|()| Reply::Done)
+                mail::send(&letter, &site.config.mail).map(|()| Reply::Done)
             }
-            Request::Check if Spool::of_node(&site.config).is_nearly_full() => {
+            RelayRequest::Check if Spool::of_node(&site.config).is_nearly_full() => {
                 Err(Error::SpoolFull)
             }
-            Request::Check => sacct::rows(&self.slurm, JobId(1), CHECK_LIMIT)
+            RelayRequest::Check => sacct::rows(&self.slurm, &[JobId(1)], CHECK_LIMIT)
                 .map(|_| Reply::Done)
                 .map_err(Error::Outage),
         };
@@ -91,19 +91,19 @@ impl Office {
     }
 
     /// Succeeds once the record is on this host's disk.
-    fn take(&self, mut pending: Pending, site: Site) -> Result<Option<Settled>, Error> {
+    fn take(&self, mut pending: Pending, site: Site) -> Result<Option<Ended>, Error> {
         if pending.v > FORMAT_VERSION {
-            return Err(Error::LaterFormat(pending.v));
+            return Err(gpuacct_protocol::Error::LaterFormat(pending.v).into());
         }
         // The node's own path may not exist here.
         pending.slurm_conf.clone_from(&self.slurm.conf);
         let entry = Spool::of_node(&site.config).put_relayed(&pending)?;
         let Some((entry, turn)) = entry.zip(Turn::take()) else { return Ok(None) };
-        let (office, (rows, row)) = (self.clone(), mpsc::channel());
+        let (server, (rows, row)) = (self.clone(), mpsc::channel());
         let store = move || {
-            let courier = Courier { config: &site.config, route: &office.helper };
+            let courier = Courier { config: &site.config, route: &server.helper };
             let deadline = Instant::now() + STORE_PATIENCE;
-            match courier.store_by(deadline, &office.slurm, &pending, rows, mpsc::channel().0) {
+            match courier.store_by(deadline, &server.slurm, &pending, rows, mpsc::channel().0) {
                 Ok(()) => keep_for_recheck(entry, &pending),
                 Err(error) => log::job(
                     pending.attempt.job,
@@ -114,7 +114,7 @@ impl Office {
         };
         // Without a thread, the next flush stores it.
         let _ = thread::Builder::new().spawn(store);
-        Ok(row.recv_timeout(ROW_WAIT).ok().map(Settled::from))
+        Ok(row.recv_timeout(ROW_WAIT).ok())
     }
 
     fn flush(&self) {

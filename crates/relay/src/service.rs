@@ -6,18 +6,17 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gpuacct_node::Site;
-use gpuacct_node::helper::Helper;
-use gpuacct_os::{clock, files, log};
+use gpuacct_config::Site;
+use gpuacct_delivery::helper::Helper;
+use gpuacct_os::{at, clock, files, log, paths};
 use gpuacct_protocol::inbox::Inbox;
-use gpuacct_protocol::relay::{Request, ToRelay};
-use gpuacct_protocol::{Error, paths};
+use gpuacct_protocol::relay::{RelayRequest, ToRelay};
 use gpuacct_slurm::{Installation, cluster, conf};
 
 use crate::board::Board;
-use crate::counter;
-use crate::requests::{Asked, Office};
+use crate::requests::{Asked, RequestServer};
 use crate::rights::Rights;
+use crate::{Error, query_server};
 
 const TIDY_EVERY: Duration = Duration::from_secs(30);
 
@@ -28,21 +27,19 @@ pub fn run() -> Result<Infallible, Error> {
     let mut slurm = Installation::find(config.slurm_prefix.as_deref(), None);
     slurm.conf = conf::find_slurm_conf(&slurm.prefix);
     let path = slurm.conf.clone().unwrap_or_else(|| "/etc/slurm/slurm.conf".into());
-    let slurm_conf = conf::read_slurm_conf(&path).map_err(Error::at(&path))?;
+    let slurm_conf = conf::read_slurm_conf(&path).map_err(at(&path))?;
     let (listed, short) = cluster::names_of_this_host(&slurm_conf);
     let name = listed.unwrap_or(short);
     if !config.relay.hosts.contains(&name) {
-        return Err(Error::Relay(format!(
-            "no node would reach a relay here; add {name:?} to `hosts` under [relay] on all nodes"
-        )));
+        return Err(Error::NotListed(name));
     }
     let _only_one = lock()?;
     let board = Arc::new(Mutex::new(Board::default()));
     let slurm_user = conf::setting(&slurm_conf, "SlurmUser").map(str::to_owned);
-    let requests = Office { slurm: slurm.clone(), helper: Helper::in_libexec()? }.open()?;
-    let listener = counter::listen()?;
+    let requests = RequestServer { slurm: slurm.clone(), helper: Helper::in_libexec()? }.open()?;
+    let listener = query_server::listen()?;
     let (shown, rights) = (board.clone(), Rights::new(slurm, slurm_user));
-    thread::Builder::new().spawn(move || counter::serve(&listener, &shown, &rights))?;
+    thread::Builder::new().spawn(move || query_server::serve(&listener, &shown, &rights))?;
     let mut inbox = Inbox::at(paths::relay_socket())?;
     log::warn(format_args!("the relay on {name} is ready"));
     let mut tidied = Instant::now();
@@ -54,7 +51,7 @@ pub fn run() -> Result<Infallible, Error> {
             match message {
                 ToRelay::Readings(readings) => board.put(readings, Instant::now()),
                 ToRelay::Request { request, from, token } => {
-                    if let Request::Store(pending) = &request {
+                    if let RelayRequest::Store(pending) = &request {
                         board.add_failures_of(&pending.record, Instant::now(), clock::epoch_secs());
                     }
                     // A node that gets no reply keeps its record, and tries again.
@@ -74,7 +71,7 @@ pub fn run() -> Result<Infallible, Error> {
 fn lock() -> Result<File, Error> {
     let path = paths::in_run("relay.lock");
     let lock = files::make_folder(paths::RUN.as_ref()).and_then(|()| File::create(&path));
-    let lock = lock.map_err(Error::at(&path))?;
-    lock.try_lock().map_err(|_| Error::Relay("a relay runs on this host already".to_owned()))?;
+    let lock = lock.map_err(at(&path))?;
+    lock.try_lock().map_err(|_| Error::AlreadyRuns)?;
     Ok(lock)
 }

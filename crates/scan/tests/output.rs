@@ -2,7 +2,7 @@
 
 use std::io::{Cursor, Read, Seek, SeekFrom};
 
-use gpuacct_config::Reading;
+use gpuacct_config::OutputSettings;
 use gpuacct_record::{Output, Progress};
 use gpuacct_scan::output::{Look, Role, Scan};
 use jiff::tz::TimeZone;
@@ -12,7 +12,7 @@ use proptest::test_runner::RngSeed;
 /// This is 2027-01-15T08:00:00 in UTC.
 const START: i64 = 1_800_000_000;
 
-fn look<'a>(role: Role, bytes: usize, is_last: bool, reading: &'a Reading) -> Look<'a> {
+fn look<'a>(role: Role, bytes: usize, is_last: bool, reading: &'a OutputSettings) -> Look<'a> {
     static UTC: TimeZone = TimeZone::UTC;
     Look {
         role,
@@ -27,7 +27,7 @@ fn look<'a>(role: Role, bytes: usize, is_last: bool, reading: &'a Reading) -> Lo
 }
 
 /// Reads the text as it grows to each of the lengths, and once more at its end.
-fn read_in_parts(role: Role, text: &[u8], lengths: &[usize], reading: &Reading) -> Output {
+fn read_in_parts(role: Role, text: &[u8], lengths: &[usize], reading: &OutputSettings) -> Output {
     let mut scan = Scan::default();
     for (length, is_last) in
         lengths.iter().map(|&length| (length, false)).chain([(text.len(), true)])
@@ -39,7 +39,7 @@ fn read_in_parts(role: Role, text: &[u8], lengths: &[usize], reading: &Reading) 
 }
 
 fn read(role: Role, text: &str) -> Output {
-    read_in_parts(role, text.as_bytes(), &[], &Reading::default())
+    read_in_parts(role, text.as_bytes(), &[], &OutputSettings::default())
 }
 
 fn ten(line: impl Fn(u32) -> String) -> String {
@@ -116,9 +116,9 @@ fn the_logs_own_times_count_unless_they_are_of_another_zone() {
 
 #[test]
 fn a_site_adds_lines_and_a_job_writes_its_own() {
-    let reading = Reading {
+    let reading = OutputSettings {
         patterns: vec![r"cycle (?<iteration>\d+) took (?<secs>\S+) s".into()],
-        ..Reading::default()
+        ..OutputSettings::default()
     };
     let text = ten(|n| format!("cycle {n} took 0.5 s\n"));
     assert_eq!(gist(read_in_parts(Role::Output, text.as_bytes(), &[], &reading)), "site 10 500");
@@ -173,7 +173,7 @@ fn the_first_error_is_the_cause_unless_the_job_went_on() {
 
 #[test]
 fn what_an_earlier_job_left_in_a_file_is_not_read() {
-    let (mut scan, reading) = (Scan::default(), Reading::default());
+    let (mut scan, reading) = (Scan::default(), OutputSettings::default());
     let earlier = ten(megatron) + "Segmentation fault\n";
     let text = earlier.clone() + &megatron(1) + &megatron(2);
     let unchanged =
@@ -210,7 +210,7 @@ impl Seek for Endless {
 
 #[test]
 fn a_look_at_a_terabyte_reads_little_and_a_replaced_file_is_read_anew() {
-    let (mut scan, mut file, reading) = (Scan::default(), Endless(0), Reading::default());
+    let (mut scan, mut file, reading) = (Scan::default(), Endless(0), OutputSettings::default());
     scan.look_at(&mut file, &look(Role::Output, 1 << 40, true, &reading)).unwrap();
     assert!(file.0 < 512 << 10, "{}", file.0);
     let text = ten(megatron) + "CUDA error: device-side assert triggered\n";
@@ -229,7 +229,7 @@ proptest! {
     fn it_does_not_matter_when_the_file_is_looked_at(mut lengths in prop::collection::vec(0..2000_usize, 0..4)) {
         let text = ten(megatron) + &"\n".repeat(200) + "Segmentation fault\n";
         lengths.sort();
-        let in_parts = read_in_parts(Role::Output, text.as_bytes(), &lengths, &Reading::default());
+        let in_parts = read_in_parts(Role::Output, text.as_bytes(), &lengths, &OutputSettings::default());
         prop_assert_eq!(in_parts, read(Role::Output, &text));
     }
 
@@ -243,7 +243,7 @@ proptest! {
             [line.as_bytes(), noise, b"\n"].concat()
         };
         let text: Vec<_> = lines.iter().flat_map(line).collect();
-        let stored = serde_json::to_string(&read_in_parts(role, &text, &[text.len() / 2], &Reading::default())).unwrap();
+        let stored = serde_json::to_string(&read_in_parts(role, &text, &[text.len() / 2], &OutputSettings::default())).unwrap();
         prop_assert!(!stored.contains("secret") && !stored.contains("null") && stored.len() < 600, "{}", stored);
     }
 }

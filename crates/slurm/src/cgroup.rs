@@ -6,10 +6,10 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use gpuacct_os::processes::{self, file_of};
 use gpuacct_os::{log, read};
 
 use crate::job_name::JobName;
-use crate::process_table::{self, file_of};
 
 pub const ROOT: &str = "/sys/fs/cgroup";
 /// v1 shows "no limit" as a number just under 2^63.
@@ -26,7 +26,7 @@ pub struct JobCgroup {
 
 /// The counters start again when Slurm makes the cgroup anew, as it does between lone steps.
 #[derive(Debug, Default, PartialEq)]
-pub struct Reading {
+pub struct CgroupCounters {
     /// The inode tells one life of the cgroup from the next.
     pub inode: u64,
     pub cpu_ms: Option<u64>,
@@ -46,8 +46,8 @@ pub fn of_process(pid: u32) -> Option<JobCgroup> {
 /// the job, frozen with it and killed at its end. This moves the process to slurmd's.
 pub fn leave_job() {
     let own = std::process::id();
-    let slurmd = of_process(own)
-        .and_then(|_| process_table::all().find(|process| process.is_daemon("slurmd")));
+    let slurmd =
+        of_process(own).and_then(|_| processes::all().find(|process| process.is_daemon("slurmd")));
     let cgroups = slurmd.and_then(|slurmd| read::text(&file_of(slurmd.pid, "cgroup")));
     for (controllers, path) in cgroups.unwrap_or_default().lines().filter_map(split_line) {
         // v1 mounts `cpu,cpuacct` under each name too.
@@ -111,7 +111,7 @@ impl JobCgroup {
     }
 
     /// Gives `None` when the cgroup is gone.
-    pub fn read(&self, root: &Path) -> Option<Reading> {
+    pub fn read(&self, root: &Path) -> Option<CgroupCounters> {
         if self.unified {
             read_v2(&root.join(&self.path))
         } else {
@@ -120,10 +120,10 @@ impl JobCgroup {
     }
 }
 
-fn read_v2(folder: &Path) -> Option<Reading> {
+fn read_v2(folder: &Path) -> Option<CgroupCounters> {
     let inode = inode(folder)?;
     let kills = keyed(folder, "memory.events", "oom_kill").filter(|&kills| kills > 0);
-    Some(Reading {
+    Some(CgroupCounters {
         inode,
         cpu_ms: keyed(folder, "cpu.stat", "usage_usec").map(|us| us / 1000),
         // Linux before 5.19 keeps no peak. The caller takes the largest reading.
@@ -134,7 +134,7 @@ fn read_v2(folder: &Path) -> Option<Reading> {
     })
 }
 
-fn read_v1(folder: impl Fn(&str) -> PathBuf) -> Option<Reading> {
+fn read_v1(folder: impl Fn(&str) -> PathBuf) -> Option<CgroupCounters> {
     let (memory, cpu) = (folder("memory"), folder("cpuacct"));
     let mut tracking = [folder("freezer"), cpu.clone(), memory.clone()].into_iter();
     let (inode_now, tracking) = tracking.find_map(|folder| Some((inode(&folder)?, folder)))?;
@@ -142,7 +142,7 @@ fn read_v1(folder: impl Fn(&str) -> PathBuf) -> Option<Reading> {
         let kills = keyed(&folder, "memory.oom_control", "oom_kill").filter(|&kills| kills > 0)?;
         Some((inode(&folder)?, kills))
     };
-    Some(Reading {
+    Some(CgroupCounters {
         inode: inode_now,
         cpu_ms: number(&cpu, "cpuacct.usage").map(|ns| ns / 1_000_000),
         peak_bytes: number(&memory, "memory.max_usage_in_bytes"),

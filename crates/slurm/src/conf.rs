@@ -73,6 +73,15 @@ pub fn uses_cgroups(slurm_conf: &[Line]) -> bool {
         && (has("ProctrackType", "cgroup") || has("TaskPlugin", "") || has("JobAcctGatherType", ""))
 }
 
+/// Whether prologs run when a job gets its nodes, and not at its first step. Each of these flags
+/// implies `Alloc`.
+pub fn runs_prologs_at_once(slurm_conf: &[Line]) -> bool {
+    let flags = setting(slurm_conf, "PrologFlags").unwrap_or_default().to_lowercase();
+    flags.split(',').any(|flag| {
+        matches!(flag, "alloc" | "contain" | "runinjob" | "x11" | "deferbatch" | "nohold")
+    })
+}
+
 /// How long Slurm lets a job's processes live after it has told them to end.
 pub fn kill_wait(slurm_conf: &[Line]) -> Duration {
     let secs = setting(slurm_conf, "KillWait").and_then(|secs| secs.parse::<u16>().ok());

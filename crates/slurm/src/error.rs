@@ -6,8 +6,10 @@ use std::time::Duration;
 pub enum Error {
     #[error("{0} is not set or not valid; only slurmd should run this program")]
     Environment(&'static str),
-    #[error("bad host list: {0}")]
-    HostList(&'static str),
+    #[error(transparent)]
+    HostList(#[from] crate::hostlist::BadList),
+    #[error("this node, {node}, is not in the job's list, {list}")]
+    NotInJob { node: String, list: String },
     #[error("the output file's name is longer than {} bytes", libc::PATH_MAX)]
     PatternTooLong,
     #[error("{program}: {source}")]

@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use gpuacct_os::processes;
 use serde::{Deserialize, Serialize};
-
-use crate::process;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Installation {
@@ -53,7 +52,7 @@ impl Installation {
 }
 
 fn daemon_prefix() -> Option<PathBuf> {
-    let mut processes = process::ancestors(std::process::id()).chain(process::all());
+    let mut processes = processes::ancestors(std::process::id()).chain(processes::all());
     processes
         .find(|process| process.is_daemon("slurmd") || process.is_daemon("slurmstepd"))?
         .prefix()

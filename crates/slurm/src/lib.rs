@@ -1,7 +1,6 @@
 //! The thin edge towards Slurm: what it tells the hooks, its files, its commands and its library.
 
 pub mod cgroup;
-pub mod child;
 pub mod cluster;
 pub mod conf;
 mod error;
@@ -14,17 +13,18 @@ pub mod libslurm;
 mod linking;
 #[cfg(feature = "listing")]
 pub mod listing;
+mod local_job;
 pub mod orders;
 pub mod partition;
 pub mod privacy;
 pub mod process;
-mod process_table;
 pub mod prologs;
 pub mod queue;
 mod request;
 pub mod sacct;
 #[cfg(feature = "listing")]
 pub mod sacctmgr;
+pub mod sbatch;
 pub mod scontrol;
 #[cfg(feature = "listing")]
 pub mod sinfo;
@@ -39,3 +39,4 @@ mod topology;
 pub use error::{Complaint, Error};
 pub use hook_env::HookEnv;
 pub use install::Installation;
+pub use local_job::LocalJob;

@@ -5,55 +5,50 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 use std::time::Duration;
 
-use gpuacct_record::Countdown;
+use gpuacct_os::child;
+use gpuacct_record::{Countdown, Job};
 
-use crate::queue::Queued;
-use crate::{Error, Installation, child};
+use crate::{Error, Installation};
 
 const LIMIT: Duration = Duration::from_secs(20);
 
 /// Shows the text on the terminal of the job's srun or salloc.
-pub fn notify(slurm: &Installation, job: &Queued, text: &str) -> Result<(), Error> {
+pub fn notify(slurm: &Installation, job: &Job, text: &str) -> Result<(), Error> {
     // This command would misread `8_1` as job 8.
-    let raw_id = job.job.id.to_string();
+    let raw_id = job.id.to_string();
     run(slurm.command("scontrol").args(["--local", "notify", &raw_id, text]))
 }
 
 /// Signals the job's steps, or else only its batch script.
-pub fn signal(
-    slurm: &Installation,
-    job: &Queued,
-    name: &str,
-    to_script: bool,
-) -> Result<(), Error> {
+pub fn signal(slurm: &Installation, job: &Job, name: &str, to_script: bool) -> Result<(), Error> {
     let mut scancel = scancel(slurm, job);
     run(scancel.arg(format!("--signal={name}")).args(to_script.then_some("--batch")))
 }
 
 /// scancel succeeds even where it has found nothing to cancel, so look at the job afterwards.
-pub fn cancel(slurm: &Installation, job: &Queued) -> Result<(), Error> {
+pub fn cancel(slurm: &Installation, job: &Job) -> Result<(), Error> {
     run(&mut scancel(slurm, job))
 }
 
 /// An array's own id would hit every task. A heterogeneous job's first id hits every component.
-fn scancel(slurm: &Installation, job: &Queued) -> Command {
+fn scancel(slurm: &Installation, job: &Job) -> Command {
     let mut scancel = slurm.command("scancel");
     // This spares a job that has just been requeued or suspended. --ctld would filter more cheaply,
     // but in some releases of 23.11 it signals a whole array for one pending task.
-    scancel.args(["--state=RUNNING", &job.job.label()]);
+    scancel.args(["--state=RUNNING", &job.label()]);
     scancel
 }
 
 /// Slurm decides whether the caller may do this.
-pub fn set_comment(mut scontrol: Command, job: &Queued, comment: &[u8]) -> Result<(), Error> {
-    scontrol.args(["--local", "update", &format!("JobId={}", job.id)]);
+pub fn set_comment(mut scontrol: Command, job: &Job, comment: &[u8]) -> Result<(), Error> {
+    scontrol.args(["--local", "update", &format!("JobId={}", job.shown_id())]);
     run(scontrol.arg(OsStr::from_bytes(&[b"Comment=", comment].concat())))
 }
 
 /// Another writer's part of the AdminComment stays as it is. `None` takes the countdown out.
 pub fn set_countdown(
     slurm: &Installation,
-    job: &Queued,
+    job: &Job,
     countdown: Option<Countdown>,
 ) -> Result<(), Error> {
     let old = str::from_utf8(&job.admin_comment).map_err(|_| Error::Output {
@@ -64,15 +59,15 @@ pub fn set_countdown(
     update(slurm, job, &format!("AdminComment={new}"))
 }
 
-pub fn forbid_requeue(slurm: &Installation, job: &Queued) -> Result<(), Error> {
+pub fn forbid_requeue(slurm: &Installation, job: &Job) -> Result<(), Error> {
     update(slurm, job, "Requeue=0")
 }
 
-fn update(slurm: &Installation, job: &Queued, setting: &str) -> Result<(), Error> {
-    let id = format!("JobId={}", job.id);
+fn update(slurm: &Installation, job: &Job, setting: &str) -> Result<(), Error> {
+    let id = format!("JobId={}", job.shown_id());
     run(slurm.command("scontrol").args(["--local", "update", &id, setting]))
 }
 
 fn run(command: &mut Command) -> Result<(), Error> {
-    child::run(command, &[], LIMIT).map(drop)
+    Ok(child::run(command, &[], LIMIT).map(drop)?)
 }

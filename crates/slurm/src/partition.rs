@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use gpuacct_record::{Limits, sbatch};
+use gpuacct_record::Limits;
 
 use crate::conf::{self, Line};
-use crate::{cluster, gres, hostlist};
+use crate::{cluster, gres, hostlist, sbatch};
 
 const MAX_MIG_TYPES: usize = 8;
 

@@ -7,9 +7,10 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
+use gpuacct_os::child;
 use gpuacct_record::JobId;
 
-use crate::{Error, Installation, child, conf};
+use crate::{Error, Installation, conf};
 
 /// This is the id of the user `nobody` and of that user's group.
 const STRANGER: u32 = 65534;

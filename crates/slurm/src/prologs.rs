@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use gpuacct_os::processes::{self, Process, file_of};
 use gpuacct_os::read;
 
 use crate::HookEnv;
 use crate::conf::Line;
-use crate::process_table::{self, Process, file_of};
 
 /// Lists the scripts that a value of `Prolog=` or the like stands for.
 pub fn matching(pattern: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -24,7 +24,7 @@ pub fn has_others_than(own: &Path, slurm_conf: &[Line]) -> bool {
 /// Whether one of the job's prologs is running on this node. What a prolog leaves running in the
 /// background has the same environment, but is no child of Slurm's.
 pub fn any_runs(env: &HookEnv) -> bool {
-    let all: Vec<_> = process_table::all().filter(|process| !process.ended).collect();
+    let all: Vec<_> = processes::all().filter(|process| !process.ended).collect();
     let is_slurm =
         |process: &&Process| process.is_daemon("slurmd") || process.is_daemon("slurmstepd");
     let daemons: Vec<_> = all.iter().filter(is_slurm).map(|daemon| daemon.pid).collect();

@@ -6,9 +6,10 @@
 use std::process::Command;
 use std::time::Duration;
 
-use gpuacct_record::{ArrayTask, Countdown, Job, JobId, parse_duration};
+use gpuacct_os::child;
+use gpuacct_record::{ArrayTask, Job, JobId, State, parse_duration};
 
-use crate::{Complaint, Error, child, sacct};
+use crate::{Complaint, Error, sacct};
 
 const FIELDS: [&str; 26] = [
     "JobID",
@@ -39,90 +40,32 @@ const FIELDS: [&str; 26] = [
     "Comment",
 ];
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Queued {
-    pub job: Job,
-    /// The id as squeue prints it, such as `123`, `123_4` or `123+1`.
-    pub id: String,
-    /// For a component of a heterogeneous job: the first component, which may be this one.
-    pub leader: Option<JobId>,
-    pub state: String,
-    /// The time for which it has run, which leaves out any suspension.
-    pub used_secs: Option<u64>,
-    pub restarts: Option<u32>,
-    pub uid: u32,
-    pub qos: Option<String>,
-    pub node_list: String,
-    pub nodes: Option<u64>,
-    pub cpus: Option<u64>,
-    /// Where its script runs, if it has one.
-    pub batch_host: Option<String>,
-    /// Its whole GPUs, where Slurm's accounting counts them.
-    pub gpus: Option<u64>,
-    /// Slurm shows that it has GPUs or shares of them.
-    pub names_gpus: bool,
-    pub admin_comment: Vec<u8>,
-    /// This is the user's text.
-    pub comment: Vec<u8>,
-}
-
-impl Queued {
-    pub fn is_running(&self) -> bool {
-        self.state == "RUNNING"
-    }
-
-    /// It may be that of an earlier attempt.
-    pub fn any_countdown(&self) -> Option<Countdown> {
-        Countdown::read(str::from_utf8(&self.admin_comment).ok()?)
-    }
-
-    pub fn countdown(&self) -> Option<Countdown> {
-        self.any_countdown().filter(|countdown| Some(countdown.restarts) == self.restarts)
-    }
-
-    pub fn holds_nodes(&self) -> bool {
-        matches!(
-            self.state.as_str(),
-            "RUNNING" | "SUSPENDED" | "STOPPED" | "CONFIGURING" | "SIGNALING"
-        )
-    }
-
-    /// squeue works the time used out from this host's clock, so that clock cancels out here.
-    pub fn suspended_secs(&self, now_secs: i64) -> Option<u64> {
-        let since_start = now_secs.saturating_sub(self.job.start?);
-        Some(since_start.saturating_sub_unsigned(self.used_secs?).max(0) as u64)
-    }
-}
-
-/// A job in any state. One that waits has no start.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Known {
-    pub queued: Queued,
-    /// Why it waits, in Slurm's words.
-    pub reason: String,
-    pub priority: Option<u64>,
-    pub expected_start: Option<i64>,
+/// Says for how long a running job has been suspended. squeue works the time used out from this
+/// host's clock, so that clock cancels out here.
+pub fn suspended_secs(job: &Job, now_secs: i64) -> Option<u64> {
+    let since_start = now_secs.saturating_sub(job.start?);
+    Some(since_start.saturating_sub_unsigned(job.elapsed_secs?).max(0) as u64)
 }
 
 /// Lists the jobs that are running, suspended or stopped. `choice` has more options for squeue.
-pub fn list(squeue: Command, choice: &[String], limit: Duration) -> Result<Vec<Queued>, Error> {
+pub fn list(squeue: Command, choice: &[String], limit: Duration) -> Result<Vec<Job>, Error> {
     let (output, delimiter) = ask(squeue, &FIELDS, "R,S,ST", choice, limit)?;
     parse(&output, &delimiter)
 }
 
-/// Also lists the jobs that wait, and those that have just ended.
-pub fn list_all(squeue: Command, choice: &[String], limit: Duration) -> Result<Vec<Known>, Error> {
+/// Also lists the jobs that wait, and those that have just ended. One that waits has no start.
+pub fn list_all(squeue: Command, choice: &[String], limit: Duration) -> Result<Vec<Job>, Error> {
     let fields = [&["Reason", "PriorityLong", "EndTime"], &FIELDS[..]].concat();
     let (output, delimiter) = ask(squeue, &fields, "all", choice, limit)?;
     rows(&output, &delimiter, |[reason, priority, end, rest @ ..]: &[_; FIELDS.len() + 3]| {
         let [reason, priority, end] =
             [reason, priority, end].map(|field| String::from_utf8_lossy(field).trim().to_owned());
-        let mut queued = parse_row(rest)?;
-        let waits = queued.state == "PENDING";
-        let expected_start = queued.job.start.take_if(|_| queued.node_list.is_empty() || waits);
-        queued.job.end = end.parse().ok().filter(|_| !waits && !queued.holds_nodes());
-        let expected_start = expected_start.filter(|_| waits);
-        Some(Known { queued, reason, priority: priority.parse().ok(), expected_start })
+        let mut job = parse_row(rest)?;
+        let waits = job.is(State::Pending);
+        job.expected_start =
+            job.start.take_if(|_| job.node_list.is_none() || waits).filter(|_| waits);
+        job.end = end.parse().ok().filter(|_| !waits && !job.holds_nodes());
+        Some(Job { reason: Some(reason), priority: priority.parse().ok(), ..job })
     })
 }
 
@@ -139,7 +82,9 @@ fn ask(
     forget_defaults(&mut squeue, "SQUEUE_");
     squeue.env("SLURM_TIME_FORMAT", "%s");
     squeue.args(["--local", "--all", "--noheader", &format!("--states={states}")]);
-    match child::run(squeue.args(["--Format", &format.join(",")]).args(choice), &[], limit) {
+    match child::run(squeue.args(["--Format", &format.join(",")]).args(choice), &[], limit)
+        .map_err(Error::from)
+    {
         Err(error) if error.complaint() == Some(Complaint::UnknownJob) => {
             Ok((Vec::new(), delimiter))
         }
@@ -156,7 +101,7 @@ pub(crate) fn forget_defaults(command: &mut Command, prefix: &str) {
     }
 }
 
-fn parse(output: &[u8], delimiter: &str) -> Result<Vec<Queued>, Error> {
+fn parse(output: &[u8], delimiter: &str) -> Result<Vec<Job>, Error> {
     rows(output, delimiter, parse_row)
 }
 
@@ -176,7 +121,7 @@ fn rows<T, const WIDTH: usize>(
     jobs.filter(|_| is_whole).ok_or_else(unexpected)
 }
 
-fn parse_row(fields: &[&[u8]; FIELDS.len()]) -> Option<Queued> {
+fn parse_row(fields: &[&[u8]; FIELDS.len()]) -> Option<Job> {
     let texts = fields.map(String::from_utf8_lossy);
     let get = |name: &str| {
         let text = texts[FIELDS.iter().position(|field| *field == name)?].trim();
@@ -192,47 +137,41 @@ fn parse_row(fields: &[&[u8]; FIELDS.len()]) -> Option<Queued> {
     let small = |name| get(name)?.parse::<u32>().ok();
     let (id, raw_id, leader) = (text("JobArrayID")?, JobId(small("JobID")?), small("HetJobID"));
     // An array's waiting tasks share a row such as `7_[3-9]`.
-    let array_task = match id.split_once('_').filter(|(_, tasks)| !tasks.starts_with('[')) {
-        Some((array, task)) => {
-            Some(ArrayTask { array: JobId(array.parse().ok()?), task: task.parse().ok()? })
-        }
-        None => None,
-    };
+    let is_task = id.split_once('_').is_some_and(|(_, tasks)| !tasks.starts_with('['));
+    let array_task = if is_task { Some(ArrayTask::named(&id)?) } else { None };
     let has_script = count("BatchFlag") > Some(0) && leader.is_none_or(|first| first == raw_id.0);
     let names_gpus = |name| {
         let mut words = get(name).unwrap_or_default().split([',', ':', '/', '=']);
         words.any(|word| matches!(word, "gpu" | "shard" | "mps"))
     };
-    Some(Queued {
-        job: Job {
-            id: raw_id,
-            array_task,
-            cluster: text("Cluster").unwrap_or_default(),
-            name: text("Name"),
-            user: text("UserName")?,
-            account: text("Account"),
-            partition: text("Partition"),
-            submit: time("SubmitTime"),
-            eligible: time("EligibleTime"),
-            start: time("StartTime"),
-            end: None,
-            time_limit: text("TimeLimit"),
-        },
-        id,
+    let has_none = !names_gpus("tres-alloc") && !names_gpus("tres-per-node");
+    Some(Job {
+        id: raw_id,
+        array_task,
+        printed_id: Some(id),
         leader: leader.map(JobId),
-        state: text("State")?,
-        used_secs: get("TimeUsed").and_then(parse_duration),
         restarts: small("RestartCnt"),
-        uid: small("UserID")?,
+        cluster: text("Cluster").unwrap_or_default(),
+        name: text("Name"),
+        user: text("UserName")?,
+        uid: Some(small("UserID")?),
+        account: text("Account"),
+        partition: text("Partition"),
         qos: text("QOS"),
-        node_list: text("NodeList").unwrap_or_default(),
+        state: Some(State::read(get("State")?)?),
+        submit: time("SubmitTime"),
+        eligible: time("EligibleTime"),
+        start: time("StartTime"),
+        elapsed_secs: get("TimeUsed").and_then(parse_duration),
+        time_limit: text("TimeLimit"),
+        node_list: text("NodeList"),
         nodes: count("NumNodes"),
         cpus: count("NumCPUs"),
         batch_host: text("BatchHost").filter(|_| has_script),
-        gpus: get("tres-alloc").and_then(sacct::gpus_in),
-        names_gpus: names_gpus("tres-alloc") || names_gpus("tres-per-node"),
+        gpus: get("tres-alloc").and_then(sacct::gpus_in).or(has_none.then_some(0)),
         admin_comment: bytes("admin_comment")?,
         comment: bytes("Comment")?,
+        ..Job::default()
     })
 }
 
@@ -251,8 +190,8 @@ mod tests {
     #[test]
     fn a_suspension_shows_whatever_this_hosts_clock_says() {
         let job = parse(&row("a", b"(null)"), "<d>").unwrap().remove(0);
-        assert_eq!((job.job.label(), job.gpus, job.comment.len()), ("1_1".to_owned(), Some(3), 0));
-        assert_eq!([86_505, 86_565].map(|now| job.suspended_secs(now)), [Some(0), Some(60)]);
+        assert_eq!((job.label(), job.gpus, job.comment.len()), ("1_1".to_owned(), Some(3), 0));
+        assert_eq!([86_505, 86_565].map(|now| suspended_secs(&job, now)), [Some(0), Some(60)]);
     }
 
     proptest! {
@@ -263,7 +202,7 @@ mod tests {
             let plain = parse(&row("a", b""), "<d>").unwrap().remove(0);
             for mut job in parse(&row(&name, &comment).repeat(2), "<d>").unwrap() {
                 prop_assert_eq!(std::mem::take(&mut job.comment), comment.clone());
-                job.job.name = plain.job.name.clone();
+                job.name = plain.name.clone();
                 prop_assert_eq!(&job, &plain);
             }
         }

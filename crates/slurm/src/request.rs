@@ -1,7 +1,8 @@
 //! A job's sizes, from the fields that scontrol shows.
 
 use gpuacct_record::Request;
-use gpuacct_record::sbatch::{self, Name};
+
+use crate::sbatch::{self, Name};
 
 const MAX_TEXT_BYTES: usize = 64;
 

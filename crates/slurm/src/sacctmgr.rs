@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::Duration;
 
+use gpuacct_os::child;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, child};
+use crate::Error;
 
 /// Gives the coordinators of each account that the caller may see. Slurm counts those of the
 /// accounts above it too.

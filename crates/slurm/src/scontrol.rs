@@ -6,12 +6,11 @@
 use std::process::Command;
 use std::time::Duration;
 
+use gpuacct_os::child;
 use gpuacct_record::{ArrayTask, Job, JobId, Request};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Complaint, Error, HookEnv, Installation, child, conf, gres, partition, request, sacct,
-};
+use crate::{Complaint, Error, HookEnv, Installation, conf, gres, partition, request, sacct};
 
 const LIMIT: Duration = Duration::from_secs(20);
 
@@ -44,7 +43,7 @@ pub fn describe(slurm: &Installation, env: &HookEnv) -> Result<Option<Descriptio
 }
 
 fn ask(command: &mut Command) -> Result<Option<String>, Error> {
-    match child::run(command, &[], LIMIT) {
+    match child::run(command, &[], LIMIT).map_err(Error::from) {
         Ok(output) => Ok(Some(String::from_utf8_lossy(&output).into_owned())),
         Err(error) if error.complaint() == Some(Complaint::UnknownJob) => Ok(None),
         Err(error) => Err(error),
@@ -132,7 +131,7 @@ pub fn cluster_name(mut scontrol: Command) -> Result<String, Error> {
 
 /// Fails if no slurmctld answers.
 pub fn ping(slurm: &Installation) -> Result<(), Error> {
-    child::run(slurm.command("scontrol").args(["--local", "ping"]), &[], LIMIT).map(drop)
+    Ok(child::run(slurm.command("scontrol").args(["--local", "ping"]), &[], LIMIT).map(drop)?)
 }
 
 /// Says when the job's attempt began, if it has its nodes now. No text of the user's is in squeue's

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::process::Command;
 use std::time::Duration;
 
+use gpuacct_os::child;
 use serde::{Deserialize, Serialize};
 
 use crate::queue::forget_defaults;
-use crate::{Error, child, hostlist};
+use crate::{Error, hostlist};
 
 /// Counts the GPUs of every node that the caller may see, whatever its state.
 pub fn count_gpus(mut sinfo: Command, clusters: &[String], limit: Duration) -> Result<u64, Error> {

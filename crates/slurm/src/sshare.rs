@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::Duration;
 
+use gpuacct_os::child;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, child};
+use crate::Error;
 
 /// An account, or a user in one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

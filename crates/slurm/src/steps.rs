@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use gpuacct_os::processes::{ancestors, file_of};
 use gpuacct_os::read;
 
 use crate::HookEnv;
-use crate::process_table::{ancestors, file_of};
+use crate::process::step_daemon_of;
 
 /// The numbers of Slurm's own steps. The extern step runs none of the user's programs.
 const BATCH: u32 = 0xffff_fffb;
@@ -24,7 +25,7 @@ pub fn of_process(pid: u32) -> Option<String> {
     let by_cgroup =
         read::text(&file_of(pid, "cgroup")).and_then(|text| named(text.split_once("/step_")?.1));
     by_cgroup.or_else(|| {
-        let daemon = ancestors(pid).find(|ancestor| ancestor.step_daemon_of().is_some())?;
+        let daemon = ancestors(pid).find(|ancestor| step_daemon_of(ancestor).is_some())?;
         named(read::text(&file_of(daemon.pid, "cmdline"))?.split_once('.')?.1)
     })
 }

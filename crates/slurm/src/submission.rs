@@ -3,10 +3,11 @@
 use std::process::Command;
 use std::time::Duration;
 
+use gpuacct_os::child;
 use gpuacct_record::Job;
 
+use crate::Error;
 use crate::listing::at_epoch;
-use crate::{Error, child};
 
 /// Slurm uses ids again, so each question also names the job's owner and its time.
 fn about(mut sacct: Command, job: &Job, id: &str) -> Command {

@@ -50,6 +50,9 @@ impl Step {
         self.tasks_ended += 1;
         let is_last = self.tasks_ended == spank.job_local_task_count()?;
         if is_last {
+            if spank.job_stepid()? == BATCH_STEP {
+                tell(spank.job_id()?, "script_ended")?;
+            }
             let _ = ask(spank.job_id()?, "step_ended")?.read(&mut [0]);
         }
         Ok(is_last)

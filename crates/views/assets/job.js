@@ -30,6 +30,7 @@ function jobFigures(job) {
     gpus.length > 0 && card("GPUs", keptNote(job, gpus.length, job.gpuCount, "GPUs"), gpuTable(gpus)),
     job.fileSystems.length > 0 && card("File systems", "A shared one includes other jobs' use of the nodes.", wordsTable(job.fileSystemHeadings, job.fileSystems)),
     job.software.length > 0 && card("Software", null, wordsTable(["What", "Found"], job.software)),
+    hasGpus && partsCard(job.parts),
     figuresCard(job.totals),
   ];
 }
@@ -178,6 +179,15 @@ function pipesCard(totals) {
   const rows = pipes.map((pipe) => [pipe.label, meter(pipe.pct), pipe.text]);
   const from = bases.length > 0 ? `From: ${bases.join("; ")}. ` : "";
   return card("Pipes", `${from}GPUs before Hopper tell little of this.`, rows.length > 0 ? ranking(rows) : html("p", {}, unknown()));
+}
+
+/**
+ * @param {[string, number | null][]} parts Each part's name and GPU-seconds.
+ * @returns {HTMLElement}
+ */
+function partsCard(parts) {
+  const columns = [["Part", ([name]) => name], ["GPU time", ([, secs]) => duration(secs), true]];
+  return card("Where the GPU time went", "The known parts add up to the allocation.", table(columns, parts));
 }
 
 /**

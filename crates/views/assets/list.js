@@ -1,7 +1,6 @@
 // The review's list of jobs. Its search, filter, order and page are kept in the address.
 
 const ROWS_ON_A_PAGE = 25;
-const VERDICTS = ["efficient", "wasteful", "hardware_fault", "not_measurable"];
 const ON_A_PHONE = ["id", "user", "wasted", "verdict"];
 const USUAL_ORDER = "-wasted";
 const SEARCH_FIELD = /^(user|account|program|node):(.+)/;
@@ -80,7 +79,7 @@ function jobColumns(jobs, zone) {
     ["Elapsed", (job) => duration(job.elapsed), true, "elapsed"],
     ["GPUs", (job) => figure(job.gpus), true, "gpus"],
     ["Working", (job) => percent(job.working), true, "working"],
-    ["GPU-h wasted", (job) => figure(job.wasted && job.wasted / 3600), true, "wasted"],
+    ["GPU-h wasted", (job) => figure(job.wasted), true, "wasted"],
     ["Verdict", (job) => html("span", { class: `badge ${job.verdict}` }, spaced(job.verdict)), false, "verdict"],
     ["Labels", (job) => html("bdi", {}, job.labels), false, "labels"],
   ];
@@ -100,7 +99,7 @@ function inOrder(order) {
 
 /**
  * @param {Job[]} jobs
- * @param {{nodes: string[], zone: {offset: number}}} site
+ * @param {{nodes: string[], verdicts: string[], zone: {offset: number}}} site
  * @returns {{element: HTMLElement, follow: () => void}} `follow` makes the list show what the address says.
  */
 function jobList(jobs, site) {
@@ -109,7 +108,7 @@ function jobList(jobs, site) {
   const [body, count] = [html("tbody"), html("span", { class: "soft", id: "count", role: "status" })];
   const placeholder = "Search ids, names, users, accounts, programs, labels, nodes";
   const search = html("input", { type: "search", placeholder, "aria-label": "Search", oninput: () => sift(0) });
-  const options = VERDICTS.map((name) => html("option", { value: name }, spaced(name)));
+  const options = site.verdicts.filter((name) => name !== "no_gpu").map((name) => html("option", { value: name }, spaced(name)));
   const verdict = html("select", { "aria-label": "Verdict", onchange: () => sift(0) }, html("option", { value: "" }, "any verdict"), options);
   const [back, next] = [-1, 1].map((step) => html("button", { onclick: () => show(view.page + step) }, step < 0 ? "Previous" : "Next"));
   const headings = columns.map(([heading, , isNumber, key]) => {
@@ -147,7 +146,7 @@ function jobList(jobs, site) {
   function follow() {
     const asked = address();
     search.value = asked.get("q") ?? "";
-    verdict.value = VERDICTS.find((name) => name === asked.get("verdict")) ?? "";
+    verdict.value = site.verdicts.find((name) => name === asked.get("verdict")) ?? "";
     view.order = columns.some(([, , , key]) => [key, `-${key}`].includes(asked.get("sort"))) ? asked.get("sort") : USUAL_ORDER;
     sift((parseInt(asked.get("page")) || 1) - 1);
   }

@@ -1,12 +1,20 @@
 // The review of many jobs. `crates/views/src/pages/site.rs` makes its data.
 
-const spaced = (name) => name.replace("_", " ");
+const spaced = (name) => name.replaceAll("_", " ");
 
-const jobFromRow = ([id, name, user, account, labels, start, elapsed, gpus, working, wasted, verdict, nodes, program], number) =>
-  ({ number, id, name, user, account, labels, start, elapsed, gpus, working, wasted, verdict, nodes, program });
+/**
+ * @param {string[]} keys The fields that the row has before its nodes.
+ * @param {Array} row
+ * @param {number} number
+ */
+function jobFromRow(keys, row, number) {
+  const { job, labels, program, elapsed_secs, working_pct, wasted_gpu_hours, ...rest } = Object.fromEntries(keys.map((key, nth) => [key, row[nth]]));
+  return { ...rest, number, id: job, labels: labels.join(" "), program: program ?? "(unknown)", nodes: row.at(-1),
+    elapsed: elapsed_secs, working: working_pct, wasted: wasted_gpu_hours };
+}
 
 function showSite(site) {
-  const jobs = site.jobs.map(jobFromRow);
+  const jobs = site.jobs.map((row, number) => jobFromRow(site.keys, row, number));
   const byId = new Map();
   jobs.forEach((job) => byId.set(job.id, byId.get(job.id) ?? []).get(job.id).push(job));
   jobs.forEach((job) => (job.idRepeats = byId.get(job.id).length > 1));

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use gpuacct_record::hostlist;
-use gpuacct_record::{Booking, Job, JobId, Run};
+use gpuacct_record::{Job, JobId, Run};
+use gpuacct_slurm::hostlist;
 
 /// Gives each name a number, in the order in which they come. No real login or host name has
 /// the `#` of an alias.
@@ -21,26 +21,34 @@ impl Anonymizer {
     }
 
     /// Ids go too, since sacct would turn them into names. Figures, times and GPU models stay.
-    pub fn apply(&mut self, Run { job, booking, source, mut record }: Run) -> Run {
+    pub fn apply(&mut self, Run { job, source, mut record }: Run) -> Run {
         self.jobs += 1;
+        let nodes = hostlist::of(&job).ok().filter(|names| !names.is_empty());
+        let nodes = nodes
+            .map(|names| names.iter().map(|name| self.alias("node", name)).collect::<Vec<_>>());
+        // Only what is named here stays, so that a new field of a job can't give it away.
         let job = Job {
             id: JobId(self.jobs),
-            array_task: None,
-            name: None,
             cluster: self.alias("cluster", &job.cluster),
             user: self.alias("user", &job.user),
             account: job.account.map(|name| self.alias("account", &name)),
             partition: job.partition.map(|name| self.alias("partition", &name)),
-            ..job
-        };
-        let nodes = booking.node_list.as_deref().and_then(|list| hostlist::expand(list).ok());
-        let nodes = nodes
-            .map(|names| names.iter().map(|name| self.alias("node", name)).collect::<Vec<_>>());
-        let unnamed = booking.node_list.clone().filter(|list| list == Booking::NO_NODES);
-        let booking = Booking {
-            id: None,
-            node_list: nodes.map(|names| names.join(",")).or(unnamed),
-            ..booking
+            node_list: nodes
+                .map(|names| names.join(","))
+                .or(job.node_list.filter(|list| list == Job::NO_NODES)),
+            state: job.state,
+            submit: job.submit,
+            eligible: job.eligible,
+            start: job.start,
+            end: job.end,
+            elapsed_secs: job.elapsed_secs,
+            time_limit: job.time_limit,
+            nodes: job.nodes,
+            gpus: job.gpus,
+            gpu_type: job.gpu_type,
+            cpus: job.cpus,
+            mem_bytes: job.mem_bytes,
+            ..Job::default()
         };
 
         let details = &mut record.gpuacct;
@@ -77,6 +85,6 @@ impl Anonymizer {
             .chain(details.slowest_gpu.iter_mut().map(|slowest| &mut slowest.node))
             .chain(&mut details.missing);
         names.for_each(|name| *name = self.alias("node", name));
-        Run { job, booking, source, record }
+        Run { job, source, record }
     }
 }

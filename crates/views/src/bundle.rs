@@ -3,11 +3,12 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use crate::pages::job_page;
-use crate::{Judged, in_full};
 use flate2::{Compression, write::GzEncoder};
 use gpuacct_advice::TimeZone;
 use gpuacct_config::Config;
+
+use crate::pages::job_page;
+use crate::{Judged, in_full};
 
 pub struct Member {
     pub name: &'static str,

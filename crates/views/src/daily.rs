@@ -4,8 +4,8 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use crate::Judged;
+use crate::calendar::Unit;
 use crate::groups::{self, By};
-use crate::period::Unit;
 use crate::totals::Totals;
 
 pub struct Days<'a> {
@@ -31,9 +31,4 @@ impl<'a> Days<'a> {
             }
         });
     }
-}
-
-/// Names the job's groups for one key, which is neither the node nor the month.
-pub fn groups_of(job: &Judged, key: By) -> impl Iterator<Item = String> + use<> {
-    groups::names(job, key, None, &TimeZone::UTC).into_iter().map(|(name, _)| name)
 }

@@ -1,11 +1,11 @@
 //! What a period's figures are set against: its length, the cluster's size, and the period before.
 
 use gpuacct_advice::format::{self, count};
+use gpuacct_record::Period;
 use jiff::tz::TimeZone;
 
-use crate::period::Period;
-use crate::table::{Cell, Column, DATA_ONLY, Table};
-use crate::totals::{Sum, Totals};
+use crate::table::{self, Cell, Column, DATA_ONLY, Table};
+use crate::totals::{PART_FIELDS, Sum, Totals};
 
 const COLUMNS: [(&str, &str, u8); 24] = [
     ("wasted_cost", "Cost of\nwaste", 2),
@@ -48,7 +48,7 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub(crate) const WIDTH: usize = COLUMNS.len();
+    pub(crate) const WIDTH: usize = COLUMNS.len() + PART_FIELDS.len();
 
     /// Makes a frame that knows nothing but the site's settings.
     pub fn new(currency: &str, zone: TimeZone) -> Self {
@@ -96,7 +96,7 @@ impl Frame {
         totals: &Totals,
         before: Option<&Totals>,
         period: Option<Period>,
-    ) -> [Cell; COLUMNS.len()] {
+    ) -> Vec<Cell> {
         let now = |sum| totals.get_or_zero_if_no_jobs(sum);
         let then = |sum| {
             // Without rates, a period with no jobs has no known cost either.
@@ -110,7 +110,7 @@ impl Frame {
             Cell::of(kind, totals.get(sum).map(|sum| sum.round() as u64))
         };
         let capacity = self.capacity_secs(period);
-        [
+        let own: [Cell; COLUMNS.len()] = [
             Cell::of(Cell::Money, totals.get(Sum::WastedCost)),
             Cell::text(Some(&self.currency)),
             Cell::of(Cell::Time, period.map(|period| period.start)),
@@ -138,15 +138,14 @@ impl Frame {
             Cell::hours(totals.get(Sum::CpuStall)),
             Cell::hours(totals.get(Sum::MemoryStall)),
             Cell::hours(totals.get(Sum::IoStall)),
-        ]
+        ];
+        own.into_iter().chain(table::row(PART_FIELDS, totals)).collect()
     }
 
     /// Appends the frame's columns, with the cells of each row in turn.
-    pub(crate) fn add_columns(
-        table: &mut Table,
-        rows: impl Iterator<Item = [Cell; COLUMNS.len()]>,
-    ) {
+    pub(crate) fn add_columns(table: &mut Table, rows: impl Iterator<Item = Vec<Cell>>) {
         table.columns.extend(COLUMNS.map(|(key, heading, rank)| Column { key, heading, rank }));
+        table.columns.extend(Table::new(PART_FIELDS).columns);
         table.rows.iter_mut().zip(rows).for_each(|(row, cells)| row.extend(cells));
         table.hide_if_empty(&COLUMNS.map(|(key, ..)| key));
     }

@@ -4,17 +4,15 @@ use std::collections::BTreeMap;
 
 use gpuacct_advice::{Counsel, Report, TimeZone};
 use gpuacct_config::Config;
+use gpuacct_record::State;
 use serde_json::{Value, json};
 
 use crate::Judged;
 use crate::jobs::Jobs;
 use crate::table::Table;
 
-/// After one of these, a later row with the same id is the same job's next attempt.
-const STATES_BEFORE_A_RETRY: [&str; 4] = ["REQUEUED", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL"];
-
 pub fn list(jobs: &[Judged], config: &Config) -> Table {
-    let mut list = Jobs::default();
+    let mut list = Jobs::new(false);
     jobs.iter().for_each(|job| list.add(job, &config.advice));
     list.table()
 }
@@ -50,13 +48,13 @@ pub fn reports(jobs: &[Judged], in_full: bool, config: &Config, zone: &TimeZone)
         rows.sort_by_key(|job| (job.run.job.start.is_none(), job.run.job.start));
         let is_retry = |a: &&Judged, b: &&Judged| {
             a.run.job.user == b.run.job.user
-                && STATES_BEFORE_A_RETRY.iter().any(|state| a.run.is_in_state(state))
+                && a.run.job.state.as_ref().is_some_and(State::may_be_retried)
         };
         let same_jobs: Vec<_> = rows.chunk_by(is_retry).collect();
         for (nth_job, attempts) in same_jobs.iter().enumerate() {
             for (nth, job) in (1..).zip(*attempts) {
-                let state = job.run.booking.state.as_deref().unwrap_or("unknown");
-                let state = gpuacct_advice::format::ascii(state, 20);
+                let state = gpuacct_advice::format::or_unknown(job.run.job.state_name());
+                let state = gpuacct_advice::format::ascii(&state, 20);
                 let heading = match attempts.len() {
                     _ if nth_job + 1 < same_jobs.len() => {
                         format!("== An earlier run with this id: {state}\n")

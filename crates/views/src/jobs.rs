@@ -1,92 +1,12 @@
 //! A row for each job.
 
-use gpuacct_advice::finding_names;
 use gpuacct_config::Advice;
 use gpuacct_record::{Figure, Scope, Unit, figures};
 
 use crate::Judged;
+use crate::fields::{FIELDS, JobField, Place};
 use crate::table::{self, Cell, Column, DATA_ONLY, Field, Table};
 use crate::unreadable::Unreadable;
-
-const FIELDS: &[Field<Judged>] = &[
-    ("job", "Job", 0, |job| Cell::Text(job.run.id())),
-    ("cluster", "Cluster", DATA_ONLY, |job| Cell::text(Some(&job.run.job.cluster))),
-    ("name", "Name", 2, |job| Cell::text(job.run.job.name.as_ref())),
-    ("user", "User", 1, |job| Cell::text(Some(&job.run.job.user))),
-    ("account", "Account", 8, |job| Cell::text(job.run.job.account.as_ref())),
-    ("partition", "Partition", 9, |job| Cell::text(job.run.job.partition.as_ref())),
-    ("state", "State", 5, |job| Cell::text(job.run.booking.state.as_ref())),
-    ("start", "Start", 7, |job| time_in_cut(job, job.run.job.start)),
-    ("end", "End", DATA_ONLY, |job| time_in_cut(job, job.run.job.end)),
-    ("elapsed_secs", "Elapsed", 3, |job| {
-        Cell::of(Cell::Seconds, job.run.elapsed_secs().map(|secs| job.counted(secs)))
-    }),
-    ("nodes", "Nodes", DATA_ONLY, |job| {
-        Cell::of(Cell::Count, Some(job.run.record.gpuacct.nodes).filter(|&n| n > 0))
-    }),
-    ("node_list", "Nodes", DATA_ONLY, |job| Cell::text(job.run.booking.node_list.as_ref())),
-    ("gpus", "GPUs", 1, |job| {
-        Cell::of(
-            Cell::Count,
-            job.run.record.gpuacct.gpus.max(job.run.booking.gpus.filter(|&n| n > 0)),
-        )
-    }),
-    ("model", "Model", DATA_ONLY, |job| Cell::text(job.model())),
-    ("program", "Program", DATA_ONLY, |job| Cell::text(job.program())),
-    ("busy_pct", "Busy", 0, |job| Cell::of(Cell::Percent, job.time.busy_pct())),
-    ("wasted_gpu_hours", "GPU-h\nwasted", 0, |job| hours(job, job.time.wasted)),
-    ("allocated_gpu_hours", "GPU-h\nalloc", DATA_ONLY, |job| hours(job, job.time.allocated)),
-    ("measured_gpu_hours", "GPU-h\nmeasured", DATA_ONLY, |job| hours(job, job.time.measured)),
-    ("gpusecs", "gpusecs", DATA_ONLY, |job| Cell::of(Cell::Count, job.run.record.gpusecs)),
-    ("maxgpusecs", "maxgpusecs", DATA_ONLY, |job| Cell::of(Cell::Count, job.run.record.maxgpusecs)),
-    ("maxmem", "GPU mem\nmax", 4, |job| Cell::of(Cell::Bytes, job.run.record.maxmem)),
-    ("summem", "GPU mem\nsum", DATA_ONLY, |job| Cell::of(Cell::Bytes, job.run.record.summem)),
-    ("cpu_pct", "CPU", 6, |job| Cell::of(Cell::Percent, job.run.record.gpuacct.cpu_pct())),
-    ("kwh", "kWh", DATA_ONLY, |job| {
-        Cell::of(Cell::Figure, job.cost.kwh.map(|kwh| kwh * job.share()))
-    }),
-    ("cost", "Cost", 6, |job| {
-        Cell::of(Cell::Money, job.cost.total().map(|cost| cost * job.share()))
-    }),
-    ("labels", "Labels", 7, |job| Cell::List(job.labels().collect())),
-    ("source", "Source", DATA_ONLY, |job| Cell::Text(job.run.source.name())),
-    ("status", "Status", DATA_ONLY, |job| Cell::text(Some(job.status()))),
-    ("verdict", "Verdict", 0, |job| Cell::text(Some(job.verdict.name()))),
-];
-
-/// More of Slurm's facts, and names. They stay out of the usual columns, which end with the figures, so that a
-/// new figure moves no column.
-const ON_REQUEST: &[Field<Judged>] = &[
-    ("raw_job", "Raw id", DATA_ONLY, |job| Cell::Text(job.run.job.id.to_string())),
-    ("qos", "QOS", DATA_ONLY, |job| Cell::text(job.qos.as_ref())),
-    ("submit", "Submit", DATA_ONLY, |job| Cell::of(Cell::Time, job.run.job.submit)),
-    ("eligible", "Eligible", DATA_ONLY, |job| Cell::of(Cell::Time, job.run.job.eligible)),
-    ("time_limit", "Timelimit", DATA_ONLY, |job| Cell::text(job.run.job.time_limit.as_ref())),
-    ("cpus", "CPUs", DATA_ONLY, |job| Cell::of(Cell::Count, job.run.booking.cpus)),
-    ("software", "Software", DATA_ONLY, |job| Cell::text(job.software())),
-    ("modules", "Modules", DATA_ONLY, |job| names(&job.run.record.gpuacct.software.modules)),
-    ("containers", "Containers", DATA_ONLY, |job| {
-        names(&job.run.record.gpuacct.software.containers)
-    }),
-    ("cuda", "CUDA", DATA_ONLY, |job| names(&job.run.record.gpuacct.software.cuda)),
-    ("nccl", "NCCL", DATA_ONLY, |job| names(&job.run.record.gpuacct.software.nccl)),
-    ("file_systems", "File systems", DATA_ONLY, |job| {
-        names(job.run.record.gpuacct.file_systems.keys())
-    }),
-];
-
-fn names<'a>(names: impl IntoIterator<Item = &'a String>) -> Cell {
-    Cell::List(names.into_iter().cloned().collect())
-}
-
-fn time_in_cut(job: &Judged, time: Option<i64>) -> Cell {
-    let in_cut = |time: i64| job.cut.map_or(time, |cut| time.max(cut.start).min(cut.end));
-    Cell::of(Cell::Time, time.map(in_cut))
-}
-
-fn hours(job: &Judged, secs: Option<u64>) -> Cell {
-    Cell::hours(secs.map(|secs| secs as f64 * job.share()))
-}
 
 /// This column names the figures that some of the job's nodes or GPUs are missing from.
 const INCOMPLETE: &str = "incomplete_figures";
@@ -109,42 +29,54 @@ pub(crate) fn cell(figure: &Figure, values: &[(&Figure, u64)]) -> Cell {
     )
 }
 
+/// The figures of later batches came after the parts of the account did.
+const BATCHES_BEFORE_THE_PARTS: u32 = 3;
+
+enum Source {
+    Field(&'static JobField),
+    Incomplete,
+    Figure(&'static Figure),
+}
+
 pub struct Jobs {
     table: Table,
-    on_request: &'static [Field<Judged>],
+    sources: Vec<Source>,
     unreadable: Unreadable,
 }
 
-impl Default for Jobs {
-    fn default() -> Self {
-        let mut table = Table::new(FIELDS);
-        table.columns.push(Column { key: "findings", heading: "Findings", rank: 5 });
-        table.columns.push(Column { key: "working_pct", heading: "Working", rank: 4 });
-        let names = [INCOMPLETE].into_iter().chain(figures().iter().map(|figure| figure.name));
-        table.columns.extend(names.map(data_column));
-        Self { table, on_request: &[], unreadable: Unreadable::default() }
-    }
-}
-
 impl Jobs {
-    /// Also has the columns that are shown only to those who ask for them by name.
-    pub fn with_columns_on_request() -> Self {
-        let mut jobs = Self { on_request: ON_REQUEST, ..Self::default() };
-        jobs.table.columns.extend(Table::new(ON_REQUEST).columns);
-        jobs
+    /// With `on_request`, it also has the columns that are shown only to those who name them.
+    pub fn new(on_request: bool) -> Self {
+        let at = |place| FIELDS.iter().filter(move |field| field.place == place).map(Source::Field);
+        let (early, late) = figures()
+            .split_at(figures().partition_point(|figure| figure.batch <= BATCHES_BEFORE_THE_PARTS));
+        let sources: Vec<_> = (at(Place::BeforeFigures).chain([Source::Incomplete]))
+            .chain(early.iter().map(Source::Figure))
+            .chain(at(Place::AfterFigures))
+            .chain(late.iter().map(Source::Figure))
+            .chain(at(Place::OnRequest).filter(|_| on_request))
+            .collect();
+        let column = |source: &Source| match source {
+            Source::Field(field) => field.column,
+            Source::Incomplete => data_column(INCOMPLETE),
+            Source::Figure(figure) => data_column(figure.name),
+        };
+        let table = Table { columns: sources.iter().map(column).collect(), ..Table::default() };
+        Self { table, sources, unreadable: Unreadable::default() }
     }
 
     pub fn add(&mut self, job: &Judged, advice: &Advice) {
-        let mut row = table::row(FIELDS, job);
-        row.push(Cell::List(finding_names(&job.run, advice)));
-        row.push(Cell::of(Cell::Percent, job.time.waiting.and(job.time.working_pct())));
         let totals = job.run.record.gpuacct.known_totals();
-        let incomplete = totals.iter().filter(|total| !total.is_whole);
-        row.push(Cell::List(incomplete.map(|total| total.figure.name.to_owned()).collect()));
         let values: Vec<_> = totals.iter().map(|total| (total.figure, total.value)).collect();
-        row.extend(figures().iter().map(|figure| cell(figure, &values)));
-        row.extend(table::row(self.on_request, job));
-        self.table.rows.push(row);
+        let incomplete = || totals.iter().filter(|total| !total.is_whole);
+        let cell = |source: &Source| match source {
+            Source::Field(field) => field.cell(job, advice),
+            Source::Incomplete => {
+                Cell::List(incomplete().map(|total| total.figure.name.to_owned()).collect())
+            }
+            Source::Figure(figure) => cell(figure, &values),
+        };
+        self.table.rows.push(self.sources.iter().map(cell).collect());
         self.unreadable.add(&job.run);
     }
 
@@ -154,14 +86,12 @@ impl Jobs {
     }
 
     pub fn table(mut self) -> Table {
-        self.table.hide_if_empty(&[
-            "account",
-            "cost",
-            "labels",
-            "findings",
-            "cpu_pct",
-            "working_pct",
-        ]);
+        self.table.hide_if_empty(&["account", "cost", "labels", "findings", "cpu_pct"]);
+        // Where nobody can tell waiting, the working share only repeats the busy one.
+        let waiting = self.table.place("waiting_gpu_hours").expect("it is among the columns");
+        if self.table.rows.iter().all(|row| row[waiting] == Cell::Unknown) {
+            self.table.set_rank(&["working_pct"], DATA_ONLY);
+        }
         self.table.notes.extend(self.unreadable.note());
         self.table
     }
@@ -171,7 +101,7 @@ type OneGpu = (String, gpuacct_record::Node, gpuacct_record::Gpu, Option<u64>);
 
 /// A row for each GPU that those jobs' records have kept. Each repeats the figures of its node.
 pub fn gpus(jobs: &[Judged]) -> Table {
-    const FIELDS: &[Field<OneGpu>] = &[
+    const OF_A_GPU: &[Field<OneGpu>] = &[
         ("job", "Job", 0, |(job, ..)| Cell::Text(job.clone())),
         ("node", "Node", 0, |(_, node, ..)| Cell::Text(node.name.clone())),
         ("gpu", "GPU", 0, |(.., gpu, _)| Cell::Count(gpu.index.into())),
@@ -182,13 +112,13 @@ pub fn gpus(jobs: &[Judged]) -> Table {
         ("total_bytes", "Memory", 0, |(.., gpu, _)| Cell::of(Cell::Bytes, gpu.total_bytes)),
         ("joules", "Joules", 0, |(.., gpu, _)| Cell::of(Cell::Count, gpu.joules)),
     ];
-    let mut table = Table::new(FIELDS);
+    let mut table = Table::new(OF_A_GPU);
     let key = |figure: &Figure| if figure.scope == Scope::Node { figure.path } else { figure.name };
     table.columns.extend(figures().iter().map(key).map(data_column));
     for Judged { run, .. } in jobs {
         for (node, gpu) in run.record.gpuacct.each_gpu() {
             let mut row =
-                table::row(FIELDS, &(run.id(), node.clone(), gpu.clone(), run.watched_ms()));
+                table::row(OF_A_GPU, &(run.id(), node.clone(), gpu.clone(), run.watched_ms()));
             let values: Vec<_> = node.figures().chain(gpu.figures()).collect();
             row.extend(figures().iter().map(|figure| cell(figure, &values)));
             table.rows.push(row);

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use gpuacct_advice::{Cost, GpuTime, Verdict};
+use gpuacct_advice::{Cost, Verdict};
 use gpuacct_config::Config;
-use gpuacct_record::{Record, Run, Status, hostlist};
+use gpuacct_record::{GpuTime, Period, Record, Run, Status};
+use gpuacct_slurm::hostlist;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use crate::period::{Period, Unit};
+use crate::calendar;
+use crate::calendar::Unit;
 
 /// These are the record's statuses, and one for jobs that have no record.
 pub const STATUSES: [&str; 5] = ["used", "unused", "unknown", "not_measured", "no_gpu"];
@@ -23,7 +25,6 @@ pub struct Judged {
     pub cost: Cost,
     /// The record as it was stored, where the caller has kept that.
     pub stored: Option<Record>,
-    pub qos: Option<String>,
     /// If this is set, the views count only the job's time in that period. The other fields stay
     /// those of the whole job.
     pub cut: Option<Period>,
@@ -38,7 +39,6 @@ impl Judged {
             time: if run.may_have_gpus() { GpuTime::of(&run) } else { GpuTime::default() },
             cost: Cost::of(&run, &config.rates),
             stored: None,
-            qos: None,
             cut: None,
             run,
         }
@@ -72,7 +72,7 @@ impl Judged {
     /// Lists each day or month of the time that counts, with its share of the whole job.
     pub(crate) fn shares_by(&self, unit: Unit, zone: &TimeZone) -> Option<Vec<(Date, f64)>> {
         let (whole, pieces) =
-            (self.span()?.secs() as f64, self.counted_span()?.pieces(unit, zone)?);
+            (self.span()?.secs() as f64, calendar::pieces(self.counted_span()?, unit, zone)?);
         Some(pieces.into_iter().map(|(day, secs)| (day, secs as f64 / whole)).collect())
     }
 
@@ -94,17 +94,13 @@ impl Judged {
 
     /// The record lacks the GPUs of nodes that did not report, and Slurm may count none.
     pub fn gpus(&self) -> Option<u64> {
-        self.run.record.gpuacct.gpus.max(self.run.booking.gpus)
+        self.run.record.gpuacct.gpus.max(self.run.job.gpus)
     }
 
     /// Names the GPUs' model. Several models are joined with `+`, so that no job counts twice.
     pub fn model(&self) -> Option<String> {
         let gpus = self.run.record.gpuacct.each_gpu();
-        joined(gpus.filter_map(|(_, gpu)| gpu.model.as_deref())).or(self
-            .run
-            .booking
-            .gpu_type
-            .clone())
+        joined(gpus.filter_map(|(_, gpu)| gpu.model.as_deref())).or(self.run.job.gpu_type.clone())
     }
 
     pub fn program(&self) -> Option<String> {
@@ -130,8 +126,7 @@ impl Judged {
 
     /// Slurm's list, and any others that the record names, as it does for a job that shrank.
     pub fn nodes(&self) -> BTreeSet<String> {
-        let listed =
-            self.run.booking.node_list.as_deref().and_then(|list| hostlist::expand(list).ok());
+        let listed = hostlist::of(&self.run.job).ok();
         let reported = self.run.record.gpuacct.per_node.iter().map(|node| node.name.clone());
         listed.into_iter().flatten().chain(reported).collect()
     }

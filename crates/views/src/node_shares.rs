@@ -12,8 +12,7 @@ pub fn share_among_nodes(
     totals: &Totals,
     mut add: impl FnMut(Option<&str>, &Totals),
 ) {
-    const GPU_SUMS: [Sum; 6] =
-        [Sum::Allocated, Sum::Measured, Sum::Held, Sum::Busy, Sum::Wasted, Sum::Waiting];
+    const GPU_SUMS: [Sum; 5] = [Sum::Allocated, Sum::Measured, Sum::Held, Sum::Busy, Sum::Waiting];
     let (mut others, details) = (job.nodes(), &job.run.record.gpuacct);
     if others.is_empty() {
         return add(None, totals);
@@ -37,6 +36,9 @@ pub fn share_among_nodes(
         let rest = all.zip(for_named).filter(|_| has_rest).map(|(all, named)| all - named);
         share.set(sum, rest.map(|rest| rest / others.len() as f64));
     }
+    let mut rows: Vec<_> = own.iter_mut().map(|node| (1.0, node)).collect();
+    rows.extend((!others.is_empty()).then_some((others.len() as f64, &mut share)));
+    share_account(totals, &mut rows);
     let cost_of_a_sec = totals.get(Sum::WastedCost).zip(totals.get(Sum::Wasted));
     let cost_of_a_sec = cost_of_a_sec.map(|(cost, secs)| cost / secs.max(1.0));
     for node in own.iter_mut().chain([&mut share]) {
@@ -47,8 +49,36 @@ pub fn share_among_nodes(
     others.iter().for_each(|name| add(Some(name), &share));
 }
 
-/// Gives the node's allocated, measured, held, busy, wasted and waiting time.
-fn gpu_time(node: &Node, details: &Details) -> [Option<f64>; 6] {
+/// Shares out the other parts, so that each node's add up to its allocation. Each row stands for so
+/// many nodes.
+fn share_account(totals: &Totals, rows: &mut [(f64, &mut Totals)]) {
+    use Sum::{Allocated, Busy, Fault, Idle, Measured, Site, Unmeasured, Waiting, Wasted, Working};
+    let less = |row: &Totals, whole, parts: &[Sum]| {
+        Some(
+            parts
+                .iter()
+                .fold(row.get(whole)?, |rest, &part| rest - row.get(part).unwrap_or(0.0))
+                .max(0.0),
+        )
+    };
+    let mut share = |sum, weight: &dyn Fn(&Totals) -> Option<f64>| {
+        let all: f64 = rows.iter().filter_map(|(nodes, row)| Some(nodes * weight(row)?)).sum();
+        for (_, row) in rows.iter_mut() {
+            let own = weight(row).map(|weight| if all > 0.0 { weight / all } else { 0.0 });
+            row.set(sum, totals.get(sum).zip(own).map(|(secs, own)| secs * own));
+        }
+    };
+    share(Working, &|row| less(row, Busy, &[Waiting]));
+    share(Site, &|row| row.get(Allocated));
+    share(Idle, &|row| less(row, Measured, &[Working, Waiting, Site]));
+    let rest = |row: &Totals| less(row, Allocated, &[Working, Waiting, Site, Idle]);
+    share(Fault, &rest);
+    share(Unmeasured, &rest);
+    share(Wasted, &|row| Some(row.get(Idle)? + row.get(Waiting).unwrap_or(0.0)));
+}
+
+/// Gives the node's allocated, measured, held, busy and waiting time.
+fn gpu_time(node: &Node, details: &Details) -> [Option<f64>; 5] {
     let secs = |ms: u64| ms as f64 / 1000.0;
     let mean = details.allocsecs.zip(details.gpus.filter(|&gpus| gpus > 0));
     let mean = mean.map(|(secs, gpus)| secs as f64 / gpus as f64);
@@ -66,7 +96,5 @@ fn gpu_time(node: &Node, details: &Details) -> [Option<f64>; 6] {
     let busy = node.busy_ms.map(secs);
     let waiting =
         node.per_gpu.iter().filter_map(|gpu| gpu.waiting_ms().map(secs)).reduce(|a, b| a + b);
-    let wasted =
-        measured.zip(busy).map(|(all, busy)| (all - busy).max(0.0) + waiting.unwrap_or(0.0));
-    [allocated, measured, held, busy, wasted, waiting]
+    [allocated, measured, held, busy, waiting]
 }

@@ -3,27 +3,20 @@
 use std::collections::BTreeMap;
 
 use gpuacct_advice::format::{self, count};
-use gpuacct_advice::idle::{Replayed, replay};
-use gpuacct_config::{Idle, Subject};
+use gpuacct_config::{Advice, Idle, Subject};
+use gpuacct_idle::{Replayed, replay};
+use gpuacct_record::State;
 
-use crate::Judged;
 use crate::table::{self, Cell, DATA_ONLY, Field, Table};
+use crate::{Judged, fields};
 
-const JOB_FIELDS: &[Field<Judged>] = &[
-    ("job", "Job", 0, |job| Cell::Text(job.run.id())),
-    ("user", "User", 1, |job| Cell::text(Some(&job.run.job.user))),
-    ("account", "Account", 6, |job| Cell::text(job.run.job.account.as_ref())),
-    ("partition", "Partition", 7, |job| Cell::text(job.run.job.partition.as_ref())),
-    ("state", "State", 3, |job| Cell::text(job.run.booking.state.as_ref())),
-    ("gpus", "GPUs", 2, |job| Cell::of(Cell::Count, job.run.record.gpuacct.gpus)),
-];
+const OF_THE_JOB: [(&str, u8); 6] =
+    [("job", 0), ("user", 1), ("account", 6), ("partition", 7), ("state", 3), ("gpus", 2)];
 const FIELDS: &[Field<Replayed>] = &[
     ("action", "Action", 0, |done| {
         Cell::text(Some(if done.cancelled.is_some() { "cancel" } else { "warn" }))
     }),
-    ("activity", "GPUs\nwere", 2, |done| {
-        Cell::text(Some(if done.is_hang { "hung" } else { "idle" }))
-    }),
+    ("activity", "GPUs\nwere", 2, |done| Cell::text(Some(done.activity))),
     ("idle_secs", "For", 1, |done| Cell::Seconds(done.idle_secs)),
     ("warned", "Warned", 5, |done| Cell::Time(done.warned)),
     ("cancelled", "Cancelled", DATA_ONLY, |done| Cell::of(Cell::Time, done.cancelled)),
@@ -48,8 +41,7 @@ pub struct Replay {
 
 impl Replay {
     pub fn new(idle: Idle) -> Self {
-        let mut table = Table::new(JOB_FIELDS);
-        table.columns.extend(Table::new(FIELDS).columns);
+        let table = fields::table(&OF_THE_JOB, FIELDS);
         Self {
             idle,
             table,
@@ -62,13 +54,15 @@ impl Replay {
         }
     }
 
-    pub fn add(&mut self, job: &Judged) {
-        if !job.run.may_have_gpus() || job.run.is_in_state("RUNNING") {
+    pub fn add(&mut self, job: &Judged, advice: &Advice) {
+        if !job.run.may_have_gpus() || job.run.job.is(State::Running) {
             return;
         }
-        (self.jobs, self.has_seen_qos) = (self.jobs + 1, self.has_seen_qos || job.qos.is_some());
+        (self.jobs, self.has_seen_qos) =
+            (self.jobs + 1, self.has_seen_qos || job.run.job.qos.is_some());
         let facts = &job.run.job;
-        let subject = Subject::of(&facts.user, [&facts.account, &facts.partition, &job.qos]);
+        let subject =
+            Subject::of(&facts.user, [&facts.account, &facts.partition, &job.run.job.qos]);
         let terms = self.idle.terms_for(&subject).ok_or("outside the policy");
         match terms.and_then(|terms| replay(&job.run, &self.idle, &terms)) {
             Err(reason) => *self.left_out.entry(reason).or_default() += 1,
@@ -77,9 +71,9 @@ impl Replay {
                 self.cancelled += u64::from(done.cancelled.is_some());
                 self.worked_again += u64::from(done.cancelled.is_some() && done.worked_again);
                 self.saved_secs = self.saved_secs.saturating_add(done.saved_gpu_secs);
-                self.table
-                    .rows
-                    .push([table::row(JOB_FIELDS, job), table::row(FIELDS, &done)].concat());
+                self.table.rows.push(
+                    [fields::cells(&OF_THE_JOB, job, advice), table::row(FIELDS, &done)].concat(),
+                );
             }
         }
     }
@@ -110,7 +104,7 @@ impl Replay {
             self.table.sort(key, false).expect("it is among the columns");
         }
         self.table.hide_if_empty(&["account", "spared"]);
-        let note = "This is an estimate from each job's longest stalls. It assumes that nobody snoozes a job.";
+        let note = "This is an estimate from each job's longest stalls. It assumes that nobody snoozes a job, and may list one that its progress would have spared.";
         self.table.notes.push(note.to_owned());
         self.table
     }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use gpuacct_config::PrioritySettings;
+use gpuacct_record::Period;
 
-use crate::{Judged, Period};
+use crate::Judged;
 
 pub const WEEK_SECS: i64 = 7 * 86_400;
 

@@ -1,14 +1,15 @@
 //! Joins a job's figures from the relay with its row from squeue.
 
-use crate::Judged;
-use crate::now::{NodeInSlurm, NodeNow, Running};
-use gpuacct_advice::idle::wishes::{Snooze, Wishes};
 use gpuacct_config::Config;
 use gpuacct_protocol::live::SoFar;
 use gpuacct_protocol::running::{self, Figures, Held, Slot};
-use gpuacct_record::{Booking, Grant, Run};
-use gpuacct_slurm::queue::Queued;
+use gpuacct_record::{Grant, Job, Run, State};
+use gpuacct_scan::comment::{IdleOptions, Snooze};
 use gpuacct_slurm::sinfo::GpuNode;
+use gpuacct_slurm::{hostlist, queue};
+
+use crate::Judged;
+use crate::now::{NodeInSlurm, NodeNow, Running};
 
 /// The clock is read a while after squeue has read it, so less than this may be no suspension.
 const LEAST_SUSPENSION_SECS: u64 = 15;
@@ -27,33 +28,26 @@ pub fn newest(parts: &[Figures]) -> Option<&Figures> {
 }
 
 /// Stands in for squeue's row.
-pub fn as_reported(Figures { so_far, vitals }: &Figures) -> Queued {
+pub fn as_reported(Figures { so_far, vitals }: &Figures) -> Job {
     let Slot { start, restarts } = vitals.marks.told;
-    let mut job = so_far.job.clone();
-    job.start = start.or(job.start).or(vitals.marks.prolog);
-    let (id, state, node_list) = (job.label(), "RUNNING".to_owned(), so_far.node_list.clone());
-    Queued { job, id, state, restarts, uid: vitals.uid, node_list, ..Queued::default() }
+    Job {
+        start: start.or(so_far.job.start).or(vitals.marks.prolog),
+        state: Some(State::Running),
+        restarts,
+        uid: Some(vitals.uid),
+        node_list: Some(so_far.node_list.clone()),
+        ..so_far.job.clone()
+    }
 }
 
-pub fn join(queued: &Queued, mut parts: Vec<Figures>, config: &Config) -> Running {
+pub fn join(queued: &Job, mut parts: Vec<Figures>, config: &Config) -> Running {
     let now_secs = jiff::Timestamp::now().as_second();
     // A node keeps an earlier attempt's figures until it next reports.
     parts.retain(|part| part.vitals.marks.fit(Slot::of(queued)));
     parts.sort_by_key(|part| part.so_far.node_list.is_empty());
-    if let Some(first) = parts.first_mut().filter(|first| first.so_far.node_list.is_empty()) {
-        first.so_far.node_list.clone_from(&queued.node_list);
-    }
-    let booking = Booking {
-        id: Some(queued.id.clone()),
-        state: Some(queued.state.clone()),
-        nodes: queued.nodes,
-        node_list: Some(queued.node_list.clone()),
-        gpus: queued.gpus,
-        cpus: queued.cpus,
-        elapsed_secs: queued.used_secs,
-        ..Booking::default()
-    };
-    let mut run = Run { job: queued.job.clone(), booking, ..Run::default() };
+    let listed = parts.first().map(|first| &first.so_far.node_list).filter(|list| !list.is_empty());
+    let names = listed.map_or_else(|| hostlist::of(queued), |list| hostlist::expand(list)).ok();
+    let mut run = Run { job: queued.clone(), ..Run::default() };
     let labels = parts.first().map(|first| first.vitals.labels.clone()).unwrap_or_default();
     let split = |Figures { so_far, vitals }| {
         let SoFar { ref node, .. } = so_far;
@@ -61,16 +55,16 @@ pub fn join(queued: &Queued, mut parts: Vec<Figures>, config: &Config) -> Runnin
         (NodeNow { name: node.clone(), age_ms, lull, gpus }, so_far)
     };
     let (nodes, so_far) = parts.into_iter().map(split).unzip();
-    if let Some(merged) = SoFar::merge(so_far, Some(Run::default())) {
+    if let Some(merged) = names.and_then(|names| SoFar::merge(so_far, &names, None)) {
         (run.source, run.record) = (merged.source, merged.record);
         run.record.gpuacct.labels = labels;
-        run.booking.elapsed_secs = queued.used_secs.or(merged.booking.elapsed_secs);
+        run.job.elapsed_secs = queued.elapsed_secs.or(merged.job.elapsed_secs);
         leave_out_suspension(&mut run, queued, now_secs);
     }
     // A snooze that the job's first node has seen already did not keep it from being warned.
     let threat =
         run.record.gpuacct.idle.as_ref().filter(|idle| idle.due.is_some() && !idle.dry_run);
-    let is_snoozed = match Wishes::of(&queued.comment).snooze {
+    let is_snoozed = match IdleOptions::of(&queued.comment).snooze {
         Some(Snooze::Until(end)) => {
             let cap = queued.countdown().and_then(|countdown| countdown.snoozes_end);
             end.min(cap.unwrap_or(end)) > now_secs && threat.is_none_or(|idle| !idle.is_final)
@@ -78,18 +72,14 @@ pub fn join(queued: &Queued, mut parts: Vec<Figures>, config: &Config) -> Runnin
         Some(Snooze::For(secs)) => secs > 0 && threat.is_none(),
         None => false,
     };
-    Running {
-        job: Judged { qos: queued.qos.clone(), ..Judged::new(run, config) },
-        nodes,
-        is_snoozed,
-    }
+    Running { job: Judged::new(run, config), nodes, is_snoozed }
 }
 
-fn leave_out_suspension(run: &mut Run, queued: &Queued, now_secs: i64) {
+fn leave_out_suspension(run: &mut Run, queued: &Job, now_secs: i64) {
     let details = &run.record.gpuacct;
     let watched_secs = details.start.zip(details.end).map_or(0, |(start, end)| end.abs_diff(start));
-    let suspended_secs = queued.suspended_secs(now_secs).unwrap_or(0).min(watched_secs);
-    if suspended_secs > LEAST_SUSPENSION_SECS || !queued.is_running() {
+    let suspended_secs = queue::suspended_secs(queued, now_secs).unwrap_or(0).min(watched_secs);
+    if suspended_secs > LEAST_SUSPENSION_SECS || !queued.is(State::Running) {
         run.record.settle(&Grant {
             secs: watched_secs - suspended_secs,
             suspended_secs,

@@ -2,22 +2,31 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_advice::format::{self, count};
+use gpuacct_advice::format::count;
 use gpuacct_advice::{Verdict, mig};
 use gpuacct_config::{Advice, MigProfile};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
+use crate::calendar::Unit;
 use crate::frame::Frame;
 use crate::interventions::Interventions;
-use crate::period::Unit;
 use crate::table::{Cell, Field, Table};
-use crate::totals::{COST_FIELDS, GPU_FIELDS, Sum, Totals, WORK_FIELDS};
+use crate::totals::{COST_FIELDS, GPU_FIELDS, Totals, WORK_FIELDS};
 use crate::unreadable::Unreadable;
 use crate::{Judged, STATUSES};
 
 /// This is over 27 years. Broken times could otherwise fill the table with millions of days.
 const MAX_DAYS: usize = 10_000;
+
+const VERDICTS: [(Verdict, &str); 6] = [
+    (Verdict::Efficient, "efficient"),
+    (Verdict::Wasteful, "wasteful"),
+    (Verdict::Failed, "failed"),
+    (Verdict::HardwareFault, "hit by a fault"),
+    (Verdict::NotMeasurable, "could not be measured"),
+    (Verdict::NoVerdictYet, "still running"),
+];
 
 pub struct Summary {
     zone: TimeZone,
@@ -117,36 +126,25 @@ impl Summary {
     /// Sums up the period in a few sentences.
     pub fn headline(&self) -> Vec<String> {
         let all = &self.all;
-        let hours = |sum| all.get(sum).map(|secs| format::figure(secs / 3600.0));
-        let mut lines = vec![format!(
-            "{} had GPUs{}, and {} had none.",
-            count(all.jobs, "job"),
-            hours(Sum::Allocated)
-                .map(|hours| format!(", for {hours} GPU-hours in all"))
-                .unwrap_or_default(),
-            self.jobs_without_gpus,
-        )];
+        let had_gpus = count(all.jobs, "job");
+        let mut lines =
+            vec![format!("{had_gpus} had GPUs, and {} had none.", self.jobs_without_gpus)];
         lines.extend((self.jobs_in_doubt > 0).then(|| {
             let jobs = count(self.jobs_in_doubt, "more job");
             format!("Of {jobs} it is unknown, since neither a record nor sacct's AllocTRES tells.")
         }));
-        let [used, unused, ..] = &self.by_status;
-        if all.jobs > 0 {
-            let rest = all.jobs - used.jobs - unused.jobs;
-            let (used, unused) = (used.jobs, unused.jobs);
-            lines.push(format!("Of those with GPUs, {used} used them, {unused} never did, and {rest} could not be measured."));
-        }
-        if let Some(pct) = all.pct(Sum::Busy, Sum::Measured) {
-            let wasted =
-                hours(Sum::Wasted).map(|hours| format!(", and {hours} GPU-hours were wasted"));
-            let waiting = all.pct(Sum::Waiting, Sum::Measured).filter(|&pct| pct > 0);
-            let waiting = waiting.map(|pct| format!(" ({pct} % only waiting)")).unwrap_or_default();
-            lines.push(format!(
-                "In the {} % of the GPU time that was measured, the GPUs were {pct} % busy{waiting}{}.",
-                format::or_unknown(all.measured_pct().map(|pct| pct.to_string())),
-                wasted.unwrap_or_default(),
-            ));
-        }
+        let with_verdict = |(verdict, words): (Verdict, &str)| {
+            let jobs = self.by_verdict[verdict as usize].jobs;
+            (jobs > 0).then(|| format!("{jobs} {words}"))
+        };
+        let verdicts: Vec<_> = VERDICTS.into_iter().filter_map(with_verdict).collect();
+        let [_, unused, ..] = &self.by_status;
+        let unused =
+            (unused.jobs > 0).then(|| format!(" In all, {} never used them.", unused.jobs));
+        lines.extend((all.jobs > 0).then(|| {
+            format!("Of those with GPUs: {}.{}", verdicts.join(", "), unused.unwrap_or_default())
+        }));
+        lines.extend(all.in_parts());
         lines.extend(self.interventions.lines());
         lines.extend(self.unreadable.note());
         lines.extend(self.has_too_many_days.then(|| {
@@ -156,17 +154,12 @@ impl Summary {
     }
 
     /// Gives the frame's sentences on cost, capacity and change.
-    pub fn remarks_in(&self, frame: &Frame, before: &Self) -> Vec<String> {
+    pub fn remarks(&self, frame: &Frame, before: &Self) -> Vec<String> {
         frame.remarks(&self.all, &before.all)
     }
 
-    pub fn sections(&self) -> Vec<Section> {
-        self.parts().iter().map(section).collect()
-    }
-
-    /// Works like [`Self::sections`], and adds the frame's columns. `before` has the jobs of the
-    /// period before.
-    pub fn sections_in(&self, frame: &Frame, before: &Self) -> Vec<Section> {
+    /// `before` has the jobs of the period before.
+    pub fn sections(&self, frame: &Frame, before: &Self) -> Vec<Section> {
         let no_jobs = Totals::default();
         let framed = |(part, (.., earlier)): (Part, Part)| {
             let mut section = section(&part);
@@ -190,6 +183,12 @@ impl Summary {
             section
         };
         self.parts().into_iter().zip(before.parts()).map(framed).collect()
+    }
+
+    /// Tells which MIG profiles the jobs on one GPU would fit.
+    pub fn mig_profiles(&self) -> Table {
+        let part = self.parts().into_iter().find(|part| part.0 == "mig");
+        part.map(|part| section(&part).table).unwrap_or_default()
     }
 
     fn parts(&self) -> Vec<Part<'_>> {

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuacct_record::{Ticket, hostlist};
+use gpuacct_record::{State, Ticket};
+use gpuacct_slurm::hostlist;
 
 use crate::Judged;
 use crate::table::{Cell, DATA_ONLY, Field, Table};
@@ -112,7 +113,7 @@ pub struct Suspects {
 impl Suspects {
     pub fn add(&mut self, job: &Judged) {
         let (run, details) = (&job.run, &job.run.record.gpuacct);
-        if !run.has_started() || run.is_in_state("RUNNING") {
+        if !run.has_started() || run.job.is(State::Running) {
             return;
         }
         let broken: BTreeSet<_> = details
@@ -123,10 +124,10 @@ impl Suspects {
             .collect();
         let cause = details.output.as_ref().and_then(|output| output.cause.as_ref());
         let is_own = cause.is_some_and(|cause| OWN_CAUSES.contains(&cause.kind.as_str()));
-        let has_failed = (run.is_in_state("FAILED") && !is_own) || run.is_in_state("NODE_FAIL");
+        let has_failed = (run.job.is(State::Failed) && !is_own) || run.job.is(State::NodeFail);
         let next = self.users.len();
         let user = *self.users.entry(run.job.user.clone()).or_insert(next);
-        let names = run.booking.node_list.as_deref().and_then(|list| hostlist::expand(list).ok());
+        let names = hostlist::of(&run.job).ok();
         for name in names.unwrap_or_else(|| job.nodes().into_iter().collect()) {
             // Where the record names the node that broke, the job's others are not to blame.
             let (is_broken, key) = (broken.contains(&name), (run.job.cluster.clone(), name));

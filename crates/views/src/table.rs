@@ -52,6 +52,10 @@ const LATER_COLUMNS: &[&str] = &[
     "waits_for",
 ];
 
+/// These give way to the later columns too.
+const LATEST_COLUMNS: &[&str] =
+    &["working_gpu_", "waiting_gpu_", "idle_gpu_h", "site_", "fault_gpu_", "unmeasured_"];
+
 /// A column, and how to fill it from a `T`.
 pub type Field<T> = (&'static str, &'static str, u8, fn(&T) -> Cell);
 
@@ -84,6 +88,15 @@ impl Cell {
 
     pub fn hours(secs: Option<f64>) -> Self {
         Self::of(Self::Figure, secs.map(|secs| secs / 3600.0))
+    }
+
+    /// Gives the names in a text or a list.
+    pub fn names(self) -> Vec<String> {
+        match self {
+            Self::Text(name) => vec![name],
+            Self::List(names) => names,
+            _ => Vec::new(),
+        }
     }
 
     pub fn is_number(&self) -> bool {
@@ -152,13 +165,14 @@ impl Table {
         let mut fitting: Vec<_> =
             keys().enumerate().filter(|(_, name)| name.starts_with(key)).collect();
         // A new column must not make a short name ambiguous that scripts already use.
-        let gives_way = |name: &str| {
-            let is_figure = figures().iter().any(|figure| figure.name == name);
-            name != key && (is_figure || LATER_COLUMNS.iter().any(|start| name.starts_with(start)))
+        let lateness = |name: &str| {
+            let is_among = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+            let is_later =
+                is_among(LATER_COLUMNS) || figures().iter().any(|figure| figure.name == name);
+            (name != key && is_among(LATEST_COLUMNS), name != key && is_later)
         };
-        if fitting.iter().any(|(_, name)| !gives_way(name)) {
-            fitting.retain(|(_, name)| !gives_way(name));
-        }
+        let earliest = fitting.iter().map(|(_, name)| lateness(name)).min();
+        fitting.retain(|(_, name)| Some(lateness(name)) == earliest);
         match (fitting.iter().find(|(_, name)| *name == key), fitting.as_slice()) {
             (Some(&(place, _)), _) | (None, &[(place, _)]) => Ok(place),
             (None, []) => Err(format!("there is no column `{key}`; choose from {}", list(keys()))),
@@ -192,12 +206,9 @@ impl Table {
         }
     }
 
-    pub fn keep_first(&mut self, limit: usize) {
-        self.keep_first_of(limit, self.rows.len());
-    }
-
-    /// `all` also counts the rows that have been dropped already.
-    pub fn keep_first_of(&mut self, limit: usize, all: usize) {
+    /// `dropped` counts the rows that have been taken out already.
+    pub fn keep_first(&mut self, limit: usize, dropped: usize) {
+        let all = self.rows.len() + dropped;
         if all > limit {
             self.notes.push(format!("Shown: {limit} of {all} rows."));
             self.rows.truncate(limit);

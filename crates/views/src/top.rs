@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gpuacct_advice::Verdict;
 use gpuacct_config::Advice;
-use gpuacct_record::hostlist::MAX_HOSTS;
+use gpuacct_record::Period;
+use gpuacct_slurm::hostlist::MAX_HOSTS;
 use jiff::ToSpan;
 use jiff::tz::TimeZone;
 
 use crate::Judged;
+use crate::calendar::Unit;
 use crate::frame::Frame;
-use crate::groups::{self, month_name, month_named};
-pub use crate::groups::{By, GROUPINGS};
-use crate::period::{Period, Unit};
+use crate::groups::{self, By, month_name, month_named};
 use crate::table::{self, Cell, Column, Table};
 use crate::totals::{COST_FIELDS, GPU_FIELDS, HOST_FIELDS, Sum, Totals, WORK_FIELDS};
 use crate::unreadable::Unreadable;
@@ -33,22 +34,20 @@ pub struct Top {
     groups: BTreeMap<Vec<String>, Group>,
     all: Totals,
     jobs_without_gpus: u64,
+    not_measurable: u64,
     unreadable: Unreadable,
 }
 
 impl Top {
-    pub fn new(by: By) -> Self {
-        Self::by_all(&[by], TimeZone::UTC)
-    }
-
     /// Groups by several keys at once. Months are those of `zone`.
-    pub fn by_all(keys: &[By], zone: TimeZone) -> Self {
+    pub fn new(keys: &[By], zone: TimeZone) -> Self {
         Self {
             keys: keys.to_vec(),
             zone,
             groups: BTreeMap::new(),
             all: Totals::default(),
             jobs_without_gpus: 0,
+            not_measurable: 0,
             unreadable: Unreadable::default(),
         }
     }
@@ -56,11 +55,11 @@ impl Top {
     /// A short host list can name very many nodes. Once there are more rows for nodes than one list
     /// may have names, no further job is added, and the table must not be shown.
     pub fn has_too_many_nodes(&self) -> bool {
-        self.keys.contains(&By::Node) && self.groups.len() > MAX_HOSTS
+        groups::place(&self.keys, "node").is_some() && self.groups.len() > MAX_HOSTS
     }
 
     fn lists_accounts(&self) -> bool {
-        self.keys == [By::User]
+        self.keys.len() == 1 && self.keys[0].name() == "user"
     }
 
     pub fn add(&mut self, job: &Judged) {
@@ -71,6 +70,8 @@ impl Top {
         self.unreadable.add(&job.run);
         self.all.add(&Totals::of(job));
         self.jobs_without_gpus += u64::from(!job.run.may_have_gpus());
+        self.not_measurable +=
+            u64::from(job.verdict == Verdict::NotMeasurable && job.run.may_have_gpus());
         let account = job.run.job.account.as_ref().filter(|_| self.lists_accounts());
         groups::share_out(job, &self.keys, &self.zone, |names, totals| {
             let Group { totals: sum, accounts } = self.groups.entry(names).or_default();
@@ -79,16 +80,11 @@ impl Top {
         });
     }
 
-    pub fn table(&self, advice: &Advice) -> Table {
-        self.finish(self.unsorted(advice))
-    }
-
-    /// Works like [`Self::table`], and adds the frame's columns. `before` has the jobs of the period
-    /// before.
-    pub fn table_in(&self, frame: &Frame, before: &Self, advice: &Advice) -> Table {
+    /// `before` has the jobs of the period before.
+    pub fn table(&self, frame: &Frame, before: &Self, advice: &Advice) -> Table {
         let mut table = self.unsorted(advice);
         let rows = self.groups.iter().map(|(names, group)| {
-            let Some(place) = self.keys.iter().position(|&key| key == By::Month) else {
+            let Some(place) = groups::place(&self.keys, "month") else {
                 return frame.cells(
                     &group.totals,
                     frame.before.ok().map(|_| before.totals_of(names)).as_ref(),
@@ -100,19 +96,17 @@ impl Top {
             frame.cells(&group.totals, earlier.as_ref(), frame.part(month))
         });
         Frame::add_columns(&mut table, rows);
-        let asked_for: &[_] = match self.keys[..] {
+        let asked_for: &[_] = match groups::place(&self.keys, "filesystem") {
             _ if self.keys.iter().any(|key| key.is_software()) => &["cpu_hours"],
-            [By::FileSystem, ..] | [_, By::FileSystem] => {
-                &["fs_read_bytes", "fs_written_bytes", "fs_metadata_ops"]
-            }
+            Some(_) => &["fs_read_bytes", "fs_written_bytes", "fs_metadata_ops"],
             _ => &[],
         };
         table.set_rank(asked_for, 1);
         self.finish(table)
     }
 
-    /// Gives the row of totals for [`Self::table_in`]. A job counts once in it.
-    pub fn total_in(&self, frame: &Frame, before: &Self, advice: &Advice) -> Vec<Cell> {
+    /// Gives the row of totals for [`Self::table`]. A job counts once in it.
+    pub fn total(&self, frame: &Frame, before: &Self, advice: &Advice) -> Vec<Cell> {
         let mut names = vec![String::new(); self.keys.len()];
         names[0] = TOTAL.to_owned();
         let group = Group { totals: self.all.clone(), ..Group::default() };
@@ -121,9 +115,9 @@ impl Top {
         row
     }
 
-    /// Gives the frame's sentences on cost, capacity and change.
-    pub fn remarks_in(&self, frame: &Frame, before: &Self) -> Vec<String> {
-        frame.remarks(&self.all, &before.all)
+    /// Gives sentences on the account, cost, capacity and change.
+    pub fn remarks(&self, frame: &Frame, before: &Self) -> Vec<String> {
+        self.all.in_parts().into_iter().chain(frame.remarks(&self.all, &before.all)).collect()
     }
 
     fn totals_of(&self, names: &[String]) -> Totals {
@@ -155,11 +149,6 @@ impl Top {
         }
     }
 
-    fn key_columns(&self) -> impl Iterator<Item = Column> {
-        let listed = self.keys.iter().filter_map(|key| GROUPINGS.iter().find(|(.., by)| by == key));
-        listed.map(|&(key, heading, _)| Column { key, heading, rank: 0 })
-    }
-
     fn row(&self, names: &[String], group: &Group, advice: &Advice) -> Vec<Cell> {
         // A ranking of all nodes has no memory to spare for rows that grow.
         let fields = [GPU_FIELDS, HOST_FIELDS, COST_FIELDS, WORK_FIELDS].map(<[_]>::len);
@@ -177,10 +166,14 @@ impl Top {
 
     fn unsorted(&self, advice: &Advice) -> Table {
         let accounts = Column { key: "accounts", heading: "Account", rank: 6 };
-        let columns = (self.key_columns().chain(self.lists_accounts().then_some(accounts)))
-            .chain(Table::new(&[GPU_FIELDS, HOST_FIELDS, COST_FIELDS].concat()).columns)
-            .chain([Column { key: "wasting", heading: "Wasting", rank: 4 }])
-            .chain(Table::new(WORK_FIELDS).columns);
+        let columns = (self
+            .keys
+            .iter()
+            .map(|key| key.column())
+            .chain(self.lists_accounts().then_some(accounts)))
+        .chain(Table::new(&[GPU_FIELDS, HOST_FIELDS, COST_FIELDS].concat()).columns)
+        .chain([Column { key: "wasting", heading: "Wasting", rank: 4 }])
+        .chain(Table::new(WORK_FIELDS).columns);
         let rows = self.groups.iter().map(|(names, group)| self.row(names, group, advice));
         Table { columns: columns.collect(), rows: rows.collect(), notes: Vec::new() }
     }
@@ -188,14 +181,14 @@ impl Top {
     /// The most wasteful come first, but months stay in their order.
     fn finish(&self, mut table: Table) -> Table {
         table.hide_if_empty(&["accounts", "cost", "cloud_cost", "waiting_gpu_hours"]);
-        let order: &[_] = match self.keys[..] {
-            [By::Month, ..] => &["wasted_gpu_hours", "month"],
-            [_, By::Month] => &[],
-            _ => &["wasted_gpu_hours"],
+        let order: &[_] = match groups::place(&self.keys, "month") {
+            Some(0) => &["wasted_gpu_hours", "month"],
+            Some(_) => &[],
+            None => &["wasted_gpu_hours"],
         };
         order.iter().for_each(|key| table.sort(key, false).expect("it is among the columns"));
         let gpu_jobs = self.all.jobs - self.jobs_without_gpus;
-        let unmeasured = gpu_jobs - self.all.measured_jobs;
+        let unmeasured = self.not_measurable;
         table.notes.extend((unmeasured > 0).then(|| {
             format!("Not measured: {unmeasured} of {gpu_jobs} jobs. Their time counts as allocated, never as wasted.")
         }));

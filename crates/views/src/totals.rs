@@ -1,14 +1,14 @@
 //! Sums over jobs. A sum is unknown until some job knows its figure.
 
-use gpuacct_advice::idle::freed_gpu_secs;
+use gpuacct_idle::saved_gpu_secs;
 use gpuacct_record::units::{add_known, combine};
 
 use crate::Judged;
 use crate::table::{Cell, DATA_ONLY, Field};
 
+/// GPU time is in GPU-seconds, and a stall in seconds of a node.
 #[derive(Clone, Copy)]
 pub enum Sum {
-    /// This and the next four are in GPU-seconds.
     Allocated,
     Measured,
     Held,
@@ -16,9 +16,11 @@ pub enum Sum {
     Wasted,
     CoreSecs,
     CpuSecs,
-    /// This and the next are in bytes × seconds, and `MemorySecs` has those seconds.
+    /// Bytes × seconds.
     MemoryAllocated,
+    /// Bytes × seconds.
     MemoryPeak,
+    /// The seconds that are in those two.
     MemorySecs,
     Kwh,
     Co2Grams,
@@ -26,23 +28,35 @@ pub enum Sum {
     /// The share of the cost that the wasted time has in the allocated time.
     WastedCost,
     CloudCost,
-    /// This is in GPU-seconds, and a part of both `Busy` and `Wasted`.
+    Working,
     Waiting,
-    /// The most GPU-seconds that cancelling idle jobs has saved.
+    Idle,
+    Site,
+    Fault,
+    Unmeasured,
+    /// What cancelling idle jobs is estimated to have saved.
     Saved,
-    /// This and the rest are the jobs' own, so a shared node's counters are left out.
+    // The rest are the jobs' own, so a shared node's counters are left out.
     FsRead,
     FsWritten,
     FsMetadata,
     DiskBytes,
     RdmaBytes,
     EthernetBytes,
-    /// This and the next two are in seconds of a node.
     CpuStall,
     MemoryStall,
     IoStall,
 }
 use Sum::*;
+
+const PARTS: [(Sum, &str); 6] = [
+    (Working, "working"),
+    (Waiting, "waiting"),
+    (Idle, "idle"),
+    (Site, "the site's"),
+    (Fault, "a fault's"),
+    (Unmeasured, "unmeasured"),
+];
 
 #[derive(Clone)]
 pub struct Totals {
@@ -73,7 +87,7 @@ impl Totals {
         let (details, time, cost) = (&job.run.record.gpuacct, job.time, job.cost);
         let secs = |secs: Option<u64>| secs.map(|secs| secs as f64);
         let cpu = details.coresecs.zip(details.cpusecs);
-        let limit = job.run.booking.mem_bytes.or(details.hostmem_limit);
+        let limit = job.run.job.mem_bytes.or(details.hostmem_limit);
         let memory = limit.zip(details.hostmem).zip(secs(job.run.elapsed_secs()));
         let wasted_share = secs(time.wasted).zip(secs(time.allocated));
         let wasted_share = wasted_share.map(|(wasted, all)| (wasted / all.max(1.0)).min(1.0));
@@ -98,9 +112,14 @@ impl Totals {
             cost.total(),
             cost.total().zip(wasted_share).map(|(cost, share)| cost * share),
             cost.cloud,
-            secs(time.measured.and(time.waiting)),
+            secs(time.working),
+            secs(time.waiting),
+            secs(time.idle),
+            secs(time.site),
+            secs(time.fault),
+            secs(time.unmeasured),
             secs(if was_ended {
-                freed_gpu_secs(&job.run)
+                saved_gpu_secs(&job.run)
             } else {
                 job.run.has_record().then_some(0)
             }),
@@ -154,6 +173,33 @@ impl Totals {
         self.pct(Measured, Allocated).or((self.get(Allocated) > Some(0.0)).then_some(0))
     }
 
+    /// Tells the parts of the account in a sentence whose hours add up.
+    pub fn in_parts(&self) -> Option<String> {
+        let all = self.get(Allocated).filter(|&secs| secs > 0.0)? / 3600.0;
+        let decimals = (2.0 - all.log10().floor()).clamp(0.0, 6.0) as usize;
+        let units = |secs: f64| (secs / 3600.0 * 10_f64.powi(decimals as i32)).round();
+        let hours = |units: f64| format!("{:.decimals$}", units / 10_f64.powi(decimals as i32));
+        // The parts are rounded as a running total.
+        let (mut so_far, mut parts) = (0.0, Vec::new());
+        for (sum, words) in PARTS {
+            let before = so_far;
+            so_far += self.get(sum).unwrap_or(0.0);
+            let own = units(so_far) - units(before);
+            parts.extend((own > 0.0).then(|| format!("{} {words}", hours(own))));
+        }
+        let excused = [Waiting, Idle].map(|sum| self.get(sum).unwrap_or(0.0));
+        let excused = units(excused[0] + excused[1] - self.get(Wasted).unwrap_or(0.0));
+        let excused = (excused > 0.0).then(|| {
+            format!(" Of the waiting and idle hours, {} count as nobody's waste, since a fault hit those jobs or they were not measured whole.", hours(excused))
+        });
+        Some(format!(
+            "The {} GPU-hours were: {}.{}",
+            hours(units(so_far)),
+            parts.join(", "),
+            excused.unwrap_or_default()
+        ))
+    }
+
     fn mean_bytes(&self, sum: Sum) -> Cell {
         let secs = self.get(MemorySecs).filter(|&secs| secs > 0.0);
         Cell::of(Cell::Bytes, self.get(sum).zip(secs).map(|(sum, secs)| (sum / secs) as u64))
@@ -181,6 +227,17 @@ pub(crate) const GPU_FIELDS: &[Field<Totals>] = &[
 /// These come after the released columns, which keep their places.
 pub(crate) const WORK_FIELDS: &[Field<Totals>] =
     &[("waiting_gpu_hours", "GPU-h\nwaiting", 4, |totals| Cell::hours(totals.get(Waiting)))];
+
+/// The parts of the account, but for waiting, whose column is older.
+pub const PART_FIELDS: &[Field<Totals>] = &[
+    ("working_gpu_hours", "GPU-h\nworking", DATA_ONLY, |totals| Cell::hours(totals.get(Working))),
+    ("idle_gpu_hours", "GPU-h\nidle", DATA_ONLY, |totals| Cell::hours(totals.get(Idle))),
+    ("site_gpu_hours", "GPU-h\nsite", DATA_ONLY, |totals| Cell::hours(totals.get(Site))),
+    ("fault_gpu_hours", "GPU-h\nfault", DATA_ONLY, |totals| Cell::hours(totals.get(Fault))),
+    ("unmeasured_gpu_hours", "GPU-h\nunmeasured", DATA_ONLY, |totals| {
+        Cell::hours(totals.get(Unmeasured))
+    }),
+];
 
 pub(crate) const HOST_FIELDS: &[Field<Totals>] = &[
     ("allocated_core_hours", "Core-h\nalloc", 7, |totals| Cell::hours(totals.get(CoreSecs))),

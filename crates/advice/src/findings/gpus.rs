@@ -8,7 +8,7 @@ use crate::case::Case;
 use crate::ending::{bad_ending, ended_early};
 use crate::format::{self, count};
 use crate::mig;
-use crate::plan::Wish;
+use crate::plan::Adjustment;
 use crate::verdict::needs_gpu_memory;
 
 pub const RULES: &[Rule] = &[
@@ -28,14 +28,37 @@ impl Case<'_> {
     /// Gives the used GPUs' busy share and their idle seconds. Both are unknown on a shared GPU.
     fn use_of_used_gpus(&self) -> Option<(u64, u64)> {
         let busy = self.time.wasted.and(self.time.busy)?;
-        let all = self.time.measured?.saturating_mul(self.used_gpus()).checked_div(self.gpus)?;
-        Some((percent(busy, all)?, all.saturating_sub(busy)))
+        let all = self.time.own()?.saturating_mul(self.used_gpus()).checked_div(self.gpus)?;
+        Some((percent(busy, all)?, all.saturating_sub(busy).min(self.time.idle?)))
     }
 
     /// The shape of a suspended job is of no use, since the suspension looks like idle time.
     pub(super) fn shape(&self) -> Option<&Shape> {
         let details = &self.run.record.gpuacct;
         details.shape.as_ref().filter(|_| details.suspendedsecs.is_none())
+    }
+
+    /// Gives the seconds in which no GPU was busy at the start of the job's own time, and at its end.
+    pub(super) fn idle_ends(&self) -> Option<[u64; 2]> {
+        let own = self.shape().and(self.run.own_time())?;
+        Some(
+            [own.first_use_secs?, own.idle_tail_secs?]
+                .map(|secs| self.within_waste(secs, self.gpus)),
+        )
+    }
+
+    /// Shortens a time in which so many GPUs did no work, so that it fits the account. The two are
+    /// measured apart, and can differ by the lag of the readings.
+    pub(super) fn within_waste(&self, secs: u64, gpus: u64) -> u64 {
+        secs.min(self.secs).min(
+            (self.time.unused() as f64 / self.gpu_secs(1000, gpus).max(1) as f64 * 1000.0) as u64,
+        )
+    }
+
+    /// Gives the GPU time of so many of the job's GPUs, which may be shares.
+    pub(super) fn gpu_secs(&self, secs: u64, gpus: u64) -> u64 {
+        let permille = self.run.record.gpuacct.gpu_share_permille.unwrap_or(1000).min(1000);
+        secs * gpus * permille / 1000
     }
 
     /// Finds the GPU for which `figure` is largest.
@@ -76,27 +99,32 @@ fn unused(case: &Case) -> Option<Finding> {
             "Ask for the GPUs that the program uses",
         ),
     };
-    let finding = Finding::new("unused_gpu", (all - used) * case.secs, seen, cure).serious(true);
+    let finding = Finding::of_waste(
+        "unused_gpu",
+        case.gpu_secs(case.secs, all - used).min(case.time.unused()),
+        seen,
+        cure,
+    )
+    .serious(true);
     let keeps_them = could_use_them || has_cuda || framework.is_some();
-    Some(if keeps_them { finding } else { finding.wishing(Wish::NoUnusedGpus) })
+    Some(if keeps_them { finding } else { finding.adjusting(Adjustment::NoUnusedGpus) })
 }
 
 fn low_use(case: &Case) -> Option<Finding> {
     let (pct, idle) = case.use_of_used_gpus().filter(|&(pct, _)| pct < case.advice.low_gpu_pct)?;
     // A slow start and an idle tail have findings of their own.
-    let ends =
-        case.shape().map_or(0, |shape| shape.first_use_secs.saturating_add(shape.idle_tail_secs));
+    let ends = case.idle_ends().map_or(0, |[start, tail]| start + tail);
     let cost = idle.saturating_sub(ends.saturating_mul(case.used_gpus()));
     // Only the time between those says how many GPUs the work needs.
     let working_pct = (pct * case.secs / case.secs.saturating_sub(ends).max(1)).min(100);
     let enough = (case.used_gpus() * working_pct).div_ceil(case.advice.efficient_pct.max(1)).max(1);
-    let finding = |seen, cure| Finding::new("low_gpu_use", cost, seen, cure);
+    let finding = |seen, cure| Finding::of_waste("low_gpu_use", cost, seen, cure);
     let seen = match case.used_gpus() {
         1 => format!("The GPU was busy for only {pct} % of the time"),
         used => format!("The {used} GPUs in use were busy for only {pct} % of the time"),
     };
     let finding = if enough < case.used_gpus() {
-        finding(seen, "Try fewer GPUs").wishing(Wish::FewerGpus(enough))
+        finding(seen, "Try fewer GPUs").adjusting(Adjustment::FewerGpus(enough))
     } else {
         finding(seen, "Find out what the program waits for")
             .with_command("srun nsys profile --stats=true PROGRAM")
@@ -124,21 +152,23 @@ fn mig_fits(case: &Case) -> Option<Finding> {
     let seen =
         format!("At {} % busy and {memory}, the job fits the MIG profile {profile}", job.busy_pct);
     let cost = case.secs * 7_u64.saturating_sub(profile.slices) / 7;
-    let wish = Wish::Slice { gpu_type, slices: profile.slices };
-    Some(Finding::new("mig_fits", cost, seen, "Ask for a slice of a GPU").wishing(wish))
+    let adjustment = Adjustment::Slice { gpu_type, slices: profile.slices };
+    Some(Finding::new("mig_fits", cost, seen, "Ask for a slice of a GPU").adjusting(adjustment))
 }
 
 /// Judges `secs` in which no GPU was busy. They count if they are `limit_pct` of the job or more.
 fn idle_end(case: &Case, secs: u64, limit_pct: u64) -> Option<(u64, String)> {
-    let secs = secs.min(case.secs);
     let pct = percent(secs, case.secs).filter(|&pct| pct >= limit_pct && secs > 0)?;
-    Some((secs * case.used_gpus(), format!("{} ({pct} % of the job)", format::duration(secs))))
+    Some((
+        case.gpu_secs(secs, case.used_gpus()),
+        format!("{} ({pct} % of the job)", format::duration(secs)),
+    ))
 }
 
 fn slow_start(case: &Case) -> Option<Finding> {
-    let (cost, span) = idle_end(case, case.shape()?.first_use_secs, case.advice.slow_start_pct)?;
+    let (cost, span) = idle_end(case, case.idle_ends()?[0], case.advice.slow_start_pct)?;
     let seen = format!("No GPU worked for the first {span}");
-    let finding = Finding::new("slow_start", cost, seen, "Prepare in a job without GPUs");
+    let finding = Finding::of_waste("slow_start", cost, seen, "Prepare in a job without GPUs");
     // A run that was stopped early is mostly start.
     (!ended_early(case.run)).then(|| {
         finding.with_command("sbatch --dependency=afterok:$(sbatch --parsable prepare.sh) job.sh")
@@ -146,9 +176,10 @@ fn slow_start(case: &Case) -> Option<Finding> {
 }
 
 fn idle_tail(case: &Case) -> Option<Finding> {
-    let (cost, span) = idle_end(case, case.shape()?.idle_tail_secs, case.advice.idle_tail_pct)?;
-    let finding =
-        |cure| Finding::new("idle_tail", cost, format!("No GPU worked for the last {span}"), cure);
+    let (cost, span) = idle_end(case, case.idle_ends()?[1], case.advice.idle_tail_pct)?;
+    let finding = |cure| {
+        Finding::of_waste("idle_tail", cost, format!("No GPU worked for the last {span}"), cure)
+    };
     Some(if bad_ending(case.run).is_some() {
         finding("Find out why the program stopped working")
     } else {
@@ -175,8 +206,8 @@ fn starved(case: &Case) -> Option<Finding> {
         case.use_of_used_gpus().filter(|&(pct, _)| pct < case.advice.efficient_pct)?;
     let cpu_pct = case.cpu_pct().filter(|&pct| pct >= case.advice.full_cpu_pct)?;
     let seen = format!("GPU use was {pct} % while the cores were {cpu_pct} % busy");
-    let finding = Finding::new("starved_gpu", idle, seen, "Feed the GPUs with more cores");
-    Some(finding.wishing(Wish::MoreCores).serious(pct < case.advice.very_low_gpu_pct))
+    let finding = Finding::of_waste("starved_gpu", idle, seen, "Feed the GPUs with more cores");
+    Some(finding.adjusting(Adjustment::MoreCores).serious(pct < case.advice.very_low_gpu_pct))
 }
 
 /// Healthy training sits at its power cap, so that is no finding.
@@ -197,7 +228,7 @@ fn throttled(case: &Case) -> Option<Finding> {
     let cost = pct * case.secs * case.used_gpus() / 1000;
     Some(
         Finding::new("throttled", cost, seen, "Tell the site about the slowed GPU")
-            .wishing(Wish::Avoid(node.name.clone())),
+            .adjusting(Adjustment::Avoid(node.name.clone())),
     )
 }
 
@@ -222,5 +253,5 @@ fn spread_thin(case: &Case) -> Option<Finding> {
         seen,
         "Pack the job on fewer nodes",
     );
-    (1..case.nodes).contains(&enough).then(|| finding.wishing(Wish::FewerNodes(enough)))
+    (1..case.nodes).contains(&enough).then(|| finding.adjusting(Adjustment::FewerNodes(enough)))
 }

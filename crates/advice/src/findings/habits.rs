@@ -4,10 +4,10 @@ use gpuacct_record::Status;
 
 use super::rule::Finding;
 use crate::case::Case;
-use crate::plan::Wish;
+use crate::plan::Adjustment;
 
 /// A sleep counts only if the job stood still for this share of its time.
-const STANDSTILL_PCT: u64 = 10;
+const STALLED_PCT: u64 = 10;
 
 pub fn findings<'a>(case: &'a Case) -> impl Iterator<Item = Finding> + 'a {
     let script = &case.run.record.gpuacct.script;
@@ -27,13 +27,13 @@ fn finding(case: &Case, name: &str, lines: &[u32]) -> Option<Finding> {
     let finding =
         |cost, seen: &str, cure| Finding::new(name, cost, format!("{place}: {seen}"), cure);
     Some(match name {
-        "sleep" if standstill_secs(case)? * 100 >= case.secs * STANDSTILL_PCT => {
+        "sleep" if stalled_secs(case)? * 100 >= case.secs * STALLED_PCT => {
             finding(0, "a sleep may have held the job idle", "Do the waiting outside the job")
         }
         "no_srun" if !several_nodes_worked(case) => {
             let cost = case.gpus.max(1) * case.secs * (case.nodes - 1) / case.nodes;
             let seen = "with no srun, only the first node works";
-            finding(cost, seen, "Ask for one node, or use srun").wishing(Wish::NoIdleNodes)
+            finding(cost, seen, "Ask for one node, or use srun").adjusting(Adjustment::NoIdleNodes)
         }
         "cpu_gromacs" if no_gpu_worked => {
             let cure = "Load a CUDA build of GROMACS, and have it insist on a GPU";
@@ -59,7 +59,7 @@ fn finding(case: &Case, name: &str, lines: &[u32]) -> Option<Finding> {
                 .with_command("srun gmx_mpi mdrun ...")
         }
         "gromacs_grompp"
-            if case.gpus > 0 && standstill_secs(case)? * 100 >= case.secs * STANDSTILL_PCT =>
+            if case.gpus > 0 && stalled_secs(case)? * 100 >= case.secs * STALLED_PCT =>
         {
             finding(0, "the GPUs idle during grompp", "Run it before you submit")
         }
@@ -75,15 +75,12 @@ fn finding(case: &Case, name: &str, lines: &[u32]) -> Option<Finding> {
 }
 
 /// Gives the seconds for which no GPU is known to have worked, or without GPUs, not even one core.
-fn standstill_secs(case: &Case) -> Option<u64> {
+fn stalled_secs(case: &Case) -> Option<u64> {
     let details = &case.run.record.gpuacct;
     let secs = match details.status {
         Status::Used => {
-            let shape = case.shape()?;
-            shape
-                .first_use_secs
-                .saturating_add(shape.longest_gap_secs)
-                .saturating_add(shape.idle_tail_secs)
+            let [start, tail] = case.idle_ends()?;
+            case.shape()?.longest_gap_secs.saturating_add(start + tail)
         }
         _ => case.secs.saturating_sub(details.cpusecs?),
     };

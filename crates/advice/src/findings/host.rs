@@ -1,12 +1,12 @@
 //! Findings about cores, main memory and the time limit.
 
-use gpuacct_record::FaultKind;
 use gpuacct_record::units::{GIB, MIB, percent};
+use gpuacct_record::{FaultKind, State};
 
 use super::rule::{Finding, Rule};
 use crate::case::{Case, mib_to_hold, minutes_to_hold};
 use crate::format::{self, count};
-use crate::plan::Wish;
+use crate::plan::Adjustment;
 
 pub const RULES: &[Rule] = &[
     out_of_memory,
@@ -39,7 +39,9 @@ fn serial(case: &Case) -> Option<Finding> {
     let seen = format!("The job did one core's worth of work on {cores} cores, so it looks serial");
     let finding =
         Finding::new("serial", case.cost_of_cores(cores - 1), seen, "Ask for fewer cores");
-    (80..=110).contains(&of_one_core).then(|| finding.wishing(Wish::FewerCores(1 + case.gpus)))
+    (80..=110)
+        .contains(&of_one_core)
+        .then(|| finding.adjusting(Adjustment::FewerCores(1 + case.gpus)))
 }
 
 fn many_cores(case: &Case) -> Option<Finding> {
@@ -54,7 +56,7 @@ fn many_cores(case: &Case) -> Option<Finding> {
     );
     let finding =
         Finding::new("many_cores", case.cost_of_cores(cores - needed), seen, "Ask for fewer cores");
-    Some(finding.wishing(Wish::FewerCores(needed)))
+    Some(finding.adjusting(Adjustment::FewerCores(needed)))
 }
 
 fn idle_cpu(case: &Case) -> Option<Finding> {
@@ -65,7 +67,7 @@ fn idle_cpu(case: &Case) -> Option<Finding> {
     let spare = cores.checked_sub(needed).filter(|&spare| spare > 0)?;
     let seen = format!("The {cores} cores were busy for only {pct} % of the time");
     let finding = Finding::new("idle_cpu", case.cost_of_cores(spare), seen, "Ask for fewer cores");
-    Some(finding.wishing(Wish::FewerCores(needed)))
+    Some(finding.adjusting(Adjustment::FewerCores(needed)))
 }
 
 fn memory_over_asked(case: &Case) -> Option<Finding> {
@@ -80,23 +82,23 @@ fn memory_over_asked(case: &Case) -> Option<Finding> {
     let finding = Finding::new("memory_over_asked", cost, seen, "Ask for less memory");
     // Each node gets the same, so the fullest one counts.
     let saves_enough = mib_to_hold(case.fullest_node()?) < limit / MIB / case.nodes / 3 * 2;
-    saves_enough.then(|| finding.wishing(Wish::LessMemory).serious(true))
+    saves_enough.then(|| finding.adjusting(Adjustment::LessMemory).serious(true))
 }
 
 fn out_of_memory(case: &Case) -> Option<Finding> {
     let mut faults = case.run.record.gpuacct.faults.iter();
-    let killed = faults.any(|fault| fault.kind == FaultKind::OomKill)
-        || case.run.is_in_state("OUT_OF_MEMORY");
+    let killed =
+        faults.any(|fault| fault.kind == FaultKind::OomKill) || case.run.job.is(State::OutOfMemory);
     let seen = "A process ran out of main memory, and was killed".to_owned();
     let finding =
         Finding::new("out_of_memory", case.cost_of_whole_job(), seen, "Ask for more memory");
-    killed.then(|| finding.wishing(Wish::MoreMemory).serious(true))
+    killed.then(|| finding.adjusting(Adjustment::MoreMemory).serious(true))
 }
 
 fn time_over_asked(case: &Case) -> Option<Finding> {
     // A job that failed might have needed it all.
-    let limit = case.run.job.time_limit_secs().filter(|_| case.run.is_in_state("COMPLETED"))?;
-    let pct = percent(case.secs, limit).filter(|&pct| pct < case.advice.low_time_pct)?;
+    let limit = case.run.job.time_limit_secs().filter(|_| case.run.job.is(State::Completed))?;
+    let pct = percent(case.elapsed_secs, limit).filter(|&pct| pct < case.advice.low_time_pct)?;
     let seen = format!("The job took {pct} % of its time limit");
     let finding = Finding::new(
         "time_over_asked",
@@ -104,12 +106,13 @@ fn time_over_asked(case: &Case) -> Option<Finding> {
         seen,
         "Ask for less time, so that the job starts sooner",
     );
-    (minutes_to_hold(case.secs) * 60 < limit)
-        .then(|| finding.wishing(Wish::LessTime).serious(pct <= case.advice.very_low_time_pct))
+    (minutes_to_hold(case.elapsed_secs) * 60 < limit).then(|| {
+        finding.adjusting(Adjustment::LessTime).serious(pct <= case.advice.very_low_time_pct)
+    })
 }
 
 fn time_limit_reached(case: &Case) -> Option<Finding> {
-    let tail_pct = case.shape().and_then(|shape| percent(shape.idle_tail_secs, case.secs));
+    let tail_pct = case.idle_ends().and_then(|[_, tail_secs]| percent(tail_secs, case.secs));
     // More time would only let a job idle for longer.
     let was_idle =
         (case.gpus > 0 && case.used_gpus() == 0) || tail_pct >= Some(case.advice.idle_tail_pct);
@@ -117,11 +120,11 @@ fn time_limit_reached(case: &Case) -> Option<Finding> {
         let seen = "The job was ended at its time limit".to_owned();
         Finding::new("time_limit_reached", case.cost_of_whole_job(), seen, cure).serious(true)
     };
-    case.run.is_in_state("TIMEOUT").then(|| {
+    case.run.job.is(State::Timeout).then(|| {
         if was_idle {
             finding("Find out why the GPUs were idle by then")
         } else {
-            finding("Save checkpoints, or ask for more time").wishing(Wish::MoreTime)
+            finding("Save checkpoints, or ask for more time").adjusting(Adjustment::MoreTime)
         }
     })
 }

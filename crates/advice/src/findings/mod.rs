@@ -13,7 +13,7 @@ use gpuacct_record::Run;
 pub use self::rule::Finding;
 use crate::case::Case;
 use crate::ending::ended_early;
-use crate::plan::Wish;
+use crate::plan::Adjustment;
 
 /// Each finding, and those that it explains or whose advice would contradict its own.
 const SUPERSEDES: [(&str, &[&str]); 20] = [
@@ -114,10 +114,13 @@ pub fn all(case: &Case) -> Vec<Finding> {
     let mut found: Vec<_> = by_rules.chain(habits::findings(case)).collect();
     found.retain(|finding| !case.advice.off.contains(&finding.name));
     // A job that was stopped early may not have come to need its cores, memory or nodes.
-    let is_about_gpus = |wish: &Wish| matches!(wish, Wish::NoUnusedGpus | Wish::FewerGpus(_));
-    let is_premature =
-        |wish: &Wish| ended_early(case.run) && wish.takes_away() && !is_about_gpus(wish);
-    found.retain(|finding| !finding.wish.as_ref().is_some_and(is_premature));
+    let is_about_gpus = |adjustment: &Adjustment| {
+        matches!(adjustment, Adjustment::NoUnusedGpus | Adjustment::FewerGpus(_))
+    };
+    let is_premature = |adjustment: &Adjustment| {
+        ended_early(case.run) && adjustment.takes_away() && !is_about_gpus(adjustment)
+    };
+    found.retain(|finding| !finding.adjustment.as_ref().is_some_and(is_premature));
     // A short hang that the job recovered from explains nothing else.
     let explains = |finding: &&Finding| finding.name != "hung" || finding.serious;
     for (name, superseded) in SUPERSEDES {

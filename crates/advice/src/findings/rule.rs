@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::case::Case;
-use crate::plan::{Obstacle, Wish};
+use crate::plan::{Adjustment, Obstacle};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Finding {
@@ -17,6 +17,8 @@ pub struct Finding {
     pub in_plan: bool,
     /// Why the plan doesn't.
     pub caveat: Option<String>,
+    /// The waiting or idle GPU-seconds that it speaks of, if it speaks of any.
+    pub lost_gpu_secs: Option<u64>,
     /// A rough figure in GPU-seconds, which only ranks the findings.
     #[serde(skip)]
     pub(crate) cost: u64,
@@ -24,7 +26,7 @@ pub struct Finding {
     #[serde(skip)]
     pub(crate) cure: &'static str,
     #[serde(skip)]
-    pub(crate) wish: Option<Wish>,
+    pub(crate) adjustment: Option<Adjustment>,
     #[serde(skip)]
     pub(crate) obstacle: Option<Obstacle>,
 }
@@ -42,11 +44,17 @@ impl Finding {
             link: None,
             in_plan: false,
             caveat: None,
+            lost_gpu_secs: None,
             cost,
             cure,
-            wish: None,
+            adjustment: None,
             obstacle: None,
         }
+    }
+
+    /// Makes a finding about so many unused GPU-seconds.
+    pub(super) fn of_waste(name: &str, gpu_secs: u64, seen: String, cure: &'static str) -> Self {
+        Self { lost_gpu_secs: Some(gpu_secs), ..Self::new(name, gpu_secs, seen, cure) }
     }
 
     pub(super) fn serious(self, serious: bool) -> Self {
@@ -54,8 +62,8 @@ impl Finding {
     }
 
     /// Has the planner try a change to the job's request.
-    pub(super) fn wishing(self, wish: Wish) -> Self {
-        Self { wish: Some(wish), ..self }
+    pub(super) fn adjusting(self, adjustment: Adjustment) -> Self {
+        Self { adjustment: Some(adjustment), ..self }
     }
 
     /// Gives a command to paste. It must be safe whatever the plan changes.

@@ -8,7 +8,7 @@ use gpuacct_record::units::{MIB, percent, sum_known};
 use super::rule::{Finding, Rule};
 use crate::case::Case;
 use crate::format::{self, count};
-use crate::plan::Wish;
+use crate::plan::Adjustment;
 
 /// Each rule with a word for what it finds, the surest first.
 pub const CAUSES: [(&str, Rule); 5] = [
@@ -35,7 +35,7 @@ impl Case<'_> {
         if self.gpus == 0 {
             return self.cpu_pct();
         }
-        let of_all = self.time.wasted.and(self.time.working_pct())?;
+        let of_all = self.time.wasted.and(self.own_working_pct())?;
         Some((of_all * self.gpus).checked_div(self.used_gpus())?.min(100))
     }
 
@@ -125,7 +125,7 @@ fn few_cores(case: &Case) -> Option<Finding> {
         }
     };
     let finding = Finding::new("few_cores", case.loss()?, seen, "Give the data loader more cores");
-    (case.gpus > 0).then(|| finding.wishing(Wish::MoreCores).serious(case.is_very_idle()))
+    (case.gpus > 0).then(|| finding.adjusting(Adjustment::MoreCores).serious(case.is_very_idle()))
 }
 
 fn memory_pressure(case: &Case) -> Option<Finding> {
@@ -135,7 +135,7 @@ fn memory_pressure(case: &Case) -> Option<Finding> {
     let seen = format!("Main memory was full, and the job stalled for it {pct} % of the time");
     let cost = case.loss_below(100 - case.advice.paused_pct)?;
     let finding = Finding::new("memory_pressure", cost, seen, "Ask for more memory");
-    is_full.then(|| finding.wishing(Wish::MoreMemory).serious(case.is_very_idle()))
+    is_full.then(|| finding.adjusting(Adjustment::MoreMemory).serious(case.is_very_idle()))
 }
 
 /// Traffic between ranks goes both ways, and is what the file systems leave unexplained.
@@ -181,5 +181,5 @@ fn few_threads(case: &Case) -> Option<Finding> {
     let seen = format!("Only {threads} threads ran on the {cores} cores");
     let cure = "Start more threads, or ask for fewer cores";
     let finding = Finding::new("few_threads", case.cost_of_cores(cores - needed), seen, cure);
-    is_short.then(|| finding.wishing(Wish::FewerCores(needed)))
+    is_short.then(|| finding.adjusting(Adjustment::FewerCores(needed)))
 }

@@ -7,7 +7,7 @@ use super::rule::{Finding, Rule};
 use crate::case::Case;
 use crate::format::{self, count};
 use crate::hang::Hang;
-use crate::plan::Wish;
+use crate::plan::Adjustment;
 
 pub const RULES: &[Rule] =
     &[hung, slow_gpu, waiting, regular_pauses, slow_input, no_tensor_cores, idle_step];
@@ -41,7 +41,10 @@ fn hung(case: &Case) -> Option<Finding> {
     };
     // Such a hang is why the job went wrong, so it comes first.
     let cost = if shaped_the_job { 2 * case.gpus * case.secs } else { lost_gpu_secs };
-    Some(Finding::new("hung", cost, seen, cure).serious(shaped_the_job))
+    Some(
+        Finding { cost, ..Finding::of_waste("hung", lost_gpu_secs, seen, cure) }
+            .serious(shaped_the_job),
+    )
 }
 
 /// A slow GPU is the busiest of its job, since the others wait for it.
@@ -59,7 +62,9 @@ fn slow_gpu(case: &Case) -> Option<Finding> {
         .is_none_or(|(own, (mean, _))| own.saturating_add(5) >= mean);
     // With peers that have little to do, a lower clock is only the power cap at work.
     let is_ailing = slowest.ailing_ms >= Some(case.secs * 100);
-    let peers_are_busy = case.time.busy_pct() >= Some(case.advice.efficient_pct.max(75));
+    let peers_are_busy =
+        case.time.busy.zip(case.time.own()).and_then(|(busy, all)| percent(busy, all))
+            >= Some(case.advice.efficient_pct.max(75));
     let seen = format!(
         "{} GPU {} held the others back, at a clock {slower_pct} % below theirs",
         slowest.node, slowest.gpu
@@ -75,7 +80,7 @@ fn slow_gpu(case: &Case) -> Option<Finding> {
         && keeps_sms_busy
         && has_one_model(case)
         && (is_ailing || (peers_are_busy && !is_alone_at_its_cap(case, slowest)));
-    is_slow.then(|| finding.wishing(Wish::Avoid(slowest.node.clone())))
+    is_slow.then(|| finding.adjusting(Adjustment::Avoid(slowest.node.clone())))
 }
 
 fn has_one_model(case: &Case) -> bool {
@@ -95,27 +100,27 @@ fn is_alone_at_its_cap(case: &Case, slowest: &SlowestGpu) -> bool {
 
 fn waiting(case: &Case) -> Option<Finding> {
     let waiting = case.time.waiting.filter(|_| case.time.wasted.is_some())?;
-    let pct = percent(waiting, case.time.measured?)
-        .filter(|&pct| pct >= case.advice.paused_pct.max(1))?;
+    let pct =
+        percent(waiting, case.time.own()?).filter(|&pct| pct >= case.advice.paused_pct.max(1))?;
     let seen = format!("The GPUs were busy only waiting for {pct} % of the time");
     let cure = if case.gpus > 1 {
         "Give each rank as much work"
     } else {
         "Find out what the kernels wait for"
     };
-    Some(Finding::new("waiting", waiting, seen, cure))
+    Some(Finding::of_waste("waiting", waiting, seen, cure))
 }
 
 fn regular_pauses(case: &Case) -> Option<Finding> {
     let beat = case.shape().and(case.run.record.gpuacct.beat)?;
-    let paused = beat.paused_secs.min(case.secs);
+    let paused = case.within_waste(beat.paused_secs, case.gpus);
     let pct = percent(paused, case.secs).filter(|&pct| pct >= case.advice.paused_pct.max(1))?;
     let seen = format!(
         "The GPUs paused every {}, for {pct} % of the job",
         format::duration(beat.every_secs)
     );
     let cure = "Save and load in the background";
-    Some(Finding::new("regular_pauses", paused * case.used_gpus(), seen, cure))
+    Some(Finding::of_waste("regular_pauses", case.gpu_secs(paused, case.used_gpus()), seen, cure))
 }
 
 fn slow_input(case: &Case) -> Option<Finding> {
@@ -130,7 +135,7 @@ fn slow_input(case: &Case) -> Option<Finding> {
         "Load the data ahead, with more workers",
     );
     // Loading that runs beside the GPUs' work costs nothing.
-    let not_working_pct = 100_u64.saturating_sub(case.time.working_pct()?);
+    let not_working_pct = 100_u64.saturating_sub(case.own_working_pct()?);
     (pct.min(not_working_pct) >= case.advice.paused_pct.max(1)).then_some(finding)
 }
 
@@ -159,6 +164,8 @@ fn idle_step(case: &Case) -> Option<Finding> {
         .max_by_key(|(_, step)| step.gpu_ms)
         .filter(|_| is_pipeline && another_works && details.suspendedsecs.is_none())?;
     let batch_ms = details.steps.get("batch").and_then(|batch| batch.busy_ms).unwrap_or(0);
+    let gpus = (step.gpu_ms / step.ms.max(1)).clamp(1, case.gpus);
+    let secs = case.within_waste(step.ms / 1000, gpus);
     let cure = if step.peak_bytes.is_none() && step.busy_ms == Some(0) {
         "Move the idle step to a job without GPUs"
     } else {
@@ -167,9 +174,9 @@ fn idle_step(case: &Case) -> Option<Finding> {
     let seen = format!(
         "Step {id} left the {} idle for {}",
         count(case.gpus, "GPU").trim_start_matches("1 "),
-        format::duration(step.ms / 1000)
+        format::duration(secs)
     );
-    let finding = Finding::new("idle_step", step.gpu_ms / 1000, seen, cure);
+    let finding = Finding::of_waste("idle_step", case.gpu_secs(secs, gpus), seen, cure);
     // In a pipeline of ten like steps, each has under a tenth of the job.
     (step.ms >= case.secs * 50 && batch_ms < step.gpu_ms / 2).then_some(finding)
 }

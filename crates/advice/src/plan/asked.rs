@@ -1,8 +1,8 @@
 //! What the job asked for, and how its user wrote that.
 
-use gpuacct_record::sbatch::{self, Name, Spelled};
 use gpuacct_record::units::MIB;
 use gpuacct_record::{Request, Script, Tie};
+use gpuacct_slurm::sbatch::{self, Name, Spelled};
 
 use super::sizes::{MEMORY_OPTIONS, Sizes};
 use crate::case::{Case, MAX_FIGURE};
@@ -89,7 +89,7 @@ impl Asked {
         Self {
             sizes: Sizes {
                 options: sizes.into_iter().filter_map(|(name, size)| Some((name, size?))).collect(),
-                gpu_type: case.run.booking.gpu_type.clone().filter(is_plain),
+                gpu_type: case.run.job.gpu_type.clone().filter(is_plain),
                 ..Sizes::default()
             },
             in_script: Vec::new(),

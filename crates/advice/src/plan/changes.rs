@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gpuacct_record::sbatch::{self, Name, Spelled};
+use gpuacct_slurm::sbatch::{self, Name, Spelled};
 use serde::Serialize;
 
 use super::asked::{Asked, spells};

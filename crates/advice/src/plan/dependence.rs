@@ -1,12 +1,12 @@
 //! Holds back a change that the job's script could depend on, and says in words what to do.
 
-use gpuacct_record::sbatch::Name;
 use gpuacct_record::units::MIB;
 use gpuacct_record::{Tie, TiedBy, TiedSize};
+use gpuacct_slurm::sbatch::Name;
 
+use super::adjustment::Obstacle;
 use super::asked::Asked;
 use super::sizes::Sizes;
-use super::wish::Obstacle;
 use crate::format::{self, count};
 
 /// More memory or time breaks nothing, so only a cut of these counts.

@@ -1,12 +1,12 @@
-//! Turns one wish into new sizes, from what the job used.
+//! Turns one adjustment into new sizes, from what the job used.
 
-use gpuacct_record::hostlist;
-use gpuacct_record::sbatch::Name;
 use gpuacct_record::units::MIB;
+use gpuacct_slurm::hostlist;
+use gpuacct_slurm::sbatch::Name;
 
+use super::adjustment::{Adjustment, Obstacle};
 use super::asked::Asked;
 use super::sizes::Sizes;
-use super::wish::{Obstacle, Wish};
 use crate::case::{Case, mib_to_hold, minutes_to_hold};
 
 /// Fewer GPUs must hold the job's data within this share of their memory.
@@ -21,20 +21,20 @@ pub struct Granter<'a> {
 
 impl Granter<'_> {
     /// The planner settles what else must change with it, and checks the result.
-    pub fn grant(&self, wish: &Wish, sizes: &mut Sizes) -> Outcome {
-        match wish {
-            Wish::NoIdleNodes => self.drop_idle_nodes(sizes),
-            Wish::NoUnusedGpus => self.drop_unused_gpus(sizes),
-            Wish::FewerGpus(gpus) => self.share_gpus(*gpus, sizes),
-            Wish::Slice { gpu_type, slices } => self.take_slice(gpu_type, *slices, sizes),
-            Wish::FewerNodes(nodes) => self.pack(*nodes, sizes),
-            Wish::MoreCores => self.add_cores(sizes),
-            Wish::FewerCores(cores) => self.drop_cores(*cores, sizes),
-            Wish::MoreMemory => self.add_memory(sizes),
-            Wish::LessMemory => self.drop_memory(sizes),
-            Wish::MoreTime => self.add_time(sizes),
-            Wish::LessTime => self.drop_time(sizes),
-            Wish::Avoid(node) => self.avoid(node, sizes),
+    pub fn grant(&self, adjustment: &Adjustment, sizes: &mut Sizes) -> Outcome {
+        match adjustment {
+            Adjustment::NoIdleNodes => self.drop_idle_nodes(sizes),
+            Adjustment::NoUnusedGpus => self.drop_unused_gpus(sizes),
+            Adjustment::FewerGpus(gpus) => self.share_gpus(*gpus, sizes),
+            Adjustment::Slice { gpu_type, slices } => self.take_slice(gpu_type, *slices, sizes),
+            Adjustment::FewerNodes(nodes) => self.pack(*nodes, sizes),
+            Adjustment::MoreCores => self.add_cores(sizes),
+            Adjustment::FewerCores(cores) => self.drop_cores(*cores, sizes),
+            Adjustment::MoreMemory => self.add_memory(sizes),
+            Adjustment::LessMemory => self.drop_memory(sizes),
+            Adjustment::MoreTime => self.add_time(sizes),
+            Adjustment::LessTime => self.drop_time(sizes),
+            Adjustment::Avoid(node) => self.avoid(node, sizes),
         }
     }
 
@@ -78,7 +78,7 @@ impl Granter<'_> {
             let working = cores * self.working_nodes().unwrap_or(case.nodes) / case.nodes;
             slower(secs, working, sizes.cores()) / 2
         });
-        case.secs.saturating_add(by_gpus.max(by_cores))
+        case.elapsed_secs.saturating_add(by_gpus.max(by_cores))
     }
 
     /// Gives the same share of the nodes' cores as the job has of their GPUs.

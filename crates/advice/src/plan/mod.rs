@@ -1,17 +1,17 @@
 //! One new request for the job, worked out from all of its findings.
 //!
-//! Each finding may have a [`Wish`]. The [`Planner`] tries the wishes on the job's own sizes, one
+//! Each finding may have a [`Adjustment`]. The [`Planner`] tries the adjustments on the job's own sizes, one
 //! after the other, and keeps those that are safe. The [`Plan`] is the difference, in the options
 //! that the user wrote.
 
+mod adjustment;
 mod asked;
 mod changes;
 mod dependence;
 mod grants;
 mod planner;
 mod sizes;
-mod wish;
 
+pub use adjustment::{Adjustment, Obstacle};
 pub use changes::{Changes, Plan};
 pub use planner::Planner;
-pub use wish::{Obstacle, Wish};

@@ -1,17 +1,17 @@
-//! Tries each wish on the job's request, and keeps it only if the job would still run.
+//! Tries each adjustment on the job's request, and keeps it only if the job would still run.
 
-use gpuacct_record::Limits;
-use gpuacct_record::sbatch::Name;
 use gpuacct_record::units::MIB;
+use gpuacct_record::{Limits, State};
+use gpuacct_slurm::sbatch::Name;
 
+use super::adjustment::{Adjustment, Obstacle};
 use super::asked::Asked;
 use super::changes::Plan;
 use super::dependence;
 use super::grants::Granter;
 use super::sizes::{GPU_OPTIONS, MEMORY_OPTIONS, Sizes};
-use super::wish::{Obstacle, Wish};
 use crate::case::{Case, mib_to_hold, minutes_to_hold};
-use crate::ending::{UNTOLD, ended_early};
+use crate::ending::ended_early;
 use crate::hang::Hang;
 
 /// These options say how the job lies on its nodes in ways that a plan can't follow.
@@ -38,38 +38,38 @@ impl<'a> Planner<'a> {
         Granter { case: self.case, asked: &self.asked }
     }
 
-    /// Adds the wish to the plan, or says why that isn't safe. Wishes must come in their order.
-    pub fn try_wish(&mut self, wish: &Wish) -> Result<(), Obstacle> {
+    /// Adds the adjustment to the plan, or says why that isn't safe. Adjustments must come in their order.
+    pub fn try_adjustment(&mut self, adjustment: &Adjustment) -> Result<(), Obstacle> {
         let run = self.case.run;
-        if run.is_in_state("REQUEUED") {
+        if run.job.is(State::Requeued) {
             return Err(Obstacle::Requeued);
         }
-        if wish.takes_away() && !run.is_in_state("COMPLETED") {
-            return Err(match run.booking.state.as_deref() {
-                None | Some(UNTOLD) => Obstacle::EndingUnknown,
+        if adjustment.takes_away() && !run.job.is(State::Completed) {
+            return Err(match run.job.state {
+                None | Some(State::Completing) => Obstacle::EndingUnknown,
                 _ if ended_early(run) => Obstacle::EndedEarly,
                 _ => Obstacle::NotFinished,
             });
         }
-        if wish.takes_away()
+        if adjustment.takes_away()
             && Hang::of(run, self.case.advice).is_some_and(|hang| hang.shaped_the_job)
         {
             return Err(Obstacle::NotFinished);
         }
         let mut sizes = self.sizes.clone();
-        self.granter().grant(wish, &mut sizes)?;
+        self.granter().grant(adjustment, &mut sizes)?;
         if !sizes.has_shape_of(&self.sizes) {
             self.keep_cores(&mut sizes);
             self.leave_cores_for_other_gpus(&mut sizes)?;
             self.keep_memory(&mut sizes);
             self.keep_time(&mut sizes)?;
         }
-        if wish.takes_away() {
-            self.suit_earlier_attempts(wish, &mut sizes)?;
+        if adjustment.takes_away() {
+            self.suit_earlier_attempts(adjustment, &mut sizes)?;
         }
         let keeps_its_cores =
             sizes.cores() >= self.sizes.cores() && sizes.exclusive == self.sizes.exclusive;
-        if matches!(wish, Wish::FewerCores(_)) && keeps_its_cores {
+        if matches!(adjustment, Adjustment::FewerCores(_)) && keeps_its_cores {
             return Err(Obstacle::CoresForMemory);
         }
         if sizes == self.asked.sizes {
@@ -77,8 +77,8 @@ impl<'a> Planner<'a> {
         }
         self.check_room(&sizes)?;
         dependence::check(&self.asked, &self.sizes, &sizes)
-            .inspect_err(|_| self.awaits_layout |= wish.is_about_layout())?;
-        if self.awaits_layout && wish.takes_away() {
+            .inspect_err(|_| self.awaits_layout |= adjustment.is_about_layout())?;
+        if self.awaits_layout && adjustment.takes_away() {
             return Err(Obstacle::AfterTied);
         }
         self.check_options(&sizes)?;
@@ -153,26 +153,30 @@ impl<'a> Planner<'a> {
     }
 
     /// A new run may have to do what the earlier attempts did, as well as what the last one did.
-    fn suit_earlier_attempts(&self, wish: &Wish, sizes: &mut Sizes) -> Result<(), Obstacle> {
+    fn suit_earlier_attempts(
+        &self,
+        adjustment: &Adjustment,
+        sizes: &mut Sizes,
+    ) -> Result<(), Obstacle> {
         let request = self.case.run.record.gpuacct.request.as_ref();
         let Some(earlier) = request.and_then(|request| request.earlier.as_ref()) else {
             return Ok(());
         };
         let needed_mib = earlier.hostmem.map(mib_to_hold);
-        let suits = match wish {
-            Wish::LessMemory => needed_mib.is_some_and(|mib| {
+        let suits = match adjustment {
+            Adjustment::LessMemory => needed_mib.is_some_and(|mib| {
                 if sizes.node_mib() < Some(mib) {
                     sizes.set_node_mib(mib);
                 }
                 self.sizes.node_mib().is_none_or(|had| sizes.node_mib() < Some(had))
             }),
-            Wish::LessTime => earlier.secs.is_some_and(|secs| {
+            Adjustment::LessTime => earlier.secs.is_some_and(|secs| {
                 let all = self.granter().longest_secs(sizes).saturating_add(secs);
                 sizes.options.insert(Name::Time, minutes_to_hold(all));
                 sizes.get(Name::Time) < self.sizes.get(Name::Time)
             }),
             // Their cores and nodes are not on record, so those must stay.
-            Wish::NoUnusedGpus => {
+            Adjustment::NoUnusedGpus => {
                 let rest = |sizes: &Sizes| (sizes.cores(), sizes.node_mib(), sizes.exclusive);
                 earlier.used_gpus.is_some_and(|used| used <= sizes.gpus())
                     && self.sizes.nodes() == 1
@@ -210,12 +214,13 @@ impl<'a> Planner<'a> {
     fn keep_time(&self, sizes: &mut Sizes) -> Result<(), Obstacle> {
         let longest = self.granter().longest_secs(sizes);
         let least = (longest.saturating_add(longest / 20)).div_ceil(60);
-        if longest == self.case.secs || sizes.get(Name::Time).is_none_or(|minutes| minutes >= least)
+        if longest == self.case.elapsed_secs
+            || sizes.get(Name::Time).is_none_or(|minutes| minutes >= least)
         {
             return Ok(());
         }
         let allowed = self.case.limits().ok_or(Obstacle::NoTime)?.minutes.unwrap_or(u64::MAX);
-        let unremarked = self.case.secs * 100 / self.case.advice.low_time_pct.max(1) / 60;
+        let unremarked = self.case.elapsed_secs * 100 / self.case.advice.low_time_pct.max(1) / 60;
         let minutes = minutes_to_hold(longest).min(allowed).min(unremarked);
         sizes.options.insert(Name::Time, minutes);
         if minutes >= least { Ok(()) } else { Err(Obstacle::NoTime) }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_record::sbatch::Name;
+use gpuacct_slurm::sbatch::Name;
 
-use super::wish::Obstacle;
+use super::adjustment::Obstacle;
 
 pub const GPU_OPTIONS: [Name; 3] = [Name::Gpus, Name::GpusPerNode, Name::GpusPerTask];
 pub const MEMORY_OPTIONS: [Name; 3] = [Name::Mem, Name::MemPerCpu, Name::MemPerGpu];

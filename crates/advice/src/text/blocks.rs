@@ -2,7 +2,8 @@
 
 use gpuacct_record::units::{percent, round_secs};
 use gpuacct_record::{
-    Energy, EnergySource, Gpu, Job, Node, PowerMeter, Record, Run, Source, Status,
+    Energy, EnergySource, Gpu, GpuTime, Job, Node, Part, PowerMeter, Record, Run, Source, State,
+    Status,
 };
 use jiff::tz::TimeZone;
 
@@ -33,8 +34,8 @@ pub fn times(run: &Run, zone: &TimeZone) -> Vec<String> {
         time(job.submit),
         time(job.eligible),
         time(job.start),
-        if run.is_in_state("RUNNING") { "running".to_owned() } else { time(job.end) },
-        or_unknown(run.elapsed_secs().map(format::duration)),
+        if run.job.is(State::Running) { "running".to_owned() } else { time(job.end) },
+        or_unknown(run.ran_secs().map(format::duration)),
         or_unknown(job.time_limit.clone()),
     ];
     table(&headings.map(|heading| (heading, Left)), &[row])
@@ -175,6 +176,19 @@ pub fn gpus(run: &Run) -> Vec<String> {
         ));
     }
     block
+}
+
+/// Lists the six parts of the job's GPU time.
+pub fn account(run: &Run) -> Vec<String> {
+    let time = GpuTime::of(run);
+    let Some(all) = time.allocated.filter(|_| run.may_have_gpus()) else { return Vec::new() };
+    let row = |(name, secs): (&str, Option<u64>)| {
+        let pct = secs.and_then(|secs| percent(secs, all)).map(|pct| format!("{pct} %"));
+        [name.to_owned(), or_unknown(secs.map(|secs| secs.to_string())), or_unknown(pct)]
+    };
+    let parts = Part::ALL.map(|part| (part.name(), time.part(part)));
+    let rows: Vec<_> = parts.into_iter().chain([("allocated", Some(all))]).map(row).collect();
+    table(&[("GPU time", Left), ("GPU-seconds", Right), ("Share", Right)], &rows)
 }
 
 pub fn figures(run: &Run) -> Vec<String> {

@@ -42,7 +42,7 @@ pub fn sentences(run: &Run, zone: &TimeZone) -> Vec<String> {
             last_progress(run, zone),
         ]
     });
-    let stalls = run.record.gpuacct.stalls.iter().map(|stall| stall_sentence(stall, zone));
+    let stalls = run.stalls().map(|stall| stall_sentence(&stall, zone));
     progress.flatten().chain(stalls).map(|line| format::ascii(&line, MAX_COLUMNS)).collect()
 }
 

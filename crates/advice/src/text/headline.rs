@@ -2,37 +2,35 @@
 
 use gpuacct_config::Advice;
 use gpuacct_record::units::percent;
-use gpuacct_record::{Run, Status};
+use gpuacct_record::{GpuTime, Run, State, Status, xid_meaning};
+use gpuacct_scan::output::cause_sentence;
 use jiff::tz::TimeZone;
 
-use super::notes;
 use super::table::MAX_COLUMNS;
+use super::{intervention, notes};
+use crate::Verdict;
 use crate::ending::{bad_ending, shown_cause};
-use crate::faults::xid_meaning;
 use crate::format::{self, count, or_unknown};
-use crate::gpu_time::hardware_failure;
 use crate::hang::Hang;
-use crate::idle::words;
 use crate::verdict::needs_gpu_memory;
-use crate::{GpuTime, Verdict};
-use gpuacct_scan::output::cause_sentence;
 
 pub fn lines(run: &Run, advice: &Advice, zone: &TimeZone) -> Vec<String> {
-    let verdict = Verdict::of(run, advice);
+    let (verdict, time) = (Verdict::of(run, advice), GpuTime::of(run));
     let mut summary = notes::summary(run);
-    if let Some(sentence) = summary.as_mut().filter(|_| run.is_in_state("COMPLETED")) {
+    if let Some(sentence) = summary.as_mut().filter(|_| run.job.is(State::Completed)) {
         *sentence = match sentence.strip_prefix("The job ") {
             Some(rest) => format!("The job completed. It {rest}"),
             None => format!("The job completed. {}", sentence.replacen("The job's", "Its", 1)),
         };
     }
-    let blame = hardware_failure(&run.record.gpuacct).map(|fault| {
+    let blame = run.record.gpuacct.hardware_failure().map(|fault| {
         let meaning = fault.xid.map(|xid| format!(" Xid {xid} means that {}.", xid_meaning(xid)));
         format!("Your program is not to blame.{}", meaning.unwrap_or_default())
     });
-    let is_spared = verdict == Verdict::Efficient
+    let is_spared = matches!(verdict, Verdict::Efficient | Verdict::Failed)
         && needs_gpu_memory(run, advice)
-        && GpuTime::of(run).working_pct() < Some(advice.efficient_pct);
+        && time.working.zip(time.own()).and_then(|(working, all)| percent(working, all))
+            < Some(advice.efficient_pct);
     let spared = is_spared
         .then(|| "It needed its GPUs' memory, so this site doesn't call it wasteful.".to_owned());
     let hang = Hang::of(run, advice);
@@ -43,7 +41,7 @@ pub fn lines(run: &Run, advice: &Advice, zone: &TimeZone) -> Vec<String> {
     // After a fault, the program's errors only follow from it.
     let cause = shown_cause(run).filter(|_| verdict != Verdict::HardwareFault);
     let lines = [
-        words::ending(run).or(bad_ending(run).map(str::to_owned)),
+        intervention::ending(run).or(bad_ending(run).map(str::to_owned)),
         hang.map(|hang| hang.sentence(zone)),
         cause.and_then(cause_sentence),
         Some(judgement),

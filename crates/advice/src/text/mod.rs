@@ -3,6 +3,7 @@
 mod blocks;
 mod course;
 mod headline;
+mod intervention;
 mod notes;
 mod pictures;
 mod quota;
@@ -14,6 +15,8 @@ use jiff::tz::TimeZone;
 
 pub use self::course::step_report;
 pub use self::headline::one_line;
+pub use self::intervention::idle_state;
+pub use self::notes::option_remarks;
 pub use self::pictures::{Bar, bars};
 pub use self::quota::{FileUsage, Quota};
 pub use self::table::MAX_COLUMNS;
@@ -79,6 +82,7 @@ impl Report<'_> {
     pub fn full_text(&self) -> String {
         let counsel = Counsel::of(self.run, &self.config.advice);
         let rest = [
+            blocks::account(self.run),
             blocks::nodes(self.run, usize::MAX),
             blocks::gpus(self.run),
             course::steps(self.run, |_| true),

@@ -1,25 +1,28 @@
 //! The report's sentences: what the figures amount to, what they lack, and what befell the job.
 
 use gpuacct_record::units::percent;
-use gpuacct_record::{Details, Reason, Run, Source, Status};
+use gpuacct_record::{Details, GpuTime, Reason, Run, Source, State, Status};
 use jiff::tz::TimeZone;
 
 use super::table::MAX_COLUMNS;
 use crate::faults::{describe_fault, fault_label};
 use crate::format::{self, count};
-use crate::gpu_time::is_whole_if_samples_count;
+
+/// Time that is not the job's own is told of from so many seconds on each GPU, plus 1 in so many.
+const NOTABLE_SECS: u64 = 3;
+const NOTABLE_SHARE: u64 = 20;
 
 /// Gives the notes, with at most `limit` reasons and as many faults.
 pub fn notes(run: &Run, zone: &TimeZone, limit: usize) -> Vec<String> {
     let details = &run.record.gpuacct;
-    let reasons = details.reasons.iter().map(|(&why, &nodes)| reason(details, why, nodes));
+    let reasons = details.reasons.iter().map(|(&why, &nodes)| reason(run, why, nodes));
     let fault = |fault| format!("{}: {}.", fault_label(fault), describe_fault(fault, zone));
     let unattributed = (details.unattributedsecs).map(|secs| {
         let time = format::gpu_time(secs);
         format!("Unattributed: {time} of work may be this job's or another's.")
     });
     let origin = match run.source {
-        Source::Gpuacct if run.is_in_state("RUNNING") => {
+        Source::Gpuacct if run.job.is(State::Running) => {
             Some("The job is running. These are its figures so far.")
         }
         Source::Jobstats => Some("These figures are from jobstats' record."),
@@ -30,7 +33,8 @@ pub fn notes(run: &Run, zone: &TimeZone, limit: usize) -> Vec<String> {
         format!("A later gpuacct wrote this record, in format {}. Upgrade, since this one may misread it.", details.v)
     });
     let lines = (later.into_iter().chain(origin.map(str::to_owned)).chain(unattributed))
-        .chain(crate::idle::words::notes(run, zone))
+        .chain(super::intervention::notes(run, zone))
+        .chain(not_its_own(run))
         .chain(changes(details))
         .chain(unread_file(details))
         .chain(nvlink(details))
@@ -42,6 +46,20 @@ pub fn notes(run: &Run, zone: &TimeZone, limit: usize) -> Vec<String> {
             "fault",
         ));
     lines.map(|line| format::ascii(&line, MAX_COLUMNS)).collect()
+}
+
+/// Tells of time that is left out of the verdict, where there is enough of it to be noticed.
+fn not_its_own(run: &Run) -> impl Iterator<Item = String> {
+    let (details, time) = (&run.record.gpuacct, GpuTime::of(run));
+    let least = time.allocated.unwrap_or(0) / NOTABLE_SHARE
+        + NOTABLE_SECS * details.gpus.unwrap_or(0).min(1 << 32);
+    let notable = |secs: Option<u64>| secs.filter(|&secs| secs > least).map(format::gpu_time);
+    let lines = [
+        notable(time.site).map(|time| format!("The site took {time} before the job could run or after its script ended. That is no waste.")),
+        notable(time.fault).map(|time| format!("The fault took {time}. That is no waste.")),
+        notable(details.overrun.map(|overrun| overrun.busy)).map(|time| format!("The GPUs were busy for {time} after Slurm ended the job. Only the tables count that.")),
+    ];
+    lines.into_iter().flatten()
 }
 
 /// Says how Slurm changed the job while it ran.
@@ -82,7 +100,7 @@ fn at_most(
 
 /// Sums the job up in a sentence. A job without a record has none.
 pub fn summary(run: &Run) -> Option<String> {
-    let (record, details) = (&run.record, &run.record.gpuacct);
+    let details = &run.record.gpuacct;
     let gpus = details.gpus.map_or("GPUs".to_owned(), |gpus| count(gpus, "GPU"));
     let sentence = match details.status {
         Status::NoGpu if details.nodes_have_gpus == Some(true) => {
@@ -97,37 +115,36 @@ pub fn summary(run: &Run) -> Option<String> {
         Status::Unused => format!("The job had {gpus}, and no use was seen."),
         Status::Used => {
             let used = match details.used_gpus.filter(|&used| Some(used) != details.gpus) {
-                Some(used) if !is_whole_if_samples_count(details) => {
+                Some(used) if !details.is_whole() => {
                     format!("The job used at least {used} of its {gpus}")
                 }
                 Some(used) => format!("The job used {used} of its {gpus}"),
                 None => format!("The job used its {gpus}"),
             };
-            let which = match details.measuredsecs {
-                Some(_) => {
-                    let share = format::share_of_gpu_time(details.measuredsecs, details.allocsecs);
-                    format!("the time that was measured, {share}")
-                }
-                None => "the time".to_owned(),
+            let time = GpuTime::of(run);
+            let which = if time.measured < time.allocated && !details.complete {
+                format!(
+                    "the time that was measured, {}",
+                    format::share_of_gpu_time(time.measured, time.allocated)
+                )
+            } else {
+                "the time".to_owned()
             };
-            let secs = details.measuredsecs.or(details.allocsecs);
-            let share = record.gpusecs.zip(secs).and_then(|(busy, secs)| {
-                Some(format!(", busy for {} % of {which}", percent(busy, secs)?.min(100)))
-            });
-            let waiting = crate::GpuTime::of(run)
-                .waiting
-                .zip(secs)
-                .and_then(|(waiting, secs)| percent(waiting, secs));
-            let waiting = waiting
+            let of_own = |secs: Option<u64>| percent(secs?, time.own()?);
+            let busy =
+                time.working.map(|working| working + time.waiting.unwrap_or(0)).or(time.busy);
+            let share = of_own(busy).map(|pct| format!(", busy for {pct} % of {which}"));
+            let waiting = of_own(time.waiting)
                 .filter(|&pct| pct > 0)
-                .map(|pct| format!(". Waiting took {} % of it", pct.min(100)));
+                .map(|pct| format!(". Waiting took {pct} % of it"));
             format!("{used}{}{}.", share.unwrap_or_default(), waiting.unwrap_or_default())
         }
     };
     run.has_record().then_some(sentence)
 }
 
-fn reason(details: &Details, reason: Reason, nodes: u64) -> String {
+fn reason(run: &Run, reason: Reason, nodes: u64) -> String {
+    let details = &run.record.gpuacct;
     let label = if reason.makes_incomplete() { "Incomplete" } else { "Note" };
     let gave_it = details.per_node.iter().filter(|node| node.reasons.contains(&reason));
     let names: Vec<&str> = match reason {
@@ -139,5 +156,13 @@ fn reason(details: &Details, reason: Reason, nodes: u64) -> String {
     } else {
         count(nodes, "node")
     };
-    format!("{label}: {} ({place}).", reason.explanation())
+    format!("{label}: {} ({place}).", run.explain(reason))
+}
+
+/// Gives a line for each word of a job's comment that was meant as an option and is none.
+pub fn option_remarks(comment: &[u8]) -> Vec<String> {
+    let line = |(word, outcome): (String, String)| {
+        format!("The option `{}` {outcome}", format::ascii(&word, 30))
+    };
+    gpuacct_scan::comment::mistakes(comment).into_iter().map(line).collect()
 }

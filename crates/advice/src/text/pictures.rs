@@ -1,11 +1,10 @@
 //! Bars, the timeline and the spread, in plain ASCII.
 
 use gpuacct_record::units::percent;
-use gpuacct_record::{Details, Run, Status};
+use gpuacct_record::{Details, GpuTime, Run, Status};
 use serde::Serialize;
 
 use super::table::MAX_COLUMNS;
-use crate::GpuTime;
 use crate::format::{self, count};
 
 const WIDTH: usize = 48;
@@ -57,9 +56,9 @@ pub fn bars(run: &Run) -> Vec<Bar> {
         Bar {
             name: "CPU busy",
             pct: details.cpu_pct(),
-            of: of(run.booking.cpus, "core").unwrap_or_default(),
+            of: of(run.job.cpus, "core").unwrap_or_default(),
         },
-        memory("Main memory", details.hostmem, run.booking.mem_bytes.or(details.hostmem_limit)),
+        memory("Main memory", details.hostmem, run.job.mem_bytes.or(details.hostmem_limit)),
     ];
     let gpu_bars = gpu_bars.into_iter().filter(|_| details.status != Status::NoGpu);
     gpu_bars.chain(host_bars).collect()

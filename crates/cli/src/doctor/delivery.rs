@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use gpuacct_advice::format::count;
 use gpuacct_delivery::spool::{self, Spool};
-use gpuacct_protocol::paths::{RUN, SPOOL};
-use gpuacct_record::{JobId, Source};
+use gpuacct_os::paths::{RUN, SPOOL};
+use gpuacct_record::{JobId, Run, Source};
 use gpuacct_slurm::libslurm::LibSlurm;
 use gpuacct_slurm::listing::{self, Query};
 use gpuacct_slurm::prologs::matching;
@@ -51,7 +51,7 @@ fn slurmdbd(host: &Host, is_relayed: bool, checks: &mut Checks) -> bool {
         checks.fail(TOPIC, "Slurm keeps no accounting, so records have no place", fix);
         return false;
     }
-    if let Err(error) = sacct::rows(&host.slurm, JobId(1), ANSWER_LIMIT) {
+    if let Err(error) = sacct::rows(&host.slurm, &[JobId(1)], ANSWER_LIMIT) {
         let fix = "start slurmdbd, and let this host reach its port";
         let other_way = match &host.config.relay {
             _ if !host.runs_jobs || host.is_relay() => "",
@@ -164,8 +164,8 @@ fn other_writers(host: &Host, ask_slurmdbd: bool, checks: &mut Checks) {
     let query = Query { all_users: true, start: Some("now-1hours".to_owned()), ..Query::default() };
     let (mut jobs, mut theirs) = (0, 0);
     let listed =
-        listing::list_within(host.slurm.command("sacct"), &query, Some(ANSWER_LIMIT), &mut |row| {
-            let run = row.into_run();
+        listing::list(host.slurm.command("sacct"), &query, Some(ANSWER_LIMIT), &mut |row| {
+            let run = Run::of_row(row);
             let is_ours = matches!(run.source, Source::Gpuacct | Source::None);
             jobs += 1;
             theirs += u64::from(!is_ours || run.record.gpuacct.prior_comment.is_some());

@@ -5,10 +5,11 @@ use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use gpuacct_advice::format::count;
-use gpuacct_gpu::nvml::Library;
-use gpuacct_gpu::{Allocation, Device, Driver, select};
+use gpuacct_gpu::nvidia::numbering::{Allocation, select};
+use gpuacct_gpu::nvidia::nvml::Library;
+use gpuacct_gpu::{Device, Driver};
 use gpuacct_node::job::{Gpus, numbering, when_none_is_named};
-use gpuacct_slurm::child;
+use gpuacct_os::child;
 use gpuacct_slurm::gres::NodeGres;
 use serde::{Deserialize, Serialize};
 
@@ -105,7 +106,7 @@ fn run_probe() -> Result<Probe, Unprobed> {
     let program = std::env::current_exe().map_err(|error| failed(&error))?;
     match child::run(Command::new(program).arg("doctor-probe"), &[], ANSWER_LIMIT) {
         Ok(output) => serde_json::from_slice(&output).map_err(|error| failed(&error))?,
-        Err(gpuacct_slurm::Error::TimedOut { .. }) => Err(Unprobed::NoAnswer),
+        Err(gpuacct_os::Error::TimedOut { .. }) => Err(Unprobed::NoAnswer),
         Err(error) => Err(failed(&error)),
     }
 }

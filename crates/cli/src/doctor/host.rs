@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use gpuacct_config::Config;
+use gpuacct_os::processes::Process;
+use gpuacct_os::{child, processes};
 use gpuacct_slurm::conf::{self, Line};
-use gpuacct_slurm::process::{self, Process};
-use gpuacct_slurm::{HookEnv, Installation, child};
+use gpuacct_slurm::{HookEnv, Installation};
 
 use super::checks::Checks;
 
@@ -41,7 +42,7 @@ impl Host {
 
 /// Finds this host's own slurmd, and never a container's.
 pub fn slurmd() -> Option<Process> {
-    process::all().find(|process| process.is_daemon("slurmd") && !process.is_nested())
+    processes::all().find(|process| process.is_daemon("slurmd") && !process.is_nested())
 }
 
 /// Finds Slurm as the hooks would. They have slurmd's prefix and slurm.conf, and no PATH.

@@ -2,11 +2,12 @@
 
 use std::slice;
 
-use gpuacct_node::helper::Helper;
-use gpuacct_protocol::relay::Request;
+use gpuacct_delivery::helper::Helper;
+use gpuacct_protocol::relay::RelayRequest;
 
 use super::checks::{Checks, Level};
 use super::host::Host;
+use crate::Error;
 
 const TOPIC: &str = "relay";
 
@@ -20,12 +21,12 @@ pub fn check(host: &Host, checks: &mut Checks) -> bool {
         return relay.records;
     }
     let ask = |name| {
-        Helper::in_libexec()?.ask_relays(
+        Ok::<_, Error>(Helper::in_libexec()?.ask_relays(
             &host.slurm,
             &host.env.node,
             slice::from_ref(name),
-            &Request::Check,
-        )
+            &RelayRequest::Check,
+        )?)
     };
     let mut any_answers = false;
     for name in &relay.hosts {

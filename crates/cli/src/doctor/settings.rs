@@ -70,7 +70,7 @@ pub fn check(host: &Host, checks: &mut Checks) {
         .imex
         .nodes_file
         .parent()
-        .filter(|_| config.imex.manage && gpuacct_node::imex::is_installed());
+        .filter(|_| config.imex.manage && gpuacct_gpu::nvidia::imex::is_installed());
     let folders = [
         ("prometheus.textfile_dir", config.textfile_dir.as_deref()),
         ("prometheus.dcgm_job_map_dir", config.dcgm_job_map_dir.as_deref().and_then(Path::parent)),
@@ -84,7 +84,7 @@ pub fn check(host: &Host, checks: &mut Checks) {
             "create it, or correct the key",
         );
     }
-    if host.runs_jobs && config.imex.manage && !gpuacct_node::imex::is_installed() {
+    if host.runs_jobs && config.imex.manage && !gpuacct_gpu::nvidia::imex::is_installed() {
         checks.warn(
             TOPIC,
             "`imex.manage` does nothing here, without nvidia-imex-ctl",

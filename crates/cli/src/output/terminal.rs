@@ -216,7 +216,7 @@ fn tone(column: &Laid, cell: &Cell) -> Option<Tone> {
     match (column.heading[1], word.as_str()) {
         ("Verdict", "efficient") => Some(Tone::Good),
         ("Verdict", "wasteful") => Some(Tone::Doubtful),
-        ("Verdict", "hardware_fault") | ("Blame", "hardware") => Some(Tone::Bad),
+        ("Verdict", "hardware_fault" | "failed") | ("Blame", "hardware") => Some(Tone::Bad),
         _ => None,
     }
 }

@@ -9,13 +9,12 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use gpuacct_config::Config;
-use gpuacct_gpu::cuda::Load;
-use gpuacct_gpu::nvml::Library;
-use gpuacct_gpu::{
-    Allocation, Clock, Device, Driver, Meter, Now, Selection, Start, Surroundings, WaitingRule,
-    select,
-};
+use gpuacct_gpu::nvidia::cuda::Load;
+use gpuacct_gpu::nvidia::numbering::{Allocation, select};
+use gpuacct_gpu::nvidia::nvml::Library;
+use gpuacct_gpu::{Device, Driver, Meter, Selection, Start, Surroundings, WaitingRule};
 use gpuacct_node::waiting_rule;
+use gpuacct_os::clock::{Clock, Now};
 use gpuacct_record::Node;
 use gpuacct_record::units::MIB;
 

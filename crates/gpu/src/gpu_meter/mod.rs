@@ -4,21 +4,22 @@ mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gpuacct_os::clock::Now;
 use gpuacct_record::units::{MIB, add_known};
 use gpuacct_record::{Fabric, FaultKind, Point, Reason, Ticket, Timeline};
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::{Owner, by_key, by_name, stored_as};
+use crate::checkpoint::{AllCounters, Owner, by_key, by_name, stored_as};
 use crate::counters::Counters;
 use crate::coverage::{Coverage, Span, length_us};
 use crate::ledger::{Context, Ledger};
-use crate::lulls::Load;
+use crate::load::{Load, WorkingTime};
 use crate::pipes::PipeMeans;
 use crate::presence::Presence;
 use crate::steps::Share;
 use crate::work::{Doing, WorkMeter};
 use crate::{
-    Buffer, Counter, Device, Driver, Error, Now, Pipe, Sample, Start, Surroundings, WaitingRule,
+    Buffer, Counter, Device, Driver, Error, Pipe, Sample, Start, Surroundings, WaitingRule,
 };
 
 /// One sample can stand for an interval of this length at most.
@@ -31,7 +32,7 @@ pub struct GpuMeter {
     pub device: Device,
     pub shared_now: bool,
     ever_shared: bool,
-    lost: bool,
+    pub lost: bool,
     read_us: i64,
     ledger: Option<Ledger>,
     sampling: bool,
@@ -56,7 +57,7 @@ pub struct GpuMeter {
     timeline: Timeline,
     pub latest: Latest,
     work: WorkMeter,
-    later_counters: Counters,
+    pub working: WorkingTime,
     /// An Xid has come since the last reading.
     pub had_xid: bool,
 }
@@ -76,17 +77,18 @@ pub struct Latest {
 struct Sampled {
     busy_us: Option<u64>,
     unattributed_us: Option<u64>,
-    /// Time in which the job held the GPU and there was no utilisation.
+    /// Time in which the job may have used the GPU, and there was no utilisation.
     blind_us: u64,
 }
 
 stored_as! {
     Gpu for GpuMeter {
         device, shared_now, ever_shared, lost, read_us, sampling, disagreement_us, watched,
-        has_hole, was_busy, baseline_bytes, held, sampled, peak_bytes, peak_sampled, counters,
-        fabric, reasons, known_from_us, timeline, latest, work, later_counters, had_xid,
+        has_hole, was_busy, baseline_bytes, held, sampled, peak_bytes, peak_sampled,
+        fabric, reasons, known_from_us, timeline, latest, work, working, had_xid,
     }
     and ledger: |ledger: Option<_>| ledger.map(Ledger::into), |stored: Option<_>| stored.map(Ledger::from);
+    and counters: AllCounters::of, AllCounters::joined;
     and presence: Presence::store, Presence::restore;
     and pipes: PipeMeans::store, PipeMeans::restore;
 }
@@ -124,8 +126,7 @@ impl GpuMeter {
         let counters = driver.counters(&uuid);
         let mut meter = Self {
             device,
-            counters: Counters::baseline(&counters, |counter| counter <= Counter::NvlinkKib),
-            later_counters: Counters::baseline(&counters, |counter| counter > Counter::NvlinkKib),
+            counters: Counters::baseline(&counters),
             fabric: driver.fabric(&uuid),
             ..Self::default()
         };
@@ -168,7 +169,7 @@ impl GpuMeter {
     ) -> Interval {
         let mut interval = Interval::default();
         if self.lost {
-            return interval;
+            return Interval { load: Load::Lost, ..interval };
         }
         let uuid = self.device.uuid.clone();
         let buffer = (!self.sampling).then(|| driver.accounting(&uuid));
@@ -178,7 +179,8 @@ impl GpuMeter {
         };
         let now = now(surroundings);
         interval.span = (self.read_us.max(now.us - MAX_SAMPLE_SPAN_US), now.us);
-        self.has_hole |= interval.span.0 > self.read_us;
+        let hole_us = length_us((self.read_us, interval.span.0));
+        self.has_hole |= hole_us > 0;
         self.read_us = now.us;
         // This is asked after the readings, so that the answer covers every process in them.
         self.shared_now = surroundings.was_shared(&uuid);
@@ -186,7 +188,6 @@ impl GpuMeter {
         if thorough {
             let counters = driver.counters(&uuid);
             interval.faults = self.counters.update(&counters);
-            self.later_counters.update(&counters);
         }
         // Old means would show the work before a wait, so a GPU that seems to wait gets fresh ones.
         let seems_to_wait =
@@ -209,6 +210,7 @@ impl GpuMeter {
             self.account(buffer, &sample, &before, now, surroundings, &mut interval)
         });
         if self.sampling && !accounted {
+            self.sampled.blind_us += hole_us;
             self.count_sample(&sample, &before, &mut interval);
         }
         self.finish_interval(&sample, &mut interval);
@@ -232,7 +234,7 @@ impl GpuMeter {
         } else {
             FaultKind::GpuLost
         };
-        Interval { faults: vec![(kind, 1)], ..Interval::default() }
+        Interval { faults: vec![(kind, 1)], load: Load::Lost, ..Interval::default() }
     }
 
     /// Notes what the driver says that the GPU needs. An answer stays if the GPU gives no later one.
@@ -393,8 +395,9 @@ impl GpuMeter {
         }
         let sampled = &mut self.sampled;
         match busy_us {
-            _ if !ours && !unseen => {}
-            None => sampled.blind_us += span_us,
+            None if ours || sample.running.is_none() => sampled.blind_us += span_us,
+            None => {}
+            Some(_) if !ours && !unseen => {}
             Some(_) if others => {
                 sampled.unattributed_us = add_known(sampled.unattributed_us, busy_us)
             }

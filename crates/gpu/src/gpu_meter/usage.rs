@@ -20,7 +20,15 @@ impl GpuMeter {
         let unattributed_us = add_known(totals.unattributed_us, self.sampled.unattributed_us);
         let opened = self.held.covered_ms().is_some() || self.peak_bytes > 0;
         let ended = !cut_short && !self.lost;
-        let surely_idle = ended && self.watched && !self.has_hole && unattributed_us.is_none();
+        let blind_us = Some(self.sampled.blind_us).filter(|&us| us > MAX_DISAGREEMENT_US);
+        let measured_ms = (self.known_from_us).map(|from_us| {
+            length_us((from_us, self.read_us)).saturating_sub(blind_us.unwrap_or(0)) / 1000
+        });
+        let surely_idle = ended
+            && self.watched
+            && !self.has_hole
+            && blind_us.is_none()
+            && unattributed_us.is_none();
         let used = (opened || surely_idle).then_some(opened);
         let figure =
             |of_used: Option<u64>| used.and_then(|used| if used { of_used } else { Some(0) });
@@ -34,22 +42,21 @@ impl GpuMeter {
             method: figure(busy_us).map(|_| self.method(totals.busy_us.is_some())),
             busy_ms: figure(busy_us.map(|us| us / 1000)),
             held_ms: figure(self.held.covered_ms()),
-            measured_ms: (self.known_from_us)
-                .filter(|_| !ended || self.reasons.contains(&Reason::LateStart))
-                .map(|from_us| length_us((from_us, self.read_us)) / 1000),
+            measured_ms: measured_ms.filter(|_| {
+                !ended || blind_us.is_some() || self.reasons.contains(&Reason::LateStart)
+            }),
             unattributed_ms: unattributed_us.map(|us| us / 1000),
             peak_bytes: figure((peak_bytes > 0).then_some(peak_bytes)),
             peak_sampled: self.peak_sampled && peak_bytes > 0,
             total_bytes: self.device.total_bytes,
             shared: self.ever_shared,
             joules: self.counters.joules().filter(|_| ended),
-            work_ms: figure(busy_us.map(|us| us / 1000)).zip(self.known_from_us).map(
-                |(busy_ms, from_us)| {
-                    let watched_ms = length_us((from_us, self.read_us)) / 1000;
+            work_ms: figure(busy_us.map(|us| us / 1000)).zip(measured_ms).map(
+                |(busy_ms, watched_ms)| {
                     self.work.split(watched_ms, self.held.covered_ms().unwrap_or(0), busy_ms)
                 },
             ),
-            throttle_ms: self.counters.throttle_ms(&self.later_counters),
+            throttle_ms: self.counters.throttle_ms(),
             pipes: self
                 .pipes
                 .summary(self.counters.rise(Counter::NvlinkKib), self.work.clock_pct()),
@@ -59,8 +66,8 @@ impl GpuMeter {
         };
         let no_utilization =
             if self.device.is_mig() { Reason::MigWithoutGpm } else { Reason::NoUtilization };
-        let blind = self.sampled.blind_us > MAX_DISAGREEMENT_US
-            || (opened && busy_us.is_none() && unattributed_us.is_none());
+        let blind =
+            blind_us.is_some() || (opened && busy_us.is_none() && unattributed_us.is_none());
         let still_running = self.presence.ours(self.shared_now).next().is_some();
         let has_live_record = self.ledger.as_ref().is_some_and(Ledger::has_live_of_job);
         let unsampled = totals.unsampled_us > 1_000_000 + busy_us.unwrap_or_default() / 100;

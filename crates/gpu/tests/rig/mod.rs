@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use gpuacct_gpu::{
-    Buffer, Counter, Device, Driver, Error, Meter, Now, PipeSample, ProcessRecord, Running, Sample,
+    Buffer, Counter, Device, Driver, Error, Meter, PipeSample, ProcessRecord, Running, Sample,
     Selection, Start, Surroundings, Xid,
 };
+use gpuacct_os::clock::Now;
 use gpuacct_record::{Fabric, NodeUsage};
 use gpusim::model::{Gpu, Time};
 use gpusim::spec::GpuSpec;

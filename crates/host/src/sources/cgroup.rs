@@ -4,7 +4,7 @@ use gpuacct_record::{Blame, Fault, FaultKind};
 use serde::{Deserialize, Serialize};
 
 use crate::counters::Counters;
-use crate::source::{Found, Moment, Scene, Source};
+use crate::source::{Found, Moment, SampleContext, Source};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,10 +19,10 @@ pub struct Cgroup {
 }
 
 impl Source for Cgroup {
-    fn sample(&mut self, scene: &Scene) {
-        let Some(reading) = &scene.cgroup else { return };
+    fn sample(&mut self, context: &SampleContext) {
+        let Some(reading) = &context.cgroup else { return };
         self.seen = true;
-        self.told_of_step_ends |= scene.moment == Moment::StepEnd;
+        self.told_of_step_ends |= context.moment == Moment::StepEnd;
         // A failed read must not pass for the counter's end, or the next one would count it again.
         if let Some(ms) = reading.cpu_ms {
             self.cpu_ms.update([(reading.inode, ms)]);
@@ -30,7 +30,7 @@ impl Source for Cgroup {
         self.peak_bytes = self.peak_bytes.max(reading.peak_bytes.filter(|&bytes| bytes > 0));
         self.limit_bytes = self.limit_bytes.max(reading.limit_bytes);
         if !reading.oom_kills.is_empty() {
-            self.first_oom_kill.get_or_insert(scene.now_secs);
+            self.first_oom_kill.get_or_insert(context.now_secs);
         }
         self.oom_kills.update(reading.oom_kills.iter().copied());
     }
@@ -51,7 +51,7 @@ impl Source for Cgroup {
 
 #[cfg(test)]
 mod tests {
-    use gpuacct_slurm::cgroup::Reading;
+    use gpuacct_slurm::cgroup::CgroupCounters;
 
     use super::*;
     use crate::made_up::{Root, found_by};
@@ -60,7 +60,11 @@ mod tests {
     fn cpu_time_adds_up_over_a_cgroups_lives_and_a_failed_read_adds_nothing() {
         let (root, mut source) = (Root::new(), Cgroup::default());
         for (inode, cpu_ms) in [(1, Some(300)), (1, None), (1, Some(500)), (2, Some(40))] {
-            source.sample(&root.scene(Some(Reading { inode, cpu_ms, ..Reading::default() })));
+            source.sample(&root.context(Some(CgroupCounters {
+                inode,
+                cpu_ms,
+                ..CgroupCounters::default()
+            })));
         }
         assert_eq!(found_by(&source).host.cpu_ms, Some(540));
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::source::{Found, Moment, Scene, Source};
+use crate::source::{Found, Moment, SampleContext, Source};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -12,9 +12,9 @@ pub struct Company {
 }
 
 impl Source for Company {
-    fn sample(&mut self, scene: &Scene) {
-        if scene.node_was_shared || scene.moment == Moment::Start {
-            self.had_company = Some(scene.node_was_shared);
+    fn sample(&mut self, context: &SampleContext) {
+        if context.node_was_shared || context.moment == Moment::Start {
+            self.had_company = Some(context.node_was_shared);
         }
     }
 

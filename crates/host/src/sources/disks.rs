@@ -8,7 +8,7 @@ use gpuacct_record::units::sum_known;
 use serde::{Deserialize, Serialize};
 
 use crate::counters::OwnOrNodes;
-use crate::source::{Found, Moment, Scene, Source};
+use crate::source::{Found, Moment, SampleContext, Source};
 
 /// Each figure's key in a cgroup's `io.stat`, its column in a disk's `stat`, and that column's unit.
 const FIGURES: [(&str, usize, u64); 4] =
@@ -23,14 +23,14 @@ pub struct Disks {
 }
 
 impl Source for Disks {
-    fn sample(&mut self, scene: &Scene) {
-        if scene.moment == Moment::Start {
-            self.disk_numbers = real_disks(&scene.root);
+    fn sample(&mut self, context: &SampleContext) {
+        if context.moment == Moment::Start {
+            self.disk_numbers = real_disks(&context.root);
         }
         if self.disk_numbers.is_empty() {
             return;
         }
-        let own = scene.cgroup_folder("io").filter(|_| scene.has_cgroup_v2());
+        let own = context.cgroup_folder("io").filter(|_| context.has_cgroup_v2());
         if let Some((inode, text)) =
             own.and_then(|(inode, folder)| Some((inode, read::text(&folder.join("io.stat"))?)))
         {
@@ -44,7 +44,7 @@ impl Source for Disks {
                 figure.own.update([(inode, sum_known(counts).unwrap_or(0))]);
             }
         } else if self.disks[0].own.total().is_none() {
-            let stat = |disk| read::text(&scene.root.join(format!("sys/dev/block/{disk}/stat")));
+            let stat = |disk| read::text(&context.root.join(format!("sys/dev/block/{disk}/stat")));
             let Some(stats) = self.disk_numbers.iter().map(stat).collect::<Option<Vec<_>>>() else {
                 return;
             };
@@ -76,7 +76,7 @@ fn real_disks(root: &Path) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use gpuacct_slurm::cgroup::Reading;
+    use gpuacct_slurm::cgroup::CgroupCounters;
 
     use super::*;
     use crate::made_up::{CGROUP, Root};
@@ -99,7 +99,7 @@ mod tests {
 
         let counts = "rbytes=5 wbytes=6 rios=7 wios=8 dbytes=9 dios=1";
         root.write(&format!("{CGROUP}/io.stat"), format!("9:0 {counts}\n8:0 {counts}"));
-        source.sample(&root.scene(Some(Reading::default())));
+        source.sample(&root.context(Some(CgroupCounters::default())));
         assert_eq!(figures(&source, false), [5, 6, 7, 8].map(Some));
     }
 }

@@ -7,8 +7,8 @@ use gpuacct_record::FileSystem;
 use gpuacct_record::units::sum_known;
 use serde::{Deserialize, Serialize};
 
-use crate::mounts::{self, Reading, Rises};
-use crate::source::{Found, Lane, Moment, Scene, Source};
+use crate::mounts::{self, MountCounters, Rises};
+use crate::source::{Found, Lane, Moment, SampleContext, Source};
 use crate::tool;
 
 const MMPMON: &str = "usr/lpp/mmfs/bin/mmpmon";
@@ -21,11 +21,11 @@ pub struct Gpfs {
 }
 
 impl Source for Gpfs {
-    fn sample(&mut self, scene: &Scene) {
-        self.gpfs_asked_ms = scene.uptime_ms;
-        if let Some(readings) = read_all(&scene.root) {
+    fn sample(&mut self, context: &SampleContext) {
+        self.gpfs_asked_ms = context.uptime_ms;
+        if let Some(readings) = read_all(&context.root) {
             self.gpfs.update(readings);
-        } else if self.gpfs.has_baseline() || !mounts::of_kind(&scene.root, "gpfs ").is_empty() {
+        } else if self.gpfs.has_baseline() || !mounts::of_kind(&context.root, "gpfs ").is_empty() {
             self.give_up();
         }
     }
@@ -38,12 +38,12 @@ impl Source for Gpfs {
         self.gpfs.is_behind = true;
     }
 
-    fn lane(&self, scene: &Scene) -> Lane {
-        match scene.moment {
-            Moment::Start if is_there(&scene.root, &scene.settings) => Lane::Slow,
+    fn lane(&self, context: &SampleContext) -> Lane {
+        match context.moment {
+            Moment::Start if is_there(&context.root, &context.settings) => Lane::Slow,
             _ if !self.gpfs.has_baseline() => Lane::Skip,
             Moment::End => Lane::Apart,
-            _ if scene.is_time_for_costly(self.gpfs_asked_ms) => Lane::Slow,
+            _ if context.is_time_for_costly(self.gpfs_asked_ms) => Lane::Slow,
             _ => Lane::Skip,
         }
     }
@@ -57,7 +57,7 @@ fn is_there(root: &Path, settings: &HostSettings) -> bool {
     settings.allows(HostSource::Gpfs) && root.join(MMPMON).exists()
 }
 
-fn read_all(root: &Path) -> Option<Vec<Reading>> {
+fn read_all(root: &Path) -> Option<Vec<MountCounters>> {
     let answer = tool::ask(&root.join(MMPMON), &["-p", "-s"], "fs_io_s\n")?;
     let mounted = mounts::of_kind(root, "gpfs ");
     let reading = |(key, counts): (String, _)| {
@@ -67,7 +67,11 @@ fn read_all(root: &Path) -> Option<Vec<Reading>> {
                 .as_ref()
                 .is_some_and(|source| source.trim_start_matches("/dev/") == key)
         });
-        Reading { name: mounts::name_of(own).unwrap_or(key.clone()), counts: Some(counts), key }
+        MountCounters {
+            name: mounts::name_of(own).unwrap_or(key.clone()),
+            counts: Some(counts),
+            key,
+        }
     };
     let readings: Vec<_> = answer.lines().filter_map(parse).map(reading).collect();
     // An answer without figures must not pass for a baseline of 0.

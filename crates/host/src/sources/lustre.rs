@@ -8,8 +8,8 @@ use gpuacct_record::FileSystem;
 use gpuacct_record::units::{add_known, sum_known};
 use serde::{Deserialize, Serialize};
 
-use crate::mounts::{self, Reading, Rises};
-use crate::source::{Found, Lane, Moment, Scene, Source};
+use crate::mounts::{self, MountCounters, Rises};
+use crate::source::{Found, Lane, Moment, SampleContext, Source};
 
 /// Older clients have the second.
 const CLIENTS: [&str; 2] = ["sys/kernel/debug/lustre/llite", "proc/fs/lustre/llite"];
@@ -43,10 +43,11 @@ pub struct Lustre {
 }
 
 impl Source for Lustre {
-    fn sample(&mut self, scene: &Scene) {
-        if scene.moment != Moment::Start || CLIENTS.iter().any(|top| scene.root.join(top).exists())
+    fn sample(&mut self, context: &SampleContext) {
+        if context.moment != Moment::Start
+            || CLIENTS.iter().any(|top| context.root.join(top).exists())
         {
-            self.lustre.update(read_all(&scene.root));
+            self.lustre.update(read_all(&context.root));
         }
     }
 
@@ -58,9 +59,9 @@ impl Source for Lustre {
         self.lustre.is_behind = true;
     }
 
-    fn lane(&self, scene: &Scene) -> Lane {
-        let is_allowed = scene.settings.allows(HostSource::Lustre);
-        if is_allowed { scene.apart_if(self.lustre.has_baseline()) } else { Lane::Skip }
+    fn lane(&self, context: &SampleContext) -> Lane {
+        let is_allowed = context.settings.allows(HostSource::Lustre);
+        if is_allowed { context.apart_if(self.lustre.has_baseline()) } else { Lane::Skip }
     }
 
     fn survey(&self, root: &Path, settings: &HostSettings) -> Option<String> {
@@ -69,7 +70,7 @@ impl Source for Lustre {
 }
 
 /// Each mount has a folder such as `scratch-ffff9a3e`, and a source such as `10.0.0.1@o2ib:/scratch`.
-fn read_all(root: &Path) -> Vec<Reading> {
+fn read_all(root: &Path) -> Vec<MountCounters> {
     let mounted = mounts::of_kind(root, "lustre ");
     let reading = |file: PathBuf| {
         let key = file.parent()?.file_name()?.to_str()?.to_owned();
@@ -80,7 +81,7 @@ fn read_all(root: &Path) -> Vec<Reading> {
         });
         let name = mounts::name_of(own).unwrap_or(lustres_name.to_owned());
         let text = read::text(&file).filter(|text| has_known_form(text));
-        Some(Reading { name, counts: text.map(|text| parse(&text)), key })
+        Some(MountCounters { name, counts: text.map(|text| parse(&text)), key })
     };
     let folders = CLIENTS.iter().flat_map(|top| read::entries(&root.join(top)));
     let files = folders.map(|folder| folder.path().join("stats"));

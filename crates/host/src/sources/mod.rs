@@ -23,7 +23,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use crate::mounts;
-use crate::source::{Found, Lane, Scene, Source};
+use crate::source::{Found, Lane, SampleContext, Source};
 
 /// The first two say whether the job was alone, which the others need to know.
 const ALL: &[Restore] = &[
@@ -51,9 +51,9 @@ pub fn survey(settings: &HostSettings) -> Vec<String> {
 pub struct Sources(Vec<Box<dyn Kept>>);
 
 impl Sources {
-    pub(crate) fn sample_main_lane(&mut self, scene: &Scene) {
-        let quick = self.0.iter_mut().filter(|source| source.lane(scene) == Lane::Main);
-        quick.for_each(|source| source.sample(scene));
+    pub(crate) fn sample_main_lane(&mut self, context: &SampleContext) {
+        let quick = self.0.iter_mut().filter(|source| source.lane(context) == Lane::Main);
+        quick.for_each(|source| source.sample(context));
     }
 
     pub(crate) fn each(&self) -> impl Iterator<Item = &dyn Kept> {

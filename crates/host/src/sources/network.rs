@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::counters::Rise;
 use crate::ports::{self, Kind};
-use crate::source::{Found, Lane, Moment, Scene, Source};
+use crate::source::{Found, Lane, Moment, SampleContext, Source};
 
 const MAX_PORTS: usize = 128;
 const FAST: [Kind; 3] = [Kind::Infiniband, Kind::Roce, Kind::Slingshot];
@@ -44,10 +44,10 @@ struct Tracked {
 }
 
 impl Source for Network {
-    fn sample(&mut self, scene: &Scene) {
+    fn sample(&mut self, context: &SampleContext) {
         let (mut all, is_tracking) =
-            ([None; 2], scene.moment == Moment::Start || !self.ports.is_empty());
-        for port in ports::list(&scene.root) {
+            ([None; 2], context.moment == Moment::Start || !self.ports.is_empty());
+        for port in ports::list(&context.root) {
             let counts = port.read();
             if port.kind != Kind::IpOverSlingshot {
                 all = [0, 1].map(|way| add_known(all[way], counts[way]));
@@ -60,14 +60,14 @@ impl Source for Network {
                 tracked.rises.iter_mut().zip(counts).for_each(|(rise, count)| rise.update(count));
             }
         }
-        self.traffic.shared |= scene.node_was_shared;
+        self.traffic.shared |= context.node_was_shared;
         self.traffic.last = all;
-        if scene.moment == Moment::Start {
+        if context.moment == Moment::Start {
             self.traffic.first = Some(all);
         }
         for (nth, (place, _)) in FAULTS.into_iter().enumerate() {
             if self.faults_at(place) > 0 {
-                self.link_faults_since[nth].get_or_insert(scene.now_secs);
+                self.link_faults_since[nth].get_or_insert(context.now_secs);
             }
         }
     }
@@ -107,8 +107,8 @@ impl Source for Network {
         self.network_is_behind = true;
     }
 
-    fn lane(&self, scene: &Scene) -> Lane {
-        scene.apart_if(self.traffic.first.is_some())
+    fn lane(&self, context: &SampleContext) -> Lane {
+        context.apart_if(self.traffic.first.is_some())
     }
 
     fn survey(&self, root: &Path, _: &HostSettings) -> Option<String> {
@@ -176,7 +176,7 @@ mod tests {
         let (root, mut source) = (Root::new(), Network::default());
         let mut received_at = |secs, times, node_was_shared| {
             set_counters(&root, times);
-            source.sample(&Scene { node_was_shared, ..root.at(secs) });
+            source.sample(&SampleContext { node_was_shared, ..root.at(secs) });
             let host = found_by(&source).host;
             [host.ethernet_rx_bytes, host.rdma_rx_bytes, host.net_rx_bytes]
         };

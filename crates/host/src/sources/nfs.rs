@@ -11,8 +11,8 @@ use procfs::FromRead;
 use procfs::process::{MountInfo, MountNFSStatistics, MountStats};
 use serde::{Deserialize, Serialize};
 
-use crate::mounts::{self, Reading, Rises};
-use crate::source::{Found, Lane, Moment, Scene, Source};
+use crate::mounts::{self, MountCounters, Rises};
+use crate::source::{Found, Lane, Moment, SampleContext, Source};
 
 const READS: [&str; 2] = ["READ", "READ_PLUS"];
 const WRITES: [&str; 2] = ["WRITE", "COMMIT"];
@@ -26,14 +26,14 @@ pub struct Nfs {
 }
 
 impl Source for Nfs {
-    fn sample(&mut self, scene: &Scene) {
-        let readings = read_all(&scene.root);
+    fn sample(&mut self, context: &SampleContext) {
+        let readings = read_all(&context.root);
         // An automounter may bring the first mount in mid-job. systemd has one of its own in /proc.
         let may_come = || {
-            let mounts = mounts::of_kind(&scene.root, "autofs ");
+            let mounts = mounts::of_kind(&context.root, "autofs ");
             mounts.iter().any(|mount| !mount.mount_point.starts_with("/proc"))
         };
-        if scene.moment != Moment::Start || !readings.is_empty() || may_come() {
+        if context.moment != Moment::Start || !readings.is_empty() || may_come() {
             self.nfs.update(readings);
         }
     }
@@ -46,9 +46,9 @@ impl Source for Nfs {
         self.nfs.is_behind = true;
     }
 
-    fn lane(&self, scene: &Scene) -> Lane {
-        let is_allowed = scene.settings.allows(HostSource::Nfs);
-        if is_allowed { scene.apart_if(self.nfs.has_baseline()) } else { Lane::Skip }
+    fn lane(&self, context: &SampleContext) -> Lane {
+        let is_allowed = context.settings.allows(HostSource::Nfs);
+        if is_allowed { context.apart_if(self.nfs.has_baseline()) } else { Lane::Skip }
     }
 
     fn survey(&self, root: &Path, settings: &HostSettings) -> Option<String> {
@@ -57,7 +57,7 @@ impl Source for Nfs {
 }
 
 /// Mounts with one device number share their counters, so only one of them is read.
-fn read_all(root: &Path) -> Vec<Reading> {
+fn read_all(root: &Path) -> Vec<MountCounters> {
     let mut devices = BTreeMap::<String, Vec<MountInfo>>::new();
     for mount in mounts::of_kind(root, "nfs").into_iter().filter(|mount| mount.fs_type != "nfsd") {
         devices.entry(mount.majmin.clone()).or_default().push(mount);
@@ -66,7 +66,7 @@ fn read_all(root: &Path) -> Vec<Reading> {
     for (key, mounts) in devices {
         let name = mounts::name_of(mounts.iter()).unwrap_or_default();
         let point = mounts[0].mount_point.display().to_string();
-        readings.insert(point, Reading { key, name, counts: None });
+        readings.insert(point, MountCounters { key, name, counts: None });
     }
     let file = (!readings.is_empty()).then(|| read::lines(&root.join("proc/self/mountstats")));
     let mut lines = file.flatten().into_iter().flatten().peekable();

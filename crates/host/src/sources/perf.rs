@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::binding::cpu_list;
 use crate::counters::Counters;
-use crate::source::{Found, Lane, Moment, Scene, Source};
+use crate::source::{Found, Lane, Moment, SampleContext, Source};
 
 const UNITS: &str = "sys/bus/event_source/devices";
 /// Intel's memory controllers count cache lines.
@@ -39,10 +39,10 @@ struct Open {
 }
 
 impl Source for Perf {
-    fn sample(&mut self, scene: &Scene) {
+    fn sample(&mut self, context: &SampleContext) {
         let Ok(mut open) = self.open.lock() else { return };
-        if scene.moment == Moment::Start {
-            open.memory = open_memory(&scene.root).unwrap_or_default();
+        if context.moment == Moment::Start {
+            open.memory = open_memory(&context.root).unwrap_or_default();
         } else if let Some(lines) = count(&mut open.memory) {
             self.memory_lines = Some(lines);
         }
@@ -52,11 +52,11 @@ impl Source for Perf {
                 count(counters).into_iter().for_each(|count| total.update([(*inode, count)]));
             }
         }
-        let Some((inode, folder)) = scene.cgroup_folder("") else { return };
+        let Some((inode, folder)) = context.cgroup_folder("") else { return };
         let is_new = open.cgroup.as_ref().is_none_or(|(known, _)| *known != inode);
-        if is_new && scene.moment == Moment::Running && scene.has_cgroup_v2() {
+        if is_new && context.moment == Moment::Running && context.has_cgroup_v2() {
             open.cgroup = None;
-            open.cgroup = Some((inode, open_cgroup(&scene.root, &folder).unwrap_or_default()));
+            open.cgroup = Some((inode, open_cgroup(&context.root, &folder).unwrap_or_default()));
         }
     }
 
@@ -74,8 +74,8 @@ impl Source for Perf {
         (self.perf_counts, self.memory_lines) = Default::default();
     }
 
-    fn lane(&self, scene: &Scene) -> Lane {
-        if scene.settings.perf_counters { Lane::Apart } else { Lane::Skip }
+    fn lane(&self, context: &SampleContext) -> Lane {
+        if context.settings.perf_counters { Lane::Apart } else { Lane::Skip }
     }
 
     fn survey(&self, root: &Path, settings: &HostSettings) -> Option<String> {

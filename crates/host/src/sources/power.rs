@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gpuacct_config::HostSettings;
-use gpuacct_os::{files, log};
-use gpuacct_protocol::paths;
+use gpuacct_os::{files, log, paths};
 use gpuacct_record::{JobId, PowerMeter};
 use serde::{Deserialize, Serialize};
 
 use crate::power_shares::{Account, Books};
-use crate::source::{Found, Lane, Moment, Scene, Source};
+use crate::source::{Found, Lane, Moment, SampleContext, Source};
 use crate::{claims, meters};
 
 /// A job's watcher opens its account well within this time of the prolog's claim.
@@ -24,22 +23,22 @@ pub struct Power {
 }
 
 impl Source for Power {
-    fn sample(&mut self, scene: &Scene) {
-        let meter = match scene.moment {
-            Moment::Start => choose(scene),
+    fn sample(&mut self, context: &SampleContext) {
+        let meter = match context.moment {
+            Moment::Start => choose(context),
             _ => self.power_meter,
         };
         let Some(meter) = meter else { return };
         // A slow meter is read outside the lock, and by only one of the node's watchers.
         let is_turn =
-            scene.moment == Moment::Running && meters::gives_watts(meter) && claim_turn(scene);
-        let watts = is_turn.then(|| meters::watts(&scene.root, meter));
-        let kept = with_books(scene, |books| {
-            keep_books(books, scene, meter, watts.flatten());
+            context.moment == Moment::Running && meters::gives_watts(meter) && claim_turn(context);
+        let watts = is_turn.then(|| meters::watts(&context.root, meter));
+        let kept = with_books(context, |books| {
+            keep_books(books, context, meter, watts.flatten());
             if watts == Some(None) && books.watts.is_none() {
-                note_silence(scene, meter);
+                note_silence(context, meter);
             }
-            (books.meter, books.accounts.get(&scene.job).copied())
+            (books.meter, books.accounts.get(&context.job).copied())
         });
         if let Some((meter, account)) = kept {
             (self.power_meter, self.power_account) = (meter, account.unwrap_or_default());
@@ -62,10 +61,10 @@ impl Source for Power {
         true
     }
 
-    fn lane(&self, scene: &Scene) -> Lane {
-        match (scene.moment, self.power_meter) {
+    fn lane(&self, context: &SampleContext) -> Lane {
+        match (context.moment, self.power_meter) {
             (Moment::Running, Some(meter)) if meters::gives_watts(meter) => Lane::Slow,
-            (_, meter) => scene.apart_if(meter.is_some()),
+            (_, meter) => context.apart_if(meter.is_some()),
         }
     }
 
@@ -78,40 +77,40 @@ impl Source for Power {
     }
 }
 
-fn in_run(scene: &Scene, name: &str) -> PathBuf {
+fn in_run(context: &SampleContext, name: &str) -> PathBuf {
     let path = paths::in_run(name);
-    scene.root.join(path.strip_prefix("/").unwrap_or(&path))
+    context.root.join(path.strip_prefix("/").unwrap_or(&path))
 }
 
 /// Many nodes have a meter that never answers. Later jobs take the next best, until a reboot.
-fn choose(scene: &Scene) -> Option<PowerMeter> {
-    let answers = |&meter: &PowerMeter| !silence_mark(scene, meter).exists();
-    let found = meters::find(&scene.root, &scene.settings);
+fn choose(context: &SampleContext) -> Option<PowerMeter> {
+    let answers = |&meter: &PowerMeter| !silence_mark(context, meter).exists();
+    let found = meters::find(&context.root, &context.settings);
     found.iter().copied().find(answers).or(found.first().copied())
 }
 
-fn silence_mark(scene: &Scene, meter: PowerMeter) -> PathBuf {
-    in_run(scene, &format!("power-{meter:?}-is-silent").to_lowercase())
+fn silence_mark(context: &SampleContext, meter: PowerMeter) -> PathBuf {
+    in_run(context, &format!("power-{meter:?}-is-silent").to_lowercase())
 }
 
-fn note_silence(scene: &Scene, meter: PowerMeter) {
+fn note_silence(context: &SampleContext, meter: PowerMeter) {
     // One failure may be a busy BMC, so the meter has until the job is this old.
-    if Duration::from_millis(scene.age_ms) > TIME_TO_JOIN {
-        let _ = std::fs::write(silence_mark(scene, meter), "");
+    if Duration::from_millis(context.age_ms) > TIME_TO_JOIN {
+        let _ = std::fs::write(silence_mark(context, meter), "");
     }
 }
 
-fn claim_turn(scene: &Scene) -> bool {
+fn claim_turn(context: &SampleContext) -> bool {
     let claim = |books: &mut Books| {
-        let is_due = scene.is_time_for_costly(books.asked_ms);
-        books.asked_ms = if is_due { scene.uptime_ms } else { books.asked_ms };
+        let is_due = context.is_time_for_costly(books.asked_ms);
+        books.asked_ms = if is_due { context.uptime_ms } else { books.asked_ms };
         is_due
     };
-    with_books(scene, claim).unwrap_or(false)
+    with_books(context, claim).unwrap_or(false)
 }
 
-fn with_books<T>(scene: &Scene, change: impl FnOnce(&mut Books) -> T) -> Option<T> {
-    let outcome = files::edit(&in_run(scene, "power.json"), |text| {
+fn with_books<T>(context: &SampleContext, change: impl FnOnce(&mut Books) -> T) -> Option<T> {
+    let outcome = files::edit(&in_run(context, "power.json"), |text| {
         let mut books = serde_json::from_str(text).unwrap_or_default();
         let outcome = change(&mut books);
         (serde_json::to_string(&books).ok(), outcome)
@@ -121,40 +120,40 @@ fn with_books<T>(scene: &Scene, change: impl FnOnce(&mut Books) -> T) -> Option<
         .ok()
 }
 
-fn keep_books(books: &mut Books, scene: &Scene, meter: PowerMeter, watts: Option<f64>) {
-    let claims: Vec<(JobId, PathBuf)> = files::list(&in_run(scene, "claims").join(claims::NODE))
+fn keep_books(books: &mut Books, context: &SampleContext, meter: PowerMeter, watts: Option<f64>) {
+    let claims: Vec<(JobId, PathBuf)> = files::list(&in_run(context, "claims").join(claims::NODE))
         .filter_map(|claim| Some((JobId(claim.file_name()?.to_str()?.parse().ok()?), claim)))
         .collect();
     books
         .accounts
-        .retain(|job, _| *job == scene.job || claims.iter().any(|(holder, _)| holder == job));
+        .retain(|job, _| *job == context.job || claims.iter().any(|(holder, _)| holder == job));
     let has_others =
-        books.accounts.iter().any(|(job, account)| *job != scene.job && !account.has_left);
-    let is_silent = |old| old != meter && silence_mark(scene, old).exists();
-    if scene.moment == Moment::Start && (!has_others || books.meter.is_some_and(is_silent)) {
-        books.start_over(meter, scene.uptime_ms);
+        books.accounts.iter().any(|(job, account)| *job != context.job && !account.has_left);
+    let is_silent = |old| old != meter && silence_mark(context, old).exists();
+    if context.moment == Moment::Start && (!has_others || books.meter.is_some_and(is_silent)) {
+        books.start_over(meter, context.uptime_ms);
     }
     let Some(meter) = books.meter else { return };
-    books.watts = watts.map(|watts| (scene.uptime_ms, watts)).or(books.watts);
-    let energies = (!meters::gives_watts(meter)).then(|| meters::energies(&scene.root, meter));
-    books.settle(scene.uptime_ms, energies.flatten());
+    books.watts = watts.map(|watts| (context.uptime_ms, watts)).or(books.watts);
+    let energies = (!meters::gives_watts(meter)).then(|| meters::energies(&context.root, meter));
+    books.settle(context.uptime_ms, energies.flatten());
     // A job that gpuacct leaves alone has no account, so its energy would go to the others.
     let is_stranger = |(job, claim): &(JobId, PathBuf)| {
         let age = || claim.metadata().ok()?.modified().ok()?.elapsed().ok();
-        *job != scene.job && !books.accounts.contains_key(job) && age() > Some(TIME_TO_JOIN)
+        *job != context.job && !books.accounts.contains_key(job) && age() > Some(TIME_TO_JOIN)
     };
     if claims.iter().any(is_stranger) {
         books.give_up();
     }
-    if scene.moment == Moment::Start {
-        return books.join(scene.job, scene.cores.unwrap_or(1));
+    if context.moment == Moment::Start {
+        return books.join(context.job, context.cores.unwrap_or(1));
     }
-    if books.accounts.get(&scene.job).is_some_and(|account| !account.has_left) {
-        books.correct(scene.job, scene.gpus);
+    if books.accounts.get(&context.job).is_some_and(|account| !account.has_left) {
+        books.correct(context.job, context.gpus);
         books
             .accounts
-            .entry(scene.job)
-            .and_modify(|account| account.has_left = scene.moment == Moment::End);
+            .entry(context.job)
+            .and_modify(|account| account.has_left = context.moment == Moment::End);
     }
 }
 
@@ -189,14 +188,14 @@ mod tests {
         ] {
             root.write(&format!("run/gpuacct/claims/node/{job}"), "");
             let gpus = (job == 0).then_some(GpuDraw { joules: 600.0 * secs as f64, watts: 600.0 });
-            let scene = Scene {
+            let context = SampleContext {
                 job: JobId(job),
                 cores: Some([3, 1][job as usize]),
                 gpus,
                 moment,
                 ..root.at(secs)
             };
-            jobs[job as usize].sample(&scene);
+            jobs[job as usize].sample(&context);
         }
         let joules = jobs.each_ref().map(|job| found_by(job).host.node_joules);
         assert_eq!(joules, [Some(60 * (600 + 300)), Some(60 * 100 + 10 * 1000)]);

@@ -7,7 +7,7 @@ use gpuacct_os::read;
 use serde::{Deserialize, Serialize};
 
 use crate::counters::{Counters, OwnOrNodes};
-use crate::source::{Found, Moment, Scene, Source};
+use crate::source::{Found, Moment, SampleContext, Source};
 
 const RESOURCES: [&str; 3] = ["cpu", "memory", "io"];
 
@@ -19,25 +19,27 @@ pub struct Pressure {
 }
 
 impl Source for Pressure {
-    fn sample(&mut self, scene: &Scene) {
-        let cgroup = scene.cgroup_folder("cpu");
+    fn sample(&mut self, context: &SampleContext) {
+        let cgroup = context.cgroup_folder("cpu");
         for (stalled, resource) in self.stalled_us.iter_mut().zip(RESOURCES) {
-            if scene.moment != Moment::Start && !stalled.nodes.has_baseline() {
+            if context.moment != Moment::Start && !stalled.nodes.has_baseline() {
                 continue;
             }
             let own =
-                cgroup.as_ref().filter(|_| scene.has_cgroup_v2()).and_then(|(inode, folder)| {
+                cgroup.as_ref().filter(|_| context.has_cgroup_v2()).and_then(|(inode, folder)| {
                     Some((*inode, stalled_us(&folder.join(format!("{resource}.pressure")))?))
                 });
             if let Some(own) = own {
                 stalled.own.update([own]);
             } else if stalled.own.total().is_none() {
-                stalled.nodes.update(stalled_us(&scene.root.join("proc/pressure").join(resource)));
+                stalled
+                    .nodes
+                    .update(stalled_us(&context.root.join("proc/pressure").join(resource)));
             }
         }
         let Some((inode, folder)) = cgroup else { return };
         let (key, per_us) =
-            if scene.has_cgroup_v2() { ("throttled_usec", 1) } else { ("throttled_time", 1000) };
+            if context.has_cgroup_v2() { ("throttled_usec", 1) } else { ("throttled_time", 1000) };
         if let Some(time) = read::keyed(&folder.join("cpu.stat"), key) {
             self.throttled_us.update([(inode, time / per_us)]);
         }
@@ -62,7 +64,7 @@ fn stalled_us(file: &Path) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use gpuacct_slurm::cgroup::Reading;
+    use gpuacct_slurm::cgroup::CgroupCounters;
 
     use super::*;
     use crate::made_up::{CGROUP, Root, found_by};
@@ -86,7 +88,8 @@ mod tests {
                 &format!("{CGROUP}/cpu.stat"),
                 format!("usage_usec 9\nthrottled_usec {ms}00"),
             );
-            source.sample(&root.scene(Some(Reading { inode, ..Reading::default() })));
+            source
+                .sample(&root.context(Some(CgroupCounters { inode, ..CgroupCounters::default() })));
         }
         let host = found_by(&source).host;
         assert_eq!([host.cpu_stall_ms, host.memory_stall_ms], [Some(57), None]);

@@ -7,7 +7,7 @@ use procfs::process::{Io, Stat};
 use serde::{Deserialize, Serialize};
 
 use crate::counters::Counters;
-use crate::source::{Found, Scene, Source};
+use crate::source::{Found, SampleContext, Source};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,19 +18,19 @@ pub struct Processes {
 }
 
 impl Source for Processes {
-    fn sample(&mut self, scene: &Scene) {
-        if scene.cgroup.is_none() {
+    fn sample(&mut self, context: &SampleContext) {
+        if context.cgroup.is_none() {
             return;
         }
         let processes: BTreeMap<i32, &Stat> =
-            scene.processes.iter().map(|stat| (stat.pid, stat)).collect();
-        let threads = scene.users_processes().map(|stat| stat.num_threads.unsigned_abs());
+            context.processes.iter().map(|stat| (stat.pid, stat)).collect();
+        let threads = context.users_processes().map(|stat| stat.num_threads.unsigned_abs());
         self.threads = self.threads.max(threads.reduce(u64::saturating_add));
 
         // A process's bytes pass to its parent when it ends, so only whole trees are counters.
         let mut trees = BTreeMap::<u64, (u64, u64)>::new();
         for process in processes.values() {
-            let Some(io) = read::parsed::<Io>(&scene.file_of(process, "io")) else { continue };
+            let Some(io) = read::parsed::<Io>(&context.file_of(process, "io")) else { continue };
             let line = std::iter::successors(Some(process), |child| processes.get(&child.ppid));
             let top = line.take(processes.len()).last().unwrap_or(process);
             let (read, written) = trees.entry(top.pid.unsigned_abs().into()).or_default();
@@ -49,7 +49,7 @@ impl Source for Processes {
 
 #[cfg(test)]
 mod tests {
-    use gpuacct_slurm::cgroup::Reading;
+    use gpuacct_slurm::cgroup::CgroupCounters;
 
     use super::*;
     use crate::made_up::{Root, found_by};
@@ -65,7 +65,8 @@ mod tests {
                 root.write(&format!("proc/{pid}/io"), format!("rchar: {read}\nwchar: 1\n{rest}"));
             }
             let pids = processes.iter().map(|process| process.0).collect();
-            source.sample(&root.scene(Some(Reading { pids, ..Reading::default() })));
+            source
+                .sample(&root.context(Some(CgroupCounters { pids, ..CgroupCounters::default() })));
         };
         sample(&[
             (10, "slurmstepd", 1, 6, 5),

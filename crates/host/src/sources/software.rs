@@ -10,7 +10,7 @@ use procfs::process::Stat;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::source::{Found, Lane, Moment, Scene, Source};
+use crate::source::{Found, Lane, Moment, SampleContext, Source};
 
 const LOOKS_A_SAMPLE: usize = 2;
 /// A program loads its libraries early, so the pause between two looks doubles up to this.
@@ -55,23 +55,24 @@ struct Look {
 }
 
 impl Source for Programs {
-    fn sample(&mut self, scene: &Scene) {
+    fn sample(&mut self, context: &SampleContext) {
         let alive: BTreeSet<_> =
-            scene.users_processes().map(|process| (process.pid, &process.comm)).collect();
+            context.users_processes().map(|process| (process.pid, &process.comm)).collect();
         self.looks.retain(|name, look| alive.contains(&(look.pid, name)));
-        let mut busiest: Vec<_> = scene.users_processes().collect();
+        let mut busiest: Vec<_> = context.users_processes().collect();
         busiest.sort_by_key(|process| std::cmp::Reverse(ticks(process)));
         let mut names = BTreeSet::new();
         busiest.retain(|process| {
             let look = self.looks.get(&process.comm).filter(|look| look.pid == process.pid);
-            names.insert(&process.comm) && look.is_none_or(|look| look.next_ms <= scene.age_ms)
+            names.insert(&process.comm) && look.is_none_or(|look| look.next_ms <= context.age_ms)
         });
         for process in busiest.into_iter().take(LOOKS_A_SAMPLE) {
-            let first_ms = self.looks.get(&process.comm).map_or(scene.age_ms, |look| look.first_ms);
+            let first_ms =
+                self.looks.get(&process.comm).map_or(context.age_ms, |look| look.first_ms);
             let next_ms =
-                scene.age_ms + scene.age_ms.saturating_sub(first_ms).min(LONGEST_PAUSE_MS);
+                context.age_ms + context.age_ms.saturating_sub(first_ms).min(LONGEST_PAUSE_MS);
             self.looks.insert(process.comm.clone(), Look { pid: process.pid, first_ms, next_ms });
-            self.software.add(look_at(scene, process));
+            self.software.add(look_at(context, process));
         }
     }
 
@@ -79,10 +80,14 @@ impl Source for Programs {
         found.detail.software = self.software.clone();
     }
 
-    /// Reading a process's memory waits for any page fault of its own, as on a dead mount.
-    fn lane(&self, scene: &Scene) -> Lane {
-        let is_due = scene.moment == Moment::Running && !scene.processes.is_empty();
-        if is_due && scene.settings.allows(HostSource::Software) { Lane::Apart } else { Lane::Skip }
+    /// CgroupCounters a process's memory waits for any page fault of its own, as on a dead mount.
+    fn lane(&self, context: &SampleContext) -> Lane {
+        let is_due = context.moment == Moment::Running && !context.processes.is_empty();
+        if is_due && context.settings.allows(HostSource::Software) {
+            Lane::Apart
+        } else {
+            Lane::Skip
+        }
     }
 
     fn survey(&self, _: &Path, settings: &HostSettings) -> Option<String> {
@@ -94,9 +99,9 @@ fn ticks(process: &Stat) -> u64 {
     process.utime.saturating_add(process.stime)
 }
 
-fn look_at(scene: &Scene, process: &Stat) -> Software {
+fn look_at(context: &SampleContext, process: &Stat) -> Software {
     let items = |file, end| {
-        read::items(&scene.file_of(process, file), end).into_iter().flatten().take(MAX_ITEMS)
+        read::items(&context.file_of(process, file), end).into_iter().flatten().take(MAX_ITEMS)
     };
     let mut found = Software::default();
     items("environ", 0).for_each(|variable| add_variable(&mut found, &variable));
@@ -110,9 +115,9 @@ fn look_at(scene: &Scene, process: &Stat) -> Software {
         add_library(&mut found, path);
         path.clone_into(&mut last);
     }
-    if !scene.settings.applications.is_empty() {
+    if !context.settings.applications.is_empty() {
         let mut text =
-            read::link(&scene.file_of(process, "exe")).unwrap_or_default().display().to_string();
+            read::link(&context.file_of(process, "exe")).unwrap_or_default().display().to_string();
         for word in items("cmdline", 0).take(64) {
             text.push(' ');
             text.extend(word.chars().take(MAX_COMMAND_BYTES.saturating_sub(text.len())));
@@ -121,7 +126,7 @@ fn look_at(scene: &Scene, process: &Stat) -> Software {
         let matches = |regex: &str| {
             Regex::new(regex).is_ok_and(|regex| texts.iter().any(|text| regex.is_match(text)))
         };
-        let matching = scene.settings.applications.iter().filter(|(_, regex)| matches(regex));
+        let matching = context.settings.applications.iter().filter(|(_, regex)| matches(regex));
         found.applications = matching.map(|(name, _)| name.clone()).collect();
     }
     found
@@ -167,7 +172,7 @@ fn plain(name: &str) -> Option<String> {
 mod tests {
     use std::sync::Arc;
 
-    use gpuacct_slurm::cgroup::Reading;
+    use gpuacct_slurm::cgroup::CgroupCounters;
 
     use super::*;
     use crate::made_up::Root;
@@ -177,13 +182,13 @@ mod tests {
         root.write("proc/7/maps", maps.collect::<String>());
         let applications = [("fold", r"run_fold\.py"), ("md", "^gromacs/")]
             .map(|(name, regex)| (name.into(), regex.into()));
-        source.sample(&Scene {
+        source.sample(&SampleContext {
             age_ms: secs * 1000,
             settings: Arc::new(HostSettings {
                 applications: applications.into(),
                 ..HostSettings::default()
             }),
-            ..root.scene(Some(Reading { pids: [7].into(), ..Reading::default() }))
+            ..root.context(Some(CgroupCounters { pids: [7].into(), ..CgroupCounters::default() }))
         });
         serde_json::to_string(&source.software).unwrap()
     }

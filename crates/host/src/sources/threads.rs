@@ -4,7 +4,7 @@ use gpuacct_os::read;
 use procfs::process::Stat;
 use serde::{Deserialize, Serialize};
 
-use crate::source::{Found, Lane, Moment, Scene, Source};
+use crate::source::{Found, Lane, Moment, SampleContext, Source};
 
 /// Of more threads than this, an even selection is read.
 const MOST_READ: u64 = 128;
@@ -21,27 +21,27 @@ pub struct Threads {
 }
 
 impl Source for Threads {
-    fn sample(&mut self, scene: &Scene) {
-        let all: u64 = scene.users_processes().map(|stat| stat.num_threads.unsigned_abs()).sum();
+    fn sample(&mut self, context: &SampleContext) {
+        let all: u64 = context.users_processes().map(|stat| stat.num_threads.unsigned_abs()).sum();
         let stride = all.div_ceil(MOST_READ).max(1);
         // Each sample starts at another thread, so that none is always left out.
         let mut is_picked = (self.thread_samples..).map(|nth| nth % stride == 0);
         let mut running = 0;
-        for process in scene.users_processes() {
+        for process in context.users_processes() {
             if process.num_threads == 1 {
                 running += u64::from(process.state == 'R');
                 continue;
             }
-            let threads = read::entries(&scene.file_of(process, "task"));
+            let threads = read::entries(&context.file_of(process, "task"));
             let picked = threads.filter(|_| is_picked.next() == Some(true));
             let stats =
                 picked.filter_map(|thread| read::parsed::<Stat>(&thread.path().join("stat")));
             running += stride * stats.filter(|stat| stat.state == 'R').count() as u64;
         }
-        let ms = scene.age_ms.saturating_sub(self.threads_sampled_at_ms);
+        let ms = context.age_ms.saturating_sub(self.threads_sampled_at_ms);
         self.running_thread_ms = self.running_thread_ms.saturating_add(running * ms);
         (self.threads_watched_ms, self.threads_sampled_at_ms) =
-            (self.threads_watched_ms + ms, scene.age_ms);
+            (self.threads_watched_ms + ms, context.age_ms);
         self.thread_samples += 1;
     }
 
@@ -53,15 +53,15 @@ impl Source for Threads {
     }
 
     /// At a step's end its threads are gone, which says nothing of the time before.
-    fn lane(&self, scene: &Scene) -> Lane {
-        let is_due = scene.moment == Moment::Running && scene.cgroup.is_some();
+    fn lane(&self, context: &SampleContext) -> Lane {
+        let is_due = context.moment == Moment::Running && context.cgroup.is_some();
         if is_due { Lane::Apart } else { Lane::Skip }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use gpuacct_slurm::cgroup::Reading;
+    use gpuacct_slurm::cgroup::CgroupCounters;
 
     use super::*;
     use crate::made_up::{Root, found_by};
@@ -84,8 +84,8 @@ mod tests {
         }
         for secs in 1..=4 {
             assert_eq!(found_by(&source).host.running_threads, None);
-            let cgroup = Reading { pids: [5, 6, 7].into(), ..Reading::default() };
-            source.sample(&Scene { age_ms: secs * 1000, ..root.scene(Some(cgroup)) });
+            let cgroup = CgroupCounters { pids: [5, 6, 7].into(), ..CgroupCounters::default() };
+            source.sample(&SampleContext { age_ms: secs * 1000, ..root.context(Some(cgroup)) });
         }
         assert_eq!(found_by(&source).host.running_threads, Some(41));
     }

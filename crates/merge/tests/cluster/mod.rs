@@ -1,11 +1,10 @@
-//! Runs every node's real relay in simulated time. The nodes are threads that take turns.
+//! Runs every node's real merger in simulated time. The nodes are threads that take turns.
 
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gpuacct_merge::{Relay, Sent, Transport, Tree};
-use gpuacct_protocol::Error;
+use gpuacct_merge::{Error, Merger, Sent, Transport, Tree};
 use gpuacct_protocol::message::{Part, Sender};
 use gpuacct_record::{Gpu, NodeSet, NodeUsage, Tally};
 
@@ -115,11 +114,11 @@ impl Transport for Link<'_> {
         if other.epilog.is_none() || now < other.cut_off_until {
             drop(world);
             self.sleep(limit);
-            return Err(Error::Task("no answer".into()));
+            return Err(Error::NotSent("no answer".into()));
         }
         other.messages_taken += 1;
         if other.is_closed {
-            return Err(Error::Task("nobody listens".into()));
+            return Err(Error::NotSent("nobody listens".into()));
         }
         let nodes = part.tally.members().clone();
         other.inbox.push(part);
@@ -174,7 +173,7 @@ impl Transport for Link<'_> {
     }
 }
 
-/// Returns the nodes as they are once every relay has ended.
+/// Returns the nodes as they are once every merger has ended.
 pub fn merge(fan_in: u32, mut nodes: Vec<Node>) -> Vec<Node> {
     nodes.iter_mut().for_each(|node| node.sleeps = node.epilog.map(|time| (time, false)));
     let alive: Vec<_> = (0..nodes.len()).filter(|&own| nodes[own].epilog.is_some()).collect();
@@ -186,8 +185,9 @@ pub fn merge(fan_in: u32, mut nodes: Vec<Node>) -> Vec<Node> {
     let run = |own: usize| {
         let mut link = Link { world: &world, turns: &turns, origin, own };
         let Part { sender, tally } = part_of(own as u32, 1);
-        let relay = Relay { position: own as u32, names: &names, tree, sender, patience: PATIENCE };
-        let collected = relay.run(tally, link.receive(), &mut link);
+        let merger =
+            Merger { position: own as u32, names: &names, tree, sender, patience: PATIENCE };
+        let collected = merger.run(tally, link.receive(), &mut link);
         let ended = link.now() - origin;
         let mut world = link.world();
         let node = &mut world.nodes[own];

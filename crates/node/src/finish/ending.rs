@@ -1,20 +1,22 @@
 //! What is known of a job once it has ended on this node. Nothing changes it after that.
 
-use gpuacct_gpu::Now;
+use gpuacct_config::Site;
+use gpuacct_os::clock::Now;
 use gpuacct_protocol::Pending;
 use gpuacct_protocol::message::Sender;
 use gpuacct_record::{Request, Tally};
 use gpuacct_slurm::scontrol::Description;
+use gpuacct_slurm::{LocalJob, conf};
 
-use crate::job::LocalJob;
-use crate::site::Site;
+use crate::job;
 use crate::state::State;
 
 pub struct Ending {
     pub site: Site,
     pub job: LocalJob,
-    /// This and the next are epoch seconds.
+    /// When the prolog ran, in epoch seconds.
     pub prolog: Option<i64>,
+    /// When the epilog ran, in epoch seconds.
     pub epilog: i64,
     /// This is false for what may be a late epilog, whose job has long gone on without this node.
     pub may_report: bool,
@@ -39,7 +41,12 @@ impl Ending {
     }
 
     pub fn pending(&self, tally: &Tally) -> Pending {
-        let mut pending = self.job.pending(self.job.attempt(self.prolog, self.epilog), tally);
+        let mut pending =
+            job::pending(&self.job, job::attempt(&self.job, self.prolog, self.epilog), tally);
+        let has_script = self.is_batch_host
+            || self.description.as_ref().is_some_and(|known| known.batch_host.is_some());
+        pending.edges.starts_with_prolog =
+            has_script || conf::runs_prologs_at_once(&conf::of_job(&self.job.env));
         let details = &mut pending.record.gpuacct;
         // A node's shards may lie on several of its GPUs.
         let on_each_node = self.description.as_ref().and_then(|known| known.gpu_permille);

@@ -11,18 +11,19 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gpuacct_config::RecordFormat;
+use gpuacct_config::{RecordFormat, Site};
 use gpuacct_delivery::Courier;
+use gpuacct_delivery::helper::Helper;
 use gpuacct_delivery::spool::Spool;
 use gpuacct_export::health;
-use gpuacct_gpu::Now;
 use gpuacct_host::claims;
-use gpuacct_merge::{Relay, Tree};
-use gpuacct_os::errand::Errand;
-use gpuacct_os::log;
+use gpuacct_merge::{Merger, Tree};
+use gpuacct_os::background::BackgroundTask;
+use gpuacct_os::clock::Now;
+use gpuacct_os::{log, paths};
+use gpuacct_protocol::Pending;
 use gpuacct_protocol::inbox::Inbox;
 use gpuacct_protocol::message::Progress;
-use gpuacct_protocol::{Error, Pending, paths};
 use gpuacct_record::{MAX_JS1_NODES, NodeUsage, Status, Tally};
 use gpuacct_slurm::conf;
 
@@ -31,12 +32,10 @@ use self::holdings::Holdings;
 use self::standby::{Legacy, Standby};
 use self::transport::ThroughSlurmd;
 use crate::receipts::Receipts;
-use crate::recheck;
 use crate::report::Stdout;
-use crate::site::Site;
 use crate::state::State;
-use crate::tasks::Helper;
 use crate::watch::{Hook, Watcher};
+use crate::{Error, job, recheck};
 
 /// This much of the epilog's deadline is kept for killing a hung sampler and saying so.
 const CLOSING_RESERVE: Duration = Duration::from_millis(700);
@@ -52,7 +51,7 @@ pub fn run(mut watcher: Watcher, ended: Now) {
     let (own, ended) = take_last_reading(&mut watcher, ended, &mut standby);
     let Watcher { mut state, inbox, hook, stdout, placeholder, receipts, .. } = watcher;
     let stdout = Stdout::new(stdout, state.stdout_path.take());
-    let draft = placeholder.and_then(Errand::wait).flatten();
+    let draft = placeholder.and_then(BackgroundTask::wait).flatten();
     merge_report_and_store(
         state,
         ended,
@@ -71,7 +70,7 @@ pub fn stand_by() -> Result<(), Error> {
     // The watcher may have sent any of these before it died.
     own.mark_resent();
     state.parts.iter_mut().for_each(|part| part.tally.mark_resent());
-    let attempt = state.job.attempt(state.began.map(Now::secs), ended.secs());
+    let attempt = job::attempt(&state.job, state.began.map(Now::secs), ended.secs());
     let holdings = Holdings {
         hook: Hook::default(),
         stdout: Stdout::new(None, state.stdout_path.take()),
@@ -79,7 +78,7 @@ pub fn stand_by() -> Result<(), Error> {
         standby: Standby::none(),
         receipts: Receipts::default(),
     };
-    merge_report_and_store(state, ended, own, Inbox::of_watcher(id), holdings);
+    merge_report_and_store(state, ended, own, Inbox::open(id, paths::socket(id)), holdings);
     gpuacct_export::settle();
     Ok(())
 }
@@ -88,11 +87,12 @@ pub fn stand_by() -> Result<(), Error> {
 fn take_last_reading(watcher: &mut Watcher, ended: Now, standby: &mut Standby) -> (Tally, Now) {
     let limit = watcher.site.config.deadlines.epilog.saturating_sub(CLOSING_RESERVE);
     let deadline = Instant::now() + limit;
-    watcher.each_observer(|observer, scene| observer.on_end(scene, deadline));
+    watcher.each_observer(|observer, context| observer.on_end(context, deadline));
     let ended = watcher.saw_end().unwrap_or(ended);
-    watcher.host.finish(&mut watcher.state, &watcher.sampler, &watcher.bell, limit / 4);
+    watcher.host.finish(&mut watcher.state, &watcher.sampler, &watcher.waker, limit / 4);
     let mut usage = watcher.sampler.finish(&watcher.state, deadline);
-    watcher.each_observer(|observer, scene| observer.before_release(scene, &mut usage, deadline));
+    watcher
+        .each_observer(|observer, context| observer.before_release(context, &mut usage, deadline));
     watcher.state.complete(&mut usage, ended);
     watcher.state.take_up_comment();
     standby.hand_over(&watcher.state, ended, &tally(watcher, usage.clone()));
@@ -101,7 +101,7 @@ fn take_last_reading(watcher: &mut Watcher, ended: Now, standby: &mut Standby) -
     watcher.state.remove();
     watcher.hook.tell(Progress::Closed);
 
-    watcher.each_observer(|observer, scene| observer.before_merge(scene, &usage));
+    watcher.each_observer(|observer, context| observer.before_merge(context, &usage));
     (tally(watcher, usage), ended)
 }
 
@@ -127,15 +127,15 @@ fn merge_report_and_store(
         .then(|| Inbox::open(job.id(), paths::report_socket(job.id())));
 
     let names = job.node_names();
-    let relay = relay(ending, &names);
-    let total = relay.run(own, state.parts, &mut ThroughSlurmd::new(ending, inbox, &mut holdings));
+    let merger = merger(ending, &names);
+    let total = merger.run(own, state.parts, &mut ThroughSlurmd::new(ending, inbox, &mut holdings));
 
     let mut slurmdbd_is_up = true;
     match total.map(|total| ending.pending(&total)) {
         // Another node collects. It sends the record back if the report is to be written here.
         None => {
             holdings.discard_figures();
-            let deadline = Instant::now() + relay.patience * relay.tree.levels(0).count() as u32;
+            let deadline = Instant::now() + merger.patience * merger.tree.levels(0).count() as u32;
             if let Some(inbox) = report_inbox {
                 reporting::await_report(ending, &mut holdings.stdout, inbox, deadline);
             }
@@ -165,11 +165,11 @@ fn merge_report_and_store(
     health::refresh(config);
 }
 
-fn relay<'a>(ending: &Ending, names: &'a [String]) -> Relay<'a> {
+fn merger<'a>(ending: &Ending, names: &'a [String]) -> Merger<'a> {
     let (job, config) = (&ending.job, &ending.site.config);
     let kill_wait = || conf::kill_wait(&conf::of_job(&job.env));
     let usual = || if job.node_count == 1 { COLLECT_MARGIN } else { kill_wait() + COLLECT_MARGIN };
-    Relay {
+    Merger {
         position: job.position,
         names,
         tree: Tree { nodes: job.node_count, fan_in: config.fan_in },
@@ -203,7 +203,7 @@ fn report_and_store(ending: &Ending, pending: &Pending, holdings: &mut Holdings)
                 worth_waiting,
             )
         });
-        reporting::write_report(ending, stdout, &pending.record, row.recv_timeout(ROW_WAIT).ok());
+        reporting::write_report(ending, stdout, pending, row.recv_timeout(ROW_WAIT).ok());
         stdout.let_go();
         let _ = first_tries.recv();
         hook.release();

@@ -2,20 +2,19 @@
 
 use std::time::Instant;
 
-use gpuacct_os::log;
+use gpuacct_delivery::helper::Helper;
+use gpuacct_os::{log, paths};
 use gpuacct_protocol::inbox::Inbox;
-use gpuacct_protocol::message::{Message, ReportOrder, SEND_LIMIT};
-use gpuacct_protocol::{Settled, paths};
-use gpuacct_record::{Booking, Grant, Job, Record};
-use gpuacct_slurm::sacct::CLOCK_SLACK_SECS;
+use gpuacct_protocol::message::{Message, SEND_LIMIT};
+use gpuacct_protocol::{Ended, Pending};
+use gpuacct_record::{CLOCK_SLACK_SECS, Grant, Job, Record, State};
 use gpuacct_slurm::scontrol::{self, Description};
 
 use super::ending::Ending;
 use crate::report::{self, Stdout};
-use crate::tasks::Helper;
 
 /// The collector calls this. `ended` is the job's row, if slurmdbd gave it in time.
-pub fn write_report(ending: &Ending, stdout: &Stdout, record: &Record, ended: Option<Settled>) {
+pub fn write_report(ending: &Ending, stdout: &Stdout, pending: &Pending, ended: Option<Ended>) {
     let Ending { site, job, .. } = ending;
     if !ending.may_report || ended.as_ref().is_some_and(|ended| ended.superseded) {
         return;
@@ -33,11 +32,13 @@ pub fn write_report(ending: &Ending, stdout: &Stdout, record: &Record, ended: Op
         Some(description) => description.batch_host.clone(),
         None => None,
     };
-    let order = order(ending, description, record, ended);
+    let order = order(ending, description, pending, ended);
     let written = match batch_host {
         Some(host) if host != job.env.node && job.node_names().contains(&host) => {
             let (socket, order) = (paths::report_socket(job.id()), Message::Report(order.into()));
-            Helper::this_program().send(&job.slurm, &host, socket, &order, SEND_LIMIT)
+            Helper::this_program()
+                .send(&job.slurm, &host, socket, &order, SEND_LIMIT)
+                .map_err(Into::into)
         }
         host => report::write(&site.config, job, order, host.map(|_| stdout)),
     };
@@ -48,30 +49,35 @@ pub fn write_report(ending: &Ending, stdout: &Stdout, record: &Record, ended: Op
 pub fn order(
     ending: &Ending,
     description: Option<Description>,
-    record: &Record,
-    ended: Option<Settled>,
-) -> ReportOrder {
+    pending: &Pending,
+    ended: Option<Ended>,
+) -> Ended {
     let job = &ending.job;
     let gpus = description.as_ref().and_then(|description| description.gpus);
     let mut facts: Job =
         description.map_or_else(|| job.env.to_job(), |description| description.job);
-    let row = ended.as_ref();
-    facts.array_task = facts.array_task.or(row.and_then(|row| row.array_task));
-    facts.start = facts.start.or(ending.prolog);
-    facts.end = row.and_then(|row| row.end).or(Some(ending.epilog));
-    let booking = Booking {
-        state: Some(row.map_or("COMPLETING", |row| &row.state).to_owned()),
-        cpus: job.env.cpus(job.node_count),
-        ..Booking::default()
+    (facts.start, facts.cpus) = (facts.start.or(ending.prolog), job.env.cpus(job.node_count));
+    let Some(Ended { job: row, record, superseded }) = ended else {
+        (facts.state, facts.end) = (Some(State::Completing), Some(ending.epilog));
+        return Ended {
+            record: settled_without_row(pending, &facts, gpus),
+            job: facts,
+            superseded: false,
+        };
     };
-    let record =
-        ended.map_or_else(|| settled_without_row(record, &facts, gpus), |ended| ended.record);
-    ReportOrder { job: facts, record, booking }
+    // slurmctld shows a false start once the job is requeued or resized.
+    let (start, array_task) = (row.start.or(facts.start), facts.array_task.or(row.array_task));
+    Ended {
+        job: Job { state: row.state, start, end: row.end, array_task, ..facts },
+        record,
+        superseded,
+    }
 }
 
 /// When slurmdbd is slow, the report takes the job's size and start from slurmctld.
-fn settled_without_row(record: &Record, job: &Job, gpus: Option<u64>) -> Record {
-    let mut record = record.clone();
+fn settled_without_row(pending: &Pending, job: &Job, gpus: Option<u64>) -> Record {
+    let mut record = pending.record.clone();
+    record.fit_to(job, &pending.edges);
     if let Some((start, end)) = job.start.zip(job.end) {
         let secs = end.saturating_sub(start).max(0) as u64;
         let gpu_secs = gpus.map(|gpus| gpus.saturating_mul(secs));

@@ -6,14 +6,15 @@
 use std::io::{self, BufRead, Write};
 use std::process::{Child, Stdio};
 
-use gpuacct_gpu::Now;
+use gpuacct_delivery::helper::Helper;
+use gpuacct_os::clock::Now;
 use gpuacct_os::log;
 use gpuacct_protocol::message::Part;
 use gpuacct_record::{JobId, Tally};
 use serde::{Deserialize, Serialize};
 
 use crate::state::State;
-use crate::tasks::{Helper, Task};
+use crate::task::Task;
 
 #[derive(Serialize, Deserialize)]
 enum Note<S, T, P> {

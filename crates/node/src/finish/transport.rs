@@ -4,20 +4,16 @@ use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use gpuacct_delivery::helper::Helper;
 use gpuacct_delivery::spool::Spool;
-use gpuacct_merge::{Sent, Transport};
-use gpuacct_os::log;
+use gpuacct_merge::{Error, Sent, Transport};
+use gpuacct_os::{log, paths};
 use gpuacct_protocol::inbox::Inbox;
 use gpuacct_protocol::message::{Message, Part};
-use gpuacct_protocol::{Error, paths};
 use gpuacct_record::{NodeSet, Tally};
 
 use super::ending::Ending;
 use super::holdings::Holdings;
-use crate::tasks::Helper;
-
-/// A socket that isn't there is refused within this time, and a dead node never is.
-const QUICK_REFUSAL: Duration = Duration::from_secs(1);
 
 pub struct ThroughSlurmd<'a> {
     ending: &'a Ending,
@@ -30,22 +26,6 @@ pub struct ThroughSlurmd<'a> {
 impl<'a> ThroughSlurmd<'a> {
     pub fn new(ending: &'a Ending, inbox: Inbox, holdings: &'a mut Holdings) -> Self {
         Self { ending, takes_receipts: inbox.is_listening(), inbox, holdings, received: Vec::new() }
-    }
-
-    fn offer_or_hand(&self, node: &str, part: Part, limit: Duration) -> Result<Sent, Error> {
-        let (job, started) = (&self.ending.job, Instant::now());
-        let send = |socket, message| {
-            Helper::this_program().send(&job.slurm, node, socket, &message, limit)
-        };
-        if self.takes_receipts {
-            let offer = Message::Offer { part: part.clone().into(), from: job.env.node.clone() };
-            match send(paths::offer_socket(job.id()), offer) {
-                // The node may run the first release, which takes no offers.
-                Err(_) if started.elapsed() < QUICK_REFUSAL => {}
-                sent => return sent.map(|()| Sent::Offered),
-            }
-        }
-        send(paths::socket(job.id()), Message::Part(part.into())).map(|()| Sent::Handed)
     }
 
     /// Gives the standby each part before its sender gets a receipt.
@@ -73,7 +53,14 @@ impl<'a> ThroughSlurmd<'a> {
 
 impl Transport for ThroughSlurmd<'_> {
     fn send(&mut self, node: &str, part: Part, limit: Duration) -> Result<Sent, Error> {
-        let sent = self.offer_or_hand(node, part, limit)?;
+        let (job, part) = (&self.ending.job, part.into());
+        let (message, sent) = if self.takes_receipts {
+            (Message::Offer { part, from: job.env.node.clone() }, Sent::Offered)
+        } else {
+            (Message::Part(part), Sent::Handed)
+        };
+        (Helper::this_program().send(&job.slurm, node, paths::socket(job.id()), &message, limit))
+            .map_err(|error| Error::NotSent(error.to_string()))?;
         // The epilog need not wait for the receipt, unless the report is still to be written here.
         if !self.ending.is_batch_host {
             self.holdings.hook.release();

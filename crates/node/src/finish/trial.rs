@@ -10,10 +10,9 @@ use std::thread;
 use std::time::Duration;
 
 use gpuacct_advice::{Report, TimeZone, findings};
-use gpuacct_delivery::Ended;
-use gpuacct_os::{files, log};
-use gpuacct_protocol::message::ReportOrder;
-use gpuacct_protocol::{Error, Pending, paths};
+use gpuacct_delivery::{Error, look_up};
+use gpuacct_os::{files, log, paths};
+use gpuacct_protocol::{Ended, Pending};
 use gpuacct_record::{Run, comment};
 
 use super::ending::Ending;
@@ -25,20 +24,16 @@ const PAUSES_MS: [u64; 6] = [0, 100, 300, 1000, 3000, 10_000];
 
 pub fn keep(ending: &Ending, pending: &Pending) {
     let config = &ending.site.config;
-    let ReportOrder { job, record, booking } = reporting::order(
-        ending,
-        ending.description.clone(),
-        &pending.record,
-        ended(ending, pending).map(Into::into),
-    );
-    let mut run = Run::of_record(job, booking, record);
+    let Ended { job, record, .. } =
+        reporting::order(ending, ending.description.clone(), pending, ended(ending, pending));
+    let mut run = Run::of_record(job, record);
     let report = Report { run: &run, config, zone: &TimeZone::system() };
     let advice =
         findings(&run, &config.advice).into_iter().map(|finding| format!("{}.", finding.text));
     let gist: Vec<_> = report.verdict_lines().into_iter().chain(advice).collect();
     log::job(run.job.id, format_args!("trial: the report would say: {}", gist.join(" ")));
     let kept = row(&run, &ending.job.env.node_list)
-        .and_then(|row| Ok(append(&row, config.spool_max_bytes)?));
+        .and_then(|row| Ok(append(&row, config.spool_max_bytes).map_err(gpuacct_os::Error::Io)?));
     log::or_log(run.job.id, &format!("add the record to {}", paths::TRIAL), kept);
     // A line of the log has room only for the record's totals.
     run.record.shrink_to(0);
@@ -48,16 +43,16 @@ pub fn keep(ending: &Ending, pending: &Pending) {
 fn ended(ending: &Ending, pending: &Pending) -> Option<Ended> {
     let mut tries = PAUSES_MS.into_iter().map(|ms| {
         thread::sleep(Duration::from_millis(ms));
-        Ended::look_up(&ending.job.slurm, pending)
+        look_up(&ending.job.slurm, pending)
     });
     tries.find(|found| !matches!(found, Err(Error::NoRow | Error::NotEnded)))?.ok()
 }
 
-fn row(Run { job, booking, record, .. }: &Run, node_list: &str) -> Result<String, Error> {
+fn row(Run { job, record, .. }: &Run, node_list: &str) -> Result<String, Error> {
     let details = &record.gpuacct;
     let time = |secs: Option<i64>| secs.map_or("Unknown".to_owned(), |secs| secs.to_string());
     let counts = [
-        ("cpu", booking.cpus, ""),
+        ("cpu", job.cpus, ""),
         ("gres/gpu", details.gpus.filter(|&gpus| gpus > 0), ""),
         ("mem", details.hostmem_limit.map(|bytes| bytes >> 20), "M"),
         ("node", Some(details.nodes), ""),
@@ -71,7 +66,7 @@ fn row(Run { job, booking, record, .. }: &Run, node_list: &str) -> Result<String
         job.user.clone(),
         job.account.clone().unwrap_or_default(),
         job.partition.clone().unwrap_or_default(),
-        booking.state.clone().unwrap_or_default(),
+        job.state_name().unwrap_or_default(),
         time(job.submit),
         time(job.start),
         time(job.end),

@@ -6,19 +6,21 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use gpuacct_config::{Config, Destination};
+use gpuacct_delivery::helper;
+use gpuacct_delivery::helper::Helper;
 use gpuacct_os::as_user::Target;
 use gpuacct_os::files;
-use gpuacct_protocol::Error;
-use gpuacct_protocol::message::ReportOrder;
+use gpuacct_protocol::Ended;
 use gpuacct_record::Job;
-use gpuacct_slurm::{HookEnv, stdout_pattern};
+use gpuacct_scan::comment;
+use gpuacct_scan::comment::Choice;
+use gpuacct_slurm::{HookEnv, LocalJob, stdout_pattern};
 
 use super::log_file::{Names, Stream};
 use super::place::Place;
-use super::writer::{Notice, Request};
-use crate::job::LocalJob;
-use crate::options::{self, Choice};
-use crate::tasks::{self, Helper, Task};
+use super::writer::{Notice, ReportTask};
+use crate::Error;
+use crate::task::Task;
 
 /// The writer is given up after this long, since the home folder's server may be slow or gone.
 const WRITE_LIMIT: Duration = Duration::from_secs(30);
@@ -63,13 +65,13 @@ impl Stdout {
 pub fn write(
     config: &Config,
     job: &LocalJob,
-    order: ReportOrder,
+    order: Ended,
     stdout: Option<&Stdout>,
 ) -> Result<(), Error> {
     let files = Files { env: &job.env, job: &order.job, stdout };
-    let mut remarks = options::mistakes(&job.env.comment);
+    let mut remarks = gpuacct_advice::option_remarks(&job.env.comment);
     let usual = || files.places(Destination::Auto).unwrap_or_default();
-    let places: Vec<_> = match options::choice(&job.env.comment, config.report_destination) {
+    let places: Vec<_> = match comment::choice(&job.env.comment, config.report_destination) {
         Choice::Place(Destination::None) => Vec::new(),
         Choice::Place(Destination::File) => {
             [files.own_file(b"gpuacct-%j.txt")?].into_iter().chain(usual()).collect()
@@ -85,8 +87,12 @@ pub fn write(
     if places.is_empty() {
         return Ok(());
     }
-    let request = Request { user: job.owner(), places, remarks, order };
-    tasks::ask(&mut writer(Task::Report, stdout)?, &request, WRITE_LIMIT + config.deadlines.quota)
+    let request = ReportTask { user: job.owner(), places, remarks, order };
+    Ok(helper::ask(
+        &mut writer(Task::Report, stdout)?,
+        &request,
+        WRITE_LIMIT + config.deadlines.quota,
+    )?)
 }
 
 /// Puts a warning in a running job's log, or beside its output. It fails if no file takes it.
@@ -98,14 +104,14 @@ pub fn print_notice(
     text: String,
 ) -> Result<(), Error> {
     let files = Files { env: &job.env, job: facts, stdout: Some(stdout) };
-    let mut places = files.places(match options::choice(&job.env.comment, of_site) {
+    let mut places = files.places(match comment::choice(&job.env.comment, of_site) {
         Choice::Place(place) => place,
         Choice::File(_) => Destination::File,
     })?;
     // Output that is thrown away may leave the error file.
     places.extend(files.errors().map(Place::Beside));
     let notice = Notice { user: job.owner(), places, text };
-    tasks::ask(&mut writer(Task::Notice, Some(stdout))?, &notice, WRITE_LIMIT)
+    Ok(helper::ask(&mut writer(Task::Notice, Some(stdout))?, &notice, WRITE_LIMIT)?)
 }
 
 fn writer(task: Task, stdout: Option<&Stdout>) -> Result<Command, Error> {

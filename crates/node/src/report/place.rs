@@ -5,10 +5,10 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 
 use gpuacct_os::as_user::{Assumed, Target};
-use gpuacct_protocol::Error;
 use serde::{Deserialize, Serialize};
 
 use super::log_file::{self, Names, Stream};
+use crate::Error;
 
 #[derive(Serialize, Deserialize)]
 pub enum Place {

@@ -4,33 +4,32 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use gpuacct_advice::{FileUsage, Quota, Report, TimeZone};
-use gpuacct_config::Config;
+use gpuacct_config::{Config, Site};
 use gpuacct_os::as_user::{Target, User};
 use gpuacct_os::quota;
-use gpuacct_protocol::Error;
-use gpuacct_protocol::message::ReportOrder;
+use gpuacct_protocol::Ended;
 use gpuacct_record::Run;
 use serde::{Deserialize, Serialize};
 
 use super::place::Place;
-use crate::site::Site;
+use crate::Error;
 
 #[derive(Serialize, Deserialize)]
-pub struct Request {
+pub struct ReportTask {
     pub user: User,
     /// The report goes to the first of these that takes it.
     pub places: Vec<Place>,
     /// These lines say what was wrong with the user's options.
     pub remarks: Vec<String>,
-    pub order: ReportOrder,
+    pub order: Ended,
 }
 
-pub fn run(Request { user, places, mut remarks, order }: Request) -> Result<(), Error> {
+pub fn run(ReportTask { user, places, mut remarks, order }: ReportTask) -> Result<(), Error> {
     // The config is read while this process is still root, since the user may not be allowed to
     // read it.
     let config = Site::load().config;
     let (as_user, zone, mut known_quotas) = (user.assume()?, TimeZone::system(), None);
-    let run = Run::of_record(order.job, order.booking, order.record);
+    let run = Run::of_record(order.job, order.record);
     let report = Report { run: &run, config: &config, zone: &zone };
     let mut outcome = Ok(());
     for place in &places {
@@ -63,7 +62,7 @@ pub struct Notice {
 
 pub fn add_notice(Notice { user, places, text }: Notice) -> Result<(), Error> {
     let as_user = user.assume()?;
-    let mut outcome = Err(Error::Task("its output is not a plain file".to_owned()));
+    let mut outcome = Err(Error::Refused("its output is not a plain file".to_owned()));
     for place in &places {
         outcome = match place.open(&as_user) {
             Ok(None) => continue,

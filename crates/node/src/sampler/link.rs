@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
-use gpuacct_config::Config;
+use gpuacct_config::{Config, Waiting};
+use gpuacct_delivery::helper::Helper;
 use gpuacct_export::job_file;
 use gpuacct_gpu::{Meter, Start, WaitingRule};
 use gpuacct_os::child::{self, non_blocking, poll_until, read_available};
@@ -18,10 +19,10 @@ use nix::poll::{PollFd, PollFlags};
 use super::process::{CHECKPOINT_PLEASE, FAREWELL, Order};
 use super::readings::{self, Checkpoint};
 use super::stuck;
+use crate::job;
 use crate::job::Gpus;
-use crate::site::waiting_rule;
 use crate::state::State;
-use crate::tasks::{Helper, Task};
+use crate::task::Task;
 
 /// A driver that crashes its caller this often is left alone.
 const MAX_STARTS: u32 = 3;
@@ -99,10 +100,6 @@ impl SamplerLink {
             self.spawn(state);
             self.note_baseline();
         }
-    }
-
-    pub fn is_put_off(&self) -> bool {
-        self.is_put_off
     }
 
     /// The job waits until the baseline is taken, or can't be.
@@ -208,6 +205,7 @@ impl SamplerLink {
         };
         let mut usage = usage(meter, state, absence);
         usage.node.reasons.remove(&Reason::StillRunning);
+        usage.course.recent = Default::default();
         for gpu in &mut usage.node.per_gpu {
             gpu.measured_ms = gpu.measured_ms.or(meter.map(|meter| meter.age().as_millis() as u64));
         }
@@ -297,10 +295,16 @@ impl SamplerLink {
     }
 }
 
+/// Gives the site's thresholds as a meter takes them.
+pub fn waiting_rule(config: &Config) -> WaitingRule {
+    let Waiting { least_util_pct, most_memory_pct, most_power_pct } = config.waiting;
+    WaitingRule { least_util_pct, most_memory_pct, most_power_pct }
+}
+
 fn usage(meter: Option<&Meter>, state: &State, absence: Option<Reason>) -> NodeUsage {
     match meter {
         Some(meter) => meter.usage(&state.job.env.node, absence),
-        None => state.job.unmeasured(&state.gpus, absence.unwrap_or(Reason::DriverError)),
+        None => job::unmeasured(&state.job, &state.gpus, absence.unwrap_or(Reason::DriverError)),
     }
 }
 

@@ -5,5 +5,5 @@ mod process;
 mod readings;
 mod stuck;
 
-pub use link::SamplerLink;
+pub use link::{SamplerLink, waiting_rule};
 pub use process::run;

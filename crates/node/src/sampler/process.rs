@@ -9,20 +9,20 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use gpuacct_gpu::nvml::Library;
-use gpuacct_gpu::{
-    Allocation, Clock, Driver, Meter, Now, Selection, Start, Surroundings, WaitingRule, select,
-};
+use gpuacct_gpu::nvidia::numbering::{Allocation, select};
+use gpuacct_gpu::nvidia::nvml::Library;
+use gpuacct_gpu::{Driver, Meter, Selection, Start, Surroundings, WaitingRule};
 use gpuacct_host::claims::Claim;
 use gpuacct_os::child::poll_until;
-use gpuacct_os::log;
-use gpuacct_protocol::Error;
+use gpuacct_os::clock::{Clock, Now};
+use gpuacct_os::{log, processes};
 use gpuacct_record::Reason;
 use gpuacct_slurm::{HookEnv, cluster, conf, process, steps};
 use nix::poll::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize};
 
 use super::readings::{self, Checkpoint, Listener};
+use crate::Error;
 
 pub const FAREWELL: &[u8] = b"\n";
 pub const CHECKPOINT_PLEASE: &[u8] = b"?";
@@ -66,7 +66,7 @@ impl Surroundings for ThisNode<'_> {
     }
 
     fn program(&mut self, pid: u32) -> Option<String> {
-        process::program(pid)
+        processes::program(pid)
     }
 
     fn is_far_from(&mut self, pid: u32, pci: &str) -> Option<bool> {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use gpuacct_gpu::{Driver, LONGEST_PAUSE, Meter, Now, Surroundings};
+use gpuacct_gpu::{Driver, LONGEST_PAUSE, Meter, Surroundings};
+use gpuacct_os::clock::Now;
 use gpuacct_record::Reason;
 use serde::{Deserialize, Serialize};
 

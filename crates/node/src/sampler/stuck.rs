@@ -4,9 +4,8 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use gpuacct_os::files;
-use gpuacct_protocol::paths;
-use gpuacct_slurm::process::Process;
+use gpuacct_os::processes::Process;
+use gpuacct_os::{files, paths};
 
 const PREFIX: &str = "stuck-";
 

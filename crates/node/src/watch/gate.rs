@@ -8,8 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use gpuacct_os::log;
-use gpuacct_protocol::paths;
+use gpuacct_os::{log, paths};
 
 use crate::sampler::SamplerLink;
 use crate::state::State;

@@ -1,4 +1,4 @@
-//! Decides when the host is sampled, and has an errand do it.
+//! Decides when the host is sampled, and has a background task do it.
 //!
 //! Slurm removes the job's cgroup before the epilog. So it is sampled while the job runs, and once
 //! more each time that the plugin tells of a step's end.
@@ -6,10 +6,10 @@
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use gpuacct_config::{Config, HostSettings};
-use gpuacct_gpu::Now;
-use gpuacct_host::{Bustle, Census, GpuDraw, Moment, Occasion, Probe, Sources, own_gpu_joules};
-use gpuacct_os::errand::{Bell, Errand};
+use gpuacct_config::{Config, HostSettings, Idle};
+use gpuacct_host::{Census, GpuDraw, Moment, Occasion, Probe, Sources, own_gpu_joules};
+use gpuacct_os::background::{BackgroundTask, Waker};
+use gpuacct_os::clock::Now;
 
 use crate::sampler::SamplerLink;
 use crate::state::State;
@@ -23,23 +23,23 @@ const SAMPLE_LIMIT: Duration = Duration::from_secs(1);
 pub struct HostWatch {
     born: Instant,
     settings: HostSettings,
-    /// The errand has the probe while a sample is being taken.
+    /// The task has the probe while a sample is being taken.
     probe: Option<Probe>,
-    errand: Option<Errand<Sample>>,
+    task: Option<BackgroundTask<Sample>>,
     started_at: Instant,
     started: u64,
-    next: Option<Request>,
+    next: Option<WantedSample>,
     has_step: bool,
     last_step_seen: Option<Now>,
     census: Option<Census>,
-    pub bustle: Bustle,
+    limits: Idle,
     /// The job was held up in the kernel when that was last looked for.
     pub is_blocked: bool,
 }
 
 /// What is wanted of one sample.
 #[derive(Default)]
-struct Request {
+struct WantedSample {
     moment: Moment,
     census: bool,
     looks_for_waits: bool,
@@ -70,14 +70,14 @@ impl HostWatch {
             born: Instant::now(),
             settings: host.clone(),
             probe: None,
-            errand: None,
+            task: None,
             started_at: Instant::now(),
             started: 0,
-            next: Some(Request { moment, ..Request::default() }),
+            next: Some(WantedSample { moment, ..WantedSample::default() }),
             has_step: false,
             last_step_seen: None,
             census: None,
-            bustle: Bustle::above(idle.loading_cpu_pct, idle.loading_mib_per_sec),
+            limits: idle.clone(),
             is_blocked: false,
         }
     }
@@ -127,33 +127,44 @@ impl HostWatch {
         self.census.take()
     }
 
-    /// There is none while a sample is being taken, because its errand rings the bell.
+    /// There is none while a sample is being taken, because its task wakes the loop.
     pub fn deadline(&self) -> Option<Instant> {
-        self.errand.is_none().then(|| self.started_at + self.pause())
+        self.task.is_none().then(|| self.started_at + self.pause())
     }
 
     /// Puts a finished sample into the state, and saves that.
     pub fn collect(&mut self, state: &mut State) {
-        if let Some(sample) = Errand::take_result(&mut self.errand) {
+        if let Some(sample) = BackgroundTask::take_result(&mut self.task) {
             self.keep(sample, state);
             state.save();
         }
     }
 
     /// Starts a sample if one is wanted. One that is half due is taken early, to save a wake-up.
-    pub fn start_if_due(&mut self, state: &State, gpus: &SamplerLink, bell: &Bell) {
+    pub fn start_if_due(&mut self, state: &State, gpus: &SamplerLink, waker: &Waker) {
         let is_due = self.next.is_some() || self.started_at.elapsed() >= self.pause() / 2;
-        if is_due && self.errand.is_none() {
+        if is_due && self.task.is_none() {
             let request = self.next.take().unwrap_or_default();
-            self.start(request, state, gpus, bell);
+            self.start(request, state, gpus, waker);
         }
     }
 
     /// Takes the last sample. A source that hangs is left behind, with the figures that it has given.
-    pub fn finish(&mut self, state: &mut State, gpus: &SamplerLink, bell: &Bell, limit: Duration) {
+    pub fn finish(
+        &mut self,
+        state: &mut State,
+        gpus: &SamplerLink,
+        waker: &Waker,
+        limit: Duration,
+    ) {
         let deadline = Instant::now() + limit;
         if self.wait(state, deadline) {
-            self.start(Request { moment: Moment::End, ..Request::default() }, state, gpus, bell);
+            self.start(
+                WantedSample { moment: Moment::End, ..WantedSample::default() },
+                state,
+                gpus,
+                waker,
+            );
             self.wait(state, deadline);
         }
         self.next = None;
@@ -161,19 +172,19 @@ impl HostWatch {
 
     /// Returns false if a sample was under way and is still not in.
     fn wait(&mut self, state: &mut State, deadline: Instant) -> bool {
-        let Some(errand) = self.errand.take() else { return true };
-        errand.wait_until(deadline).map(|sample| self.keep(sample, state)).is_some()
+        let Some(task) = self.task.take() else { return true };
+        task.wait_until(deadline).map(|sample| self.keep(sample, state)).is_some()
     }
 
-    fn start(&mut self, request: Request, state: &State, gpus: &SamplerLink, bell: &Bell) {
+    fn start(&mut self, request: WantedSample, state: &State, gpus: &SamplerLink, waker: &Waker) {
         (self.started_at, self.started) = (Instant::now(), self.started + 1);
         let (env, age) = (&state.job.env, state.age().unwrap_or_default());
         let new_probe = || Probe::new(env, env.cpus_at(state.job.position), &self.settings);
         let mut probe = self.probe.take().unwrap_or_else(new_probe);
         let (mut sources, taken) = (state.host.clone(), state.clock.now());
         let gpus = sources.detail().meter.and_then(|_| gpu_draw(gpus, age));
-        self.errand = Some(bell.send(move || {
-            let Request { moment, census, looks_for_waits, ending_steps } = request;
+        self.task = Some(waker.spawn(move || {
+            let WantedSample { moment, census, looks_for_waits, ending_steps } = request;
             let occasion = Occasion { moment, now_secs: taken.secs(), age, gpus };
             probe.sample(&mut sources, occasion, || drop(ending_steps));
             let census = census.then(|| probe.census()).flatten();
@@ -190,13 +201,18 @@ impl HostWatch {
         }
         let host = sources.host(state.job.env.cpus_at(state.job.position));
         state.pace.add(taken.ms(), &host);
-        self.bustle.add(taken.ms(), &host, probe.covers_job() && !sources.lacks_network());
+        state.activity.add(
+            taken.ms(),
+            &host,
+            probe.covers_job() && !sources.lacks_network(),
+            &self.limits,
+        );
         self.is_blocked = is_blocked.unwrap_or(self.is_blocked);
         (self.probe, self.census, state.host) = (Some(probe), census, sources);
     }
 
     fn finished(&self) -> u64 {
-        self.started - u64::from(self.errand.is_some())
+        self.started - u64::from(self.task.is_some())
     }
 
     /// The last sample is never older than a twentieth of a long job.

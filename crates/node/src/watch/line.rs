@@ -4,18 +4,18 @@ use std::io::Write;
 use std::os::unix::net::UnixStream;
 
 use gpuacct_advice::one_line;
-use gpuacct_config::Destination;
+use gpuacct_config::{Destination, Site};
 use gpuacct_protocol::live::SoFar;
+use gpuacct_scan::comment;
+use gpuacct_scan::comment::Choice;
 
-use crate::options::{self, Choice};
 use crate::sampler::SamplerLink;
-use crate::site::Site;
 use crate::state::State;
 
 /// It uses the sampler's last reading, and so waits for nothing.
 pub fn answer(mut plugin: UnixStream, site: &Site, state: &State, sampler: &SamplerLink) {
     let env = &state.job.env;
-    let choice = options::choice(&env.comment, site.config.report_destination);
+    let choice = comment::choice(&env.comment, site.config.report_destination);
     if !site.may_write() || choice == Choice::Place(Destination::None) {
         return;
     }

@@ -4,8 +4,9 @@ use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use gpuacct_config::Config;
-use gpuacct_gpu::{Meter, Now};
-use gpuacct_os::errand::Bell;
+use gpuacct_gpu::Meter;
+use gpuacct_os::background::Waker;
+use gpuacct_os::clock::Now;
 use gpuacct_protocol::idle::Note;
 use gpuacct_record::{Job, NodeUsage};
 use nix::poll::PollFd;
@@ -16,18 +17,18 @@ use crate::state::State;
 
 /// The methods are called in the order in which they stand here.
 ///
-/// Only the last two may wait. Until then, whatever could block goes to an errand, which wakes the
+/// Only the last two may wait. Until then, whatever could block goes to a background task, which wakes the
 /// watcher when it is done.
 pub trait Observer {
     /// The prolog is waiting. A watcher that only replaces a dead one at the epilog skips this
     /// and all else before [`Self::on_end`].
-    fn on_start(&mut self, _: &mut Scene) {}
+    fn on_start(&mut self, _: &mut WatchContext) {}
 
     /// The watcher has woken up, for whatever reason.
-    fn attend(&mut self, scene: &mut Scene);
+    fn attend(&mut self, context: &mut WatchContext);
 
     /// A node of the job, which may be this one, has sent a note about its idle GPUs.
-    fn on_note(&mut self, _: &Note, _: &mut Scene) {}
+    fn on_note(&mut self, _: &Note, _: &mut WatchContext) {}
 
     /// Whether the job must not start yet.
     fn holds_prolog(&self) -> bool {
@@ -50,27 +51,27 @@ pub trait Observer {
     }
 
     /// The job has ended, and the last reading is about to be taken.
-    fn on_end(&mut self, _: &mut Scene, _deadline: Instant) {}
+    fn on_end(&mut self, _: &mut WatchContext, _deadline: Instant) {}
 
     /// The last reading is taken. The epilog still holds the node, until the deadline at most.
-    fn before_release(&mut self, _: &mut Scene, _: &mut NodeUsage, _deadline: Instant) {}
+    fn before_release(&mut self, _: &mut WatchContext, _: &mut NodeUsage, _deadline: Instant) {}
 
     /// The job's folder is gone, and the node's figures are about to be merged.
-    fn before_merge(&mut self, _: &mut Scene, _: &NodeUsage) {}
+    fn before_merge(&mut self, _: &mut WatchContext, _: &NodeUsage) {}
 }
 
 /// What an observer may look at and change.
-pub struct Scene<'a> {
+pub struct WatchContext<'a> {
     pub config: &'a Config,
     pub state: &'a mut State,
     pub sampler: &'a SamplerLink,
     pub host: &'a mut HostWatch,
-    pub bell: &'a Bell,
+    pub waker: &'a Waker,
     /// The batch script's output, if the plugin has passed it.
     pub stdout: &'a Option<OwnedFd>,
 }
 
-impl Scene<'_> {
+impl WatchContext<'_> {
     /// Gives as much of the job's description as this node has.
     pub fn job(&self) -> Job {
         let State { job, description, .. } = &*self.state;

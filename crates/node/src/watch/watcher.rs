@@ -1,41 +1,41 @@
 //! The watcher: one process for each job on each node, from prolog to delivery. It runs as root.
 //!
 //! Its loop waits only in `poll`, so it always hears the epilog. A sampler calls the driver for it,
-//! and errands do all else that could block.
+//! and background tasks do all else that could block.
 
 use std::io::ErrorKind;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use gpuacct_config::Site;
 use gpuacct_delivery::spool::{Entry, Spool};
-use gpuacct_gpu::Now;
+use gpuacct_os::background::{BackgroundTask, Waker};
 use gpuacct_os::child::poll_until;
-use gpuacct_os::errand::{Bell, Errand};
-use gpuacct_os::{log, sys};
-use gpuacct_protocol::Error;
+use gpuacct_os::clock::Now;
+use gpuacct_os::{log, paths, sys};
 use gpuacct_protocol::inbox::Inbox;
 use gpuacct_protocol::message::{Message, Part, Progress};
 use gpuacct_record::Tally;
-use gpuacct_slurm::cgroup;
+use gpuacct_slurm::{LocalJob, cgroup};
 use nix::poll::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize};
 
 use super::gate::Gate;
 use super::hook::Hook;
 use super::host::HostWatch;
-use super::observer::{Observer, Scene};
+use super::observer::{Observer, WatchContext};
 use super::{line, observers};
-use crate::job::{Gpus, LocalJob};
+use crate::job::Gpus;
 use crate::receipts::Receipts;
 use crate::report::Stdout;
 use crate::sampler::SamplerLink;
-use crate::site::Site;
 use crate::state::State;
+use crate::{Error, job};
 
 /// A prolog that is quicker than this doesn't compete with the placeholder's trip to the disk.
 const PLACEHOLDER_AFTER: Duration = Duration::from_secs(1);
-/// An errand that panics rings no bell, so the watcher never sleeps for longer than this.
+/// A background task that panics never wakes the loop, so the loop also wakes this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 /// What a hook gives a new watcher.
@@ -47,6 +47,9 @@ pub struct Launch {
     /// The site's own prologs run after this one.
     #[serde(default)]
     pub before_others: bool,
+    /// The site has prologs of its own, wherever they run.
+    #[serde(default)]
+    pub has_others: bool,
 }
 
 pub struct Watcher {
@@ -56,9 +59,9 @@ pub struct Watcher {
     pub hook: Hook,
     pub sampler: SamplerLink,
     pub host: HostWatch,
-    pub bell: Bell,
+    pub waker: Waker,
     pub receipts: Receipts,
-    pub placeholder: Option<Errand<Option<Entry>>>,
+    pub placeholder: Option<BackgroundTask<Option<Entry>>>,
     pub stdout: Option<OwnedFd>,
     /// The plugin's connection, until the descriptor of stdout has come through it.
     stdout_sender: Option<UnixStream>,
@@ -68,11 +71,13 @@ pub struct Watcher {
 
 impl Watcher {
     /// Gives `None` if no epilog could ever reach this watcher.
-    pub fn start(Launch { job, finishing, before_others }: Launch) -> Result<Option<Self>, Error> {
-        let (hook, bell) = (Hook::that_launched_us()?, Bell::new()?);
+    pub fn start(
+        Launch { job, finishing, before_others, has_others }: Launch,
+    ) -> Result<Option<Self>, Error> {
+        let (hook, waker) = (Hook::that_launched_us()?, Waker::new()?);
         cgroup::leave_job();
         let site = Site::load();
-        let inbox = Inbox::of_watcher(job.id());
+        let inbox = Inbox::open(job.id(), paths::socket(job.id()));
         if !inbox.is_listening() && !finishing {
             return Ok(None);
         }
@@ -88,7 +93,7 @@ impl Watcher {
             sampler,
             gate,
             host: HostWatch::new(&site.config, finishing),
-            observers: observers::all(),
+            observers: observers::all(has_others),
             receipts: Receipts::default(),
             placeholder: None,
             stdout: None,
@@ -97,7 +102,7 @@ impl Watcher {
             state,
             inbox,
             hook,
-            bell,
+            waker,
         }))
     }
 
@@ -114,16 +119,17 @@ impl Watcher {
 
     fn await_end(&mut self) -> Now {
         self.state.save();
-        self.host.start_if_due(&self.state, &self.sampler, &self.bell);
-        self.each_observer(|observer, scene| observer.on_start(scene));
+        self.host.start_if_due(&self.state, &self.sampler, &self.waker);
+        self.each_observer(|observer, context| observer.on_start(context));
         let (mut prolog_waits, mut is_spooled) = (true, false);
         loop {
-            self.bell.silence();
+            self.waker.reset();
             self.sampler.attend(&self.state);
             self.host.collect(&mut self.state);
-            self.each_observer(|observer, scene| observer.attend(scene));
+            self.each_observer(|observer, context| observer.attend(context));
             if prolog_waits && self.job_may_start() {
                 prolog_waits = false;
+                self.state.note_not_ready();
                 self.hook.tell(Progress::Watching);
                 self.hook.release();
             }
@@ -137,15 +143,16 @@ impl Watcher {
                 return ended;
             }
             self.open_gate_if_due();
-            self.host.start_if_due(&self.state, &self.sampler, &self.bell);
+            self.host.start_if_due(&self.state, &self.sampler, &self.waker);
             self.sleep();
         }
     }
 
-    pub fn each_observer(&mut self, mut call: impl FnMut(&mut dyn Observer, &mut Scene)) {
-        let Self { site, state, sampler, host, bell, stdout, observers, .. } = self;
-        let mut scene = Scene { config: &site.config, state, sampler, host, bell, stdout };
-        observers.iter_mut().for_each(|observer| call(observer.as_mut(), &mut scene));
+    pub fn each_observer(&mut self, mut call: impl FnMut(&mut dyn Observer, &mut WatchContext)) {
+        let Self { site, state, sampler, host, waker, stdout, observers, .. } = self;
+        let mut context =
+            WatchContext { config: &site.config, state, sampler, host, waker, stdout };
+        observers.iter_mut().for_each(|observer| call(observer.as_mut(), &mut context));
     }
 
     /// Says when the job ended, if its epilog never came.
@@ -169,7 +176,7 @@ impl Watcher {
     fn sleep(&self) {
         let plugin = self.stdout_sender.as_ref();
         let plugin = plugin.map(|sender| PollFd::new(sender.as_fd(), PollFlags::POLLIN));
-        let fds = [Some(self.bell.poll_fd()), self.sampler.poll_fd(), plugin].into_iter();
+        let fds = [Some(self.waker.poll_fd()), self.sampler.poll_fd(), plugin].into_iter();
         let fds = fds.chain(self.observers.iter().map(|observer| observer.poll_fd())).flatten();
         let deadlines = [
             self.host.deadline(),
@@ -184,15 +191,15 @@ impl Watcher {
     }
 
     /// A crash of the node takes /run with it. This record, which says that no node reported, stays.
-    fn spool_placeholder(&self) -> Option<Errand<Option<Entry>>> {
+    fn spool_placeholder(&self) -> Option<BackgroundTask<Option<Entry>>> {
         let State { job, gpus, began, .. } = &self.state;
         let config = &self.site.config;
         if job.position != 0 || config.trial || (config.gpu_jobs_only && *gpus == Gpus::None) {
             return None;
         }
         let (id, began, spool) = (job.id(), began.as_ref()?.secs(), Spool::of_node(config));
-        let pending = job.pending(job.attempt(Some(began), began), &Tally::default());
-        Some(self.bell.send(move || log::or_log(id, "spool a placeholder", spool.put(&pending))))
+        let pending = job::pending(&job, job::attempt(&job, Some(began), began), &Tally::default());
+        Some(self.waker.spawn(move || log::or_log(id, "spool a placeholder", spool.put(&pending))))
     }
 
     /// Returns true when the epilog has come.
@@ -202,19 +209,26 @@ impl Watcher {
             match message {
                 Message::Finish => (self.hook, finish) = (Hook::connected(connection), true),
                 Message::StepStarts => {
-                    self.state.prologs_ended.get_or_insert_with(Instant::now);
+                    if self.state.prologs_ended.is_none() {
+                        self.state.prologs_ended = Some(Instant::now());
+                        self.state.note_not_ready();
+                    }
                     if let Some(gate) = &mut self.gate {
                         gate.hold(connection);
                     }
                 }
                 Message::StepEnded => self.host.on_step_end(connection),
-                Message::Stdout => self.stdout_sender = Some(connection),
+                Message::Stdout => {
+                    self.state.note_not_ready();
+                    self.stdout_sender = Some(connection);
+                }
+                Message::ScriptEnded => self.state.script_ended = Some(self.state.clock.now()),
                 Message::Line => line::answer(connection, &self.site, &self.state, &self.sampler),
                 Message::Part(part) => self.keep(*part, None),
                 Message::Offer { part, from } => self.keep(*part, Some(from)),
                 Message::ExpectReport => self.state.is_batch_host = true,
                 Message::Idle(note) => {
-                    self.each_observer(|observer, scene| observer.on_note(&note, scene))
+                    self.each_observer(|observer, context| observer.on_note(&note, context))
                 }
                 Message::Report(_) | Message::Receipt(_) => {}
             }

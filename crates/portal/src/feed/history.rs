@@ -10,7 +10,7 @@ use super::slices::{Progress, Slice};
 use crate::error::Error;
 use crate::portal::Portal;
 use crate::site::now;
-use crate::store::shelf;
+use crate::store::job_index;
 use crate::store::stored::Stored;
 
 const BATCH: usize = 1500;
@@ -41,7 +41,7 @@ pub fn earliest(portal: &Portal) -> i64 {
 impl Lister {
     pub fn new(portal: &Portal, batches: SyncSender<Result<Batch, String>>) -> Result<Self, Error> {
         let index = portal.readers()?.index;
-        let progress = shelf::mark(&index, "progress")?.unwrap_or_else(|| {
+        let progress = job_index::mark(&index, "progress")?.unwrap_or_else(|| {
             portal.history.forget();
             Progress::new(now(), portal.site.refresh().as_secs() as i64)
         });
@@ -78,7 +78,7 @@ impl Lister {
 
     fn read_awaited(&self, portal: &Portal) -> Outcome {
         let (asked, jobs): (Vec<_>, _) =
-            shelf::awaited(&self.index, now(), AWAITED_IN_A_ROUND)?.into_iter().unzip();
+            job_index::awaited(&self.index, now(), AWAITED_IN_A_ROUND)?.into_iter().unzip();
         if !asked.is_empty() {
             let (jobs, _) =
                 self.list(portal, Query { jobs, all_users: true, ..Query::default() })?;
@@ -127,7 +127,7 @@ impl Lister {
         for query in self.progress.scope().narrow(query) {
             let mut sacct = site.slurm("sacct");
             sacct.arg("--local");
-            listing::list_within(sacct, &query, Some(site.config().deadlines.listing), &mut take)?;
+            listing::list(sacct, &query, Some(site.config().deadlines.listing), &mut take)?;
         }
         Ok((jobs, rows))
     }

@@ -15,7 +15,7 @@ use crate::portal::{Portal, Reach};
 use crate::site::now;
 use crate::store::database;
 use crate::store::entry::Entry;
-use crate::store::shelf::{self, Clerk};
+use crate::store::job_index::{self, Indexer};
 
 pub struct Entries {
     entries: Vec<Entry>,
@@ -51,19 +51,19 @@ pub fn insist_on(portal: &Portal, index: &mut Connection, batch: &Batch<Entries>
 fn enter(portal: &Portal, index: &mut Connection, batch: &Batch<Entries>) -> rusqlite::Result<()> {
     let (Entries { entries, config }, transaction) = (&batch.jobs, index.transaction()?);
     let db = &*transaction;
-    let (clerk, rules) = (Clerk { db, config, zone: &portal.site.zone }, rules(config, portal));
-    let judged_by = shelf::mark::<String>(db, "rules")?;
+    let (indexer, rules) = (Indexer { db, config, zone: &portal.site.zone }, rules(config, portal));
+    let judged_by = job_index::mark::<String>(db, "rules")?;
     let is_outdated = judged_by.as_ref() != Some(&rules);
     if is_outdated {
         if judged_by.is_some() {
             log::warn("the settings or the program have changed, so all jobs are judged anew");
         }
-        clerk.judge_anew()?;
-        shelf::set_mark(db, "rules", &rules)?;
+        indexer.judge_anew()?;
+        job_index::set_mark(db, "rules", &rules)?;
     }
-    let changed = clerk.put(entries, now())?;
-    shelf::note_asked(db, &batch.asked, now())?;
-    batch.progress.iter().try_for_each(|progress| shelf::set_mark(db, "progress", progress))?;
+    let changed = indexer.put(entries, now())?;
+    job_index::note_asked(db, &batch.asked, now())?;
+    batch.progress.iter().try_for_each(|progress| job_index::set_mark(db, "progress", progress))?;
     transaction.commit()?;
     portal.changes.fetch_add(changed as u64 + u64::from(is_outdated), Ordering::Relaxed);
     Ok(())

@@ -17,7 +17,7 @@ pub use self::accounts::EVENT_DAYS;
 pub use self::studies::{FEWEST_USERS, STUDIED_DAYS};
 use crate::error::Error;
 use crate::portal::{INDEX, Portal, QUEUE, READINGS};
-use crate::store::{readings, shelf};
+use crate::store::{job_index, readings};
 
 /// Together these hold a slice of the history, so that sacct need not wait for the index.
 const LISTED_BATCHES: usize = 4;
@@ -25,8 +25,8 @@ const JUDGED_BATCHES: usize = 3;
 
 /// Makes the files, and starts the threads.
 pub fn start(portal: &Arc<Portal>) -> Result<(), Error> {
-    let mut index = shelf::open(&portal.folder.join(INDEX))?;
-    let queue = shelf::open(&portal.folder.join(QUEUE))?;
+    let mut index = job_index::open(&portal.folder.join(INDEX))?;
+    let queue = job_index::open(&portal.folder.join(QUEUE))?;
     let readings = readings::open(&portal.folder.join(READINGS))?;
     let (to_judge, listed) = mpsc::sync_channel(LISTED_BATCHES);
     let (to_write, judged) = mpsc::sync_channel(JUDGED_BATCHES);

@@ -7,10 +7,10 @@ use gpuacct_config::Config;
 use gpuacct_os::log;
 use gpuacct_protocol::relay::Question;
 use gpuacct_protocol::running::{Figures, Slot};
-use gpuacct_record::{Booking, Fault, JobId, MAX_RECORD_BYTES};
-use gpuacct_slurm::queue::{self, Known};
+use gpuacct_record::{Fault, Job, JobId, MAX_RECORD_BYTES, State};
+use gpuacct_slurm::queue;
 use gpuacct_slurm::sinfo::{self, GpuNode};
-use gpuacct_views::now::{Gpus, Jobs, Running};
+use gpuacct_views::now::{Gpus, Running};
 use gpuacct_views::relay::{self, Answer};
 use gpuacct_views::running;
 use gpuacct_views::table::{Cell, Field, Table};
@@ -19,9 +19,9 @@ use rusqlite::Connection;
 use crate::portal::{Moment, Portal};
 use crate::site::now;
 use crate::store::entry::Entry;
-use crate::store::kept::Capacity;
-use crate::store::readings::{self, Reading};
-use crate::store::shelf::{self, Clerk};
+use crate::store::job_index::{self, Indexer};
+use crate::store::notes_db::Capacity;
+use crate::store::readings::{self, NodeReading};
 use crate::store::stored::{InQueue, Stored};
 
 const LIMIT: Duration = Duration::from_secs(60);
@@ -45,25 +45,25 @@ impl Feed {
         portal.queue.learn_and_save(outcome);
     }
 
-    fn enter(&mut self, portal: &Portal, jobs: Vec<Known>) -> rusqlite::Result<()> {
+    fn enter(&mut self, portal: &Portal, jobs: Vec<Job>) -> rusqlite::Result<()> {
         let (config, zone) = (&portal.site.config(), &portal.site.zone);
         let (waiting, priorities) = (waiting(&jobs), priorities(&jobs));
         let (mut unseen, scope) = (BTreeMap::<JobId, _>::new(), portal.scope());
-        for job in jobs.into_iter().filter(|job| scope.has(&job.queued.job)) {
+        for job in jobs.into_iter().filter(|job| scope.has(&job)) {
             // squeue lists a job for some minutes after its end, and stands in until sacct has it.
-            if !shelf::has_ended(&self.index, &job.queued.job)? {
-                unseen.insert(job.queued.job.id, job);
+            if !job_index::has_ended(&self.index, &job)? {
+                unseen.insert(job.id, job);
             }
         }
         let (lines, failures) = from_relay(portal, config);
         let (mut entries, mut gpus) = (Vec::new(), Gpus::default());
         let readings = self.readings.transaction()?;
-        let mut add = |job: Known, parts: Vec<Figures>| {
+        let mut add = |job: Job, parts: Vec<Figures>| {
             let mut fresh: Vec<_> =
-                (parts.iter().filter(|part| part.vitals.marks.fit(Slot::of(&job.queued))))
-                    .map(|part| Reading::of(part, jiff::Timestamp::now().as_millisecond()))
+                (parts.iter().filter(|part| part.vitals.marks.fit(Slot::of(&job))))
+                    .map(|part| NodeReading::of(part, jiff::Timestamp::now().as_millisecond()))
                     .collect();
-            let now = running::join(&job.queued, parts, config);
+            let now = running::join(&job, parts, config);
             let output = now.job.run.record.gpuacct.output.as_ref();
             let first =
                 fresh.iter_mut().min_by(|a, b| alphanumeric_sort::compare_str(&a.node, &b.node));
@@ -73,11 +73,9 @@ impl Feed {
                 reading.add_progress(progress);
             }
             if config.portal.readings_days > 0 {
-                or_log(
-                    fresh.iter().try_for_each(|reading| reading.put(&readings, &job.queued.job)),
-                );
+                or_log(fresh.iter().try_for_each(|reading| reading.put(&readings, &job)));
             }
-            entries.push(Entry::of(&stored(&job, &now, &priorities, config), config, zone));
+            entries.push(Entry::of(&stored(&now, &priorities, config), config, zone));
             gpus.add(now);
         };
         for parts in lines.into_iter().map(|line| running::parts_in(&line)) {
@@ -86,8 +84,7 @@ impl Feed {
             else {
                 continue;
             };
-            if unseen.get(&id).is_some_and(|job| job.queued.uid == uid && job.queued.holds_nodes())
-            {
+            if unseen.get(&id).is_some_and(|job| job.uid == Some(uid) && job.holds_nodes()) {
                 add(unseen.remove(&id).expect("it was just found"), parts);
             }
         }
@@ -98,11 +95,11 @@ impl Feed {
         let gpus = gpus.table(nodes.iter().map(running::node_in_slurm).collect(), &failures, zone);
         portal.moment.learn(Ok::<_, String>(Moment { gpus, waiting }));
         if !nodes.is_empty() {
-            portal.kept.set_capacity(portal.site.today(), &capacity(&nodes))?;
+            portal.notes_db.set_capacity(portal.site.today(), &capacity(&nodes))?;
         }
         entries.sort_by_key(|entry| entry.key);
         let transaction = self.queue.transaction()?;
-        Clerk { db: &transaction, config, zone }.replace_all(&entries)?;
+        Indexer { db: &transaction, config, zone }.replace_all(&entries)?;
         transaction.commit()
     }
 }
@@ -133,50 +130,40 @@ fn from_relay(portal: &Portal, config: &Config) -> (Vec<String>, Vec<Fault>) {
 /// For each partition, the priorities of its waiting jobs in rising order.
 type Priorities = BTreeMap<Option<String>, Vec<u64>>;
 
-fn waits(job: &&Known) -> bool {
-    job.queued.state == "PENDING"
+fn waits(job: &&Job) -> bool {
+    job.is(State::Pending)
 }
 
-fn priorities(jobs: &[Known]) -> Priorities {
+fn priorities(jobs: &[Job]) -> Priorities {
     let mut priorities = Priorities::new();
     for job in jobs.iter().filter(waits) {
-        priorities.entry(job.queued.job.partition.clone()).or_default().extend(job.priority);
+        priorities.entry(job.partition.clone()).or_default().extend(job.priority);
     }
     priorities.values_mut().for_each(|list| list.sort_unstable());
     priorities
 }
 
-fn stored(known: &Known, now: &Running, priorities: &Priorities, config: &Config) -> Stored {
-    let (run, queued) = (&now.job.run, &known.queued);
-    let (mut queue, mut booking, mut comment) =
-        (InQueue::default(), run.booking.clone(), String::new());
-    if waits(&known) {
-        let rivals = priorities.get(&queued.job.partition).map_or(&[][..], Vec::as_slice);
+fn stored(now: &Running, priorities: &Priorities, config: &Config) -> Stored {
+    let run = &now.job.run;
+    let mut job = Job { admin_comment: Vec::new(), ..run.job.clone() };
+    let mut queue = InQueue::default();
+    if job.is(State::Pending) {
+        let rivals = priorities.get(&job.partition).map_or(&[][..], Vec::as_slice);
         let ahead = |own| (rivals.len() - rivals.partition_point(|&other| other <= own)) as u64;
-        queue.jobs_ahead = known.priority.filter(|&priority| priority > 0).map(ahead);
-        (queue.reason, queue.expected_start) = (Some(known.reason.clone()), known.expected_start);
+        queue.jobs_ahead = job.priority.filter(|&priority| priority > 0).map(ahead);
+        (queue.reason, queue.expected_start) = (job.reason.clone(), job.expected_start);
     } else if run.has_record() {
-        let (mut row, mut record) = (Jobs::default(), run.record.clone());
-        row.add(now.clone(), &config.advice);
-        queue =
-            serde_json::from_value(serde_json::json!(row.table())[0].take()).unwrap_or_default();
+        let mut record = run.record.clone();
         record.shrink_to(MAX_RECORD_BYTES);
-        comment = record.to_json();
+        (queue.now, job.admin_comment) = (now.status(&config.advice), record.to_json().into());
     }
-    if queued.job.start.is_none() {
-        booking.node_list = Some(Booking::NO_NODES.to_owned());
+    if job.start.is_none() {
+        job.node_list = Some(Job::NO_NODES.to_owned());
     }
-    booking.gpus = booking.gpus.or((!queued.names_gpus).then_some(0));
-    Stored {
-        job: queued.job.clone(),
-        booking,
-        qos: queued.qos.clone(),
-        queue: Some(queue),
-        comment,
-    }
+    Stored { job, queue: Some(queue) }
 }
 
-fn waiting(jobs: &[Known]) -> Table {
+fn waiting(jobs: &[Job]) -> Table {
     type Row = ((Option<String>, String), (u64, Option<u64>, Option<i64>));
     const FIELDS: &[Field<Row>] = &[
         ("partition", "Partition", 0, |((partition, _), _)| Cell::text(partition.as_ref())),
@@ -186,15 +173,20 @@ fn waiting(jobs: &[Known]) -> Table {
         ("oldest", "Oldest since", 3, |(_, (.., oldest))| Cell::of(Cell::Time, *oldest)),
     ];
     let mut groups = BTreeMap::new();
-    for Known { queued, reason, .. } in jobs.iter().filter(waits) {
+    for job in jobs.iter().filter(waits) {
         // Some reasons go on to list nodes.
-        let reason = reason.split(',').next().unwrap_or_default().to_owned();
-        let first = (0, Some(0), queued.job.submit);
-        let (count, gpus, oldest) =
-            groups.entry((queued.job.partition.clone(), reason)).or_insert(first);
-        let own = queued.gpus.or((!queued.names_gpus).then_some(0));
-        (*count, *oldest) = (*count + 1, queued.job.submit.min(*oldest));
-        *gpus = gpus.zip(own).map(|(sum, own): (u64, u64)| sum + own);
+        let reason = job
+            .reason
+            .as_deref()
+            .unwrap_or_default()
+            .split(',')
+            .next()
+            .unwrap_or_default()
+            .to_owned();
+        let first = (0, Some(0), job.submit);
+        let (count, gpus, oldest) = groups.entry((job.partition.clone(), reason)).or_insert(first);
+        (*count, *oldest) = (*count + 1, job.submit.min(*oldest));
+        *gpus = gpus.zip(job.gpus).map(|(sum, own): (u64, u64)| sum + own);
     }
     Table::of(FIELDS, &groups.into_iter().collect::<Vec<Row>>())
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use gpuacct_views::Period;
+use gpuacct_record::Period;
+use gpuacct_views::calendar::Dates;
 use gpuacct_views::faults::Faults;
 use gpuacct_views::interventions::Interventions;
 use gpuacct_views::mig::{self, SmallJobs};
@@ -19,7 +20,7 @@ use crate::portal::{Portal, Studies};
 use crate::site::now;
 use crate::store::entry::fits_mig;
 use crate::store::stored::{Stored, first_key_at};
-use crate::store::sums::{self, Choice, Dates, Key};
+use crate::store::sums::{self, Choice, Key};
 
 pub const STUDIED_DAYS: i64 = 30;
 /// The public view leaves out a day on which fewer users ran jobs.
@@ -63,7 +64,7 @@ impl Feed {
 
     fn study(&self, Portal { site, .. }: &Portal) -> Result<Studies> {
         let (config, dates) = (site.config(), Dates::up_to(site.today(), STUDIED_DAYS));
-        let period = Period { start: site.start_of(dates.first), end: now() };
+        let period = Period { end: now(), ..dates.period(&site.zone) };
         let (mut suspects, mut faults) = (Suspects::default(), Faults::new(false));
         let (mut small_jobs, mut interventions) =
             (SmallJobs::new(&config.advice), Interventions::default());
@@ -82,13 +83,12 @@ impl Feed {
             }
         })?;
         let (plans, mut all_faults) = (small_jobs.plans(period, false), faults.table());
-        all_faults.keep_first(MOST_FAULTS);
-        let profiles = summary.sections().into_iter().find(|section| section.key == "mig");
+        all_faults.keep_first(MOST_FAULTS, 0);
         Ok(Studies {
             suspects: suspects.table(),
             faults: all_faults,
             faults_by_node: faults.totals_by_node(),
-            mig_profiles: profiles.map(|section| section.table).unwrap_or_default(),
+            mig_profiles: summary.mig_profiles(),
             mig_plans: mig::table(&plans),
             mig_advice: plans.iter().flat_map(mig::Plan::lines).collect(),
             mig_candidates: mig_candidates.into_iter().rev().map(|(_, key)| key).collect(),

@@ -84,7 +84,7 @@ impl Login {
                     .then(|| portal.own_name.clone()));
             }
             Self::Proxy(proxy) => proxy.user(peer.uid(), headers)?,
-            Self::Oidc(oidc) => oidc.user(&portal.kept, headers)?,
+            Self::Oidc(oidc) => oidc.user(&portal.notes_db, headers)?,
         };
         match (name, &portal.site.config().portal.user_domain) {
             (Some(name), Some(domain)) => in_domain(&name, domain).map(Some),

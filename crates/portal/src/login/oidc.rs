@@ -25,7 +25,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 use super::secrets;
 use crate::error::{Error, Refusal};
 use crate::site::now;
-use crate::store::kept::Kept;
+use crate::store::notes_db::NotesDb;
 
 const SESSION: &str = "gpuacct-session";
 const ATTEMPT: &str = "gpuacct-login";
@@ -117,7 +117,7 @@ impl Oidc {
         })
     }
 
-    pub fn user(&self, kept: &Kept, headers: &HeaderMap) -> Result<Option<String>, Refusal> {
+    pub fn user(&self, kept: &NotesDb, headers: &HeaderMap) -> Result<Option<String>, Refusal> {
         let Some(digest) = session(headers) else { return Ok(None) };
         Ok(kept.user_of_session(&digest, now())?)
     }
@@ -144,7 +144,7 @@ impl Oidc {
     /// Gives the portal's address to go to, and the new session's cookie.
     pub fn finish(
         &self,
-        kept: &Kept,
+        kept: &NotesDb,
         headers: &HeaderMap,
         state: &str,
         code: &str,
@@ -166,7 +166,7 @@ impl Oidc {
         Ok((format!("{}{next}", self.url), self.cookie(SESSION, session)))
     }
 
-    pub fn log_out(&self, kept: &Kept, headers: &HeaderMap) -> Result<(), Refusal> {
+    pub fn log_out(&self, kept: &NotesDb, headers: &HeaderMap) -> Result<(), Refusal> {
         Ok(session(headers).map_or(Ok(()), |digest| kept.end_session(&digest))?)
     }
 

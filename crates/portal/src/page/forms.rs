@@ -1,9 +1,9 @@
 //! The controls that several pages have.
 
+use gpuacct_views::calendar::Dates;
 use maud::{Markup, html};
 
 use super::model::Part;
-use crate::store::sums::Dates;
 use crate::visit::Visit;
 
 const PERIODS: [(i64, &str); 4] = [(7, "Week"), (30, "Month"), (91, "Quarter"), (365, "Year")];

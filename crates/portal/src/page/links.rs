@@ -48,6 +48,6 @@ pub fn to(
             )
         }
         "name" | "state" | "verdict" => return None,
-        key => with("jobs", &[(Field::named(key)?.name, name)]),
+        key => with("jobs", &[(Field::named(key)?.0, name)]),
     })
 }

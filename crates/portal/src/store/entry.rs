@@ -2,8 +2,10 @@
 
 use gpuacct_advice::{Verdict, finding_names, mig};
 use gpuacct_config::Config;
-use gpuacct_views::daily::{self, Days};
-use gpuacct_views::top::By;
+use gpuacct_views::daily::Days;
+use gpuacct_views::fields::{FIELDS, JobField};
+use gpuacct_views::groups::{self, By};
+use gpuacct_views::table::Cell;
 use gpuacct_views::{Judged, NONE, UNKNOWN};
 use jiff::tz::TimeZone;
 use rusqlite::types::Value;
@@ -11,7 +13,7 @@ use rusqlite::types::Value;
 use super::stored::Stored;
 use super::sums::{self, Share};
 use super::waste::Band;
-use super::words::{self, FIELDS, FLAGS};
+use super::words::{self, FLAGS, Field};
 
 /// The columns by which a list can be sorted, besides the order of its keys.
 pub const COLUMNS: [&str; 12] = [
@@ -28,6 +30,9 @@ pub const COLUMNS: [&str; 12] = [
     "wasting_gpus",
     "verdict",
 ];
+
+/// A part of a word is not looked for in these. The text has the short form of the node list.
+const NOT_IN_THE_TEXT: [&str; 5] = ["node", "state", "status", "verdict", "finding"];
 
 pub struct Entry {
     pub key: i64,
@@ -51,31 +56,21 @@ impl Entry {
         let judged = stored.judge(config);
         let (run, job, details) = (&judged.run, &judged.run.job, &judged.run.record.gpuacct);
         let found = finding_names(run, &config.advice);
-        let names = names(&judged);
+        let names = names(&judged, &found);
         let is_whole = run.has_record() && details.reported >= details.nodes;
-        let wasting_gpus = stored.queue.as_ref().and_then(|queue| queue.wasting_gpus);
-        let number = |number: Option<u64>| Value::from(number.map(|number| number as f64));
-        let parts = names.iter().filter(|(field, _)| field.name != "node");
-        let parts = parts.map(|(_, name)| name).chain(&run.booking.node_list);
+        let wasting_gpus = stored.queue.as_ref().and_then(|queue| queue.now.wasting_gpus);
+        let column = |key| match key {
+            "wasting_gpus" => wasting_gpus.into(),
+            _ => sortable(JobField::of(key).cell(&judged, &config.advice)),
+        };
+        let parts = names.iter().filter(|(field, _)| !NOT_IN_THE_TEXT.contains(&field.0));
+        let parts = parts.map(|(_, name)| name).chain(&run.job.node_list);
         Self {
             key: stored.key(),
             raw_id: job.id.0,
             id: run.id(),
             start: job.start,
-            columns: [
-                run.id().into(),
-                job.name.clone().into(),
-                job.user.clone().into(),
-                job.account.clone().into(),
-                run.booking.state.clone().into(),
-                job.start.into(),
-                number(run.elapsed_secs().filter(|_| run.has_started())),
-                number(judged.gpus()),
-                number(judged.time.working_pct()),
-                judged.time.wasted.map(|secs| secs as f64 / 3600.0).into(),
-                wasting_gpus.into(),
-                judged.verdict.name().to_owned().into(),
-            ],
+            columns: COLUMNS.map(column),
             words: words(&judged, &names, &found, wasting_gpus, config),
             text: parts.fold(run.id(), |text, part| text + " " + part).to_lowercase(),
             packed: stored.pack(),
@@ -90,6 +85,18 @@ impl Entry {
     }
 }
 
+fn sortable(cell: Cell) -> Value {
+    match cell {
+        Cell::Text(text) => text.into(),
+        Cell::Time(secs) => secs.into(),
+        Cell::Count(number) | Cell::Percent(number) | Cell::Seconds(number) => {
+            (number as f64).into()
+        }
+        Cell::Figure(number) => number.into(),
+        _ => Value::Null,
+    }
+}
+
 pub fn fits_mig(Judged { run, .. }: &Judged, config: &Config) -> bool {
     mig::candidate(run, &config.advice).is_some_and(|small| small.fits.is_some())
 }
@@ -99,21 +106,23 @@ fn main_finding<'a>(judged: &Judged, findings: &'a [String]) -> Option<&'a Strin
     findings.first().filter(|name| judged.verdict == Verdict::Wasteful || *name == "hung")
 }
 
-type Names = Vec<(&'static words::Field, String)>;
+type Names = Vec<(Field, String)>;
 
-fn names(judged: &Judged) -> Names {
-    const ALL: &[words::Field] = &FIELDS;
-    let mut names = Names::new();
-    for (field, by) in ALL.iter().filter_map(|field| Some((field, field.by?))) {
+/// Lists the job's names in each field that it can be found by.
+fn names(judged: &Judged, findings: &[String]) -> Names {
+    let mut names = Names::from_iter(findings.iter().map(|name| (Field("finding"), name.clone())));
+    for (field, name) in FIELDS.iter().filter_map(|field| Some((field, field.name?))) {
         // These are shown as rows of their own, and a row must lead to its jobs.
-        let keeps_unknown = matches!(by, By::User | By::Account | By::Partition | By::Software);
-        let is_told = |name: &String| keeps_unknown || (name != UNKNOWN && name != NONE);
-        names.extend(daily::groups_of(judged, by).filter(is_told).map(|name| (field, name)));
+        let keeps_unknown =
+            matches!(name, "user" | "account" | "partition" | "software" | "gpu_type");
+        let is_told = |value: &String| keeps_unknown || (value != UNKNOWN && value != NONE);
+        names.extend(
+            groups::names(judged, field)
+                .into_iter()
+                .filter(is_told)
+                .map(|value| (Field(name), value)),
+        );
     }
-    let gpu_type = judged.run.booking.gpu_type.clone().or_else(|| judged.model());
-    names.push((&words::GPU_TYPE, gpu_type.unwrap_or_else(|| UNKNOWN.to_owned())));
-    names.extend(judged.run.job.name.clone().map(|name| (&words::NAME, name)));
-    names.extend(judged.nodes().into_iter().map(|node| (&words::NODE, node)));
     names
 }
 
@@ -143,9 +152,6 @@ fn words(
         )
         .chain(job.account.as_deref().map(words::charged_to))
         .chain(programs.map(|name| words::PROGRAM.word(name)))
-        .chain(run.booking.state.iter().map(|state| words::STATE.word(state)))
-        .chain([words::VERDICT.word(judged.verdict.name())])
-        .chain(findings.iter().map(|name| words::FINDING.word(name)))
         .chain(main_finding(judged, findings).map(|name| words::MAIN_FINDING.word(name)))
         .chain(
             FLAGS.into_iter().zip(flags).filter(|flag| flag.1).map(|flag| words::HAS.word(flag.0)),
@@ -159,7 +165,7 @@ fn words(
 fn share(judged: &Judged, names: &Names, findings: &[String], zone: &TimeZone) -> Share {
     let (days, mut share) = (Days::of(judged, zone), Share::default());
     let named = |wanted: &'static str| {
-        names.iter().filter(move |(field, _)| field.name == wanted).map(|(_, name)| name.clone())
+        names.iter().filter(move |(field, _)| field.0 == wanted).map(|(_, name)| name.clone())
     };
     let one = |field| named(field).next().unwrap_or_default();
     days.share_out(&[], |_, day, totals| share.days.push((day, totals.clone())));
@@ -172,12 +178,12 @@ fn share(judged: &Judged, names: &Names, findings: &[String], zone: &TimeZone) -
         share.groups.extend(
             main_finding(judged, findings).map(|name| (sums::FINDING, one("user"), name.clone())),
         );
-        days.share_out(&[By::Node], |node, day, totals| {
+        days.share_out(&[By::of("node")], |node, day, totals| {
             share.nodes.push(((sums::NODE, node[0].clone(), String::new()), day, totals.clone()));
         });
     }
     if judged.run.may_have_gpus() || judged.run.has_record() {
-        for kind in sums::SOFTWARE {
+        for kind in groups::SOFTWARE {
             share.groups.extend(named(kind).map(|name| (kind, name, String::new())));
         }
     }

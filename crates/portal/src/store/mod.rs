@@ -2,10 +2,10 @@
 
 pub mod database;
 pub mod entry;
-pub mod kept;
+pub mod job_index;
+pub mod notes_db;
 pub mod readings;
 pub mod search;
-pub mod shelf;
 pub mod stored;
 pub mod sums;
 mod waste;

@@ -36,13 +36,13 @@ pub fn open(path: &Path) -> Result<Connection, Error> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sample(pub String, pub Option<u32>, pub u64, pub Option<u64>);
 
-pub struct Reading {
+pub struct NodeReading {
     pub node: String,
     pub time: i64,
     pub samples: Vec<Sample>,
 }
 
-impl Reading {
+impl NodeReading {
     pub fn of(Figures { so_far, vitals }: &Figures, now_ms: i64) -> Self {
         let counter = |name: &str, gpu, (sum, over)| Sample(name.to_owned(), gpu, sum, Some(over));
         let mut samples = Vec::new();

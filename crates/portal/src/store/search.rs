@@ -1,4 +1,4 @@
-//! Finds jobs on a shelf. The work has a bound, however many jobs match.
+//! Finds jobs on an index. The work has a bound, however many jobs match.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::entry::COLUMNS;
 use super::waste::Band;
-use super::words::{self, FIELDS, Field};
+use super::words::{self, Field};
 
 /// Sorting, and looking for a part of a word, cover this many of the latest jobs that match.
 pub const MOST_JOBS: usize = 5000;
@@ -73,8 +73,8 @@ impl Search {
     }
 
     /// Adds what a visitor has typed. Every word must fit. One that is a whole name on any of the
-    /// shelves fits only that name, and of several ids any one will do.
-    pub fn with_typed(mut self, typed: &str, shelves: &[&Connection]) -> Result<Self> {
+    /// indexes fits only that name, and of several ids any one will do.
+    pub fn with_typed(mut self, typed: &str, indexes: &[&Connection]) -> Result<Self> {
         let id_words = |id: &str| [words::ID.word(id), words::OTHER_ID.word(id)];
         let typed = typed.split(|c: char| c.is_whitespace() || c == ',' || c == ';');
         let (mut ids, mut others): (Vec<_>, Vec<_>) =
@@ -90,12 +90,12 @@ impl Search {
                 .split_once(':')
                 .and_then(|(name, value)| Some(Field::named(name)?.word(value)));
             let mut exact = in_sight.clone();
-            exact
-                .clauses
-                .push(FIELDS.iter().map(|field| field.word(word)).chain(id_words(word)).collect());
+            exact.clauses.push(
+                Field::filters().map(|field| field.word(word)).chain(id_words(word)).collect(),
+            );
             let mut is_whole = false;
-            for shelf in shelves.iter().filter(|_| named.is_none()) {
-                is_whole |= !exact.latest(shelf, 1)?.is_empty();
+            for index in indexes.iter().filter(|_| named.is_none()) {
+                is_whole |= !exact.latest(index, 1)?.is_empty();
             }
             match named {
                 Some(word) => self.clauses.push(vec![word]),

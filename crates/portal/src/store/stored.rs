@@ -1,9 +1,9 @@
 //! A job as Slurm gave it. Everything else in the index is worked out from this.
 
 use gpuacct_config::Config;
-use gpuacct_record::{Booking, Job, Run};
-use gpuacct_slurm::listing::Listed;
+use gpuacct_record::{Job, Run};
 use gpuacct_views::Judged;
+use gpuacct_views::now::Status;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use serde::{Deserialize, Serialize};
 
@@ -13,15 +13,10 @@ const KEY_EPOCH: i64 = 1_000_000_000;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Stored {
     pub job: Job,
-    pub booking: Booking,
-    pub qos: Option<String>,
     /// Only a job from squeue has this.
     pub queue: Option<InQueue>,
-    #[serde(skip)]
-    pub comment: String,
 }
 
-/// The fields from `activity` on are those columns of `gpuacct now`.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct InQueue {
@@ -29,20 +24,12 @@ pub struct InQueue {
     pub expected_start: Option<i64>,
     /// How many waiting jobs or arrays of its partition have a higher priority.
     pub jobs_ahead: Option<u64>,
-    pub activity: Option<String>,
-    pub recent_working_pct: Option<u64>,
-    pub wasting_gpus: Option<f64>,
-    pub idle_secs: Option<u64>,
-    pub waits_for: Option<String>,
-    pub policy: Option<String>,
-    pub cancel_at: Option<i64>,
-    pub age_secs: Option<u64>,
+    pub now: Status,
 }
 
-impl From<Listed> for Stored {
-    fn from(row: Listed) -> Self {
-        let (job, booking, qos, comment) = row.into_parts();
-        Self { job, booking, qos, queue: None, comment }
+impl From<Job> for Stored {
+    fn from(job: Job) -> Self {
+        Self { job, queue: None }
     }
 }
 
@@ -60,14 +47,13 @@ impl Stored {
     }
 
     pub fn judge(&self, config: &Config) -> Judged {
-        let run = Run::from_comment(self.job.clone(), self.booking.clone(), &self.comment);
-        Judged { qos: self.qos.clone(), ..Judged::new(run, config) }
+        Judged::new(Run::of_row(self.job.clone()), config)
     }
 
     pub fn pack(&self) -> Vec<u8> {
         let mut text = serde_json::to_vec(self).expect("it is plain data");
         text.push(b'\n');
-        text.extend(self.comment.as_bytes());
+        text.extend(&self.job.admin_comment);
         lz4_flex::compress_prepend_size(&text)
     }
 }
@@ -78,7 +64,8 @@ impl FromSql for Stored {
             lz4_flex::decompress_size_prepended(value.as_blob()?).map_err(FromSqlError::other)?;
         let text = str::from_utf8(&bytes).map_err(FromSqlError::other)?;
         let (facts, comment) = text.split_once('\n').ok_or(FromSqlError::InvalidType)?;
-        let stored: Self = serde_json::from_str(facts).map_err(FromSqlError::other)?;
-        Ok(Self { comment: comment.to_owned(), ..stored })
+        let mut stored: Self = serde_json::from_str(facts).map_err(FromSqlError::other)?;
+        stored.job.admin_comment = comment.into();
+        Ok(stored)
     }
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
+use gpuacct_views::calendar::Dates;
 use gpuacct_views::totals::{Sum, Totals};
-use jiff::ToSpan;
 use jiff::civil::Date;
 use rusqlite::types::Value;
 use rusqlite::{Connection, Result, params, params_from_iter};
@@ -21,13 +21,17 @@ pub const ACCOUNT: &str = "account";
 pub const PARTITION: &str = "partition";
 /// The names are the user, and the job's main finding.
 pub const FINDING: &str = "finding";
-pub const SOFTWARE: [&str; 6] = ["software", "framework", "module", "container", "cuda", "nccl"];
 
-const FIGURES: [(&str, Sum); 11] = [
+const FIGURES: [(&str, Sum); 16] = [
     ("allocated", Sum::Allocated),
     ("measured", Sum::Measured),
     ("busy", Sum::Busy),
     ("waiting", Sum::Waiting),
+    ("working", Sum::Working),
+    ("idle", Sum::Idle),
+    ("site", Sum::Site),
+    ("fault", Sum::Fault),
+    ("unmeasured", Sum::Unmeasured),
     ("wasted", Sum::Wasted),
     ("cpu", Sum::CpuSecs),
     ("kwh", Sum::Kwh),
@@ -155,41 +159,25 @@ fn periods_of(day: Date) -> [(i64, RangeInclusive<i8>); 3] {
     ]
 }
 
-/// Whole days, from the first to the last.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Dates {
-    pub first: Date,
-    pub last: Date,
-}
-
-impl Dates {
-    pub fn up_to(last: Date, days: i64) -> Self {
-        Self { first: last.saturating_sub((days - 1).days()), last }
-    }
-
-    pub fn each(self) -> impl Iterator<Item = Date> {
-        self.first.series(1.day()).take_while(move |day| *day <= self.last)
-    }
-
-    fn periods(self, by_day: bool) -> Vec<i64> {
-        // No job has run after today, so a period that reaches it may as well go on.
-        let last = if self.last >= jiff::Zoned::now().date() {
-            self.last.last_of_month()
-        } else {
-            self.last
+/// Lists the fewest periods of the table that make up those days.
+fn periods(dates: Dates, by_day: bool) -> Vec<i64> {
+    // No job has run after today, so a period that reaches it may as well go on.
+    let last = if dates.last >= jiff::Zoned::now().date() {
+        dates.last.last_of_month()
+    } else {
+        dates.last
+    };
+    let longest = |day: Date| {
+        let has = |number: &i8| {
+            Date::new(day.year(), day.month(), *number)
+                .is_ok_and(|day| (dates.first..=last).contains(&day))
         };
-        let longest = |day: Date| {
-            let has = |number: &i8| {
-                Date::new(day.year(), day.month(), *number)
-                    .is_ok_and(|day| (self.first..=last).contains(&day))
-            };
-            let mut periods = periods_of(day).into_iter().skip(if by_day { 2 } else { 0 });
-            periods.find(|(_, days)| has(days.start()) && has(days.end())).map(|(number, _)| number)
-        };
-        let mut periods: Vec<_> = self.each().filter_map(longest).collect();
-        periods.dedup();
-        periods
-    }
+        let mut periods = periods_of(day).into_iter().skip(if by_day { 2 } else { 0 });
+        periods.find(|(_, days)| has(days.start()) && has(days.end())).map(|(number, _)| number)
+    };
+    let mut periods: Vec<_> = dates.each().filter_map(longest).collect();
+    periods.dedup();
+    periods
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -239,7 +227,7 @@ impl<'a> Choice<'a> {
                AND (?4 IS NULL OR second = ?4) GROUP BY {columns}",
             each_figure(|name, _| format!("sum({name})")),
         ))?;
-        let periods = json!(self.dates.periods(keys.contains(&Key::Day)));
+        let periods = json!(periods(self.dates, keys.contains(&Key::Day)));
         let second = Value::from(self.second.map(str::to_owned));
         let rows =
             query.query_map(params![self.kind, periods, json!(self.names), second], |row| {

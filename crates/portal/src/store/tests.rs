@@ -11,12 +11,13 @@ use proptest::test_runner::RngSeed;
 use rusqlite::Connection;
 
 use super::entry::Entry;
-use super::readings::{self, Reading, Sample};
+use super::job_index::{self, Indexer};
+use super::readings::{self, NodeReading, Sample};
 use super::search::{MOST_JOBS, Order, Search};
-use super::shelf::{self, Clerk};
 use super::stored::{Stored, first_key_at};
-use super::sums::{self, Choice, Dates, Key};
+use super::sums::{self, Choice, Key};
 use super::{database, words};
+use gpuacct_views::calendar::Dates;
 
 struct Index {
     writer: Connection,
@@ -26,12 +27,7 @@ struct Index {
 
 fn stored(story: &Story) -> Stored {
     let run = story.run();
-    Stored {
-        job: run.job,
-        booking: run.booking,
-        comment: run.record.to_json(),
-        ..Stored::default()
-    }
+    Job { admin_comment: run.record.to_json().into(), ..run.job }.into()
 }
 
 fn copies(of: &Stored, ids: std::ops::Range<u32>) -> impl Iterator<Item = Stored> {
@@ -46,7 +42,7 @@ impl Index {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("index.db");
         let index = Self {
-            writer: shelf::open(&path).unwrap(),
+            writer: job_index::open(&path).unwrap(),
             reader: database::open_to_read(&path).unwrap(),
             _folder: folder,
         };
@@ -58,7 +54,7 @@ impl Index {
         let (db, config, zone) =
             (self.writer.unchecked_transaction().unwrap(), &Config::default(), &TimeZone::UTC);
         let entries: Vec<_> = jobs.into_iter().map(|job| Entry::of(&job, config, zone)).collect();
-        let changed = Clerk { db: &db, config, zone }.put(&entries, START).unwrap();
+        let changed = Indexer { db: &db, config, zone }.put(&entries, START).unwrap();
         db.commit().map(|()| changed).unwrap()
     }
 
@@ -67,7 +63,7 @@ impl Index {
         let keys = search.run(&self.reader, Order::named(order).unwrap()).unwrap().keys;
         keys.iter()
             .take(20)
-            .filter_map(|&key| shelf::get(&self.reader, key).unwrap().booking.id)
+            .filter_map(|&key| job_index::get(&self.reader, key).unwrap().job.printed_id)
             .collect()
     }
 
@@ -153,7 +149,7 @@ fn the_worst_jobs_are_found_among_more_that_wasted_nearly_as_much() {
     let mut early = all.clone();
     early.keys.end = first_key_at(START);
     let worst = early.recent_worst(&index.reader).unwrap().unwrap();
-    assert_eq!(shelf::get(&index.reader, worst).unwrap().job.id.0, 2);
+    assert_eq!(job_index::get(&index.reader, worst).unwrap().job.id.0, 2);
 }
 
 #[test]
@@ -182,10 +178,10 @@ fn a_job_counts_once_whichever_of_its_rows_come() {
     // It runs from 08:00 on the 15th to 04:00 on the 16th.
     let story =
         Story { secs: 72_000, limit_secs: 90_000, gpus: vec![vec![Some(50)]], ..Story::default() };
-    let (whole, bare) = (stored(&story), Stored { comment: String::new(), ..stored(&story) });
+    let (whole, bare) = (stored(&story), Stored::from(story.run().job));
     let index = Index::of([bare.clone()]);
     assert_eq!(index.sums(Key::Month, (1, 31)), "2027-01 1 Some(72000) None");
-    assert_eq!(shelf::awaited(&index.reader, START + 80_000, 9).unwrap().len(), 1);
+    assert_eq!(job_index::awaited(&index.reader, START + 80_000, 9).unwrap().len(), 1);
     assert_eq!([index.put([whole.clone(), whole.clone()]), index.put([bare])], [1, 0]);
     assert_eq!(
         index.sums(Key::Day, (1, 31)),
@@ -193,7 +189,7 @@ fn a_job_counts_once_whichever_of_its_rows_come() {
     );
     assert_eq!(index.sums(Key::Name, (9, 21)), "alice 1 Some(72000) Some(36000)");
     assert_eq!(index.sums(Key::Name, (16, 20)), "alice 1 Some(14400) Some(7200)");
-    assert_eq!(shelf::awaited(&index.reader, START + 80_000, 9).unwrap(), []);
+    assert_eq!(job_index::awaited(&index.reader, START + 80_000, 9).unwrap(), []);
 
     index.put([stored(&Story { secs: 36_000, xids: vec![79], ..story })]);
     assert_eq!(index.sums(Key::Day, (1, 31)), "2027-01-15 1 Some(36000) None");
@@ -219,7 +215,7 @@ fn put_readings(db: &Connection, job: &Job, times: std::ops::Range<i64>, sum: im
     for time in times.step_by(30) {
         let samples =
             vec![Sample("working_pct".into(), Some(0), sum(time as u64), Some(time as u64))];
-        Reading { node: "n1".into(), time, samples }.put(&db, job).unwrap();
+        NodeReading { node: "n1".into(), time, samples }.put(&db, job).unwrap();
     }
     db.commit().unwrap();
 }
@@ -246,7 +242,7 @@ fn readings_give_exact_means_at_any_zoom_and_stay_within_their_time_and_size() {
 
     let other = Job { start: Some(1), ..Job::default() };
     for (time, watts) in [(2000, 100), (2060, 700), (9000, 300)] {
-        Reading {
+        NodeReading {
             node: "n1".into(),
             time,
             samples: vec![Sample("power_w".into(), Some(0), watts, None)],

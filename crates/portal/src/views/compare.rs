@@ -1,6 +1,7 @@
 //! Two jobs side by side.
 
 use gpuacct_advice::{Counsel, Report};
+use gpuacct_views::fields::JobField;
 use gpuacct_views::table::Cell;
 use gpuacct_views::{Judged, in_full};
 use maud::html;
@@ -12,22 +13,34 @@ use crate::page::grid::in_words;
 use crate::page::{Page, Part, Reply};
 use crate::visit::Visit;
 
+/// These fields of a job come first, each under its label here.
+const FIELDS: [(&str, &str); 21] = [
+    ("Name", "name"),
+    ("State", "state"),
+    ("Start", "start"),
+    ("Elapsed", "elapsed_secs"),
+    ("Nodes", "node_list"),
+    ("GPUs", "gpus"),
+    ("GPU model", "model"),
+    ("Software", "software"),
+    ("Working", "working_pct"),
+    ("GPU-hours allocated", "allocated_gpu_hours"),
+    ("GPU-hours working", "working_gpu_hours"),
+    ("GPU-hours waiting", "waiting_gpu_hours"),
+    ("GPU-hours idle", "idle_gpu_hours"),
+    ("GPU-hours of the site", "site_gpu_hours"),
+    ("GPU-hours of a fault", "fault_gpu_hours"),
+    ("GPU-hours unmeasured", "unmeasured_gpu_hours"),
+    ("GPU-hours wasted", "wasted_gpu_hours"),
+    ("GPU memory, fullest node", "maxmem"),
+    ("CPU busy", "cpu_pct"),
+    ("kWh", "kwh"),
+    ("Cost", "cost"),
+];
+
 type Figure = (&'static str, fn(&Judged) -> Cell);
 
-const FIGURES: [Figure; 17] = [
-    ("Name", |job| Cell::text(job.run.job.name.as_ref())),
-    ("State", |job| Cell::text(job.run.booking.state.as_ref())),
-    ("Start", |job| Cell::of(Cell::Time, job.run.job.start)),
-    ("Elapsed", |job| Cell::of(Cell::Seconds, job.run.elapsed_secs())),
-    ("Nodes", |job| Cell::text(job.run.booking.node_list.as_ref())),
-    ("GPUs", |job| Cell::of(Cell::Count, job.gpus())),
-    ("GPU model", |job| Cell::text(job.model())),
-    ("Software", |job| Cell::text(job.software())),
-    ("Working", |job| Cell::of(Cell::Percent, job.time.working_pct())),
-    ("GPU-hours allocated", |job| Cell::hours(job.time.allocated.map(|secs| secs as f64))),
-    ("GPU-hours wasted", |job| Cell::hours(job.time.wasted.map(|secs| secs as f64))),
-    ("GPU memory, fullest node", |job| Cell::of(Cell::Bytes, job.run.record.maxmem)),
-    ("CPU busy", |job| Cell::of(Cell::Percent, job.run.record.gpuacct.cpu_pct())),
+const FIGURES: [Figure; 2] = [
     ("Main memory", |job| Cell::of(Cell::Bytes, job.run.record.gpuacct.hostmem)),
     ("Seconds an iteration", |job| {
         let progress =
@@ -37,8 +50,6 @@ const FIGURES: [Figure; 17] = [
             progress.and_then(|progress| Some(progress.iteration_us?.median as f64 / 1e6)),
         )
     }),
-    ("kWh", |job| Cell::of(Cell::Figure, job.cost.kwh)),
-    ("Cost", |job| Cell::of(Cell::Money, job.cost.total())),
 ];
 
 pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
@@ -48,7 +59,9 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     };
     let (both, zone) = ([find("a", "a_start")?, find("b", "b_start")?], &visit.portal.site.zone);
     let jobs = both.each_ref().map(|job| job.judged.clone());
-    let figures = FIGURES.iter().map(|(name, figure)| (name, jobs.each_ref().map(figure)));
+    let cells = |key| jobs.each_ref().map(|job| JobField::of(key).cell(job, &visit.config.advice));
+    let figures = FIGURES.map(|(name, figure)| (name, jobs.each_ref().map(figure)));
+    let figures = FIELDS.map(|(name, key)| (name, cells(key))).into_iter().chain(figures);
     let table = html! { table.pair {
         thead { tr { th scope="col" { "Figure" } @for job in &both { th scope="col" { a href=(job.link(visit, None)) { "Job " (job.id()) } } } } }
         tbody { @for (name, cells) in figures.filter(|(_, cells)| cells.iter().any(|cell| *cell != Cell::Unknown)) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gpuacct_views::table::{self, Cell, Column, DATA_ONLY, Field, Table};
 use gpuacct_views::totals::Sum::*;
-use gpuacct_views::totals::Totals;
+use gpuacct_views::totals::{PART_FIELDS, Totals};
 
 use crate::error::Refusal;
 use crate::page::Part;
@@ -15,12 +15,8 @@ use crate::visit::Visit;
 /// A longer period is drawn by month.
 const MOST_DAYS_DRAWN: usize = 100;
 
-fn worked(totals: &Totals) -> Option<f64> {
-    Some((totals.get(Busy)? - totals.get(Waiting).unwrap_or(0.0)).max(0.0))
-}
-
 fn working_pct(totals: &Totals) -> Cell {
-    let share = worked(totals).zip(totals.get(Measured).filter(|&secs| secs > 0.0));
+    let share = totals.get(Working).zip(totals.get(Measured).filter(|&secs| secs > 0.0));
     Cell::of(Cell::Percent, share.map(|(worked, all)| (worked / all * 100.0).round() as u64))
 }
 
@@ -32,7 +28,7 @@ const FIELDS: &[Field<Totals>] = &[
     ("measured_gpu_hours", "GPU-h measured", DATA_ONLY, |totals| Cell::hours(totals.get(Measured))),
     ("busy_gpu_hours", "GPU-h busy", DATA_ONLY, |totals| Cell::hours(totals.get(Busy))),
     ("waiting_gpu_hours", "GPU-h waiting", DATA_ONLY, |totals| Cell::hours(totals.get(Waiting))),
-    ("worked_gpu_hours", "GPU-h worked", DATA_ONLY, |totals| Cell::hours(worked(totals))),
+    ("worked_gpu_hours", "GPU-h worked", DATA_ONLY, |totals| Cell::hours(totals.get(Working))),
     ("working_pct", "Working", 0, working_pct),
     ("wasted_gpu_hours", "GPU-h wasted", 0, |totals| Cell::hours(totals.get(Wasted))),
     ("cpu_hours", "CPU-h used", DATA_ONLY, |totals| Cell::hours(totals.get(CpuSecs))),
@@ -52,10 +48,11 @@ pub type Row = (Vec<String>, Totals);
 
 /// `keys` has the key and the heading of each name.
 pub fn table(keys: &[(&'static str, &'static str)], rows: Vec<Row>) -> Table {
-    let mut table = Table::new(FIELDS);
+    let fields = [FIELDS, PART_FIELDS].concat();
+    let mut table = Table::new(&fields);
     table.columns.splice(..0, keys.iter().map(|&(key, heading)| Column { key, heading, rank: 0 }));
     let row = |(names, totals): Row| {
-        names.into_iter().map(Cell::Text).chain(table::row(FIELDS, &totals)).collect()
+        names.into_iter().map(Cell::Text).chain(table::row(&fields, &totals)).collect()
     };
     table.rows = rows.into_iter().map(row).collect();
     table.hide_if_empty(&["cost", "co2_kg"]);

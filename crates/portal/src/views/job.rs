@@ -2,11 +2,12 @@
 
 use axum::http::StatusCode;
 use gpuacct_advice::format::count;
+use gpuacct_idle::snooze;
 use gpuacct_os::log;
+use gpuacct_record::State;
 use gpuacct_views::bundle::{self, FromSlurm};
 use gpuacct_views::in_full;
 use gpuacct_views::pages::job_view;
-use gpuacct_views::snooze;
 use gpuacct_views::table::{Cell, Field, Table};
 use maud::{Markup, html};
 use serde_json::json;
@@ -73,8 +74,8 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
 }
 
 const ATTEMPT: &[Field<Stored>] = &[
-    ("job", "Job", 0, |row| Cell::text(row.booking.id.as_ref())),
-    ("state", "State", 0, |row| Cell::text(row.booking.state.as_ref())),
+    ("job", "Job", 0, |row| Cell::text(row.job.printed_id.as_ref())),
+    ("state", "State", 0, |row| Cell::text(row.job.state_name())),
     ("start", "Start", 0, |row| Cell::of(Cell::Time, row.job.start)),
     ("end", "End", 2, |row| Cell::of(Cell::Time, row.job.end)),
 ];
@@ -124,7 +125,7 @@ fn facts(visit: &Visit, OneJob { judged, .. }: &OneJob) -> Markup {
         ("User", "user", Some(job.user.clone())),
         ("Account", "account", job.account.clone()),
         ("Partition", "partition", job.partition.clone()),
-        ("State", "", run.booking.state.clone()),
+        ("State", "", job.state_name()),
         ("Submitted", "", time(job.submit)),
         ("Start", "", time(job.start)),
         (
@@ -136,7 +137,7 @@ fn facts(visit: &Visit, OneJob { judged, .. }: &OneJob) -> Markup {
         (
             "Nodes",
             if nodes.len() == 1 { "node" } else { "" },
-            run.booking.node_list.clone().filter(|_| has_run),
+            run.job.node_list.clone().filter(|_| has_run),
         ),
     ];
     let labels = judged.labels().map(|label| ("Label", "label", Some(label)));
@@ -148,9 +149,9 @@ fn facts(visit: &Visit, OneJob { judged, .. }: &OneJob) -> Markup {
 }
 
 fn actions(visit: &Visit, job: &OneJob) -> Markup {
-    let Stored { job: facts, qos, .. } = &job.stored;
+    let facts = &job.stored.job;
     let is_own = visit.is_or_is_staff(&facts.user);
-    let has_policy = snooze::cap_secs(facts, qos, &visit.config) > Some(0);
+    let has_policy = snooze::cap_secs(facts, &visit.config) > Some(0);
     html! { div.controls {
         @if is_own { a.chip href=(job.link(visit, Some("script"))) { "Script and submit line" } }
         a.chip href=(job.link(visit, Some("bundle"))) { "Support bundle" }
@@ -160,7 +161,7 @@ fn actions(visit: &Visit, job: &OneJob) -> Markup {
             input.short name="b" aria-label="Another job's id" placeholder="Other job" required;
             button { "Compare" }
         }
-        @if is_own && has_policy && visit.may_order && job.judged.run.is_in_state("RUNNING") {
+        @if is_own && has_policy && visit.may_order && job.judged.run.job.is(State::Running) {
             (forms::post(visit, &job.link(visit, Some("snooze")), html! {
                 input.short name="time" value="2h" aria-label="How long to snooze, such as 2h, or off" required;
                 button { "Snooze" }
@@ -172,11 +173,11 @@ fn actions(visit: &Visit, job: &OneJob) -> Markup {
 fn now(visit: &Visit, Stored { job, queue, .. }: &Stored) -> Markup {
     let Some(queue) = queue else { return html! {} };
     html! { p.card #now {
-        @if let Some(age) = queue.age_secs {
+        @if let Some(age) = queue.now.age_secs {
             span {
                 strong { "Now: " (waiting::in_short(queue)) ". " }
-                @if let Some(pct) = queue.recent_working_pct { "Its GPUs worked for " (pct) " % of the last ten minutes. " }
-                @if let Some(time) = queue.cancel_at { "It will be cancelled at " (in_words(visit, &Cell::Time(time))) " unless it works or is snoozed. " }
+                @if let Some(pct) = queue.now.recent_working_pct { "Its GPUs worked for " (pct) " % of the last ten minutes. " }
+                @if let Some(time) = queue.now.cancel_at { "It will be cancelled at " (in_words(visit, &Cell::Time(time))) " unless it works or is snoozed. " }
                 @let since = visit.portal.queue.age().as_of.map_or(0, |then| crate::site::now().abs_diff(then));
                 span.soft { "These figures are " (count(age + since, "second")) " old, and the page follows them." }
             }

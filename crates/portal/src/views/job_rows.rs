@@ -1,39 +1,33 @@
-//! Lists of jobs, from the queue's shelf or the index.
+//! Lists of jobs, from the queue's index or the index.
 
-use gpuacct_views::Judged;
-use gpuacct_views::table::{Cell, DATA_ONLY, Field, Table};
+use gpuacct_views::table::{self, Cell, DATA_ONLY, Field, Table};
+use gpuacct_views::{Judged, fields};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::waiting;
 use crate::error::Refusal;
-use crate::store::shelf;
+use crate::store::job_index;
 use crate::store::stored::{InQueue, Stored};
 use crate::visit::Visit;
 
 pub type Row = (Judged, InQueue);
 
-const FIRST: &[Field<Row>] = &[
-    ("job", "Job", 0, |(job, _)| Cell::Text(job.run.id())),
-    ("name", "Name", 2, |(job, _)| Cell::text(job.run.job.name.as_ref())),
-    ("user", "User", 1, |(job, _)| Cell::text(Some(&job.run.job.user))),
-    ("account", "Account", 5, |(job, _)| Cell::text(job.run.job.account.as_ref())),
-    ("partition", "Partition", DATA_ONLY, |(job, _)| Cell::text(job.run.job.partition.as_ref())),
-    ("node_list", "Nodes", DATA_ONLY, |(job, _)| {
-        Cell::text(job.run.booking.node_list.as_ref().filter(|_| job.run.has_started()))
-    }),
-    ("state", "State", 3, |(job, _)| Cell::text(job.run.booking.state.as_ref())),
-    ("submit", "Submitted", DATA_ONLY, |(job, _)| Cell::of(Cell::Time, job.run.job.submit)),
-    ("start", "Start", DATA_ONLY, |(job, _)| Cell::of(Cell::Time, job.run.job.start)),
-    ("end", "End", 3, |(job, _)| Cell::of(Cell::Time, job.run.job.end)),
-    ("elapsed_secs", "Elapsed", 3, |(job, _)| {
-        Cell::of(Cell::Seconds, job.run.elapsed_secs().filter(|_| job.run.has_started()))
-    }),
-    ("gpus", "GPUs", 2, |(job, _)| Cell::of(Cell::Count, job.gpus())),
-    ("working_pct", "Working", 2, |(job, _)| Cell::of(Cell::Percent, job.time.working_pct())),
-    ("wasted_gpu_hours", "GPU-h wasted", 0, |(job, _)| {
-        Cell::hours(job.time.wasted.map(|secs| secs as f64))
-    }),
-    ("cost", "Cost", DATA_ONLY, |(job, _)| Cell::of(Cell::Money, job.cost.total())),
+const OF_THE_JOB: [(&str, u8); 15] = [
+    ("job", 0),
+    ("name", 2),
+    ("user", 1),
+    ("account", 5),
+    ("partition", DATA_ONLY),
+    ("node_list", DATA_ONLY),
+    ("state", 3),
+    ("submit", DATA_ONLY),
+    ("start", DATA_ONLY),
+    ("end", 3),
+    ("elapsed_secs", 3),
+    ("gpus", 2),
+    ("working_pct", 2),
+    ("wasted_gpu_hours", 0),
+    ("cost", DATA_ONLY),
 ];
 
 const ENDED: &[Field<Row>] = &[
@@ -42,15 +36,17 @@ const ENDED: &[Field<Row>] = &[
 ];
 
 const QUEUED: &[Field<Row>] = &[
-    ("wasting_gpus", "GPUs wasting", 2, |(_, now)| Cell::of(Cell::Figure, now.wasting_gpus)),
-    ("activity", "Doing", DATA_ONLY, |(_, now)| Cell::text(now.activity.as_ref())),
-    ("idle_secs", "Idle for", DATA_ONLY, |(_, now)| Cell::of(Cell::Seconds, now.idle_secs)),
-    ("reason", "Reason", DATA_ONLY, |(_, now)| Cell::text(now.reason.as_ref())),
-    ("expected_start", "Expected start", DATA_ONLY, |(_, now)| {
-        Cell::of(Cell::Time, now.expected_start)
+    ("wasting_gpus", "GPUs wasting", 2, |(_, queue)| {
+        Cell::of(Cell::Figure, queue.now.wasting_gpus)
     }),
-    ("policy", "Policy", DATA_ONLY, |(_, now)| Cell::text(now.policy.as_ref())),
-    ("now", "Now", 0, |(_, now)| Cell::text(Some(waiting::in_short(now)))),
+    ("activity", "Doing", DATA_ONLY, |(_, queue)| Cell::text(queue.now.activity.as_ref())),
+    ("idle_secs", "Idle for", DATA_ONLY, |(_, queue)| Cell::of(Cell::Seconds, queue.now.idle_secs)),
+    ("reason", "Reason", DATA_ONLY, |(_, queue)| Cell::text(queue.reason.as_ref())),
+    ("expected_start", "Expected start", DATA_ONLY, |(_, queue)| {
+        Cell::of(Cell::Time, queue.expected_start)
+    }),
+    ("policy", "Policy", DATA_ONLY, |(_, queue)| Cell::text(queue.now.policy.as_ref())),
+    ("now", "Now", 0, |(_, queue)| Cell::text(Some(waiting::in_short(queue)))),
 ];
 
 fn policy(Judged { run, .. }: &Judged) -> Option<&'static str> {
@@ -64,11 +60,11 @@ fn policy(Judged { run, .. }: &Judged) -> Option<&'static str> {
     })
 }
 
-/// A job may have left the shelf since it was found, or have come from sacct since squeue listed it.
-pub fn get(visit: &Visit, shelf: &Connection, key: i64) -> Result<Option<Stored>, Refusal> {
-    Ok(match shelf::get(shelf, key).optional()? {
+/// A job may have left the index since it was found, or have come from sacct since squeue listed it.
+pub fn get(visit: &Visit, index: &Connection, key: i64) -> Result<Option<Stored>, Refusal> {
+    Ok(match job_index::get(index, key).optional()? {
         Some(stored)
-            if stored.queue.is_some() && shelf::has_ended(&visit.db.index, &stored.job)? =>
+            if stored.queue.is_some() && job_index::has_ended(&visit.db.index, &stored.job)? =>
         {
             None
         }
@@ -76,10 +72,10 @@ pub fn get(visit: &Visit, shelf: &Connection, key: i64) -> Result<Option<Stored>
     })
 }
 
-pub fn read(visit: &Visit, shelf: &Connection, keys: &[i64]) -> Result<Vec<Row>, Refusal> {
+pub fn read(visit: &Visit, index: &Connection, keys: &[i64]) -> Result<Vec<Row>, Refusal> {
     let mut rows = Vec::new();
     for &key in keys {
-        let stored = get(visit, shelf, key)?;
+        let stored = get(visit, index, key)?;
         rows.extend(
             stored.map(|stored| (stored.judge(&visit.config), stored.queue.unwrap_or_default())),
         );
@@ -99,11 +95,15 @@ pub fn queued(visit: &Visit, keys: &[i64]) -> Result<Table, Refusal> {
 
 fn table(
     visit: &Visit,
-    shelf: &Connection,
+    index: &Connection,
     own: &[Field<Row>],
     keys: &[i64],
 ) -> Result<Table, Refusal> {
-    let mut table = Table::of(&[FIRST, own].concat(), &read(visit, shelf, keys)?);
+    let mut table = fields::table(&OF_THE_JOB, own);
+    let row = |row: &Row| {
+        [fields::cells(&OF_THE_JOB, &row.0, &visit.config.advice), table::row(own, row)].concat()
+    };
+    table.rows = read(visit, index, keys)?.iter().map(row).collect();
     table.hide_if_empty(&["account"]);
     if !visit.sees_others() {
         table.set_rank(&["user"], DATA_ONLY);

@@ -2,6 +2,7 @@
 
 use gpuacct_advice::Verdict;
 use gpuacct_advice::format::{count, gpu_time};
+use gpuacct_views::calendar;
 use gpuacct_views::table::Table;
 use maud::{Markup, html};
 use serde_json::json;
@@ -13,7 +14,7 @@ use crate::page::{Page, Part, Reply, forms};
 use crate::store::entry::COLUMNS;
 use crate::store::search::{Found, MOST_JOBS, Order, Search};
 use crate::store::stored::first_key_at;
-use crate::store::words::{FIELDS, FLAGS};
+use crate::store::words::{FLAGS, Field};
 use crate::visit::Visit;
 
 const USUAL_LIMIT: usize = 25;
@@ -46,10 +47,9 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     let (first, last) = (visit.date("from")?, visit.date("to")?);
     let is_about_now = last.is_none_or(|last| last >= site.today());
     let queued = if is_about_now { search.run(&visit.db.queue, order)? } else { Found::default() };
-    search.keys = first.map_or(0, |day| first_key_at(site.start_of(day)))
-        ..last
-            .and_then(|day| day.tomorrow().ok())
-            .map_or(i64::MAX, |day| first_key_at(site.start_of(day)));
+    let key_at = |day| calendar::midnight(day, &site.zone).map(first_key_at);
+    search.keys = first.and_then(key_at).unwrap_or(0)
+        ..last.and_then(|day| key_at(day.tomorrow().ok()?)).unwrap_or(i64::MAX);
     let ended = search.run(&visit.db.index, order)?;
     let counts = json!({"queued": queued.keys.len(), "ended": ended.keys.len(), "more_match": queued.is_cut || ended.is_cut});
     let is_mine = !visit.sees_others() || visit.param("user").is_some_and(|user| visit.is(user));
@@ -84,8 +84,8 @@ fn search(visit: &Visit) -> Result<Search, Refusal> {
             "A search takes {MOST_WORDS} words at most, besides ids."
         )));
     }
-    let filters = FIELDS.iter().filter_map(|field| Some((field, visit.param(field.name)?)));
-    let search = filters.fold(visit.jobs(), |search, (field, value)| search.with(field, value));
+    let filters = Field::filters().filter_map(|field| Some((field, visit.param(field.0)?)));
+    let search = filters.fold(visit.jobs(), |search, (field, value)| search.with(&field, value));
     Ok(search.with_typed(typed, &[&visit.db.queue, &visit.db.index])?)
 }
 
@@ -136,7 +136,7 @@ fn form(visit: &Visit) -> Markup {
             }
         }
     };
-    let others = FIELDS.iter().filter(|field| !IN_THE_FORM.contains(&field.name));
+    let others = Field::filters().filter(|field| !IN_THE_FORM.contains(&field.0));
     html! { form.controls role="search" {
         (forms::others(visit, &IN_THE_FORM))
         input type="search" name="q" value=[visit.param("q")] aria-label="Search" placeholder="Id, name, user or node";
@@ -145,7 +145,7 @@ fn form(visit: &Visit) -> Markup {
         label { "Ended from " input type="date" name="from" value=[visit.param("from")]; }
         label { "to " input type="date" name="to" value=[visit.param("to")]; }
         button { "Search" }
-        @for (name, value) in others.filter_map(|field| Some((field.name, visit.param(field.name)?))) {
+        @for (name, value) in others.filter_map(|field| Some((field.0, visit.param(field.0)?))) {
             a.chip href=(visit.again_with(&[(name, ""), ("page", ""), ("queue_page", "")])) title="Remove this filter" { (name) ": " bdi { (value) } " ✕" }
         }
     } }

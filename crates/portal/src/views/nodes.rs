@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use gpuacct_record::Period;
 use gpuacct_slurm::sacctmgr::NodeEvent;
 use gpuacct_slurm::sinfo::GpuNode;
 use gpuacct_views::faults::Faults;
@@ -109,7 +110,7 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
             .iter()
             .for_each(|(job, _)| faults.add(job));
     }
-    let (start, end) = portal.site.span_of(dates.first, dates.last);
+    let Period { start, end } = dates.period(&portal.site.zone);
     let running =
         search.clone().with(&words::STATE, "RUNNING").latest(&visit.db.queue, MOST_JOBS_DRAWN)?;
     let mut jobs = blocks(&visit.db.queue, &running, end)?;
@@ -161,7 +162,7 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
 }
 
 /// A chart has too many jobs to unpack them all, so this reads the columns for sorting.
-fn blocks(shelf: &Connection, keys: &[i64], begun_before: i64) -> rusqlite::Result<Table> {
+fn blocks(index: &Connection, keys: &[i64], begun_before: i64) -> rusqlite::Result<Table> {
     type Block = (String, String, Option<i64>, Option<f64>, Option<f64>);
     const FIELDS: &[Field<Block>] = &[
         ("job", "Job", 0, |block| Cell::text(Some(&block.0))),
@@ -174,7 +175,7 @@ fn blocks(shelf: &Connection, keys: &[i64], begun_before: i64) -> rusqlite::Resu
             Cell::of(Cell::Percent, block.4.map(|pct| pct as u64))
         }),
     ];
-    let mut query = shelf.prepare_cached(
+    let mut query = index.prepare_cached(
         "SELECT job, user, start, elapsed_secs, working_pct FROM jobs WHERE key IN (SELECT value FROM json_each(?)) AND start < ? ORDER BY key DESC",
     )?;
     let blocks: Vec<Block> = query

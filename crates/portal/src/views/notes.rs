@@ -9,7 +9,7 @@ use crate::error::Refusal;
 use crate::page::grid::in_words;
 use crate::page::{Page, Part, Reply, forms, links};
 use crate::site::now;
-use crate::store::kept::Note;
+use crate::store::notes_db::Note;
 use crate::visit::Visit;
 
 const MOST_CHARACTERS: usize = 2000;
@@ -28,7 +28,7 @@ pub fn part(
     if !visit.role.is_staff {
         return Ok(None);
     }
-    let notes = visit.portal.kept.notes(user, job)?;
+    let notes = visit.portal.notes_db.notes(user, job)?;
     let markup = html! {
         @if notes.is_empty() && action.is_none() { p { "There are none yet. Write one on a user's or a job's page." } }
         @for note in &notes { div.note {
@@ -69,7 +69,7 @@ fn add(visit: &Visit, user: &str, job: Option<String>, page: String) -> Result<R
         Refusal::bad(format_args!("A note needs a `text` of 1 to {MOST_CHARACTERS} characters."))
     })?;
     let author = visit.name().to_owned();
-    let id = visit.portal.kept.add_note(&Note {
+    let id = visit.portal.notes_db.add_note(&Note {
         id: 0,
         time: now(),
         author,
@@ -82,7 +82,7 @@ fn add(visit: &Visit, user: &str, job: Option<String>, page: String) -> Result<R
 
 pub fn delete(visit: &Visit) -> Result<Reply, Refusal> {
     match visit.subject.parse() {
-        Ok(id) if visit.portal.kept.delete_note(id)? => {
+        Ok(id) if visit.portal.notes_db.delete_note(id)? => {
             Ok(Reply::Done { back: visit.link(&["notes"], &[]), answer: json!({"deleted": id}) })
         }
         _ => Err(Refusal::no_such("note")),

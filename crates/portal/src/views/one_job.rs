@@ -27,10 +27,10 @@ impl OneJob {
         let mut attempts = rows(visit, &words::ID, id)?;
         if attempts.is_empty() {
             attempts = rows(visit, &words::OTHER_ID, id)?;
-            if attempts.iter().any(|row| row.booking.id != attempts[0].booking.id) {
+            if attempts.iter().any(|row| row.job.printed_id != attempts[0].job.printed_id) {
                 let whole = format!(
                     "{id} is a whole array or heterogeneous job. Name one part, such as {}.",
-                    attempts[0].booking.id.clone().unwrap_or_default()
+                    attempts[0].job.printed_id.clone().unwrap_or_default()
                 );
                 return Err(Refusal(axum::http::StatusCode::MULTIPLE_CHOICES, whole));
             }

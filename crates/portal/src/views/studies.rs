@@ -8,18 +8,18 @@ use crate::error::Refusal;
 use crate::feed::STUDIED_DAYS;
 use crate::page::grid::Grid;
 use crate::page::{Page, Part, Reply, forms};
-use crate::store::sums::{self, Choice, Key};
+use crate::store::sums::{Choice, Key};
 use crate::store::words;
 use crate::visit::Visit;
 
 const JOBS_SHOWN: usize = 25;
-const HEADINGS: [&str; sums::SOFTWARE.len()] =
+const HEADINGS: [&str; gpuacct_views::groups::SOFTWARE.len()] =
     ["Software", "Framework", "Module", "Container", "CUDA", "NCCL"];
 
 pub fn software(visit: &Visit) -> Result<Reply, Refusal> {
     let dates = visit.dates(30)?;
     let mut parts = vec![forms::period(visit, dates)];
-    for (kind, heading) in sums::SOFTWARE.into_iter().zip(HEADINGS) {
+    for (kind, heading) in gpuacct_views::groups::SOFTWARE.into_iter().zip(HEADINGS) {
         let mut table = gpu_time::ranking(
             (kind, heading),
             Choice::all(kind, dates).by(&visit.db.index, &[Key::Name])?,

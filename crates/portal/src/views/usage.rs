@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use gpuacct_record::Period;
+use gpuacct_views::calendar::Dates;
 use gpuacct_views::table::{Cell, Column, Table};
 use gpuacct_views::totals::Totals;
 use jiff::civil::Date;
@@ -12,8 +14,8 @@ use crate::error::Refusal;
 use crate::page::grid::Grid;
 use crate::page::{Page, Part, Reply, forms};
 use crate::site::now;
-use crate::store::kept::Capacity;
-use crate::store::sums::{self, Choice, Dates, Key};
+use crate::store::notes_db::Capacity;
+use crate::store::sums::{self, Choice, Key};
 use crate::visit::Visit;
 
 const CAPACITY: (&str, &str, u8) = ("capacity_gpu_hours", "GPU-h capacity", 2);
@@ -23,7 +25,7 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     let (partition, gpu_type) = (visit.param("partition"), visit.param("gpu_type"));
     let names = Vec::from_iter(partition.map(str::to_owned));
     let choice = Choice { names: &names, second: gpu_type, ..Choice::all(sums::PARTITION, dates) };
-    let sizes = Sizes { visit, dates, by_day: visit.portal.kept.capacities()? };
+    let sizes = Sizes { visit, dates, by_day: visit.portal.notes_db.capacities()? };
     let scope = forms::scope(
         dates,
         &[("partition", partition.unwrap_or_default()), ("gpu_type", gpu_type.unwrap_or_default())],
@@ -110,8 +112,8 @@ impl Sizes<'_> {
             _ => first,
         };
         let secs = |day: Date| {
-            let length =
-                (site.start_of(day.tomorrow().ok()?).min(now()) - site.start_of(day)).max(0);
+            let whole = Dates::up_to(day, 1).period(&site.zone);
+            let length = Period { end: whole.end.min(now()), ..whole }.secs();
             Some(self.gpus(day, partition, gpu_type)? as f64 * length as f64)
         };
         Cell::hours(Dates { first: first.max(self.dates.first), last }.each().map(secs).sum())

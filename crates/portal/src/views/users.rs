@@ -2,6 +2,7 @@
 
 use gpuacct_advice::format::{self, count};
 use gpuacct_advice::{Counsel, Plan};
+use gpuacct_record::Period;
 use gpuacct_slurm::sshare::Share;
 use gpuacct_views::table::{Cell, Field, Table};
 use gpuacct_views::totals::Sum;
@@ -87,7 +88,7 @@ struct Change {
 }
 
 fn changes(visit: &Visit, theirs: &Search, choice: Choice) -> Result<Part, Refusal> {
-    let (start, end) = visit.portal.site.span_of(choice.dates.first, choice.dates.last);
+    let Period { start, end } = choice.dates.period(&visit.portal.site.zone);
     let mut findings =
         Choice { kind: sums::FINDING, ..choice }.by(&visit.db.index, &[Key::Second])?;
     let wasted = |(_, totals): &gpu_time::Row| totals.get(Sum::Wasted).unwrap_or(0.0);

@@ -50,7 +50,7 @@ pub fn why(visit: &Visit, job: &InQueue) -> Option<String> {
 }
 
 pub fn in_short(job: &InQueue) -> String {
-    let doing = job.activity.as_ref().map(|activity| match job.idle_secs {
+    let doing = job.now.activity.as_ref().map(|activity| match job.now.idle_secs {
         Some(secs @ 1..) if activity == "idle" => format!("idle for {}", duration(secs)),
         _ => activity.clone(),
     });
@@ -58,6 +58,10 @@ pub fn in_short(job: &InQueue) -> String {
         .reason
         .as_ref()
         .map(|reason| format!("waits: {}", reason.split(',').next().unwrap_or_default()));
-    let held_up = job.waits_for.as_ref().map(|cause| format!("waits for {cause}"));
-    [waits, doing, held_up, job.policy.clone()].into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let held_up = job.now.waits_for.as_ref().map(|cause| format!("waits for {cause}"));
+    [waits, doing, held_up, job.now.policy.clone()]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
-use gpuacct_config::Reading;
+use gpuacct_config::OutputSettings;
 use gpuacct_record::{Cause, Output};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -46,7 +46,7 @@ pub struct Look<'a> {
     pub job_start: i64,
     /// The job has ended.
     pub is_last: bool,
-    pub reading: &'a Reading,
+    pub reading: &'a OutputSettings,
     pub zone: &'a TimeZone,
 }
 

@@ -1,12 +1,13 @@
 //! Finds patterns and sizes in a job's script. Of a pattern, only its name and line numbers are kept.
 
+mod options;
 mod shell;
 pub mod ties;
 mod vocabulary;
 
 use gpuacct_config::Pattern;
-use gpuacct_record::sbatch::{self, Name, Spelled};
 use gpuacct_record::{Request, Script, ScriptLines};
+use gpuacct_slurm::sbatch::{self, Name, Spelled};
 use regex_lite::Regex;
 
 pub use self::ties::Surroundings;
@@ -86,8 +87,8 @@ pub fn sizes(script: &str, mut surroundings: Surroundings) -> Script {
         script.lines().take_while(is_comment).filter_map(|line| line.strip_prefix("#SBATCH"));
     let words: Vec<_> =
         directives.flat_map(|line| shlex::Shlex::new(line).collect::<Vec<_>>()).collect();
-    let mut sizes = Script::with_options(words.iter().map(String::as_str));
     let layout = sbatch::options(words.iter().map(String::as_str));
+    let mut sizes = Script { options: options::texts(&layout), ..Script::default() };
     let layout = layout.iter().filter(|option| option.name.is_about_layout());
     surroundings.counts.extend(layout.filter_map(Spelled::number));
     sizes.ties = Some(ties::of_script(script, &surroundings));
@@ -108,6 +109,7 @@ pub fn sizes(script: &str, mut surroundings: Surroundings) -> Script {
 /// Adds what the arguments of srun's or salloc's command depend on. The job's first node has looked
 /// at the program's file, but only slurmdbd has the whole line.
 pub fn add_command(request: &mut Request, submit_line: &str) {
+    options::add_options(request, submit_line);
     let program = submit_line.split_whitespace().next().and_then(|path| path.rsplit('/').next());
     let ties = request.script.as_mut().and_then(|script| script.ties.as_mut());
     let Some(ties) = ties.filter(|_| matches!(program, Some("srun" | "salloc"))) else { return };

@@ -4,8 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuacct_record::sbatch::{self, Name};
 use gpuacct_record::{Tie, TiedBy, TiedSize};
+use gpuacct_slurm::sbatch::{self, Name};
 use regex_lite::Captures;
 
 use super::shell::{self, Command};

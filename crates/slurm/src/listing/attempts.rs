@@ -4,15 +4,13 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use gpuacct_record::{Job, State};
+
 use super::columns::{Column, Columns};
-use super::listed::{Kind, Listed};
+use super::listed::{is_step, is_wanted};
 use super::problem::{Flaw, Problem};
 use super::rows::Row;
 use super::values::leading_id;
-
-const STATES_BEFORE_THE_END: [&str; 5] =
-    ["PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "COMPLETING"];
-const STATES_BEFORE_A_RETRY: [&str; 4] = ["REQUEUED", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL"];
 
 /// One is kept for every row, so it is small.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +37,7 @@ pub struct Attempts {
     hasher: BuildHasherDefault<DefaultHasher>,
     ended: BTreeMap<Key, Ended>,
     /// These wait for the dump's end, since a later row may tell how they ended.
-    unended: BTreeMap<Key, (usize, Listed)>,
+    unended: BTreeMap<Key, (usize, Job)>,
 }
 
 impl Attempts {
@@ -53,13 +51,13 @@ impl Attempts {
     }
 
     /// Returns the row if it is the first to tell how its attempt ended.
-    pub fn take(&mut self, Row { number, listed, .. }: Row) -> Result<Option<Listed>, Problem> {
-        if listed.kind == Kind::Step {
+    pub fn take(&mut self, Row { number, listed, .. }: Row) -> Result<Option<Job>, Problem> {
+        if is_step(&listed) {
             return Ok(None);
         }
         let has_ended = self.has_ended(&listed);
         let key = self.key(&listed, has_ended);
-        let owner = |row: &Listed| self.hasher.hash_one(&row.job.user) as u16;
+        let owner = |row: &Job| self.hasher.hash_one(&row.user) as u16;
         let (ended, unended) = (self.ended.get(&key), self.unended.get(&key).map(|(_, row)| row));
         let (owner, known_owner) =
             (owner(&listed), ended.map(|ended| ended.owner).or(unended.map(owner)));
@@ -68,20 +66,21 @@ impl Attempts {
         } else if ended.is_some() {
             return Ok(None);
         } else if !has_ended {
-            if unended.is_none_or(|row| row.booking.elapsed_secs <= listed.booking.elapsed_secs) {
+            if unended.is_none_or(|row| row.elapsed_secs <= listed.elapsed_secs) {
                 self.unended.insert(key, (number, listed));
             }
             return Ok(None);
         }
         // Slurm gives each attempt its own time of submission.
-        let is_last = listed.job.submit.is_some() || !is_in(&listed, &STATES_BEFORE_A_RETRY);
+        let is_last =
+            listed.submit.is_some() || !listed.state.as_ref().is_some_and(State::may_be_retried);
         self.ended.insert(key, Ended { owner, is_last });
         self.unended.remove(&key);
-        Ok((listed.kind == Kind::Job).then_some(listed))
+        Ok(is_wanted(&listed).then_some(listed))
     }
 
     /// Gives the attempts whose end no row has told, in the dump's order.
-    pub fn finish(mut self) -> impl Iterator<Item = Listed> {
+    pub fn finish(mut self) -> impl Iterator<Item = Job> {
         let has_sequel = |key: &Key| {
             let dated = Key { attempt: UNDATED + 1, ..*key }..=Key { attempt: u32::MAX, ..*key };
             self.ended.range(dated.clone()).any(|(_, ended)| ended.is_last)
@@ -96,33 +95,28 @@ impl Attempts {
         rows.into_iter().map(|(_, row)| row)
     }
 
-    fn has_ended(&self, row: &Listed) -> bool {
-        match row.booking.state {
-            Some(_) => !is_in(row, &STATES_BEFORE_THE_END),
-            None => row.job.end.is_some() || !self.has_end,
+    fn has_ended(&self, row: &Job) -> bool {
+        match &row.state {
+            Some(state) => state.has_ended(),
+            None => row.end.is_some() || !self.has_end,
         }
     }
 
-    fn key(&self, row: &Listed, has_ended: bool) -> Key {
-        let Listed { job, booking, comment, .. } = row;
+    fn key(&self, job: &Job, has_ended: bool) -> Key {
         // A waiting job's start is only the scheduler's guess.
-        let attempt = match job.start.filter(|_| !is_in(row, &["PENDING"])) {
+        let attempt = match job.start.filter(|_| !job.is(State::Pending)) {
             Some(start) => Some(start as u32),
             None if !has_ended => None,
             None if job.submit.is_some() => Some(1),
             None => {
-                let facts = (&job.user, job.end, &booking.state, booking.elapsed_secs, comment);
+                let facts = (&job.user, job.end, &job.state, job.elapsed_secs, &job.admin_comment);
                 Some(self.hasher.hash_one(facts) as u32)
             }
         };
         Key {
-            id: booking.id.as_deref().and_then(leading_id).unwrap_or(job.id).0,
-            job: self.hasher.hash_one((&job.cluster, &booking.id, job.submit)),
+            id: job.printed_id.as_deref().and_then(leading_id).unwrap_or(job.id).0,
+            job: self.hasher.hash_one((&job.cluster, &job.printed_id, job.submit)),
             attempt: attempt.map_or(UNDATED, |attempt| attempt.max(UNDATED + 1)),
         }
     }
-}
-
-fn is_in(row: &Listed, states: &[&str]) -> bool {
-    row.booking.state.as_deref().is_some_and(|state| states.contains(&state))
 }

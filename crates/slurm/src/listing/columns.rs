@@ -1,9 +1,8 @@
 //! From the fields of one row, in any order and selection, to a job.
 
-use gpuacct_record::{ArrayTask, Booking, Job};
+use gpuacct_record::{ArrayTask, Job};
 use jiff::tz::TimeZone;
 
-use super::listed::{Kind, Listed};
 use super::problem::Flaw;
 use super::time;
 use super::values::{count, elapsed, leading_id, time_limit, tres};
@@ -134,7 +133,7 @@ impl Columns {
         }
     }
 
-    pub fn row(&self, fields: &[impl AsRef<str>]) -> Result<Listed, Flaw> {
+    pub fn row(&self, fields: &[impl AsRef<str>]) -> Result<Job, Flaw> {
         let whole = |column| Some(fields.get(self.place(column)?)?.as_ref());
         let field = |column| whole(column).map(str::trim).filter(|text| !text.is_empty());
         let text = |column| field(column).map(str::to_owned);
@@ -150,19 +149,15 @@ impl Columns {
         let id_column = if self.place(Id).is_some() { Id } else { RawId };
         let id = field(id_column).unwrap_or_default();
         let first_id = leading_id(id).ok_or_else(|| bad(id_column, "a job's id"))?;
-        let state = field(State).and_then(|state| state.split(' ').next()).map(str::to_uppercase);
         // A spreadsheet may write step 7.0 as 7, and job 7 as 7.0. Only a job has an owner.
         let is_owned = field(User).or(field(AdminComment)).is_some();
         let id = id.strip_suffix(".0").filter(|_| is_owned).unwrap_or(id);
         let is_unowned = !is_owned && whole(User).is_some() && field(Partition).is_none();
-        let comment = text(AdminComment).unwrap_or_default();
+        let admin_comment = field(AdminComment).unwrap_or_default().into();
         // sacct cuts a long list of tasks short with dots, as in `7_[1,4,...]`.
         if (id.contains('.') && !id.ends_with(']')) || is_unowned {
-            let (job, booking) = Default::default();
-            return Ok(Listed { kind: Kind::Step, job, booking, qos: None, comment });
+            return Ok(Job { admin_comment, ..Job::default() });
         }
-        let is_resizing = state.as_deref() == Some("RESIZING");
-        let kind = if is_resizing { Kind::BeforeResize } else { Kind::Job };
         let time = |column| match field(column).map(|text| time::in_row(text, &self.zone)) {
             Some(None) => {
                 let (column, value) = quote(column);
@@ -175,7 +170,9 @@ impl Columns {
         };
         let whole_number = |column| number(column, |text| count(text).map(Some), "a whole number");
         let task = id.split_once('_').and_then(|(_, task)| task.parse().ok());
-        let job = Job {
+        let by_tres = field(Tres).map_or(Some(Job::default()), tres);
+        let by_tres = by_tres.ok_or_else(|| bad(Tres, "a list such as cpu=8,gres/gpu=2"))?;
+        Ok(Job {
             id: field(RawId).and_then(leading_id).unwrap_or(first_id),
             array_task: task.map(|task| ArrayTask { array: first_id, task }),
             cluster: text(Cluster).unwrap_or_default(),
@@ -189,12 +186,10 @@ impl Columns {
             start: time(Start)?,
             end: time(End)?,
             time_limit: text(TimeLimit).or_else(|| field(TimeLimitRaw).map(time_limit)),
-        };
-        let by_tres = field(Tres).map_or(Some(Booking::default()), tres);
-        let by_tres = by_tres.ok_or_else(|| bad(Tres, "a list such as cpu=8,gres/gpu=2"))?;
-        let booking = Booking {
-            id: Some(id.to_owned()),
-            state,
+            printed_id: Some(id.to_owned()),
+            state: field(State).and_then(gpuacct_record::State::read),
+            qos: text(Qos),
+            admin_comment,
             nodes: whole_number(Nodes)?.or(by_tres.nodes),
             node_list: text(NodeList),
             cpus: whole_number(Cpus)?.or(by_tres.cpus),
@@ -204,7 +199,6 @@ impl Columns {
                 "a duration such as 1-02:03:04",
             )?),
             ..by_tres
-        };
-        Ok(Listed { kind, job, booking, qos: text(Qos), comment })
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use gpuacct_record::Job;
 use gpuacct_record::units::combine;
 use jiff::Zoned;
 
@@ -9,20 +10,17 @@ use super::attempts::Attempts;
 use super::forgery::Forgeries;
 use super::header;
 use super::lines::Lines;
-use super::listed::{Listed, Sink};
+use super::listed::Sink;
 use super::query::Query;
 use super::rows::{Row, Rows};
 use crate::Error;
 
 /// Times that name no zone are taken to be in that of `now`. Each attempt is passed on once, and
 /// those that have not ended come last.
-pub fn read_dump(input: impl Read, query: &Query, now: &Zoned, each: Sink) -> Result<(), Error> {
-    read_dump_and_reach(input, query, now, each).map(drop)
-}
-
-/// Works like [`read_dump`], and gives the earliest end among all the dump's jobs. sacct lists the
-/// jobs that ended after its `-S`, so the dump reaches back at least that far.
-pub fn read_dump_and_reach(
+///
+/// It gives the earliest end among all the dump's jobs. sacct lists the jobs that ended after its
+/// `-S`, so the dump reaches back at least that far.
+pub fn read_dump(
     input: impl Read,
     query: &Query,
     now: &Zoned,
@@ -32,9 +30,9 @@ pub fn read_dump_and_reach(
     let layout = header::find(&mut lines, now.time_zone())?;
     let sieve = query.sieve(&layout.columns, now)?;
     let mut first_end = None;
-    let mut pass_on = |row: Listed| {
-        first_end = combine(first_end, row.job.end, i64::min);
-        if sieve.keeps(&row) {
+    let mut pass_on = |row: Job| {
+        first_end = combine(first_end, row.end, i64::min);
+        if sieve(&row) {
             each(row);
         }
     };

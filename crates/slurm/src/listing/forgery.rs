@@ -3,9 +3,9 @@
 
 use std::collections::VecDeque;
 
-use gpuacct_record::comment;
+use gpuacct_record::{Job, comment};
 
-use super::listed::{Kind, Listed, is_like_a_record};
+use super::listed::{is_like_a_record, is_step};
 use super::problem::{Flaw, Problem};
 use super::rows::Row;
 
@@ -26,47 +26,49 @@ struct Suspect {
 #[derive(Default)]
 pub struct Forgeries {
     /// The line and the comment of the last row that was no step's.
-    last_job: Option<(usize, String)>,
+    last_job: Option<(usize, Vec<u8>)>,
     suspects: VecDeque<Suspect>,
 }
 
 impl Forgeries {
     pub fn check(&mut self, Row { number, listed, .. }: &Row) -> Result<(), Problem> {
-        let forger = match listed.kind {
-            Kind::Step => self.forger_of_step(listed),
-            Kind::Job | Kind::BeforeResize => self.forger_of_job(*number, listed),
+        let forger = if is_step(listed) {
+            self.forger_of_step(listed)
+        } else {
+            self.forger_of_job(*number, listed)
         };
         forger.map_or(Ok(()), |forger| Err(Flaw::RecordOf(forger).in_line(*number)))
     }
 
     /// sacct gives a step no AdminComment, though a spreadsheet may fill in that of its job.
-    fn forger_of_step(&self, step: &Listed) -> Option<usize> {
+    fn forger_of_step(&self, step: &Job) -> Option<usize> {
         let (number, comment) = self.last_job.as_ref()?;
-        (is_like_a_record(&step.comment) && step.comment != *comment).then_some(*number)
+        (is_like_a_record(&step.admin_text()) && step.admin_comment != *comment).then_some(*number)
     }
 
-    fn forger_of_job(&mut self, number: usize, row: &Listed) -> Option<usize> {
+    fn forger_of_job(&mut self, number: usize, row: &Job) -> Option<usize> {
         let last_job = self.last_job.get_or_insert_default();
         last_job.0 = number;
-        last_job.1.clone_from(&row.comment);
-        let own = row.job.start.zip(row.job.end);
-        if row.comment.starts_with("JS1:") || row.comment.contains("\"gpuacct\"") {
+        last_job.1.clone_from(&row.admin_comment);
+        let own = row.start.zip(row.end);
+        let comment = row.admin_text();
+        if comment.starts_with("JS1:") || comment.contains("\"gpuacct\"") {
             let forger = own.and_then(|own| self.owner_of_record(row, own));
             self.suspects.clear();
             return forger;
         }
-        if let Some(span) = own.filter(|_| row.booking.gpus != Some(0)) {
+        if let Some(span) = own.filter(|_| row.gpus != Some(0)) {
             self.suspects.truncate(ROWS_IN_A_NAME);
-            self.suspects.push_front(Suspect { number, user: row.job.user.clone(), span });
+            self.suspects.push_front(Suspect { number, user: row.user.clone(), span });
         }
         None
     }
 
-    fn owner_of_record(&self, row: &Listed, own: (i64, i64)) -> Option<usize> {
-        let mut others = self.suspects.iter().filter(|other| other.user != row.job.user).peekable();
+    fn owner_of_record(&self, row: &Job, own: (i64, i64)) -> Option<usize> {
+        let mut others = self.suspects.iter().filter(|other| other.user != row.user).peekable();
         // Reading a record is slow, and most rows have no suspect above them.
         others.peek()?;
-        let details = comment::read(&row.comment).ok()??.gpuacct;
+        let details = comment::read(&row.admin_text()).ok()??.gpuacct;
         let (start, end) = details.start.zip(details.end)?;
         // A wrong time zone moves the start, and leaves the length as it is.
         let lengths_differ = own.1.abs_diff(own.0).abs_diff(end.abs_diff(start)) > FAR_SECS;

@@ -7,9 +7,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use gpuacct_os::child;
+use gpuacct_record::Job;
 
 use super::columns::Columns;
-use super::listed::{BUFFER_BYTES, Kind, Listed, Sink, lossy};
+use super::listed::{BUFFER_BYTES, Sink, is_wanted, lossy};
 use super::query::Query;
 use crate::{Error, sacct};
 
@@ -18,12 +19,8 @@ pub const FIELDS: &str = "JobID,JobIDRaw,Cluster,User,Account,Partition,QOS,Stat
     Start,End,ElapsedRaw,Timelimit,NNodes,NodeList,AllocCPUS,AllocTRES,JobName,AdminComment";
 
 /// Runs `sacct` as the caller, who sees what Slurm lets them see.
-pub fn list(sacct: Command, query: &Query, each: Sink) -> Result<(), Error> {
-    list_within(sacct, query, None, each)
-}
-
-/// Works like [`list`], but gives up once sacct has printed nothing for as long as `patience`.
-pub fn list_within(
+/// It gives up once sacct has printed nothing for as long as `patience`.
+pub fn list(
     mut sacct: Command,
     query: &Query,
     patience: Option<Duration>,
@@ -48,8 +45,8 @@ pub fn list_within(
         String::from_utf8_lossy(&bytes).into_owned()
     });
     let output = BufReader::with_capacity(BUFFER_BYTES, Impatient { output, patience });
-    let each = &mut |row: Listed| {
-        if query.wants_state(row.booking.state.as_deref()) {
+    let each = &mut |row: Job| {
+        if query.wants_state(row.state.as_ref()) {
             each(row);
         }
     };
@@ -103,7 +100,7 @@ fn read_rows(mut input: impl BufRead, delimiter: &str, each: Sink) -> Result<(),
         let fields: Vec<_> = text.split(delimiter).collect();
         if fields.len() > columns.len() {
             let row = columns.row(&fields).map_err(|flaw| unexpected(flaw.to_string()))?;
-            if row.kind == Kind::Job {
+            if is_wanted(&row) {
                 each(row);
             }
             bytes.clear();

@@ -1,4 +1,4 @@
-//! Finds a dump's header, or says what the file is instead.
+//! Finds a dump's header.
 
 use std::io::Read;
 
@@ -11,10 +11,6 @@ use super::lines::{Line, Lines};
 use super::problem::{Flaw, Problem};
 use crate::Error;
 
-/// These start a file of gzip, zip, bzip2, xz and zstd, with invalid UTF-8 replaced.
-const PACKED_STARTS: [&str; 5] =
-    ["\u{1f}\u{fffd}", "PK\u{3}\u{4}", "BZh9", "\u{fffd}7zXZ", "(\u{fffd}/\u{fffd}"];
-
 /// Reads up to the header, and takes what stands above it for titles.
 pub fn find(lines: &mut Lines<impl Read>, zone: &TimeZone) -> Result<Layout, Error> {
     let mut problem = Problem::NoHeader;
@@ -25,8 +21,6 @@ pub fn find(lines: &mut Lines<impl Read>, zone: &TimeZone) -> Result<Layout, Err
         }
         if line.number == 1 && line.text.starts_with('{') {
             problem = Problem::Json;
-        } else if line.number == 1 && PACKED_STARTS.iter().any(|mark| line.text.starts_with(mark)) {
-            return Err(Problem::NotText.into());
         }
     }
     Err(problem.into())

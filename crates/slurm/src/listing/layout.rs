@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
+use gpuacct_record::Job;
 use jiff::tz::TimeZone;
 
 use super::columns::{Column, Columns};
 use super::limits::{MAX_COLUMNS, MAX_DELIMITER_BYTES, MAX_STRAY_DELIMITERS};
-use super::listed::Listed;
+use super::listed::differ_only_in_name;
 use super::pieces::split;
 use super::problem::Flaw;
 use super::shape;
@@ -74,7 +75,7 @@ impl Layout {
         pieces.len() > 1 && id.is_some_and(|id| leading_id(id.trim()).is_some())
     }
 
-    pub fn row(&self, text: &str) -> Result<Listed, Flaw> {
+    pub fn row(&self, text: &str) -> Result<Job, Flaw> {
         let pieces = self.pieces(text);
         let (found, wanted) = (pieces.len(), self.columns.len());
         if found == wanted && !text.contains('\n') {
@@ -88,7 +89,7 @@ impl Layout {
         let [first, last] = readings.ok_or(Flaw::FieldCount { found, wanted })?;
         let row = self.columns.row(&first)?;
         match self.columns.row(&last) {
-            Ok(other) if !row.differs_only_in_name(&other) => Err(Flaw::TwoReadings),
+            Ok(other) if !differ_only_in_name(&row, &other) => Err(Flaw::TwoReadings),
             _ => Ok(row),
         }
     }

@@ -37,8 +37,7 @@ impl<R: Read> Lines<R> {
         if bytes.strip_suffix(b"\r").unwrap_or(bytes).len() > MAX_ROW_BYTES {
             return Err(Flaw::TooLong.in_line(self.number).into());
         }
-        // Each of several joined files brings its own byte order mark.
-        let text = lossy(bytes).trim_start_matches('\u{feff}').trim_end_matches('\r').to_owned();
+        let text = lossy(bytes).trim_end_matches('\r').to_owned();
         Ok(Some(Line { number: self.number, text }))
     }
 }

@@ -1,47 +1,21 @@
 //! What both readers of a listing hand on.
 
-use gpuacct_record::{Booking, Job, Run};
+use gpuacct_record::{Job, State};
 
 pub const BUFFER_BYTES: usize = 256 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    Job,
-    Step,
-    /// A resized job's earlier row. It is not handed on, since the last row has the whole record.
-    BeforeResize,
+/// A step's row has nothing but its comment.
+pub fn is_step(row: &Job) -> bool {
+    row.printed_id.is_none()
 }
 
-/// A row whose comment is not read yet. Reading it is most of the work, and several threads can
-/// share that.
-#[derive(Debug)]
-pub struct Listed {
-    pub(super) kind: Kind,
-    pub(super) job: Job,
-    pub(super) booking: Booking,
-    pub(super) qos: Option<String>,
-    pub(super) comment: String,
+/// A resized job's earlier rows are not handed on, since its last row has the whole record.
+pub fn is_wanted(row: &Job) -> bool {
+    !is_step(row) && !row.is(State::Resizing)
 }
 
-impl Listed {
-    pub fn qos(&self) -> Option<&str> {
-        self.qos.as_deref()
-    }
-
-    pub fn into_run(self) -> Run {
-        Run::from_comment(self.job, self.booking, &self.comment)
-    }
-
-    /// Gives Slurm's facts, the QOS and the unread comment.
-    pub fn into_parts(self) -> (Job, Booking, Option<String>, String) {
-        (self.job, self.booking, self.qos, self.comment)
-    }
-
-    pub(super) fn differs_only_in_name(&self, other: &Self) -> bool {
-        let job = Job { name: other.job.name.clone(), ..self.job.clone() };
-        (self.kind, &job, &self.booking, &self.qos, &self.comment)
-            == (other.kind, &other.job, &other.booking, &other.qos, &other.comment)
-    }
+pub fn differ_only_in_name(one: &Job, other: &Job) -> bool {
+    Job { name: other.name.clone(), ..one.clone() } == *other
 }
 
 pub fn is_like_a_record(comment: &str) -> bool {
@@ -50,7 +24,9 @@ pub fn is_like_a_record(comment: &str) -> bool {
     is_whole && !comment.contains('\n')
 }
 
-pub type Sink<'a> = &'a mut dyn FnMut(Listed);
+/// It gets each row with its comment unread. Reading that is most of the work, and several threads
+/// can share it.
+pub type Sink<'a> = &'a mut dyn FnMut(Job);
 
 /// Checking first is several times faster on the text that nearly every row is.
 pub fn lossy(bytes: &[u8]) -> std::borrow::Cow<'_, str> {

@@ -19,7 +19,7 @@ mod shape;
 mod time;
 mod values;
 
-pub use dump::{read_dump, read_dump_and_reach};
-pub use from_sacct::{FIELDS, list, list_within};
-pub use listed::{Listed, Sink};
+pub use dump::read_dump;
+pub use from_sacct::{FIELDS, list};
+pub use listed::Sink;
 pub use query::{Query, at_epoch};

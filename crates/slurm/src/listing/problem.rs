@@ -5,12 +5,12 @@ use crate::Error;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
-    #[error("found no header with JobID; save it with `sacct -P`, and without -n")]
+    #[error(
+        "found no header with JobID; save it with `sacct -P`, without -n, and unpack it if it is compressed"
+    )]
     NoHeader,
     #[error("it is JSON; save the jobs with `sacct -P`, and without --json")]
     Json,
-    #[error("it is compressed, or is a workbook; unpack it, or save what `sacct -P` prints")]
-    NotText,
     #[error("its lines end in CR alone; save it as plain CSV or text")]
     BareCarriageReturns,
     #[error("the column AdminComment, which holds the records, is missing; add it to sacct's -o")]

@@ -1,30 +1,29 @@
 //! Which jobs to list. sacct gets the words as they were typed, and a dump is sifted the same way.
 
+use gpuacct_record::{Job, Period, State};
 use jiff::Zoned;
 
 use super::columns::{Column, Columns};
-use super::listed::Listed;
 use super::problem::Problem;
 use super::time;
 
-const STATES: [(&str, &str); 14] = [
-    ("BF", "BOOT_FAIL"),
-    ("CA", "CANCELLED"),
-    ("CD", "COMPLETED"),
-    ("DL", "DEADLINE"),
-    ("F", "FAILED"),
-    ("NF", "NODE_FAIL"),
-    ("OOM", "OUT_OF_MEMORY"),
-    ("PD", "PENDING"),
-    ("PR", "PREEMPTED"),
-    ("R", "RUNNING"),
-    ("RQ", "REQUEUED"),
-    ("RV", "REVOKED"),
-    ("S", "SUSPENDED"),
-    ("TO", "TIMEOUT"),
+/// The states that sacct selects by, with their short names.
+const STATES: [(&str, State); 14] = [
+    ("BF", State::BootFail),
+    ("CA", State::Cancelled),
+    ("CD", State::Completed),
+    ("DL", State::Deadline),
+    ("F", State::Failed),
+    ("NF", State::NodeFail),
+    ("OOM", State::OutOfMemory),
+    ("PD", State::Pending),
+    ("PR", State::Preempted),
+    ("R", State::Running),
+    ("RQ", State::Requeued),
+    ("RV", State::Revoked),
+    ("S", State::Suspended),
+    ("TO", State::Timeout),
 ];
-
-const STATES_BEFORE_THE_END: [&str; 3] = ["PENDING", "RUNNING", "SUSPENDED"];
 
 /// Which jobs are wanted. An empty list leaves nothing out.
 #[derive(Clone, Debug, Default)]
@@ -41,19 +40,13 @@ pub struct Query {
     pub end: Option<String>,
 }
 
-/// A query with its times and states spelt out.
-pub(super) struct Sieve {
-    query: Query,
-    window: [Option<i64>; 2],
-}
-
 impl Query {
     /// Asks for all users' jobs that ended between those epoch seconds, both included.
     pub fn ended_between(start: i64, end: i64) -> Self {
-        let endings = STATES.iter().filter(|(_, state)| !STATES_BEFORE_THE_END.contains(state));
+        let endings = STATES.into_iter().filter(|(_, state)| state.has_ended());
         Self {
             all_users: true,
-            states: endings.map(|&(short, _)| short.to_owned()).collect(),
+            states: endings.map(|(short, _)| short.to_owned()).collect(),
             start: Some(at_epoch(start)),
             end: Some(at_epoch(end)),
             ..Self::default()
@@ -73,9 +66,7 @@ impl Query {
             ("clusters", &self.clusters),
         ];
         let lists = lists.map(|(name, list)| (name, (!list.is_empty()).then(|| list.join(","))));
-        let is_unended = |word: &String| {
-            state_named(word).is_some_and(|state| STATES_BEFORE_THE_END.contains(&state))
-        };
+        let is_unended = |word: &String| state_named(word).is_some_and(|state| !state.has_ended());
         let is_about_now =
             !self.states.is_empty() && self.states.iter().all(is_unended) && self.end.is_none();
         let by_time = self.jobs.is_empty() && !is_about_now;
@@ -88,22 +79,20 @@ impl Query {
         options.chain(everyone).collect()
     }
 
-    /// Gives the start and the end in epoch seconds, where they are set. sacct takes a few rare
-    /// spellings that this refuses.
-    pub fn window(&self, now: &Zoned) -> Result<[Option<i64>; 2], crate::Error> {
-        Ok(self.times(now)?)
-    }
-
-    fn times(&self, now: &Zoned) -> Result<[Option<i64>; 2], Problem> {
+    /// An end that is not set is left open. sacct takes a few rare spellings that this refuses.
+    pub fn period(&self, now: &Zoned) -> Result<Period, crate::Error> {
         let time =
             |text: &String| time::in_option(text, now).ok_or(Problem::NotATime(text.clone()));
-        Ok([self.start.as_ref().map(time).transpose()?, self.end.as_ref().map(time).transpose()?])
+        Ok(Period::between(
+            self.start.as_ref().map(time).transpose()?,
+            self.end.as_ref().map(time).transpose()?,
+        ))
     }
 
     /// For RUNNING, sacct lists every job that ran at some time in the period, so its rows are
     /// checked again. A state that only sacct knows is left to sacct.
-    pub(super) fn wants_state(&self, state: Option<&str>) -> bool {
-        let is_it = |word: &String| state_named(word).is_none_or(|wanted| state == Some(wanted));
+    pub(super) fn wants_state(&self, state: Option<&State>) -> bool {
+        let is_it = |word: &String| state_named(word).is_none_or(|wanted| state == Some(&wanted));
         self.states.is_empty() || self.states.iter().any(is_it)
     }
 
@@ -114,7 +103,32 @@ impl Query {
         format!("now-{}", ago.saturating_add(7 * 86_400))
     }
 
-    pub(super) fn sieve(&self, columns: &Columns, now: &Zoned) -> Result<Sieve, Problem> {
+    /// Whether the job is among those that are asked for, whenever it ran.
+    pub fn keeps(&self, job: &Job) -> bool {
+        let allows = |list: &[String], is_it: &dyn Fn(&str) -> bool| {
+            list.is_empty() || list.iter().any(|name| is_it(name))
+        };
+        // Slurm keeps these names in lower case, and sacct takes them in any.
+        let is_named = |name: &str, own: &Option<String>| {
+            own.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name))
+        };
+        allows(&self.jobs, &|id| job.is_named(id))
+            && allows(&self.users, &|name| {
+                name == job.user || name.parse().is_ok_and(|uid| job.uid == Some(uid))
+            })
+            && allows(&self.accounts, &|name| is_named(name, &job.account))
+            && allows(&self.partitions, &|name| job.partition.as_deref() == Some(name))
+            && allows(&self.qos, &|name| is_named(name, &job.qos))
+            && allows(&self.clusters, &|name| ["all", "-1", &job.cluster].contains(&name))
+            && self.wants_state(job.state.as_ref())
+    }
+
+    /// Gives the test for the rows of a dump with those columns.
+    pub(super) fn sieve(
+        &self,
+        columns: &Columns,
+        now: &Zoned,
+    ) -> Result<impl Fn(&Job) -> bool + use<'_>, crate::Error> {
         // Without the column User, a job's user is its UID.
         let is_by_uid = columns.place(Column::Uid).is_some()
             && self.users.iter().all(|user| user.parse::<u32>().is_ok());
@@ -132,15 +146,17 @@ impl Query {
             .iter()
             .find(|&&(is_needed, column, ..)| is_needed && columns.place(column).is_none())
         {
-            return Err(Problem::NeedsColumn { option, column });
+            return Err(Problem::NeedsColumn { option, column }.into());
         }
-        let state = |word: &String| {
-            state_named(word).map(str::to_owned).ok_or(Problem::NotAState(word.clone()))
-        };
-        let mut query = self.clone();
-        query.states = self.states.iter().map(state).collect::<Result<_, _>>()?;
-        query.clusters.retain(|name| !matches!(name.as_str(), "all" | "-1"));
-        Ok(Sieve { query, window: self.times(now)? })
+        if let Some(word) = self.states.iter().find(|word| state_named(word).is_none()) {
+            return Err(Problem::NotAState(word.clone()).into());
+        }
+        let period = self.period(now)?;
+        Ok(move |job: &Job| {
+            self.keeps(job)
+                && job.end.is_none_or(|end| period.start <= end)
+                && job.start.or(job.submit).is_none_or(|start| start <= period.end)
+        })
     }
 }
 
@@ -149,39 +165,10 @@ pub fn at_epoch(secs: i64) -> String {
     format!("uts{secs}")
 }
 
-fn state_named(word: &str) -> Option<&'static str> {
+fn state_named(word: &str) -> Option<State> {
     let is_it = |name: &str| name.eq_ignore_ascii_case(word);
-    STATES.iter().find(|(short, long)| is_it(short) || is_it(long)).map(|&(_, long)| long)
-}
-
-impl Sieve {
-    pub fn keeps(&self, Listed { job, booking, qos, .. }: &Listed) -> bool {
-        let query = &self.query;
-        let is_in = |list: &[String], value: Option<&String>| {
-            list.is_empty() || value.is_some_and(|value| list.contains(value))
-        };
-        // Slurm keeps these names in lower case, and sacct takes them in any.
-        let is_named = |list: &[String], value: Option<&String>| {
-            list.is_empty()
-                || value
-                    .is_some_and(|value| list.iter().any(|name| name.eq_ignore_ascii_case(value)))
-        };
-        // An array's or a heterogeneous job's id names all its parts.
-        let names_it = |wanted: &String| {
-            let id = booking.id.as_deref().unwrap_or_default();
-            *wanted == id
-                || *wanted == job.id.to_string()
-                || id.split(['_', '+']).next() == Some(wanted)
-        };
-        let [from, to] = self.window;
-        (query.jobs.is_empty() || query.jobs.iter().any(names_it))
-            && is_in(&query.users, Some(&job.user))
-            && is_named(&query.accounts, job.account.as_ref())
-            && is_in(&query.partitions, job.partition.as_ref())
-            && is_named(&query.qos, qos.as_ref())
-            && is_in(&query.states, booking.state.as_ref())
-            && is_in(&query.clusters, Some(&job.cluster))
-            && from.zip(job.end).is_none_or(|(from, end)| from <= end)
-            && to.zip(job.start.or(job.submit)).is_none_or(|(to, start)| start <= to)
-    }
+    STATES
+        .into_iter()
+        .find(|(short, state)| is_it(short) || is_it(&state.to_string()))
+        .map(|(_, state)| state)
 }

@@ -2,24 +2,26 @@
 
 use std::cmp::Ordering;
 
+use gpuacct_record::Job;
+
 use super::columns::Column;
 use super::layout::Layout;
 use super::limits::{MAX_LINES_OF_A_ROW, MAX_ROW_BYTES};
 use super::lines::Line;
-use super::listed::{Listed, is_like_a_record};
+use super::listed::is_like_a_record;
 use super::open_rows::{OpenRows, Starts, either};
 use super::problem::{Flaw, Problem};
 
 pub struct Row {
     /// The number of its first line.
     pub number: usize,
-    pub listed: Listed,
+    pub listed: Job,
     text: String,
 }
 
 impl Row {
     fn has_record(&self) -> bool {
-        is_like_a_record(&self.listed.comment)
+        is_like_a_record(&self.listed.admin_text())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Reads the ids, counts, durations and lists of resources in a row. Each gives `None` for a text
 //! that is no such value.
 
-use gpuacct_record::{Booking, JobId, parse_duration};
+use gpuacct_record::{Job, JobId, parse_duration};
 
 /// Reads the first number of an id such as `7`, `7_2`, `7_[3-9]`, `7+1` or `7.batch`.
 pub fn leading_id(text: &str) -> Option<JobId> {
@@ -35,9 +35,9 @@ fn with_unit(text: &str) -> Option<u64> {
     (0.0..u64::MAX as f64).contains(&number).then_some(number.round() as u64)
 }
 
-/// Reads a list such as `cpu=8,gres/gpu=2,gres/gpu:h100=2,mem=64G,node=1`.
-pub fn tres(list: &str) -> Option<Booking> {
-    let mut booking = Booking::default();
+/// Gives a job with the sizes in a list such as `cpu=8,gres/gpu=2,gres/gpu:h100=2,mem=64G,node=1`.
+pub fn tres(list: &str) -> Option<Job> {
+    let mut sizes = Job::default();
     let (mut all_gpus, mut typed_gpus, mut shards) = (None, 0_u64, 0);
     for entry in list.split(',').filter(|entry| !entry.is_empty()) {
         let (name, amount) = entry.split_once('=')?;
@@ -45,22 +45,22 @@ pub fn tres(list: &str) -> Option<Booking> {
         let (name, kind) = name.split_once(':').map_or((name, None), |(a, b)| (a, Some(b)));
         let is = |known: &str| name.eq_ignore_ascii_case(known);
         match kind {
-            _ if is("cpu") => booking.cpus = count(amount),
-            _ if is("node") => booking.nodes = count(amount),
-            _ if is("mem") => booking.mem_bytes = with_unit(amount).filter(|&bytes| bytes > 0),
+            _ if is("cpu") => sizes.cpus = count(amount),
+            _ if is("node") => sizes.nodes = count(amount),
+            _ if is("mem") => sizes.mem_bytes = with_unit(amount).filter(|&bytes| bytes > 0),
             _ if is("gres/shard") || is("gres/mps") => shards = 1,
             _ if !is("gres/gpu") => {}
             None => all_gpus = Some(count(amount)?),
             Some(kind) => {
                 typed_gpus = typed_gpus.saturating_add(count(amount)?);
-                booking.gpu_type = Some(kind.to_owned());
+                sizes.gpu_type = Some(kind.to_owned());
             }
         }
     }
     // A node's shards count as one GPU, as they do in the record.
-    let shared_gpus = shards * booking.nodes.unwrap_or(1);
+    let shared_gpus = shards * sizes.nodes.unwrap_or(1);
     if shards > 0 && all_gpus.unwrap_or(typed_gpus) == 0 {
-        booking.gpu_type = Some(Booking::SHARDS.to_owned());
+        sizes.gpu_type = Some(Job::SHARDS.to_owned());
     }
-    Some(Booking { gpus: Some(all_gpus.unwrap_or(typed_gpus).max(shared_gpus)), ..booking })
+    Some(Job { gpus: Some(all_gpus.unwrap_or(typed_gpus).max(shared_gpus)), ..sizes })
 }

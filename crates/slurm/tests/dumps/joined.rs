@@ -23,7 +23,7 @@ fn part(rows: &[&str]) -> String {
 
 fn states(dump: &str) -> Vec<String> {
     let mut states: Vec<_> =
-        read(dump).unwrap().into_iter().map(|run| run.booking.state.unwrap()).collect();
+        read(dump).unwrap().into_iter().map(|run| run.job.state_name().unwrap()).collect();
     states.sort();
     states
 }

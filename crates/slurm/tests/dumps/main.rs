@@ -14,7 +14,7 @@ const RECORD: &str =
 
 fn sift(dump: &[u8], query: &Query) -> Result<Vec<Run>, String> {
     let (mut runs, now) = (Vec::new(), "2026-03-20T12:00:00+01:00[+01:00]".parse().unwrap());
-    read_dump(dump, query, &now, &mut |row| runs.push(row.into_run()))
+    read_dump(dump, query, &now, &mut |row| runs.push(Run::of_row(row)))
         .map_err(|error| error.to_string())?;
     Ok(runs)
 }
@@ -46,10 +46,10 @@ fn jobs_are_read_and_steps_are_not() {
         ("7_1".into(), Some(1_773_477_000), Some(5))
     );
     assert_eq!(
-        (task.booking.state.as_deref(), task.booking.mem_bytes),
+        (task.job.state_name().as_deref(), task.job.mem_bytes),
         (Some("CANCELLED"), Some(1536 << 20))
     );
-    assert_eq!((component.source, component.booking.cpus), (Source::None, Some(1024)));
+    assert_eq!((component.source, component.job.cpus), (Source::None, Some(1024)));
     assert_eq!(component.record.gpuacct.allocsecs, Some(4 * 95_400));
 }
 

@@ -34,8 +34,12 @@ impl Exclusions {
 
     pub fn leave_out(&mut self, job: &Judged) -> bool {
         let facts = &job.run.job;
-        let values =
-            [Some(&facts.user), facts.account.as_ref(), facts.partition.as_ref(), job.qos.as_ref()];
+        let values = [
+            Some(&facts.user),
+            facts.account.as_ref(),
+            facts.partition.as_ref(),
+            job.run.job.qos.as_ref(),
+        ];
         for (is_seen, value) in self.is_seen.iter_mut().zip(values) {
             *is_seen |= value.is_some();
         }

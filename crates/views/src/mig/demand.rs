@@ -4,8 +4,9 @@ use std::array;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use gpuacct_record::Period;
+
 use super::geometry::{self, Counts, MOST_ON_A_GPU, SHAPES};
-use crate::Period;
 
 pub struct Demand {
     /// For each mix of jobs that ran at once, these are the seconds for which it did.

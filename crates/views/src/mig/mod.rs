@@ -14,7 +14,8 @@ use gpuacct_record::units::GIB;
 use self::demand::Demand;
 use self::geometry::SHAPES;
 pub use self::plan::{Plan, table};
-use crate::{Judged, Period};
+use crate::Judged;
+use gpuacct_record::Period;
 
 /// The small jobs of one cluster's GPUs of one model.
 #[derive(Default)]
@@ -49,7 +50,7 @@ impl SmallJobs {
         };
         // jobstats names no model, and one of Slurm's types may stand for GPUs of several sizes.
         let model = gpu.model.clone().unwrap_or_else(|| {
-            let kind = job.run.booking.gpu_type.as_deref().unwrap_or("GPU");
+            let kind = job.run.job.gpu_type.as_deref().unwrap_or("GPU");
             format!("{} GiB {kind}", gpu_bytes.div_ceil(GIB))
         });
         let pool = self.pools.entry((job.run.job.cluster.clone(), model)).or_default();

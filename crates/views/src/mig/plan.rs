@@ -2,11 +2,11 @@
 
 use gpuacct_advice::format::{self, count};
 use gpuacct_config::MigProfile;
+use gpuacct_record::Period;
 use gpuacct_record::units::percent;
 
 use super::demand::Demand;
 use super::geometry::{self, Counts, SHAPES};
-use crate::Period;
 use crate::table::{Cell, Field, Table};
 
 pub struct Plan {

@@ -7,8 +7,8 @@ use gpuacct_record::units::{add_known, combine};
 use jiff::tz::TimeZone;
 
 use super::running::{Running, activity, recent_ms, sum, wasting, working_pct};
-use crate::groups::{self, By, GROUPINGS};
-use crate::table::{self, Cell, Column, Field, Table};
+use crate::groups::{self, By};
+use crate::table::{self, Cell, Field, Table};
 use crate::totals::{Sum, Totals};
 
 /// Each sum covers the jobs that know its figure.
@@ -57,7 +57,7 @@ impl Groups {
     }
 
     pub fn add(&mut self, now: &Running) {
-        let node_key = self.keys.iter().position(|&key| key == By::Node);
+        let node_key = groups::place(&self.keys, "node");
         let by_name: BTreeMap<_, _> = now.nodes.iter().map(|node| (&node.name, node)).collect();
         groups::share_out(&now.job, &self.keys, &TimeZone::UTC, |names, totals| {
             let own = node_key.map(|place| by_name.get(&names[place]).map(|node| &node.gpus));
@@ -76,8 +76,7 @@ impl Groups {
     }
 
     pub fn table(self) -> Table {
-        let listed = self.keys.iter().filter_map(|key| GROUPINGS.iter().find(|(.., by)| by == key));
-        let columns = listed.map(|&(key, heading, _)| Column { key, heading, rank: 0 });
+        let columns = self.keys.iter().map(|key| key.column());
         let row = |(names, group): (Vec<String>, Group)| {
             names.into_iter().map(Cell::Text).chain(table::row(FIELDS, &group)).collect()
         };

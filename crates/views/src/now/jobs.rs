@@ -1,51 +1,39 @@
 //! A row for each running job.
 
-use gpuacct_advice::waits_for;
 use gpuacct_config::Advice;
 use gpuacct_record::{Figure, Node, Progress, figures};
 
-use super::running::{Running, idle_and_hung_secs, recent_ms, sum, wasting, working_pct};
+use super::running::{Running, sum};
+use super::status::Status;
+use crate::fields;
 use crate::jobs::{cell, data_column};
-use crate::table::{self, Cell, Column, DATA_ONLY, Field, Table};
+use crate::table::{self, Cell, DATA_ONLY, Field, Table};
 
-/// A job and its activity.
-type Row = (Running, &'static str);
+const OF_THE_JOB: [(&str, u8); 11] = [
+    ("job", 0),
+    ("name", 4),
+    ("user", 0),
+    ("account", 9),
+    ("partition", DATA_ONLY),
+    ("qos", DATA_ONLY),
+    ("state", DATA_ONLY),
+    ("start", DATA_ONLY),
+    ("elapsed_secs", 8),
+    ("node_list", DATA_ONLY),
+    ("gpus", 0),
+];
 
-const FIELDS: &[Field<Row>] = &[
-    ("job", "Job", 0, |(now, _)| Cell::Text(now.job.run.id())),
-    ("name", "Name", 4, |(now, _)| Cell::text(now.job.run.job.name.as_ref())),
-    ("user", "User", 0, |(now, _)| Cell::text(Some(&now.job.run.job.user))),
-    ("account", "Account", 9, |(now, _)| Cell::text(now.job.run.job.account.as_ref())),
-    ("partition", "Partition", DATA_ONLY, |(now, _)| {
-        Cell::text(now.job.run.job.partition.as_ref())
-    }),
-    ("qos", "QOS", DATA_ONLY, |(now, _)| Cell::text(now.job.qos.as_ref())),
-    ("state", "State", DATA_ONLY, |(now, _)| Cell::text(now.job.run.booking.state.as_ref())),
-    ("start", "Start", DATA_ONLY, |(now, _)| Cell::of(Cell::Time, now.job.run.job.start)),
-    ("elapsed_secs", "Elapsed", 8, |(now, _)| {
-        Cell::of(Cell::Seconds, now.job.run.booking.elapsed_secs)
-    }),
-    ("node_list", "Nodes", DATA_ONLY, |(now, _)| {
-        Cell::text(now.job.run.booking.node_list.as_ref())
-    }),
-    ("gpus", "GPUs", 0, |(now, _)| Cell::of(Cell::Count, now.job.gpus())),
-    ("activity", "Doing", 0, |&(_, activity)| Cell::text(Some(activity))),
-    ("idle_secs", "Idle\nfor", 1, |(now, _)| {
-        Cell::of(Cell::Seconds, now.lull().map(|lull| idle_and_hung_secs(lull)[0]))
-    }),
-    ("hung_secs", "Waiting\nfor", 1, |(now, _)| {
-        Cell::of(Cell::Seconds, now.lull().map(|lull| idle_and_hung_secs(lull)[1]))
-    }),
-    ("recent_working_pct", "Working\n10 min", 0, |(now, _)| {
-        Cell::of(Cell::Percent, working_pct(now.all_gpus().and_then(recent_ms)))
+const FIELDS: &[Field<(Running, Status)>] = &[
+    ("activity", "Doing", 0, |(_, status)| Cell::text(status.activity.as_ref())),
+    ("idle_secs", "Idle\nfor", 1, |(_, status)| Cell::of(Cell::Seconds, status.idle_secs)),
+    ("hung_secs", "Waiting\nfor", 1, |(_, status)| Cell::of(Cell::Seconds, status.hung_secs)),
+    ("recent_working_pct", "Working\n10 min", 0, |(_, status)| {
+        Cell::of(Cell::Percent, status.recent_working_pct)
     }),
     ("working_pct", "Working\nso far", 3, |(now, _)| {
         Cell::of(Cell::Percent, now.all_gpus().and(now.job.time.working_pct()))
     }),
-    ("wasting_gpus", "GPUs\nwasting", 0, |(now, _)| {
-        let hundredths = now.all_gpus().filter(|_| now.can_waste()).and_then(wasting);
-        Cell::of(Cell::Figure, hundredths.map(|count| count as f64 / 100.0))
-    }),
+    ("wasting_gpus", "GPUs\nwasting", 0, |(_, status)| Cell::of(Cell::Figure, status.wasting_gpus)),
     ("wasted_gpu_hours", "GPU-h\nwasted", 3, |(now, _)| {
         Cell::hours(now.job.time.wasted.map(|secs| secs as f64))
     }),
@@ -65,11 +53,10 @@ const FIELDS: &[Field<Row>] = &[
     ("planned_iterations", "Planned", DATA_ONLY, |(now, _)| {
         Cell::of(Cell::Count, progress(now).and_then(|known| known.planned_iterations))
     }),
-    ("policy", "Policy", 2, |(now, activity)| Cell::text(policy(now, activity))),
-    ("cancel_at", "Cancel at", DATA_ONLY, |(now, activity)| {
-        Cell::of(Cell::Time, due(now, activity))
-    }),
-    ("age_secs", "Age\n(s)", 1, |(now, _)| Cell::of(Cell::Count, now.age_secs())),
+    ("policy", "Policy", 2, |(_, status)| Cell::text(status.policy.as_ref())),
+    ("cancel_at", "Cancel at", DATA_ONLY, |(_, status)| Cell::of(Cell::Time, status.cancel_at)),
+    ("age_secs", "Age\n(s)", 1, |(_, status)| Cell::of(Cell::Count, status.age_secs)),
+    ("waits_for", "Waits\nfor", 2, |(_, status)| Cell::text(status.waits_for.as_ref())),
 ];
 
 fn progress(now: &Running) -> Option<&Progress> {
@@ -81,32 +68,15 @@ fn in_words(progress: &Progress) -> Option<String> {
     Some(format!("{}{planned}", progress.last_iteration.or(progress.iterations)?))
 }
 
-/// The job's first node learns of a snooze or of new work only at its next look.
-fn due(now: &Running, activity: &str) -> Option<i64> {
-    let idle = now.job.run.record.gpuacct.idle.as_ref()?;
-    idle.due.filter(|_| !idle.dry_run && !now.is_snoozed && activity != "working")
-}
-
-fn policy(now: &Running, activity: &str) -> Option<&'static str> {
-    let idle =
-        now.job.run.record.gpuacct.idle.as_ref().filter(|idle| idle.warnings > 0 && !idle.dry_run);
-    match idle {
-        _ if now.is_snoozed => Some("snoozed"),
-        _ if due(now, activity).is_some() => Some("to be cancelled"),
-        idle => idle.map(|idle| if idle.blips { "warned for blips" } else { "warned" }),
-    }
-}
-
 fn host_figures() -> impl Iterator<Item = &'static Figure> {
-    figures().iter().filter(|figure| figure.explains_waits())
+    figures().iter().filter(|figure| figure.explains_waits)
 }
 
 pub struct Jobs(Table);
 
 impl Default for Jobs {
     fn default() -> Self {
-        let mut table = Table::new(FIELDS);
-        table.columns.push(Column { key: "waits_for", heading: "Waits\nfor", rank: 2 });
+        let mut table = fields::table(&OF_THE_JOB, FIELDS);
         table.columns.extend(host_figures().map(|figure| data_column(figure.name)));
         Self(table)
     }
@@ -114,13 +84,10 @@ impl Default for Jobs {
 
 impl Jobs {
     pub fn add(&mut self, job: Running, advice: &Advice) {
-        let activity = job.activity(advice);
-        let run = &job.job.run;
-        let cause = waits_for(run, advice);
-        let host = Node { host: Some(run.record.gpuacct.own_host()), ..Node::default() };
+        let host = Node { host: Some(job.job.run.record.gpuacct.own_host()), ..Node::default() };
         let values: Vec<_> = host.figures().collect();
-        let mut row = table::row(FIELDS, &(job, activity));
-        row.push(Cell::text(cause));
+        let (mut row, status) = (fields::cells(&OF_THE_JOB, &job.job, advice), job.status(advice));
+        row.extend(table::row(FIELDS, &(job, status)));
         row.extend(host_figures().map(|figure| cell(figure, &values)));
         self.0.rows.push(row);
     }

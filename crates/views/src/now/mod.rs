@@ -4,8 +4,10 @@ mod gpus;
 mod groups;
 mod jobs;
 mod running;
+mod status;
 
 pub use gpus::{Gpus, NodeInSlurm};
 pub use groups::Groups;
 pub use jobs::Jobs;
 pub use running::{NodeNow, Running};
+pub use status::Status;

@@ -2,7 +2,7 @@
 
 use gpuacct_advice::Hang;
 use gpuacct_record::units::percent;
-use gpuacct_record::{Fault, GpuNow, Lull};
+use gpuacct_record::{Fault, GpuNow, OpenStall, State};
 
 use crate::Judged;
 
@@ -22,7 +22,7 @@ pub struct Running {
 pub struct NodeNow {
     pub name: String,
     pub age_ms: u64,
-    pub lull: Option<Lull>,
+    pub lull: Option<OpenStall>,
     pub gpus: Vec<GpuNow>,
 }
 
@@ -36,9 +36,9 @@ impl Running {
         (is_whole && !self.nodes.is_empty()).then_some(gpus)
     }
 
-    pub(super) fn lull(&self) -> Option<Lull> {
+    pub(super) fn lull(&self) -> Option<OpenStall> {
         let lulls =
-            self.all_gpus().filter(|_| self.job.run.is_in_state("RUNNING")).map(|_| &self.nodes)?;
+            self.all_gpus().filter(|_| self.job.run.job.is(State::Running)).map(|_| &self.nodes)?;
         lulls.iter().map(|node| node.lull).reduce(|a, b| Some(a?.and(b?)))?
     }
 
@@ -48,18 +48,16 @@ impl Running {
 
     /// Whether its idle time is its own doing.
     pub(super) fn can_waste(&self) -> bool {
-        self.job.time.wasted.is_some() && self.job.run.is_in_state("RUNNING")
+        self.job.time.wasted.is_some() && self.job.run.job.is(State::Running)
     }
 
     pub(super) fn activity(&self, advice: &gpuacct_config::Advice) -> &'static str {
         let run = &self.job.run;
-        let is_hung = |lull: Lull| {
-            lull.stopped_ms / 1000 >= advice.hung_secs && Hang::of(run, advice).is_some()
-        };
+        let is_hung = || Hang::of(run, advice).is_some_and(|hang| hang.lasted_to_the_end);
         match activity(self.lull(), self.all_gpus().and_then(recent_ms)) {
-            _ if !run.is_in_state("RUNNING") => "suspended",
+            _ if !run.job.is(State::Running) => "suspended",
             _ if self.failure().is_some() => "faulty",
-            "waiting" if self.lull().is_some_and(is_hung) => "hung",
+            "waiting" if is_hung() => "hung",
             other => other,
         }
     }
@@ -69,7 +67,7 @@ impl Running {
     }
 }
 
-pub(super) fn activity(lull: Option<Lull>, recent_ms: Option<(u64, u64)>) -> &'static str {
+pub(super) fn activity(lull: Option<OpenStall>, recent_ms: Option<(u64, u64)>) -> &'static str {
     match lull {
         None => "unknown",
         Some(lull)
@@ -77,15 +75,15 @@ pub(super) fn activity(lull: Option<Lull>, recent_ms: Option<(u64, u64)>) -> &'s
         {
             "working"
         }
-        Some(lull) if lull.is_hang() => "waiting",
+        Some(lull) if lull.is_waiting() => "waiting",
         Some(_) => "idle",
     }
 }
 
 /// Gives the seconds for which the GPUs have been idle, and for which they have only waited.
-pub(super) fn idle_and_hung_secs(lull: Lull) -> [u64; 2] {
+pub(super) fn idle_and_hung_secs(lull: OpenStall) -> [u64; 2] {
     let secs = |ms| if ms < SHORTEST_LULL_MS { 0 } else { ms / 1000 };
-    if lull.is_hang() { [0, secs(lull.stopped_ms)] } else { [secs(lull.idle_ms), 0] }
+    if lull.is_waiting() { [0, secs(lull.stopped_ms)] } else { [secs(lull.idle_ms), 0] }
 }
 
 /// Adds a figure up over GPUs. It is unknown if any of them lacks it.

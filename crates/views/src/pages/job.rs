@@ -6,7 +6,7 @@ use gpuacct_advice::{
 };
 use gpuacct_config::Config;
 use gpuacct_record::units::percent;
-use gpuacct_record::{Fault, Gpu, Node, Step};
+use gpuacct_record::{Fault, Gpu, Node, Part, Step};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
@@ -61,11 +61,11 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
         "user": job.user,
         "account": job.account,
         "partition": job.partition,
-        "state": run.booking.state,
+        "state": run.job.state,
         "start": start,
         "end": details.end.or(job.end),
         "zone": zone_at(start, zone),
-        "elapsed": run.elapsed_secs(),
+        "elapsed": run.ran_secs(),
         "limit": job.time_limit,
         "labels": judged.labels().collect::<Vec<_>>(),
         "verdict": judged.verdict.name(),
@@ -77,7 +77,8 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
         "notes": report.notes(),
         "course": report.course(),
         "steps": steps.into_iter().map(step).collect::<Vec<_>>(),
-        "stalls": details.stalls,
+        "stalls": run.stalls().collect::<Vec<_>>(),
+        "parts": Part::ALL.map(|part| (part.name(), judged.time.part(part))),
         "bars": bars(run),
         "totals": worded_totals(run),
         "fileSystemHeadings": FILE_SYSTEM_HEADINGS,

@@ -107,7 +107,7 @@ fn row_of_a_stretch(nth: u32, each: u32) -> String {
     let Story { user, account, name, start, secs, .. } = &story;
     let (end, run) = (start + *secs as i64, story.run());
     let (nodes, list, gpus) =
-        (story.gpus.len(), run.booking.node_list.unwrap_or_default(), story.gpus.concat().len());
+        (story.gpus.len(), run.job.node_list.unwrap_or_default(), story.gpus.concat().len());
     let (submit, limit) = (start - 600, run.job.time_limit.unwrap_or_default());
     format!(
         "{:05}lab|{user}|{account}|normal|normal|COMPLETED|{submit}|{submit}|{start}|{end}|{secs}|{limit}|{nodes}|{list}|8|cpu=8,gres/gpu={gpus}|{name}|{}|\n",

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_gpu::{
-    Allocation, Buffer, Counter, Device, Error, PipeSample, Sample, Start, Xid, select,
-};
+use gpuacct_gpu::nvidia::numbering::{Allocation, select};
+use gpuacct_gpu::{Buffer, Counter, Device, Error, PipeSample, Sample, Start, Xid};
 use gpuacct_record::Fabric;
 
 use super::*;

@@ -11,7 +11,7 @@ use gpuacct_record::{NodeUsage, Reason};
 
 use crate::state::State;
 use crate::watch::host::Ticket;
-use crate::watch::observer::{Observer, Scene};
+use crate::watch::observer::{Observer, WatchContext};
 
 /// The file and its readings are at most 15 s old. Checkpoints come a little sooner than this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(13);
@@ -29,28 +29,28 @@ pub struct Exporter {
 }
 
 impl Observer for Exporter {
-    fn on_start(&mut self, scene: &mut Scene) {
-        health::refresh(scene.config);
-        self.due = scene.config.textfile_dir.as_ref().map(|_| Instant::now());
+    fn on_start(&mut self, context: &mut WatchContext) {
+        health::refresh(context.config);
+        self.due = context.config.textfile_dir.as_ref().map(|_| Instant::now());
     }
 
-    fn attend(&mut self, scene: &mut Scene) {
-        let checkpoints = scene.sampler.checkpoints();
+    fn attend(&mut self, context: &mut WatchContext) {
+        let checkpoints = context.sampler.checkpoints();
         let has_news = std::mem::replace(&mut self.checkpoints_seen, checkpoints) != checkpoints;
-        if has_news && !self.is_mapped && scene.config.dcgm_job_map_dir.is_some() {
-            let meter = scene.sampler.meter();
+        if has_news && !self.is_mapped && context.config.dcgm_job_map_dir.is_some() {
+            let meter = context.sampler.meter();
             let gpus = meter.iter().flat_map(Meter::latest);
             let names = gpus.map(|(device, _)| job_map::name(device)).collect();
-            job_map::update(scene.config, Some(scene.state.job.id()), names);
+            job_map::update(context.config, Some(context.state.job.id()), names);
             self.is_mapped = meter.is_some();
         }
         let Some(due) = self.due else { return };
-        if self.ticket.take_if(|ticket| scene.host.has_served(*ticket)).is_some() {
-            let age = scene.state.age().unwrap_or_default();
+        if self.ticket.take_if(|ticket| context.host.has_served(*ticket)).is_some() {
+            let age = context.state.age().unwrap_or_default();
             self.due = Some(Instant::now() + (age / 3).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
-            publish_series(scene, age);
+            publish_series(context, age);
         } else if self.ticket.is_none() && (has_news || due <= Instant::now()) {
-            self.ticket = Some(scene.host.ask_for_census());
+            self.ticket = Some(context.host.ask_for_census());
         }
     }
 
@@ -58,7 +58,11 @@ impl Observer for Exporter {
         self.ticket.map(|ticket| ticket.expires).or(self.due)
     }
 
-    fn before_merge(&mut self, Scene { config, state, .. }: &mut Scene, usage: &NodeUsage) {
+    fn before_merge(
+        &mut self,
+        WatchContext { config, state, .. }: &mut WatchContext,
+        usage: &NodeUsage,
+    ) {
         job_map::update(config, None, Vec::new());
         let Some(folder) = &config.textfile_dir else { return };
         job_file::remove(folder, state.job.id());
@@ -69,24 +73,24 @@ impl Observer for Exporter {
     }
 }
 
-fn publish_series(scene: &mut Scene, job_age: Duration) {
-    let Some(folder) = &scene.config.textfile_dir else { return };
-    let meter = scene.sampler.meter();
-    let usage = scene.usage_so_far(meter.as_ref());
-    count_faults(scene.config, scene.state, &usage);
+fn publish_series(context: &mut WatchContext, job_age: Duration) {
+    let Some(folder) = &context.config.textfile_dir else { return };
+    let meter = context.sampler.meter();
+    let usage = context.usage_so_far(meter.as_ref());
+    count_faults(context.config, context.state, &usage);
     let fresh = meter.iter().filter(|meter| job_age.saturating_sub(meter.age()) <= FRESH_FOR);
-    let mut detail = scene.state.host.detail();
-    if scene.config.record_names == Some(false) {
+    let mut detail = context.state.host.detail();
+    if context.config.record_names == Some(false) {
         detail.software.drop_names();
     }
     let series = JobSeries {
         detail,
-        has_lustre_series: scene.config.lustre_series,
-        env: &scene.state.job.env,
+        has_lustre_series: context.config.lustre_series,
+        env: &context.state.job.env,
         usage: &usage,
         gpus: fresh.flat_map(Meter::latest).collect(),
-        census: scene.host.take_census(),
-        now_secs: scene.state.clock.now().secs(),
+        census: context.host.take_census(),
+        now_secs: context.state.clock.now().secs(),
     };
     series.publish(folder.clone());
 }

@@ -2,28 +2,29 @@
 
 use std::time::{Duration, Instant};
 
-use gpuacct_os::errand::Errand;
+use gpuacct_gpu::nvidia::imex::is_installed;
+use gpuacct_os::background::BackgroundTask;
 use gpuacct_os::log;
 use gpuacct_record::{Blame, Fault, FaultKind, NodeUsage};
 
 use crate::imex::{self, Check};
 use crate::job::Gpus;
 use crate::state::State;
-use crate::watch::observer::{Observer, Scene};
+use crate::watch::observer::{Observer, WatchContext};
 
 /// A helper that has used up its time needs this much more to be killed and to say so.
 const KILL_TIME: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
 pub struct Imex {
-    /// This errand starts or stops the service, and says whether that worked.
-    switching: Option<Errand<bool>>,
+    /// This task starts or stops the service, and says whether that worked.
+    switching: Option<BackgroundTask<bool>>,
     has_seen_a_step: bool,
     check: Option<Check>,
 }
 
 impl Observer for Imex {
-    fn on_start(&mut self, Scene { config, state, bell, .. }: &mut Scene) {
+    fn on_start(&mut self, WatchContext { config, state, waker, .. }: &mut WatchContext) {
         if !imex::is_ours_to_start(config, &state.job, &state.gpus) {
             return;
         }
@@ -31,14 +32,14 @@ impl Observer for Imex {
         state.runs_imex = true;
         state.save();
         let (config, env) = ((*config).clone(), state.job.env.clone());
-        self.switching = Some(bell.send(move || {
+        self.switching = Some(waker.spawn(move || {
             let started = imex::set(&config, Some(&env), config.deadlines.prolog * 7 / 8);
             log::or_log(env.job, "start IMEX", started).is_some()
         }));
     }
 
-    fn attend(&mut self, Scene { config, state, host, .. }: &mut Scene) {
-        if Errand::take_result(&mut self.switching) == Some(false) {
+    fn attend(&mut self, WatchContext { config, state, host, .. }: &mut WatchContext) {
+        if BackgroundTask::take_result(&mut self.switching) == Some(false) {
             state.imex_failed_at = Some(state.clock.now().secs());
         }
         // By the first step, the site's own prolog has had its turn too.
@@ -46,7 +47,7 @@ impl Observer for Imex {
             return;
         }
         let has_peers = state.job.node_count > 1 && matches!(state.gpus, Gpus::Allocated(_));
-        if state.runs_imex || (has_peers && imex::is_installed()) {
+        if state.runs_imex || (has_peers && is_installed()) {
             self.check = Check::begin(&state.job.env, config.imex.wait);
         }
     }
@@ -56,22 +57,31 @@ impl Observer for Imex {
     }
 
     /// The service stops while the last reading is taken, so that both have all of the time.
-    fn on_end(&mut self, Scene { config, state, bell, .. }: &mut Scene, deadline: Instant) {
+    fn on_end(
+        &mut self,
+        WatchContext { config, state, waker, .. }: &mut WatchContext,
+        deadline: Instant,
+    ) {
         if !state.runs_imex {
             return;
         }
         let (config, id, starting) = ((*config).clone(), state.job.id(), self.switching.take());
-        self.switching = Some(bell.send(move || {
-            let started = starting.is_none_or(|errand| errand.wait() == Some(true));
+        self.switching = Some(waker.spawn(move || {
+            let started = starting.is_none_or(|task| task.wait() == Some(true));
             let stopped =
                 imex::set(&config, None, deadline.saturating_duration_since(Instant::now()));
             log::or_log(id, "stop IMEX", stopped).is_some() && started
         }));
     }
 
-    fn before_release(&mut self, scene: &mut Scene, usage: &mut NodeUsage, deadline: Instant) {
-        let state = &mut *scene.state;
-        let stopped = self.switching.take().map(|errand| errand.wait_until(deadline + KILL_TIME));
+    fn before_release(
+        &mut self,
+        context: &mut WatchContext,
+        usage: &mut NodeUsage,
+        deadline: Instant,
+    ) {
+        let state = &mut *context.state;
+        let stopped = self.switching.take().map(|task| task.wait_until(deadline + KILL_TIME));
         if stopped.is_some_and(|stopped| stopped != Some(true)) {
             state.imex_failed_at.get_or_insert(state.clock.now().secs());
         }
@@ -85,7 +95,9 @@ impl Imex {
         let mut fabrics = usage.node.per_gpu.iter().filter_map(|gpu| gpu.fabric.as_ref());
         let is_needed = state.runs_imex || fabrics.any(|fabric| fabric.cluster.is_some());
         let check = self.check.as_ref().filter(|_| is_needed);
-        let lacks_channel = check.is_some() && state.job.node_count > 1 && !imex::has_channel();
+        let lacks_channel = check.is_some()
+            && state.job.node_count > 1
+            && !gpuacct_gpu::nvidia::imex::has_channel();
         let found = [
             (FaultKind::ImexDown, check.and_then(Check::down_since)),
             (

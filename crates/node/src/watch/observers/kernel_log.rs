@@ -10,7 +10,7 @@ use gpuacct_os::log;
 use gpuacct_record::NodeUsage;
 
 use crate::job::Gpus;
-use crate::watch::observer::{Observer, Scene};
+use crate::watch::observer::{Observer, WatchContext};
 
 const PATH: &str = "/dev/kmsg";
 /// A storm of messages must not keep the watcher from its other work.
@@ -21,8 +21,8 @@ const MAX_READS_AT_ONCE: usize = 4096;
 pub struct KernelLog(Option<File>);
 
 impl Observer for KernelLog {
-    fn on_start(&mut self, scene: &mut Scene) {
-        if !matches!(scene.state.gpus, Gpus::Allocated(_)) {
+    fn on_start(&mut self, context: &mut WatchContext) {
+        if !matches!(context.state.gpus, Gpus::Allocated(_)) {
             return;
         }
         match open() {
@@ -30,25 +30,25 @@ impl Observer for KernelLog {
             // A container may have no such device.
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => {
-                log::job(scene.state.job.id(), format_args!("can't read {PATH}: {error}"))
+                log::job(context.state.job.id(), format_args!("can't read {PATH}: {error}"))
             }
         }
     }
 
-    fn attend(&mut self, scene: &mut Scene) {
-        if self.read(scene) {
-            scene.state.save();
+    fn attend(&mut self, context: &mut WatchContext) {
+        if self.read(context) {
+            context.state.save();
         }
     }
 
-    fn before_release(&mut self, scene: &mut Scene, _: &mut NodeUsage, _: Instant) {
-        self.read(scene);
+    fn before_release(&mut self, context: &mut WatchContext, _: &mut NodeUsage, _: Instant) {
+        self.read(context);
     }
 }
 
 impl KernelLog {
     /// Returns whether there was an Xid.
-    fn read(&mut self, Scene { state, .. }: &mut Scene) -> bool {
+    fn read(&mut self, WatchContext { state, .. }: &mut WatchContext) -> bool {
         let Some(file) = &mut self.0 else { return false };
         // Each read gives one record, and fails if the buffer is too small for it.
         let (mut buffer, mut found, now) = ([0; 8192], false, state.clock.now().secs());

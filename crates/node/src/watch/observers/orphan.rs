@@ -5,14 +5,13 @@
 
 use std::time::{Duration, Instant};
 
-use gpuacct_gpu::Now;
-use gpuacct_os::errand::Errand;
+use gpuacct_os::background::BackgroundTask;
+use gpuacct_os::clock::Now;
 use gpuacct_os::log;
 use gpuacct_record::{NodeUsage, Reason};
-use gpuacct_slurm::scontrol;
+use gpuacct_slurm::{LocalJob, scontrol};
 
-use crate::job::LocalJob;
-use crate::watch::observer::{Observer, Scene};
+use crate::watch::observer::{Observer, WatchContext};
 
 /// The node's clock and slurmctld's may differ by this much.
 const CLOCK_SLACK_SECS: i64 = 60;
@@ -20,7 +19,7 @@ const CLOCK_SLACK_SECS: i64 = 60;
 #[derive(Default)]
 pub struct OrphanCheck {
     checks: u32,
-    has_ended: Option<Errand<bool>>,
+    has_ended: Option<BackgroundTask<bool>>,
     ended: Option<Now>,
     /// How many checkpoints had come when a step was last seen.
     checkpoints_with_step: Option<u64>,
@@ -29,8 +28,11 @@ pub struct OrphanCheck {
 }
 
 impl Observer for OrphanCheck {
-    fn attend(&mut self, Scene { config, state, sampler, host, bell, .. }: &mut Scene) {
-        if Errand::take_result(&mut self.has_ended) == Some(true) {
+    fn attend(
+        &mut self,
+        WatchContext { config, state, sampler, host, waker, .. }: &mut WatchContext,
+    ) {
+        if BackgroundTask::take_result(&mut self.has_ended) == Some(true) {
             log::job(state.job.id(), "the job has ended, and no epilog ran");
             self.ended = Some(host.last_step_seen().unwrap_or(state.clock.now()));
             return;
@@ -51,7 +53,7 @@ impl Observer for OrphanCheck {
         if waited >= patience && self.has_ended.is_none() {
             self.checks += 1;
             let job = state.job.clone();
-            self.has_ended = Some(bell.send(move || has_ended(&job, since)));
+            self.has_ended = Some(waker.spawn(move || has_ended(&job, since)));
         }
     }
 
@@ -59,13 +61,13 @@ impl Observer for OrphanCheck {
         self.ended
     }
 
-    fn on_end(&mut self, Scene { state, host, .. }: &mut Scene, _: Instant) {
+    fn on_end(&mut self, WatchContext { state, host, .. }: &mut WatchContext, _: Instant) {
         if self.ended.is_none() && state.missed_epilog() {
             self.ended = Some(host.last_step_seen().unwrap_or(state.clock.now()));
         }
     }
 
-    fn before_release(&mut self, _: &mut Scene, usage: &mut NodeUsage, _: Instant) {
+    fn before_release(&mut self, _: &mut WatchContext, usage: &mut NodeUsage, _: Instant) {
         if self.ended.is_some() {
             if let Some(earlier) = self.after_last_step.take() {
                 *usage = earlier;

@@ -2,45 +2,45 @@
 
 use std::time::{Duration, Instant};
 
-use gpuacct_os::errand::Errand;
+use gpuacct_os::background::BackgroundTask;
 use gpuacct_record::NodeUsage;
 use gpuacct_slurm::cluster;
 use gpuacct_slurm::gres::NodeGres;
 
 use crate::state::Place;
-use crate::watch::observer::{Observer, Scene};
+use crate::watch::observer::{Observer, WatchContext};
 
 const LAST_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Locator {
     has_asked: bool,
-    errand: Option<Errand<Place>>,
+    task: Option<BackgroundTask<Place>>,
 }
 
 impl Observer for Locator {
-    fn attend(&mut self, scene: &mut Scene) {
-        if !std::mem::replace(&mut self.has_asked, true) && scene.state.job.node_count > 1 {
-            let env = scene.state.job.env.clone();
-            self.errand = Some(scene.bell.send(move || Place {
+    fn attend(&mut self, context: &mut WatchContext) {
+        if !std::mem::replace(&mut self.has_asked, true) && context.state.job.node_count > 1 {
+            let env = context.state.job.env.clone();
+            self.task = Some(context.waker.spawn(move || Place {
                 // A failure was logged when the job's GPUs were looked up in the same files.
                 gpus: NodeGres::read(&env).ok().and_then(|gres| gres.count()),
                 block: cluster::block(&env),
             }));
         }
-        if let Some(place) = Errand::take_result(&mut self.errand) {
-            scene.state.place = place;
+        if let Some(place) = BackgroundTask::take_result(&mut self.task) {
+            context.state.place = place;
         }
     }
 
-    fn on_end(&mut self, scene: &mut Scene, _: Instant) {
-        self.attend(scene);
+    fn on_end(&mut self, context: &mut WatchContext, _: Instant) {
+        self.attend(context);
     }
 
-    fn before_merge(&mut self, scene: &mut Scene, _: &NodeUsage) {
+    fn before_merge(&mut self, context: &mut WatchContext, _: &NodeUsage) {
         let deadline = Instant::now() + LAST_WAIT;
-        if let Some(place) = self.errand.take().and_then(|errand| errand.wait_until(deadline)) {
-            scene.state.place = place;
+        if let Some(place) = self.task.take().and_then(|task| task.wait_until(deadline)) {
+            context.state.place = place;
         }
     }
 }

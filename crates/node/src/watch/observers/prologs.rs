@@ -4,10 +4,10 @@
 
 use std::time::{Duration, Instant};
 
-use gpuacct_os::errand::Errand;
+use gpuacct_os::background::BackgroundTask;
 use gpuacct_slurm::{cluster, conf, prologs, steps};
 
-use crate::watch::observer::{Observer, Scene};
+use crate::watch::observer::{Observer, WatchContext};
 
 const PAUSE: Duration = Duration::from_millis(200);
 /// slurmd may notice a script's end only after a second, and then starts the next.
@@ -22,35 +22,45 @@ enum Seen {
 
 #[derive(Default)]
 pub struct Prologs {
+    has_others: bool,
     /// When a prolog last ran. This is absent if nothing waits for their end.
     last_ran: Option<Instant>,
     next_look: Option<Instant>,
-    errand: Option<Errand<Seen>>,
+    task: Option<BackgroundTask<Seen>>,
+}
+
+impl Prologs {
+    pub fn new(has_others: bool) -> Self {
+        Self { has_others, ..Self::default() }
+    }
 }
 
 impl Observer for Prologs {
-    fn on_start(&mut self, Scene { config, sampler, .. }: &mut Scene) {
-        if sampler.is_put_off() || !config.idle.all_terms().is_empty() {
+    fn on_start(&mut self, WatchContext { config, .. }: &mut WatchContext) {
+        if self.has_others || !config.idle.all_terms().is_empty() {
             (self.last_ran, self.next_look) = (Some(Instant::now()), Some(Instant::now() + PAUSE));
         }
     }
 
-    fn attend(&mut self, Scene { state, bell, .. }: &mut Scene) {
+    fn attend(&mut self, WatchContext { state, waker, .. }: &mut WatchContext) {
         let Some(last_ran) = self.last_ran.filter(|_| state.prologs_ended.is_none()) else {
             return *self = Self::default();
         };
-        match Errand::take_result(&mut self.errand) {
+        match BackgroundTask::take_result(&mut self.task) {
             Some(Seen::Step) => state.prologs_ended = Some(Instant::now()),
-            Some(Seen::Prolog) => self.last_ran = Some(Instant::now()),
+            Some(Seen::Prolog) => {
+                self.last_ran = Some(Instant::now());
+                state.note_not_ready();
+            }
             Some(Seen::Nothing) if last_ran.elapsed() >= LONGEST_GAP => {
                 state.prologs_ended = Some(last_ran + PAUSE);
             }
             Some(Seen::Nothing) | None => {}
         }
-        if self.errand.is_none() && self.next_look <= Some(Instant::now()) {
+        if self.task.is_none() && self.next_look <= Some(Instant::now()) {
             self.next_look = Some(Instant::now() + PAUSE);
             let env = state.job.env.clone();
-            self.errand = Some(bell.send(move || {
+            self.task = Some(waker.spawn(move || {
                 if prologs::any_runs(&env) {
                     return Seen::Prolog;
                 }
@@ -61,6 +71,6 @@ impl Observer for Prologs {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        self.next_look.filter(|_| self.errand.is_none())
+        self.next_look.filter(|_| self.task.is_none())
     }
 }

@@ -4,15 +4,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
 
 use gpuacct_config::RelaySettings;
+use gpuacct_os::background::BackgroundTask;
 use gpuacct_os::clock::uptime;
-use gpuacct_os::errand::Errand;
-use gpuacct_os::{files, log};
-use gpuacct_protocol::paths;
-use gpuacct_slurm::{cluster, conf};
+use gpuacct_os::{files, log, paths};
+use gpuacct_slurm::{LocalJob, cluster, conf};
 
-use crate::job::{Gpus, LocalJob};
-use crate::readings::{self, Request};
-use crate::watch::observer::{Observer, Scene};
+use crate::job::Gpus;
+use crate::readings::{self, TellTask};
+use crate::watch::observer::{Observer, WatchContext};
 
 /// A job that ends sooner than this costs nothing.
 const FIRST_LOOK: Duration = Duration::from_secs(3);
@@ -23,23 +22,23 @@ const STAMP: &str = "reported";
 pub struct Reporter {
     due: Option<Instant>,
     period: Option<Duration>,
-    errand: Option<Errand<Duration>>,
+    task: Option<BackgroundTask<Duration>>,
 }
 
 impl Observer for Reporter {
-    fn on_start(&mut self, Scene { config, state, .. }: &mut Scene) {
+    fn on_start(&mut self, WatchContext { config, state, .. }: &mut WatchContext) {
         let is_wanted = !config.relay.hosts.is_empty() && matches!(state.gpus, Gpus::Allocated(_));
         self.due = is_wanted.then(|| Instant::now() + FIRST_LOOK);
     }
 
-    fn attend(&mut self, Scene { config, state, bell, .. }: &mut Scene) {
-        if let Some(period) = Errand::take_result(&mut self.errand) {
+    fn attend(&mut self, WatchContext { config, state, waker, .. }: &mut WatchContext) {
+        if let Some(period) = BackgroundTask::take_result(&mut self.task) {
             self.period = Some(period);
             self.due = Some(Instant::now() + until_turn(&state.job.env.node, period));
         }
         if self.due.take_if(|due| *due <= Instant::now()).is_some() {
             let (job, relay, period) = (state.job.clone(), config.relay.clone(), self.period);
-            self.errand = Some(bell.send(move || report(job, relay, period)));
+            self.task = Some(waker.spawn(move || report(job, relay, period)));
         }
     }
 
@@ -54,7 +53,8 @@ fn report(job: LocalJob, relay: RelaySettings, known: Option<Duration>) -> Durat
     // The nodes of a large job would all report in one moment.
     let is_turn = known.is_some() || u64::from(job.node_count) <= relay.reports_per_sec;
     if is_turn && claim(period) {
-        let request = Request { slurm: job.slurm, node: job.env.node, relays: relay.hosts, period };
+        let request =
+            TellTask { slurm: job.slurm, node: job.env.node, relays: relay.hosts, period };
         if let Err(error) = readings::send(&request) {
             log::once("relay", format_args!("can't send this node's figures to a relay: {error}"));
         }

@@ -3,15 +3,14 @@
 use std::os::unix::ffi::OsStringExt;
 use std::time::{Duration, Instant};
 
-use gpuacct_os::errand::Errand;
+use gpuacct_os::background::BackgroundTask;
 use gpuacct_os::log;
-use gpuacct_protocol::Error;
 use gpuacct_record::NodeUsage;
-use gpuacct_slurm::{cluster, conf};
+use gpuacct_slurm::{LocalJob, cluster, conf};
 
-use crate::job::LocalJob;
+use crate::Error;
 use crate::script::{self, Found, Subject};
-use crate::watch::observer::{Observer, Scene};
+use crate::watch::observer::{Observer, WatchContext};
 
 /// A busy node can miss the deadline, but a script that is never readable must not fill the log.
 const MOST_TRIES: u32 = 3;
@@ -21,7 +20,7 @@ pub struct Script {
     /// The job's age at which to look again.
     next_look: Duration,
     failures: u32,
-    errand: Option<Errand<Option<Result<Found, Error>>>>,
+    task: Option<BackgroundTask<Option<Result<Found, Error>>>>,
 }
 
 impl Script {
@@ -34,8 +33,8 @@ impl Script {
 }
 
 impl Observer for Script {
-    fn attend(&mut self, Scene { config, state, host, bell, .. }: &mut Scene) {
-        let outcome = Errand::take_result(&mut self.errand).flatten();
+    fn attend(&mut self, WatchContext { config, state, host, waker, .. }: &mut WatchContext) {
+        let outcome = BackgroundTask::take_result(&mut self.task).flatten();
         if let Some(found) = outcome.and_then(|outcome| self.settle(&state.job, outcome)) {
             (state.script, state.script_sizes) = (Some(found.lines), found.sizes);
             state.save();
@@ -43,20 +42,20 @@ impl Observer for Script {
         // A job that may still end too soon for findings is spared the cost.
         let old_enough = self.next_look.max(Duration::from_secs(config.advice.min_secs / 2));
         let Some(age) = state.age().filter(|&age| age >= old_enough) else { return };
-        if host.has_step() && state.script.is_none() && self.errand.is_none() {
+        if host.has_step() && state.script.is_none() && self.task.is_none() {
             // Only the batch host will ever find the script, so the others look ever more rarely.
             self.next_look = age * 3 / 2;
             let job = state.job.clone();
             let program = state.description.as_ref().and_then(|known| known.program.clone());
-            self.errand = Some(bell.send(move || read(&job, program)));
+            self.task = Some(waker.spawn(move || read(&job, program)));
         }
     }
 
-    fn before_merge(&mut self, scene: &mut Scene, _: &NodeUsage) {
+    fn before_merge(&mut self, context: &mut WatchContext, _: &NodeUsage) {
         let deadline = Instant::now() + script::LIMIT;
-        let outcome = self.errand.take().and_then(|errand| errand.wait_until(deadline)?);
-        if let Some(found) = outcome.and_then(|outcome| self.settle(&scene.state.job, outcome)) {
-            (scene.state.script, scene.state.script_sizes) = (Some(found.lines), found.sizes);
+        let outcome = self.task.take().and_then(|task| task.wait_until(deadline)?);
+        if let Some(found) = outcome.and_then(|outcome| self.settle(&context.state.job, outcome)) {
+            (context.state.script, context.state.script_sizes) = (Some(found.lines), found.sizes);
         }
     }
 }

@@ -1,0 +1,71 @@
+//! Writes a mail, and hands it to the site's mailer.
+
+use std::process::Command;
+use std::time::Duration;
+
+use gpuacct_config::Mail;
+use gpuacct_os::child;
+use mail_builder::MessageBuilder;
+use mail_builder::headers::raw::Raw;
+use mail_builder::mime::MimePart;
+
+use crate::Error;
+
+/// This is less than a node waits for a relay that mails for it.
+const LIMIT: Duration = Duration::from_secs(12);
+
+pub struct Letter<'a> {
+    pub user: &'a str,
+    pub copies: &'a [String],
+    pub subject: &'a str,
+    pub body: &'a str,
+}
+
+impl Letter<'_> {
+    pub fn message(&self, site: &Mail) -> String {
+        // A line break would start another header.
+        let plain = |text: &str| text.replace(char::is_control, "?");
+        let header = |users: &[&str]| {
+            let addresses: Vec<_> = users.iter().map(|user| plain(&address(user, site))).collect();
+            Raw::new(addresses.join(", "))
+        };
+        let copies: Vec<_> = self.copies.iter().map(String::as_str).collect();
+        let mut message = MessageBuilder::new().header("To", header(&[self.user]));
+        if let Some(sender) = &site.sender {
+            message = message.header("From", Raw::new(plain(sender)));
+        }
+        if !copies.is_empty() {
+            message = message.header("Cc", header(&copies));
+        }
+        let message = (message.subject(plain(self.subject)))
+            .header("Auto-Submitted", Raw::new("auto-generated"))
+            .body(MimePart::new("text/plain", self.body).transfer_encoding("8bit"));
+        // sendmail takes lines with the system's own ends.
+        message.write_to_string().expect("a string takes all text").replace("\r\n", "\n")
+    }
+}
+
+fn address(user: &str, site: &Mail) -> String {
+    match &site.domain {
+        Some(domain) if !user.contains('@') => format!("{user}@{}", domain.trim_start_matches('@')),
+        _ => user.to_owned(),
+    }
+}
+
+/// A dump may hold anything in its User column.
+pub fn is_plain_name(user: &str) -> bool {
+    user.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-@".contains(&byte))
+        && !user.starts_with(['.', '-'])
+}
+
+/// Success means that the mailer has taken the message.
+pub fn send(letter: &Letter, site: &Mail) -> Result<(), Error> {
+    let refusal = |why: &'static str| Error::Mail(why);
+    let sendmail = site.sendmail.as_ref().ok_or_else(|| refusal("mail.sendmail is not set"))?;
+    if !is_plain_name(letter.user) {
+        return Err(refusal("the user's name is not an address"));
+    }
+    // Without -i, a line with one dot would end the message.
+    let mut command = Command::new(sendmail);
+    Ok(child::run(command.args(["-i", "-t"]), letter.message(site).as_bytes(), LIMIT).map(drop)?)
+}

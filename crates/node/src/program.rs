@@ -1,0 +1,80 @@
+//! The `watcher` program's entry point. Its first argument names the task to do.
+
+use std::ffi::CString;
+use std::io::{self, BufRead, Write};
+use std::process::ExitCode;
+
+use gpuacct_delivery::helper::Parcel;
+use gpuacct_os::{log, sys};
+use gpuacct_slurm::libslurm::{CommentUpdate, LibSlurm};
+use gpuacct_slurm::{Installation, hostlist};
+use serde::de::DeserializeOwned;
+
+use crate::task::Task;
+use crate::watch::{Launch, Watcher};
+use crate::{Error, finish, imex, output, readings, recheck, report, sampler, script};
+
+pub fn main() -> ExitCode {
+    let name = std::env::args_os().nth(1).unwrap_or_default();
+    let Ok(task) = name.to_string_lossy().parse::<Task>() else {
+        eprintln!("This program is run by gpuacct's prolog and epilog. See `gpuacct --help`.");
+        return ExitCode::from(2);
+    };
+    // A program that is run as /proc/self/exe would otherwise show as "exe".
+    let _ = nix::sys::prctl::set_name(&CString::new(format!("gpuacct-{task}")).unwrap_or_default());
+    log::panics();
+    match (task, run(task)) {
+        (_, Ok(())) => return ExitCode::SUCCESS,
+        (Task::Watch | Task::Sample | Task::Standby, Err(error)) => log::warn(error),
+        (_, Err(error)) => _ = writeln!(io::stderr(), "{error}"),
+    }
+    ExitCode::FAILURE
+}
+
+fn run(task: Task) -> Result<(), Error> {
+    match task {
+        Task::Watch => {
+            sys::detach();
+            watch_and_finish(input()?)
+        }
+        Task::Sample => sampler::run(input()?),
+        Task::Send => {
+            let (slurm, parcel): (Installation, Parcel) = input()?;
+            let library = LibSlurm::open(&slurm)?;
+            let send =
+                |node: &String| library.forward(node, &parcel.socket, parcel.json.as_bytes());
+            Ok(hostlist::expand(&parcel.node)?.iter().try_for_each(send)?)
+        }
+        Task::Store => {
+            let (slurm, update): (Installation, CommentUpdate) = input()?;
+            Ok(LibSlurm::open(&slurm)?.set_admin_comment(&update)?)
+        }
+        Task::Report => report::writer::run(input()?),
+        Task::Notice => report::writer::add_notice(input()?),
+        Task::Tell => readings::tell_relays(input()?),
+        Task::Script => script::run(input()?),
+        Task::Output => output::run(input()?),
+        Task::Imex => imex::run(input()?),
+        Task::Standby => finish::stand_by(),
+        Task::Recheck => {
+            sys::detach();
+            recheck::run();
+            Ok(())
+        }
+    }
+}
+
+fn watch_and_finish(launch: Launch) -> Result<(), Error> {
+    let finishing = launch.finishing;
+    let Some(mut watcher) = Watcher::start(launch)? else { return Ok(()) };
+    let ended = if finishing { watcher.state.clock.now() } else { watcher.watch() };
+    finish::run(watcher, ended);
+    gpuacct_export::settle();
+    Ok(())
+}
+
+fn input<T: DeserializeOwned>() -> Result<T, Error> {
+    let mut line = String::new();
+    io::stdin().lock().read_line(&mut line)?;
+    Ok(serde_json::from_str(&line)?)
+}
