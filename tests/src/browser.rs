@@ -32,9 +32,9 @@ impl Browser {
         flags.extend(is_root.then(|| "--no-sandbox".to_owned()));
         let session = format!("http://127.0.0.1:{}/session", port.unwrap());
         let mut browser = Self { driver, session, _profile: profile };
-        let wishes =
+        let capabilities =
             json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
-        let started = browser.post("", json!({"capabilities": {"alwaysMatch": wishes}}));
+        let started = browser.post("", json!({"capabilities": {"alwaysMatch": capabilities}}));
         browser.session += &format!("/{}", started["sessionId"].as_str().unwrap());
         browser.look_as(1200, "light");
         browser

@@ -28,7 +28,7 @@ pub struct Story {
     pub idle_start_secs: u64,
     pub idle_tail_secs: u64,
     pub hot_secs: u64,
-    /// This and the next three are for each node.
+    /// The cores, the memory and their use are those of each node.
     pub cores: u64,
     pub cpu_pct: u64,
     pub memory_gib: u64,

@@ -113,7 +113,7 @@ impl Meter {
     }
 
     /// Says for how long no GPU has worked. That is unknown unless all of the job's are measured.
-    pub fn lull(&self) -> Option<OpenStall> {
+    pub fn open_stall(&self) -> Option<OpenStall> {
         let has_all = self.gpus.len() as u64 == self.count
             && !self.reasons.contains(&Reason::MappingAmbiguous);
         self.stalls.of_all().filter(|_| has_all && !self.gpus.iter().any(|gpu| gpu.lost))
@@ -124,7 +124,7 @@ impl Meter {
         let now = |(nth, gpu): (usize, &GpuMeter)| GpuNow {
             index: gpu.device.index,
             uuid: gpu.device.uuid.clone(),
-            lull: self.stalls.of_gpu(nth).filter(|_| !gpu.lost),
+            stall: self.stalls.of_gpu(nth).filter(|_| !gpu.lost),
             recent_ms: gpu.working.recent_ms(),
             so_far_ms: gpu.working.so_far_ms(),
             used_bytes: gpu.latest.used_bytes,

@@ -134,7 +134,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slow_sources_rise_is_spread_out_and_a_standstill_is_0() {
+    fn a_slow_sources_rise_is_spread_out_and_a_stall_is_0() {
         let (mut pace, mut usage) = (Pace::default(), NodeUsage::default());
         for secs in 0..=8 {
             let read = (secs > 0).then_some(u64::from(secs >= 4) * 40 * MIB);

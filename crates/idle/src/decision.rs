@@ -55,12 +55,12 @@ pub enum Step {
     },
 }
 
-/// What has been done about the job's present lull.
+/// What has been done about the job's present stall.
 #[derive(Clone, Debug, Default)]
 pub struct Episode {
     warned_ms: Option<i64>,
     threat: Option<Threat>,
-    /// The site's cap counts from the lull's first snooze or threat.
+    /// The site's cap counts from the stall's first snooze or threat.
     overdue_since_ms: Option<i64>,
     /// When the time after the signal is up.
     signal_ends_ms: Option<i64>,
@@ -83,24 +83,24 @@ impl Episode {
         let &Situation { terms, pulse, options, now_ms, .. } = situation;
         let warn_ms = terms.warn_secs * 1000;
         let limit_ms = self.counts_from_ms.map_or(u64::MAX, |from| now_ms.abs_diff(from));
-        let lull = pulse.lull.filter(|_| pulse.gpus > 0);
-        let Some((lull, idle)) =
-            lull.map(|lull| (lull, IdleTime::of(pulse, &lull, terms, limit_ms)))
+        let stall = pulse.stall.filter(|_| pulse.gpus > 0);
+        let Some((stall, idle)) =
+            stall.map(|stall| (stall, IdleTime::of(pulse, &stall, terms, limit_ms)))
         else {
             self.forget();
             return Step::Wait(warn_ms, None);
         };
-        let is_of_earlier_lull = |at: &i64| idle.stopped_ms < now_ms.abs_diff(*at);
-        self.overdue_since_ms.take_if(|at| is_of_earlier_lull(at));
+        let is_of_earlier_stall = |at: &i64| idle.stopped_ms < now_ms.abs_diff(*at);
+        self.overdue_since_ms.take_if(|at| is_of_earlier_stall(at));
         // A snooze voids the warning that offered it, even if it has run out unseen.
         let was_snoozed = self.threat.is_some_and(|Threat { warning, .. }| {
             let is_new = ![None, Some(Snooze::For(0)), warning.snooze].contains(&options.snooze);
             is_new && warning.snooze_left_secs > 0
         });
-        if was_snoozed || self.warned_ms.as_ref().is_some_and(is_of_earlier_lull) {
+        if was_snoozed || self.warned_ms.as_ref().is_some_and(is_of_earlier_stall) {
             self.forget();
         }
-        // A kernel that didn't end the lull still voids the threat that was made before it.
+        // A kernel that didn't end the stall still voids the threat that was made before it.
         if self.warned_ms.is_some_and(|at| !idle.is_hang && idle.ms < now_ms.abs_diff(at)) {
             self.withdraw_threat();
         }
@@ -159,7 +159,7 @@ impl Episode {
         let until = |at_ms: i64| at_ms.saturating_sub(now_ms).max(0) as u64;
         let left_ms = until(due_ms.max(self.signal_ends_ms.unwrap_or(due_ms)))
             .max((cancel_secs * 1000).saturating_sub(counted_ms))
-            .max(if lull.is_in_blip { BLIP_WAIT_MS } else { 0 });
+            .max(if stall.is_in_blip { BLIP_WAIT_MS } else { 0 });
         match signal.filter(|_| self.signal_ends_ms.is_none()) {
             _ if left_ms > 0 => Step::Wait(left_ms, None),
             Some(signal) => Step::Signal { signal, idle_secs },

@@ -14,7 +14,7 @@ use crate::idle_time::IdleTime;
 
 /// The ends of a job's own time are rounded, and a stall may lose this much by them.
 const ROUNDING_SECS: i64 = 2;
-/// The last reading and the epilog may come this long after a lull that lasted to the job's end.
+/// The last reading and the epilog may come this long after a stall that lasted to the job's end.
 const END_SLACK_SECS: i64 = 10;
 
 /// Times are epoch seconds.
@@ -22,14 +22,14 @@ const END_SLACK_SECS: i64 = 10;
 pub struct Replayed {
     pub warned: i64,
     pub cancelled: Option<i64>,
-    /// The whole length of that lull.
+    /// The whole length of that stall.
     pub idle_secs: u64,
     /// What the GPUs were: `idle`, `hung`, or `partly idle` while others worked.
     pub activity: &'static str,
     pub spared: Option<Spared>,
     /// The GPU time that the job took after it would have been cancelled.
     pub saved_gpu_secs: u64,
-    /// Its GPUs worked again after that lull.
+    /// Its GPUs worked again after that stall.
     pub worked_again: bool,
 }
 
@@ -42,7 +42,7 @@ pub fn replay(run: &Run, idle: &Idle, terms: &Terms) -> Result<Option<Replayed>,
     let last_busy = own.end.saturating_sub_unsigned(own.idle_tail_secs.unwrap_or(u64::MAX));
     let replay = |stall: &Stall| {
         let pulse = pulse_at_end(stall, run, idle);
-        let idle = IdleTime::of(&pulse, &pulse.lull?, terms, u64::MAX);
+        let idle = IdleTime::of(&pulse, &pulse.stall?, terms, u64::MAX);
         let when = |secs: u64| {
             Some(stall.end().saturating_sub_unsigned((idle.counted_ms / 1000).checked_sub(secs)?))
         };
@@ -153,7 +153,7 @@ fn pulse_at_end(stall: &Stall, run: &Run, idle: &Idle) -> Pulse {
         && details.reasons.keys().any(|reason| reason.is_about_sampling());
     let surely_idle_ms =
         stall.no_kernel_secs.map_or(if stall.blips || may_hide_kernels { 0 } else { ms }, to_ms);
-    let lull = OpenStall {
+    let open = OpenStall {
         idle_ms: if stall.waiting { 0 } else { ms },
         waiting_pct: if stall.waiting { 100 } else { 0 },
         no_kernel_ms: Some(if stall.blips || !may_hide_kernels { surely_idle_ms } else { ms }),
@@ -166,7 +166,7 @@ fn pulse_at_end(stall: &Stall, run: &Run, idle: &Idle) -> Pulse {
     };
     let had_fault = |fault: &Fault| fault.may_stop_work() && fault.time <= stall.end();
     Pulse {
-        lull: Some(lull),
+        stall: Some(open),
         quiet,
         has_fault: details.faults.iter().any(had_fault),
         ..Pulse::default()

@@ -20,7 +20,7 @@ fn idle_for(secs: u64) -> Pulse {
     let ms = secs * 1000;
     Pulse {
         gpus: 2,
-        lull: Some(OpenStall::of_length(ms)),
+        stall: Some(OpenStall::of_length(ms)),
         quiet: Some(Quiet { cpu_ms: ms, io_ms: ms }),
         ..Pulse::default()
     }
@@ -28,14 +28,14 @@ fn idle_for(secs: u64) -> Pulse {
 
 fn changed(secs: u64, change: impl FnOnce(&mut Pulse, &mut OpenStall)) -> Pulse {
     let mut pulse = idle_for(secs);
-    let mut lull = pulse.lull.unwrap();
-    change(&mut pulse, &mut lull);
-    Pulse { lull: Some(lull), ..pulse }
+    let mut stall = pulse.stall.unwrap();
+    change(&mut pulse, &mut stall);
+    Pulse { stall: Some(stall), ..pulse }
 }
 
 fn hung_for(secs: u64) -> Pulse {
-    changed(secs, |pulse, lull| {
-        (lull.idle_ms, lull.waiting_pct, lull.no_kernel_ms) = (0, 100, Some(0));
+    changed(secs, |pulse, stall| {
+        (stall.idle_ms, stall.waiting_pct, stall.no_kernel_ms) = (0, 100, Some(0));
         pulse.quiet = Some(Quiet { cpu_ms: 0, io_ms: secs * 1000 });
     })
 }
@@ -93,7 +93,7 @@ fn each_kind_of_job_gets_its_due() {
         "400 threat, 550 cancel"
     );
     assert_eq!(usual(&|secs| Pulse { quiet: None, ..idle_for(secs) }), "100 host_unmeasured");
-    assert_eq!(usual(&|secs| Pulse { lull: None, ..idle_for(secs) }), "");
+    assert_eq!(usual(&|secs| Pulse { stall: None, ..idle_for(secs) }), "");
     assert_eq!(usual(&|secs| Pulse { gpus: 0, ..idle_for(secs) }), "");
     assert_eq!(usual(&|secs| Pulse { has_fault: secs > 200, ..idle_for(secs) }), "100 threat");
     assert_eq!(
@@ -106,7 +106,7 @@ fn each_kind_of_job_gets_its_due() {
     assert_eq!(deeds(terms("cancel_hung = true"), "", light_work), "");
 
     assert_eq!(
-        usual(&|secs| changed(secs, |_, lull| lull.is_in_blip = secs < 253)),
+        usual(&|secs| changed(secs, |_, stall| stall.is_in_blip = secs < 253)),
         "100 threat, 254 cancel"
     );
 
@@ -119,7 +119,9 @@ fn each_kind_of_job_gets_its_due() {
 
 /// Its GPUs have run a short burst every ten seconds.
 fn blips_for(secs: u64) -> Pulse {
-    changed(secs, |_, lull| (lull.blip_permille, lull.no_kernel_ms) = (30, Some(secs % 10 * 1000)))
+    changed(secs, |_, stall| {
+        (stall.blip_permille, stall.no_kernel_ms) = (30, Some(secs % 10 * 1000))
+    })
 }
 
 #[test]
@@ -128,8 +130,8 @@ fn by_default_a_job_is_cancelled_only_after_a_whole_stretch_without_any_kernel()
     assert_eq!(usual(&blips_for), "100 blips");
     let one_burst_at = |at: u64| {
         move |secs: u64| match secs.checked_sub(at) {
-            Some(since) => changed(secs, |_, lull| {
-                (lull.blip_permille, lull.no_kernel_ms) = (1, Some(since * 1000))
+            Some(since) => changed(secs, |_, stall| {
+                (stall.blip_permille, stall.no_kernel_ms) = (1, Some(since * 1000))
             }),
             None => idle_for(secs),
         }
@@ -138,7 +140,7 @@ fn by_default_a_job_is_cancelled_only_after_a_whole_stretch_without_any_kernel()
     assert_eq!(usual(&one_burst_at(110)), "100 threat, 250 threat, 400 cancel");
     let open_until = |end: u64| {
         move |secs: u64| {
-            changed(secs, |_, lull| lull.none_hidden_ms = Some(secs.saturating_sub(end) * 1000))
+            changed(secs, |_, stall| stall.none_hidden_ms = Some(secs.saturating_sub(end) * 1000))
         }
     };
     assert_eq!(usual(&open_until(9999)), "100 sampled");
@@ -149,7 +151,7 @@ fn by_default_a_job_is_cancelled_only_after_a_whole_stretch_without_any_kernel()
             none_hidden_ms: None,
             ..OpenStall::of_length(u64::MAX)
         };
-        changed(secs, |_, lull| *lull = lull.and(older))
+        changed(secs, |_, stall| *stall = stall.and(older))
     };
     assert_eq!(usual(&of_an_older_node), "100 sampled");
 }
@@ -168,7 +170,7 @@ fn a_site_that_cancels_for_blips_still_spares_progress_and_work_that_goes_round_
 }
 
 #[test]
-fn wishes_are_granted_within_the_sites_caps() {
+fn users_options_are_granted_within_the_sites_caps() {
     let with = |comment| deeds(terms(""), comment, idle_for);
     assert_eq!(with("gpuacct:snooze=2m"), "220 threat, 370 cancel");
     assert_eq!(with("gpuacct:snooze=1970-01-01T00:05:00Z"), "300 threat, 450 cancel");
@@ -277,7 +279,7 @@ proptest! {
             let now_ms = now as i64 * 1000;
             worked = if event <= 1 { now } else { worked };
             let mut pulse = if event == 2 { hung_for(now - worked) } else { idle_for(now - worked) };
-            pulse.lull = pulse.lull.filter(|_| event != 1);
+            pulse.stall = pulse.stall.filter(|_| event != 1);
             (pulse.has_fault, pulse.is_blocked, pulse.quiet) = (event == 3, event == 4, pulse.quiet.filter(|_| event != 5));
             let options = IdleOptions { snooze: (event == 6 && now - worked < 400).then_some(Snooze::Until(i64::MAX)), signal: None };
             if event == 7 {

@@ -62,7 +62,8 @@ pub enum Outcome {
 pub struct Pulse {
     pub gpus: u64,
     /// This is unknown if any GPU is shared or unmeasured, or its figures are stale.
-    pub lull: Option<OpenStall>,
+    #[serde(rename = "lull")]
+    pub stall: Option<OpenStall>,
     /// How many GPUs have each been idle for the time that was asked about.
     pub unused_gpus: u64,
     pub quiet: Option<Quiet>,
@@ -80,7 +81,7 @@ impl Pulse {
     pub fn and(self, other: Self) -> Self {
         Self {
             gpus: self.gpus.saturating_add(other.gpus),
-            lull: self.lull.zip(other.lull).map(|(a, b)| a.and(b)),
+            stall: self.stall.zip(other.stall).map(|(a, b)| a.and(b)),
             unused_gpus: self.unused_gpus.saturating_add(other.unused_gpus),
             quiet: self.quiet.zip(other.quiet).map(|(a, b)| a.and(b)),
             progress_ms: combine(self.progress_ms, other.progress_ms, Ord::min),

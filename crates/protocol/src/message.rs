@@ -64,8 +64,9 @@ pub struct Sender {
     /// The restart count that the prolog was told. The epilog may be told another.
     pub restarts: Option<u32>,
     pub start: Option<i64>,
-    /// This and the next are epoch seconds, by the sender's clock.
+    /// When its epilog ran, in epoch seconds by its own clock.
     pub epilog: Option<i64>,
+    /// When its prolog ran, by the same clock.
     pub prolog: Option<i64>,
 }
 

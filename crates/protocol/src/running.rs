@@ -53,7 +53,8 @@ pub struct Vitals {
     pub marks: Marks,
     /// How old the GPUs' last reading is.
     pub age_ms: u64,
-    pub lull: Option<OpenStall>,
+    #[serde(rename = "lull")]
+    pub stall: Option<OpenStall>,
     pub gpus: Vec<GpuNow>,
     /// The faults that call for staff.
     pub failures: Vec<Fault>,

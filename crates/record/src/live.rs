@@ -34,7 +34,7 @@ impl OpenStall {
     /// GPUs that have ceased to wait for this long are idle, however long they waited before.
     const IDLE_AGAIN_MS: u64 = 30_000;
 
-    /// Gives the lull of two parts of a job together.
+    /// Gives the stall of two parts of a job together.
     pub fn and(self, other: Self) -> Self {
         Self {
             stopped_ms: self.stopped_ms.min(other.stopped_ms),
@@ -47,7 +47,7 @@ impl OpenStall {
         }
     }
 
-    /// Gives a lull of that length in which nothing at all has run.
+    /// Gives a stall of that length in which nothing at all has run.
     pub fn of_length(ms: u64) -> Self {
         let (no_kernel_ms, none_hidden_ms) = (Some(ms), Some(ms));
         Self { stopped_ms: ms, idle_ms: ms, no_kernel_ms, none_hidden_ms, ..Self::default() }
@@ -84,7 +84,8 @@ impl Quiet {
 pub struct GpuNow {
     pub index: u32,
     pub uuid: String,
-    pub lull: Option<OpenStall>,
+    #[serde(rename = "lull")]
+    pub stall: Option<OpenStall>,
     /// Its working time in the last ten minutes, and how much of those was measured.
     pub recent_ms: Option<(u64, u64)>,
     /// The same two times since the job began.

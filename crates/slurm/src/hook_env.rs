@@ -41,7 +41,7 @@ pub struct HookEnv {
     /// The plugin saw that the job's srun or salloc shows Slurm's messages on a terminal.
     #[serde(default)]
     pub is_on_terminal: bool,
-    /// This and the next three are the user's bytes, which need not be UTF-8.
+    /// The folder, the patterns and the comment are the user's bytes, which need not be UTF-8.
     pub work_dir: Vec<u8>,
     pub stdout_pattern: Option<Vec<u8>>,
     pub stderr_pattern: Option<Vec<u8>>,

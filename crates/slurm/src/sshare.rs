@@ -16,7 +16,7 @@ pub struct Share {
     pub user: Option<String>,
     /// How many accounts lie above it. Those under it follow it in the list.
     pub depth: usize,
-    /// This and the next are from 0 to 1. Under Fair Tree they are relative to its siblings.
+    /// Shares and usage are from 0 to 1. Under Fair Tree they are relative to its siblings'.
     pub shares: Option<f64>,
     pub usage: Option<f64>,
     pub fair_share: Option<f64>,

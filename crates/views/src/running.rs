@@ -51,8 +51,8 @@ pub fn join(queued: &Job, mut parts: Vec<Figures>, config: &Config) -> Running {
     let labels = parts.first().map(|first| first.vitals.labels.clone()).unwrap_or_default();
     let split = |Figures { so_far, vitals }| {
         let SoFar { ref node, .. } = so_far;
-        let running::Vitals { age_ms, lull, gpus, .. } = vitals;
-        (NodeNow { name: node.clone(), age_ms, lull, gpus }, so_far)
+        let running::Vitals { age_ms, stall, gpus, .. } = vitals;
+        (NodeNow { name: node.clone(), age_ms, stall, gpus }, so_far)
     };
     let (nodes, so_far) = parts.into_iter().map(split).unzip();
     if let Some(merged) = names.and_then(|names| SoFar::merge(so_far, &names, None)) {

@@ -154,7 +154,7 @@ impl Enforcer {
         let mut pulse = self.messenger.pulse(&view.parts, terms.warn_secs * 1000)?;
         // A node with no step counts as quiet, but only cgroups keep a job's processes in its steps.
         pulse.quiet.take_if(|_| !conf::uses_cgroups(&conf::of_job(&self.messenger.job.env)));
-        if pulse.gpus == 0 && pulse.lull.is_some() {
+        if pulse.gpus == 0 && pulse.stall.is_some() {
             return Ok(None);
         }
         // If the two clocks differ, a snooze lasts until both have passed its end.
@@ -162,7 +162,7 @@ impl Enforcer {
         let wall_secs = epoch_secs().min(now_ms / 1000);
         let mut options = view.options(wall_secs);
         let worked_ms = (view.own().elapsed_secs.unwrap_or_default() * 1000)
-            .saturating_sub(pulse.lull.map_or(0, |lull| lull.stopped_ms));
+            .saturating_sub(pulse.stall.map_or(0, |stall| stall.stopped_ms));
         // A job that answers its end with a requeue, and is soon idle again, would go on for ever.
         let is_looping = self.follows_an_ending && Some(worked_ms / 1000) < terms.cancel_secs;
         options.signal.take_if(|_| is_looping);

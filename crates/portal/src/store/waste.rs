@@ -26,11 +26,12 @@ impl Band {
         [WIDEST, PARTS, 1].into_iter().filter(move |_| place >= FIRST).map(band)
     }
 
-    /// This and the next give the least wasteful first.
+    /// The least wasteful comes first.
     pub fn widest() -> impl Iterator<Item = Self> {
         (FIRST..END).step_by(WIDEST as usize).map(|start| Self { start, width: WIDEST })
     }
 
+    /// The least wasteful comes first.
     pub fn parts(self) -> Option<impl Iterator<Item = Self>> {
         let width = self.width / PARTS;
         let part = move |nth| Self { start: self.start + nth * width, width };

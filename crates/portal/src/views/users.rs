@@ -77,8 +77,9 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
 #[derive(Serialize)]
 struct Change {
     finding: String,
-    /// This and the next cover the wasteful jobs whose costliest finding it was.
+    /// The wasteful jobs whose costliest finding it was.
     jobs: u64,
+    /// The waste of those jobs.
     wasted_gpu_hours: f64,
     /// The rest is from the most wasteful of the latest ones.
     job: String,

@@ -43,7 +43,7 @@ pub enum Column {
     /// Users' text that we don't use.
     #[strum(disabled)]
     Text,
-    /// This kind and the next two only help to find a row's shape.
+    /// Numbers, clocks and exit codes only help to find a row's shape.
     #[strum(disabled)]
     Number,
     #[strum(disabled)]

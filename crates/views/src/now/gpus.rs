@@ -49,7 +49,7 @@ const FIELDS: &[Field<Row>] = &[
         Cell::of(Cell::Percent, working_pct(row.gpu.recent_ms))
     }),
     ("idle_secs", "Idle\nfor", 2, |row| {
-        Cell::of(Cell::Seconds, row.gpu.lull.map(|lull| idle_and_hung_secs(lull)[0]))
+        Cell::of(Cell::Seconds, row.gpu.stall.map(|stall| idle_and_hung_secs(stall)[0]))
     }),
     ("gpu_memory_bytes", "GPU\nmemory", 5, |row| Cell::of(Cell::Bytes, row.gpu.used_bytes)),
     ("power_watts", "Watts", 6, |row| Cell::of(Cell::Count, row.gpu.power_mw.map(|mw| mw / 1000))),
@@ -71,7 +71,7 @@ impl Gpus {
                 row.jobs.push(run.id());
                 row.users.insert(run.job.user.clone());
                 row.state =
-                    if row.jobs.len() > 1 { "shared" } else { activity(gpu.lull, gpu.recent_ms) };
+                    if row.jobs.len() > 1 { "shared" } else { activity(gpu.stall, gpu.recent_ms) };
                 gpu.used_bytes = add_known(gpu.used_bytes, row.gpu.used_bytes);
                 (row.index, row.age_secs, row.gpu) =
                     (Some(gpu.index.into()), Some(node.age_ms / 1000), gpu);

@@ -96,7 +96,7 @@ impl Group {
     fn add_gpus(&mut self, gpus: &[&GpuNow], can_waste: bool) {
         let each = || gpus.iter().copied();
         let idle = sum(each(), |gpu| {
-            gpu.lull.map(|_| u64::from(activity(gpu.lull, gpu.recent_ms) == "idle"))
+            gpu.stall.map(|_| u64::from(activity(gpu.stall, gpu.recent_ms) == "idle"))
         });
         self.measured_gpus += recent_ms(each()).map_or(0, |_| gpus.len() as u64);
         self.idle_gpus = add_known(self.idle_gpus, idle);

@@ -7,7 +7,7 @@ use gpuacct_record::{Fault, GpuNow, OpenStall, State};
 use crate::Judged;
 
 /// A shorter pause is part of the work, as between two iterations.
-const SHORTEST_LULL_MS: u64 = 5000;
+const SHORTEST_STALL_MS: u64 = 5000;
 
 #[derive(Clone)]
 pub struct Running {
@@ -22,7 +22,7 @@ pub struct Running {
 pub struct NodeNow {
     pub name: String,
     pub age_ms: u64,
-    pub lull: Option<OpenStall>,
+    pub stall: Option<OpenStall>,
     pub gpus: Vec<GpuNow>,
 }
 
@@ -36,10 +36,10 @@ impl Running {
         (is_whole && !self.nodes.is_empty()).then_some(gpus)
     }
 
-    pub(super) fn lull(&self) -> Option<OpenStall> {
-        let lulls =
+    pub(super) fn stall(&self) -> Option<OpenStall> {
+        let stalls =
             self.all_gpus().filter(|_| self.job.run.job.is(State::Running)).map(|_| &self.nodes)?;
-        lulls.iter().map(|node| node.lull).reduce(|a, b| Some(a?.and(b?)))?
+        stalls.iter().map(|node| node.stall).reduce(|a, b| Some(a?.and(b?)))?
     }
 
     pub(super) fn failure(&self) -> Option<&Fault> {
@@ -54,7 +54,7 @@ impl Running {
     pub(super) fn activity(&self, advice: &gpuacct_config::Advice) -> &'static str {
         let run = &self.job.run;
         let is_hung = || Hang::of(run, advice).is_some_and(|hang| hang.lasted_to_the_end);
-        match activity(self.lull(), self.all_gpus().and_then(recent_ms)) {
+        match activity(self.stall(), self.all_gpus().and_then(recent_ms)) {
             _ if !run.job.is(State::Running) => "suspended",
             _ if self.failure().is_some() => "faulty",
             "waiting" if is_hung() => "hung",
@@ -67,23 +67,23 @@ impl Running {
     }
 }
 
-pub(super) fn activity(lull: Option<OpenStall>, recent_ms: Option<(u64, u64)>) -> &'static str {
-    match lull {
+pub(super) fn activity(stall: Option<OpenStall>, recent_ms: Option<(u64, u64)>) -> &'static str {
+    match stall {
         None => "unknown",
-        Some(lull)
-            if lull.stopped_ms < SHORTEST_LULL_MS && recent_ms.is_some_and(|(ms, _)| ms > 0) =>
+        Some(stall)
+            if stall.stopped_ms < SHORTEST_STALL_MS && recent_ms.is_some_and(|(ms, _)| ms > 0) =>
         {
             "working"
         }
-        Some(lull) if lull.is_waiting() => "waiting",
+        Some(stall) if stall.is_waiting() => "waiting",
         Some(_) => "idle",
     }
 }
 
 /// Gives the seconds for which the GPUs have been idle, and for which they have only waited.
-pub(super) fn idle_and_hung_secs(lull: OpenStall) -> [u64; 2] {
-    let secs = |ms| if ms < SHORTEST_LULL_MS { 0 } else { ms / 1000 };
-    if lull.is_waiting() { [0, secs(lull.stopped_ms)] } else { [secs(lull.idle_ms), 0] }
+pub(super) fn idle_and_hung_secs(stall: OpenStall) -> [u64; 2] {
+    let secs = |ms| if ms < SHORTEST_STALL_MS { 0 } else { ms / 1000 };
+    if stall.is_waiting() { [0, secs(stall.stopped_ms)] } else { [secs(stall.idle_ms), 0] }
 }
 
 /// Adds a figure up over GPUs. It is unknown if any of them lacks it.

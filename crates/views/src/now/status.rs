@@ -24,7 +24,7 @@ impl Running {
     pub fn status(&self, advice: &Advice) -> Status {
         let activity = self.activity(advice);
         let [idle_secs, hung_secs] =
-            self.lull().map_or([None; 2], |lull| idle_and_hung_secs(lull).map(Some));
+            self.stall().map_or([None; 2], |stall| idle_and_hung_secs(stall).map(Some));
         let hundredths = self.all_gpus().filter(|_| self.can_waste()).and_then(wasting);
         Status {
             activity: Some(activity.to_owned()),

@@ -111,10 +111,12 @@ impl IdleOrders {
             .sampler
             .meter()
             .filter(|meter| has_news && context.age_of(meter) < READING_LIMIT);
-        let lull = match &context.state.gpus {
-            // A node without GPUs doesn't end the others' lull.
+        let stall = match &context.state.gpus {
+            // A node without GPUs doesn't end the others' stall.
             Gpus::None => Some(OpenStall::of_length(u64::MAX)),
-            Gpus::Allocated(Allocation::Listed { .. }) => meter.as_ref().and_then(Meter::lull),
+            Gpus::Allocated(Allocation::Listed { .. }) => {
+                meter.as_ref().and_then(Meter::open_stall)
+            }
             // Slurm did not give the job these GPUs, so it may never have wanted them.
             Gpus::Allocated(Allocation::WholeNode) | Gpus::Untold => None,
         };
@@ -124,14 +126,14 @@ impl IdleOrders {
             .ready
             .map_or(u64::MAX, |ready| context.state.clock.now().ms().abs_diff(ready.ms()));
         let ready_ms = context.state.prologs_ended.map(|ended| ms_since(ended).min(since_ready_ms));
-        let lull = lull.zip(ready_ms).map(|(lull, ms)| lull.and(OpenStall::of_length(ms)));
+        let stall = stall.zip(ready_ms).map(|(stall, ms)| stall.and(OpenStall::of_length(ms)));
         let gpus = meter.as_ref().map(Meter::gpus_now).unwrap_or_default();
         let is_unused = |gpu: &&GpuNow| {
-            gpu.lull.map(|lull| lull.idle_ms).min(ready_ms) >= Some(call.unused_after_ms)
+            gpu.stall.map(|stall| stall.idle_ms).min(ready_ms) >= Some(call.unused_after_ms)
         };
         Pulse {
             gpus: gpus.len() as u64,
-            lull,
+            stall,
             unused_gpus: gpus.iter().filter(is_unused).count() as u64,
             quiet: context.state.activity.quiet(call.came_ms),
             progress_ms: self.progress.map(|(_, seen)| ms_since(seen)),

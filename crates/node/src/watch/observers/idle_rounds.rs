@@ -93,8 +93,8 @@ impl IdleRounds {
         }
         let meter = context.sampler.meter();
         let each = meter.iter().filter(|_| minds_unused).flat_map(Meter::gpus_now);
-        let of_one = each.filter_map(|gpu| Some(gpu.lull?.idle_ms));
-        let of_all = meter.as_ref().and_then(Meter::lull).map(|lull| lull.stopped_ms);
+        let of_one = each.filter_map(|gpu| Some(gpu.stall?.idle_ms));
+        let of_all = meter.as_ref().and_then(Meter::open_stall).map(|stall| stall.stopped_ms);
         let lasted = of_one.chain(of_all).max().zip(meter.as_ref());
         let lasted = lasted.map(|(ms, meter)| Duration::from_millis(ms) + context.age_of(meter));
         Some(self.soonest.saturating_sub(lasted.unwrap_or_default()))

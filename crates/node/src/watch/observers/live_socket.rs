@@ -103,7 +103,7 @@ fn answer(callers: Vec<UnixStream>, context: &WatchContext) {
         uid: env.uid,
         marks: context.state.marks(),
         age_ms: meter.as_ref().map_or(0, |meter| context.age_of(meter).as_millis() as u64),
-        lull: meter.as_ref().and_then(Meter::lull),
+        stall: meter.as_ref().and_then(Meter::open_stall),
         gpus: meter.as_ref().map(Meter::gpus_now).unwrap_or_default(),
         failures: usage
             .faults
