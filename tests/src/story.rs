@@ -382,7 +382,7 @@ impl Story {
     /// The record as it is stored under `format = "js1"`.
     pub fn js1(&self) -> String {
         let record = self.record();
-        comment::write_with("", &record, self.tally().js1(&record).as_ref()).unwrap().unwrap()
+        comment::write("", &record, self.tally().js1(&record).as_ref()).unwrap().unwrap()
     }
 
     /// A line of `sacct -P` under [`HEADER`].

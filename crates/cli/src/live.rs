@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use gpuacct_os::child;
@@ -87,8 +87,8 @@ fn from_all_nodes(site: &Site, run: &Run) -> Result<Vec<SoFar>, Error> {
     srun.args(["/bin/sh", "-c", STEP_SCRIPT])
         .arg(std::env::current_exe()?)
         .arg(run.job.id.to_string());
-    let output = child::run_with(srun.stdout(Stdio::piped()), &[], STEP_LIMIT)
-        .map_err(|error| Error::Srun(error.into()))?;
+    let output =
+        child::run(&mut srun, &[], STEP_LIMIT).map_err(|error| Error::Srun(error.into()))?;
     let mut texts = BTreeMap::<&[u8], Vec<u8>>::new();
     for line in output.split(|&byte| byte == b'\n') {
         let mut words = line.splitn(2, |&byte| byte == b' ');

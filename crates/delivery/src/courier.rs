@@ -1,7 +1,7 @@
 //! Stores records, and decides when a failed one is tried again.
 
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
@@ -16,8 +16,6 @@ use crate::{Error, row, stored, turns};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-/// A job delivers only this many earlier records, so that slurmdbd isn't stormed when it comes back.
-const FLUSHED_BY_A_JOB: usize = 20;
 /// After this many, a flush takes slurmdbd to be down.
 const OUTAGES_IN_A_ROW: u32 = 3;
 /// An entry waits this long after slurmdbd answered and could not take it.
@@ -77,17 +75,16 @@ impl Courier<'_> {
         retry_until(deadline, worth_waiting, deliver)
     }
 
-    /// Works like [`Self::deliver_by`], and never turns to a relay.
-    pub fn store_by(
+    /// Stores a record that a relay has taken, and sends its job's row on `rows`.
+    pub fn store_relayed(
         &self,
         deadline: Instant,
         slurm: &Installation,
         pending: &Pending,
         rows: Sender<Ended>,
-        worth_waiting: Sender<()>,
     ) -> Result<(), Error> {
         let store = || self.directly(slurm, pending, |ended| _ = rows.send(ended)).map(drop);
-        retry_until(deadline, worth_waiting, store)
+        retry_until(deadline, mpsc::channel().0, store)
     }
 
     /// The relay comes first, since a port that drops its packets would cost each job 20 s.
@@ -156,13 +153,8 @@ impl Courier<'_> {
         left
     }
 
-    /// Delivers a few of the records that earlier jobs had to leave, and tells `failed` of each
-    /// that stays.
-    pub fn flush_some(&self, failed: impl FnMut(&Error)) {
-        self.flush_due(FLUSHED_BY_A_JOB, failed);
-    }
-
-    /// Tries at most so many of the entries that are due, and stops at an outage.
+    /// Tries at most so many of the entries that are due, tells `failed` of each that stays, and
+    /// stops at an outage.
     pub fn flush_due(&self, most: usize, mut failed: impl FnMut(&Error)) {
         let paths = Spool::of_node(self.config).paths();
         let due =

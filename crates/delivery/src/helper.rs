@@ -170,7 +170,7 @@ pub fn answer(
     limit: Duration,
 ) -> Result<Vec<u8>, Error> {
     use gpuacct_os::Error::{Failed, TimedOut};
-    match child::run_with(command, &serde_json::to_vec(request)?, limit) {
+    match child::run_with_own_stdout(command, &serde_json::to_vec(request)?, limit) {
         Ok(output) => Ok(output),
         Err(Failed { message, .. }) => Err(Error::Task(message)),
         Err(TimedOut { .. }) => Err(Error::Task(format!("no answer in {} s", limit.as_secs()))),

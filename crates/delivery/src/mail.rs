@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use gpuacct_config::Mail;
 use gpuacct_os::child;
-use mail_builder::MessageBuilder;
 use mail_builder::headers::raw::Raw;
+use mail_builder::headers::text::Text;
 use mail_builder::mime::MimePart;
 
 use crate::Error;
@@ -30,18 +30,24 @@ impl Letter<'_> {
             Raw::new(addresses.join(", "))
         };
         let copies: Vec<_> = self.copies.iter().map(String::as_str).collect();
-        let mut message = MessageBuilder::new().header("To", header(&[self.user]));
+        // The mailer adds the date and the id when it sends the message.
+        let mut message = MimePart::raw(self.body);
         if let Some(sender) = &site.sender {
             message = message.header("From", Raw::new(plain(sender)));
         }
+        message = message.header("To", header(&[self.user]));
         if !copies.is_empty() {
             message = message.header("Cc", header(&copies));
         }
-        let message = (message.subject(plain(self.subject)))
+        let message = (message.header("Subject", Text::new(plain(self.subject))))
             .header("Auto-Submitted", Raw::new("auto-generated"))
-            .body(MimePart::new("text/plain", self.body).transfer_encoding("8bit"));
+            .header("MIME-Version", Raw::new("1.0"))
+            .header("Content-Type", Raw::new("text/plain; charset=utf-8"))
+            .transfer_encoding("8bit");
+        let mut bytes = Vec::new();
+        message.write_part(&mut bytes).expect("memory takes all bytes");
         // sendmail takes lines with the system's own ends.
-        message.write_to_string().expect("a string takes all text").replace("\r\n", "\n")
+        String::from_utf8_lossy(&bytes).replace("\r\n", "\n")
     }
 }
 

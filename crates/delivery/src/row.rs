@@ -92,7 +92,7 @@ fn add_to(
     }
     let js1 = (config.record_format == RecordFormat::Js1)
         .then(|| pending.js1.clone().unwrap_or_else(|| Js1::without_nodes(&record)));
-    Ok(comment::write_with(comment, &record, js1.as_ref())?)
+    Ok(comment::write(comment, &record, js1.as_ref())?)
 }
 
 fn earlier_attempts(rows: Vec<&Job>) -> Option<EarlierAttempts> {

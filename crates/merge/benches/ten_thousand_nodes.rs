@@ -21,7 +21,7 @@ fn main() -> ExitCode {
             config: &Config::default(),
             zone: &TimeZone::UTC,
         }
-        .text(&[])
+        .text(&[], &[])
         .lines()
         .count(),
     );

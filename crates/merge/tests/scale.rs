@@ -25,7 +25,7 @@ fn the_totals_are_exact_and_record_and_report_keep_their_size() {
             config: &Config::default(),
             zone: &TimeZone::UTC
         }
-        .text(&[])
+        .text(&[], &[])
         .lines()
         .count()
             <= MAX_LINES

@@ -18,11 +18,15 @@ const MAX_OUTPUT_BYTES: usize = 64 << 20;
 
 /// Feeds the program `input` and returns what it prints. Past `limit` it is killed.
 pub fn run(command: &mut Command, input: &[u8], limit: Duration) -> Result<Vec<u8>, Error> {
-    run_with(command.stdout(Stdio::piped()), input, limit)
+    run_with_own_stdout(command.stdout(Stdio::piped()), input, limit)
 }
 
 /// Works like [`run`], but keeps the standard output that the caller has set.
-pub fn run_with(command: &mut Command, input: &[u8], limit: Duration) -> Result<Vec<u8>, Error> {
+pub fn run_with_own_stdout(
+    command: &mut Command,
+    input: &[u8],
+    limit: Duration,
+) -> Result<Vec<u8>, Error> {
     let program = Path::new(command.get_program()).file_name();
     let program = program.unwrap_or_default().display().to_string();
     let deadline = Instant::now() + limit;

@@ -3,7 +3,7 @@
 use std::iter::successors;
 use std::path::PathBuf;
 
-use procfs::process::{Io, Stat, Status};
+use procfs::process::{Stat, Status};
 
 use crate::read;
 
@@ -102,9 +102,4 @@ pub fn thread_states(pid: u32) -> impl Iterator<Item = char> {
 pub fn wait_channels(pid: u32) -> impl Iterator<Item = String> {
     let threads = read::entries(&file_of(pid, "task"));
     threads.filter_map(|thread| read::text(&thread.path().join("wchan")))
-}
-
-/// Gives the bytes read and written, by the process and by the children that it has waited for.
-pub fn io_bytes(pid: u32) -> Option<[u64; 2]> {
-    read::parsed(&file_of(pid, "io")).map(|io: Io| [io.rchar, io.wchar])
 }

@@ -17,7 +17,7 @@ pub struct Pending {
     /// No other job was seen on any of the job's nodes, so their energy is the job's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub alone: bool,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Edges::is_empty")]
     pub edges: Edges,
 }
 

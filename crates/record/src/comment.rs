@@ -30,18 +30,9 @@ pub fn read(comment: &str) -> Result<Option<Record>, Error> {
 }
 
 /// Gives the comment with `record` in it, or `None` if it already holds a record that covers as
-/// much.
-pub fn write(comment: &str, record: &Record) -> Result<Option<String>, Error> {
-    write_with(comment, record, None)
-}
-
-/// Works like [`write`]. If `js1` is given, the comment becomes a JS1 record with those figures,
-/// unless it has jobstats' own.
-pub fn write_with(
-    comment: &str,
-    record: &Record,
-    js1: Option<&Js1>,
-) -> Result<Option<String>, Error> {
+/// much. If `js1` is given, the comment becomes a JS1 record with those figures, unless it has
+/// jobstats' own.
+pub fn write(comment: &str, record: &Record, js1: Option<&Js1>) -> Result<Option<String>, Error> {
     check_length(comment)?;
     let comment = &Countdown::take_out_of(comment);
     let mut record = record.clone();

@@ -22,6 +22,12 @@ pub struct Edges {
     pub recent: RecentUse,
 }
 
+impl Edges {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 impl Record {
     /// Call this once, before [`Self::settle`].
     pub fn fit_to(&mut self, job: &Job, edges: &Edges) {

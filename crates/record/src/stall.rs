@@ -47,17 +47,18 @@ pub struct Stall {
 }
 
 /// A stall of some of the job's nodes. Times are epoch milliseconds.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stretch {
     pub from_ms: i64,
     pub to_ms: i64,
     pub waiting: bool,
     pub traffic: bool,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_false")]
     pub blips: bool,
     pub first: Option<Stopped>,
     /// A GPU waited in it, if only for a while.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_false")]
     pub some_waiting: bool,
     /// The longest time in it in which surely no kernel ran.
     pub no_kernel_ms: Option<u64>,

@@ -20,7 +20,7 @@ fn record(reported: u64) -> Record {
 }
 
 fn written(comment: &str, reported: u64) -> String {
-    write(comment, &record(reported)).unwrap().unwrap()
+    write(comment, &record(reported), None).unwrap().unwrap()
 }
 
 fn js1(json: &[u8]) -> String {
@@ -33,7 +33,10 @@ fn js1(json: &[u8]) -> String {
 fn a_fuller_record_is_never_replaced_by_a_thinner_or_an_equal_one() {
     for theirs in ["", "text", r#"{"a":1}"#, &js1(br#"{"gpus":true}"#)] {
         let two = written(theirs, 2);
-        assert_eq!([write(&two, &record(1)), write(&two, &record(2))], [Ok(None), Ok(None)]);
+        assert_eq!(
+            [write(&two, &record(1), None), write(&two, &record(2), None)],
+            [Ok(None), Ok(None)]
+        );
         assert_eq!(written(&two, 3), written(theirs, 3));
     }
 }
@@ -63,7 +66,7 @@ fn detail_gives_way_to_a_long_comment_and_nothing_is_ever_cut() {
     let stored = read(&written(&long, 1)).unwrap().unwrap().gpuacct;
     assert_eq!((stored.prior_comment, stored.truncated), (Some(long), true));
     assert!(matches!(
-        write(&"x".repeat(MAX_COMMENT_BYTES), &record(1)),
+        write(&"x".repeat(MAX_COMMENT_BYTES), &record(1), None),
         Err(Error::CommentTooLong(_))
     ));
     assert_eq!(
@@ -94,7 +97,7 @@ proptest! {
         let at = at.index(damaged.len());
         damaged[at] = byte;
         let damaged = String::from_utf8(damaged).unwrap();
-        let comment = write(&damaged, &record(99)).unwrap().unwrap();
+        let comment = write(&damaged, &record(99), None).unwrap().unwrap();
         prop_assert_eq!(read(&comment).unwrap().unwrap().gpusecs, Some(99));
     }
 }

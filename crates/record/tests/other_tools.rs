@@ -1,7 +1,7 @@
 //! Records of jobstats and of CSCS, and ours in jobstats' form.
 
 use gpuacct_lab::story::Story;
-use gpuacct_record::comment::{MAX_COMMENT_BYTES, read, write_with};
+use gpuacct_record::comment::{MAX_COMMENT_BYTES, read};
 use gpuacct_record::packing::{pack, unpack};
 use gpuacct_record::{Job, Js1, Run, Source, Status};
 use serde_json::{Value, json};
@@ -139,7 +139,7 @@ fn writing_js1_keeps_jobstats_own_figures_and_other_writers_keys() {
     });
     let write = |comment: &str, story: &Story| {
         let js1: Js1 = story.tally().js1(&story.record()).unwrap();
-        write_with(comment, &story.record(), Some(&js1)).unwrap().unwrap()
+        gpuacct_record::comment::write(comment, &story.record(), Some(&js1)).unwrap().unwrap()
     };
     let theirs = js1(json!({"cpus": 4}), json!(9));
     assert_eq!(opened(&write(&theirs, &stories[0]))["gpus"], 9);

@@ -103,7 +103,7 @@ impl RequestServer {
         let store = move || {
             let courier = Courier { config: &site.config, route: &server.helper };
             let deadline = Instant::now() + STORE_PATIENCE;
-            match courier.store_by(deadline, &server.slurm, &pending, rows, mpsc::channel().0) {
+            match courier.store_relayed(deadline, &server.slurm, &pending, rows) {
                 Ok(()) => keep_for_recheck(entry, &pending),
                 Err(error) => log::job(
                     pending.attempt.job,

@@ -109,10 +109,6 @@ impl LibSlurm {
         Ok(this)
     }
 
-    pub fn open_to_send(slurm: &Installation) -> Result<Self, Error> {
-        Self::open(slurm)
-    }
-
     /// Checks that the library loads and is of a known release, and returns its path.
     pub fn check(slurm: &Installation) -> Result<PathBuf, Error> {
         let path = Self::locate(slurm)?;

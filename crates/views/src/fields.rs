@@ -108,7 +108,9 @@ pub static FIELDS: &[JobField] = &[
     data("status", "Status", |job| Cell::text(Some(job.status()))).found_by("status"),
     field("verdict", "Verdict", 0, |job| Cell::text(Some(job.verdict.name()))).found_by("verdict"),
     JobField { value: Value::Advised(findings), ..field("findings", "Findings", 5, |_| Cell::Unknown) }.found_by("finding"),
-    field("working_pct", "Working", 4, |job| Cell::of(Cell::Percent, job.time.working_pct())),
+    // Where waiting is unknown, the pages show the busy share here, and `gpuacct jobs` shows none.
+    JobField { place: Place::Nowhere, ..data("working_pct", "Working", |job| Cell::of(Cell::Percent, job.time.working_pct())) },
+    field("working_pct", "Working", 4, |job| Cell::of(Cell::Percent, job.time.waiting.and(job.time.working_pct()))),
     part("working_gpu_hours", "GPU-h\nworking", |job| hours_of(job, Part::Working)),
     part("waiting_gpu_hours", "GPU-h\nwaiting", |job| hours_of(job, Part::Waiting)),
     part("idle_gpu_hours", "GPU-h\nidle", |job| hours_of(job, Part::Idle)),

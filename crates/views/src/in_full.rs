@@ -63,7 +63,9 @@ pub fn reports(jobs: &[Judged], in_full: bool, config: &Config, zone: &TimeZone)
                     all => format!("== Attempt {nth} of {all}: {state}\n"),
                 };
                 let report = Report { run: &job.run, config, zone };
-                texts.push(heading + &if in_full { report.full_text() } else { report.text(&[]) });
+                texts.push(
+                    heading + &if in_full { report.full_text() } else { report.text(&[], &[]) },
+                );
             }
         }
     }

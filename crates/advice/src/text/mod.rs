@@ -40,13 +40,8 @@ type Block = Vec<String>;
 
 impl Report<'_> {
     /// Writes the report within [`MAX_LINES`]. If not all fits, the pictures are left out first,
-    /// then most of the notes, and then the quotas.
-    pub fn text(&self, quotas: &[Quota]) -> String {
-        self.text_with(quotas, &[])
-    }
-
-    /// Works like [`Self::text`], with a line for each remark on the user's options.
-    pub fn text_with(&self, quotas: &[Quota], remarks: &[String]) -> String {
+    /// then most of the notes, and then the quotas. Each remark on the user's options gets a line.
+    pub fn text(&self, quotas: &[Quota], remarks: &[String]) -> String {
         let counsel = Counsel::of(self.run, &self.config.advice);
         let (head, quotas) = (self.head(&counsel), blocks::quotas(quotas));
         let [cost, advice, foot] = [self.cost(), counsel.lines(), self.foot(remarks)];

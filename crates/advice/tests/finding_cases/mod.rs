@@ -277,7 +277,10 @@ pub const CASES: &[Case] = &[
     (
         "regular_pauses",
         "",
-        |story, n| story.course.beat = Some(Beat { paused_secs: n, pauses: 10, every_secs: 1000 }),
+        |story, n| {
+            story.gpus = vec![vec![Some(80)]];
+            story.course.beat = Some(Beat { paused_secs: n, pauses: 10, every_secs: 1000 });
+        },
         1500,
         1400,
     ),

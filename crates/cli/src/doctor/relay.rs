@@ -7,7 +7,6 @@ use gpuacct_protocol::relay::RelayRequest;
 
 use super::checks::{Checks, Level};
 use super::host::Host;
-use crate::Error;
 
 const TOPIC: &str = "relay";
 
@@ -21,7 +20,7 @@ pub fn check(host: &Host, checks: &mut Checks) -> bool {
         return relay.records;
     }
     let ask = |name| {
-        Ok::<_, Error>(Helper::in_libexec()?.ask_relays(
+        Ok::<_, Box<dyn std::error::Error>>(Helper::in_libexec()?.ask_relays(
             &host.slurm,
             &host.env.node,
             slice::from_ref(name),

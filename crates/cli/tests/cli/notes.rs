@@ -105,7 +105,7 @@ fn the_coordinators_of_the_worst_account_get_a_copy_with_only_its_jobs() {
 
     let mail = |words| text(digest(words, "", SACCTMGR, &three_users()).stdout);
     let copied = mail("-u ann --domain example.org --copy-coordinators");
-    assert!(copied.starts_with("To: ann@example.org\nCc: eve@example.org,\n pi@example.org\n"));
+    assert!(copied.starts_with("To: ann@example.org\nCc: eve@example.org, pi@example.org\n"));
     assert!(copied.contains("account bio get a copy, so only its jobs are named."), "{copied}");
     assert!(copied.contains("Job 2 ") && !copied.contains("Job 1 "), "{copied}");
     let alone = mail("-u ann");
@@ -135,7 +135,7 @@ text = "{user} ({account}): {hours} h, {pct} % {period}. Größter: {worst_job},
     let dump = dump_of(&[Story { name: "{user}\x1b".into(), ..job(3, "bob", "physics", 40) }]);
     let mail = text(digest("", settings, "", &dump).stdout);
     let expected = "To: bob
-Subject: =?utf-8?b?R3LDvMOfZSwgYm9i?=
+Subject: =?utf-8?B?R3LDvMOfZSwgYm9i?=
 Auto-Submitted: auto-generated
 MIME-Version: 1.0
 Content-Type: text/plain; charset=utf-8

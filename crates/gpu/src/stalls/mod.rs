@@ -13,7 +13,6 @@ use serde::{Deserialize, Serialize};
 
 use self::pauses::Pauses;
 use self::timer::Timer;
-use crate::coverage::{Span, length_us};
 use crate::load::Load;
 
 const STALLS_KEPT: usize = 16;
@@ -45,9 +44,9 @@ struct OneGpu {
 }
 
 impl Stalls {
-    /// `gpus` has each GPU's index, and what it did in that span. Spans follow on each other.
-    pub fn add(&mut self, span: Span, gpus: &[(u32, Load)]) {
-        let (us, to_ms) = (length_us(span), span.1 / 1000);
+    /// `gpus` has each GPU's index, and what it did in that span of microseconds. Spans follow on each other.
+    pub fn add(&mut self, span: (i64, i64), gpus: &[(u32, Load)]) {
+        let (us, to_ms) = ((span.1 - span.0).max(0) as u64, span.1 / 1000);
         let blip_pct = self.blip_pct.unwrap_or(USUAL_BLIP_PCT);
         let loads: Vec<_> = gpus.iter().map(|&(_, load)| load).collect();
         self.all.add(us, &loads, blip_pct);

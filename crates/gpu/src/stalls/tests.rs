@@ -103,7 +103,7 @@ fn a_keep_alive_blip_ends_no_stall_and_one_working_gpu_allows_none() {
 fn short_iterations_after_a_long_wait_end_it() {
     let iterations = [(2, [WORKING; 2]), (3, [WAITING; 2])].into_iter().cycle().take(1000);
     let stalls = after([(200, [WAITING; 2])].into_iter().chain(iterations));
-    assert_eq!(longest(&stalls), Some((0, 205, true, None)));
+    assert_eq!(longest(&stalls), Some((0, 210, true, None)));
 }
 
 #[test]

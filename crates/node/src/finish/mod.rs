@@ -37,6 +37,8 @@ use crate::state::State;
 use crate::watch::{Hook, Watcher};
 use crate::{Error, job, recheck};
 
+/// A job delivers only this many earlier records, so that slurmdbd isn't stormed when it comes back.
+const FLUSHED_BY_A_JOB: usize = 20;
 /// This much of the epilog's deadline is kept for killing a hung sampler and saying so.
 const CLOSING_RESERVE: Duration = Duration::from_millis(700);
 /// Epilogs start up to KillWait apart, and this much more is allowed.
@@ -156,7 +158,7 @@ fn merge_report_and_store(
     drop(holdings);
 
     if ending.site.may_write() && slurmdbd_is_up {
-        Courier { config, route: &Helper::this_program() }.flush_some(|error| {
+        Courier { config, route: &Helper::this_program() }.flush_due(FLUSHED_BY_A_JOB, |error| {
             log::warn(format_args!("an earlier record is not delivered: {error}"));
             health::update(config, |health| health.failed_deliveries += 1);
         });

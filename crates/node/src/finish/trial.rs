@@ -73,7 +73,7 @@ fn row(Run { job, record, .. }: &Run, node_list: &str) -> Result<String, Error> 
         job.time_limit.clone().unwrap_or_default(),
         node_list.to_owned(),
         tres.collect::<Vec<_>>().join(","),
-        comment::write("", record)?.unwrap_or_default(),
+        comment::write("", record, None)?.unwrap_or_default(),
     ];
     Ok(fields.map(|field| field.replace(['|', '\n', '\r'], "?")).join("|") + "\n")
 }

@@ -39,7 +39,7 @@ pub fn run(ReportTask { user, places, mut remarks, order }: ReportTask) -> Resul
             Ok(None) => continue,
             Ok(Some(file)) => {
                 let quotas = known_quotas.get_or_insert_with(|| quotas(&config, user.uid));
-                append(file, &report.text_with(quotas, &remarks))
+                append(file, &report.text(quotas, &remarks))
             }
             Err(error) => Err(error),
         };

@@ -182,7 +182,7 @@ fn a_file_of_another_kind_is_told_what_is_wanted() {
     );
     assert_refused("jobs:\n- job_id: 101\n", "`sacct -P`");
     assert_refused(b"\x1f\x8b\x08\0\r\xff\n", "it is compressed");
-    assert_refused(b"PK\x03\x04\x14\0", "or is a workbook");
+    assert_refused(b"PK\x03\x04\x14\0", "unpack it");
 }
 
 #[test]
