@@ -136,7 +136,7 @@ fn a_virtual_machine_with_systemd_cgroup_v2_quotas_and_its_own_clock() {
     assert_eq!(host.ipc_hundredths, None, "the machine has no hardware counters");
 
     let idle = outcome("idle").record.gpuacct.idle.unwrap();
-    assert!(idle.cancelled.is_some() && idle.idle_secs < Some(300), "{idle:?}");
+    assert!(idle.cancelled.is_some() && idle.idle_secs.unwrap() < 300, "{idle:?}");
     assert!(told("notice").parse::<u64>().unwrap() >= 55, "{console}");
     assert_eq!(told("units"), "active active");
     assert_eq!(told("portal"), r#""state":"CANCELLED""#);
@@ -147,6 +147,6 @@ fn a_virtual_machine_with_systemd_cgroup_v2_quotas_and_its_own_clock() {
 
     let stepped = outcome("clock");
     stepped.assert_exact([8, 8, 100, 100]);
-    assert!(stepped.gives(Reason::ClockStep) && stepped.record.gpuacct.allocsecs < Some(100));
+    assert!(stepped.gives(Reason::ClockStep) && stepped.record.gpuacct.allocsecs.unwrap() < 100);
     assert!(["idle", "comp"].contains(&told("node")), "{console}");
 }

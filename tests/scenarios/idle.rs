@@ -64,13 +64,14 @@ fn with_cgroups_an_idle_job_is_warned_once_and_cancelled_and_its_record_says_why
             );
         }
         assert_eq!(job.outcome().record.gpuacct.output, None, "the warning was read as an error");
+        let said = lab.root("gpuacct summary");
         assert!(
-            lab.root("gpuacct summary")
-                .contains("warned 1 idle job and cancelled 1. That saved up to")
+            said.contains("warned 1 idle job and cancelled 1.") && said.contains("estimate"),
+            "{said}"
         );
-        let saved =
-            gpuacct(&lab, "root", "summary")["total"][0]["saved_gpu_hours"].as_f64().unwrap();
-        assert!((5.7..6.0).contains(&saved), "{saved}");
+        let saved = gpuacct(&lab, "root", "summary")["total"][0]["saved_gpu_hours"].as_f64();
+        let for_as_long_again = 6.0 * idle.idle_secs.unwrap() as f64;
+        assert!((saved.unwrap() * 3600.0 - for_as_long_again).abs() < 1.0, "{saved:?}");
         lab.assert_unharmed();
     }
 }

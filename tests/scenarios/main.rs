@@ -14,6 +14,7 @@ mod doctor;
 mod driver_faults;
 mod figures;
 mod from_source;
+mod gpu_time;
 mod heavy;
 mod hidden_faults;
 mod hostile_users;

@@ -56,7 +56,9 @@ fn a_corrupt_checkpoint() {
     outcome.assert_lacks(Reason::CheckpointLost);
     let details = &outcome.record.gpuacct;
     assert_eq!(outcome.record.maxmem, Some(100 << 20));
-    assert!(details.allocsecs >= Some(2) && details.measuredsecs <= details.allocsecs);
+    assert!(
+        details.allocsecs >= Some(2) && details.measuredsecs.unwrap() <= details.allocsecs.unwrap()
+    );
     lab.assert_unharmed();
 }
 
@@ -90,7 +92,7 @@ fn a_node_that_dies_and_its_late_epilog() {
     assert_eq!(outcome.record.gpuacct.missing, ["n3"]);
     assert_eq!(outcome.record.gpuacct.gpus, Some(3));
     outcome.assert_lacks(Reason::NodeMissing);
-    assert!(job.report().contains("a node did not report in time (n3)"));
+    assert!(job.report().contains("a node was lost (n3)"));
 
     lab.root("lab-node power_on n3; scontrol update NodeName=n3 State=RESUME");
     until("n3 to be back", || lab.root("sinfo -h -n n3 -o %t") == "idle");
@@ -242,7 +244,7 @@ fn a_watcher_whose_epilog_never_comes_ends_by_itself() {
     assert_eq!(outcome.figures(), [2, 2, 100, 100].map(Some), "{}", outcome.comment);
     outcome.assert_lacks(Reason::NoEpilog);
     // The simulated GPU draws 50 W, and 250 W more while it is busy.
-    assert!(outcome.gpu().joules < Some(500 + 50 * 11), "{}", outcome.comment);
+    assert!(outcome.gpu().joules.unwrap() < 500 + 50 * 11, "{}", outcome.comment);
     lab.await_log("no epilog ran");
     lab.assert_unharmed();
 }

@@ -56,7 +56,7 @@ fn staff_see_each_running_job_and_gpu_with_the_most_wasteful_first() {
         "{jobs}"
     );
     assert!(
-        first["idle_secs"].as_u64() >= Some(5) && first["age_secs"].as_u64() < Some(60),
+        first["idle_secs"].as_u64() >= Some(5) && first["age_secs"].as_u64().unwrap() < 60,
         "{jobs}"
     );
     assert!(

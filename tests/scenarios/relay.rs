@@ -13,7 +13,8 @@ fn await_watcher(lab: &Lab, node: &str) {
 
 fn doctor(lab: &Lab, node: &str) -> String {
     let printed = lab.try_run(node, "root", "gpuacct doctor").stdout;
-    String::from_utf8(printed).unwrap()
+    // The columns' widths depend on the other lines.
+    String::from_utf8(printed).unwrap().split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[scenario(each_release)]
@@ -26,7 +27,7 @@ fn a_node_that_cannot_reach_slurmdbd_delivers_through_the_relay_and_doctor_says_
     assert_eq!(lab.spool("n2").len(), 1);
     let said = doctor(&lab, "n2");
     assert!(
-        said.contains("error    slurmdbd") && said.contains("run `gpuacct relay` on a host"),
+        said.contains("error slurmdbd") && said.contains("run `gpuacct relay` on a host"),
         "{said}"
     );
     assert!(refusal(&lab, "n1", "root", "gpuacct relay").contains(r#"add "n1" to `hosts`"#));
@@ -40,7 +41,7 @@ fn a_node_that_cannot_reach_slurmdbd_delivers_through_the_relay_and_doctor_says_
     stranded.completed().assert_exact([1, 1, 100, 100]);
     let said = doctor(&lab, "n2");
     assert!(
-        said.contains("n1 answers, and reaches slurmdbd") && !said.contains("error    slurmdbd"),
+        said.contains("n1 answers, and reaches slurmdbd") && !said.contains("error slurmdbd"),
         "{said}"
     );
 

@@ -8,7 +8,7 @@ use gpuacct_slurm::sbatch;
 pub const START: i64 = 1_800_000_000;
 
 /// A made-up job, whose record comes from the real merge.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Story {
     pub id: u32,
     pub name: String,
@@ -52,6 +52,8 @@ pub struct Story {
     pub tensor_pct: u64,
     /// This is the same on every node, but only the first has a GPU that fell idle in a stall.
     pub course: Course,
+    /// If this is set, the nodes after the first have it instead.
+    pub other_course: Option<Course>,
     pub output: Option<Output>,
     /// Each node has these figures besides its cores and memory, and this detail.
     pub host: Host,
@@ -100,6 +102,7 @@ impl Default for Story {
             slow_clock_pct: None,
             tensor_pct: 60,
             course: Course::default(),
+            other_course: None,
             output: None,
             host: Host::default(),
             host_detail: HostDetail::default(),
@@ -345,7 +348,8 @@ impl Story {
             limit_bytes: Some(self.memory_gib * GIB),
             ..self.host.clone()
         };
-        let mut course = self.course.clone();
+        let other = self.other_course.as_ref().filter(|_| position > 0);
+        let mut course = other.unwrap_or(&self.course).clone();
         let firsts = course.stalls.iter_mut().flatten().flat_map(|stall| &mut stall.first);
         firsts.for_each(|first| first.went_on_to_wait |= position > 0);
         NodeUsage {

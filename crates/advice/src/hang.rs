@@ -11,7 +11,7 @@ const END_SLACK_SECS: u64 = 5;
 
 pub struct Hang {
     pub(crate) stall: Stall,
-    pub(crate) lost_gpu_secs: u64,
+    pub lost_gpu_secs: u64,
     /// No GPU was busy after it.
     pub lasted_to_the_end: bool,
     /// It lasted to the end or took a fifth of the job, so the job's other figures say little.

@@ -167,6 +167,7 @@ fn a_forged_course_is_shown_as_plain_text() {
     .unwrap();
     details.stalls = vec![Stall {
         blips: false,
+        overhang_secs: Some(most),
         no_kernel_secs: Some(most),
         quiet_secs: Some(most),
         before_work: false,

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use gpuacct_config::Mail;
 use gpuacct_os::child;
+use mail_builder::encoders::base64::base64_encode;
+use mail_builder::headers::HeaderType;
 use mail_builder::headers::raw::Raw;
 use mail_builder::headers::text::Text;
 use mail_builder::mime::MimePart;
@@ -39,7 +41,7 @@ impl Letter<'_> {
         if !copies.is_empty() {
             message = message.header("Cc", header(&copies));
         }
-        let message = (message.header("Subject", Text::new(plain(self.subject))))
+        let message = (message.header("Subject", subject(plain(self.subject))))
             .header("Auto-Submitted", Raw::new("auto-generated"))
             .header("MIME-Version", Raw::new("1.0"))
             .header("Content-Type", Raw::new("text/plain; charset=utf-8"))
@@ -49,6 +51,15 @@ impl Letter<'_> {
         // sendmail takes lines with the system's own ends.
         String::from_utf8_lossy(&bytes).replace("\r\n", "\n")
     }
+}
+
+/// mail-builder leaves ASCII as it is, even where a reader would take it for an encoded word.
+fn subject(text: String) -> HeaderType<'static> {
+    if !text.contains("=?") {
+        return Text::new(text).into();
+    }
+    let encoded = base64_encode(text.as_bytes()).unwrap_or_default();
+    Raw::new(format!("=?utf-8?B?{}?=", String::from_utf8_lossy(&encoded))).into()
 }
 
 fn address(user: &str, site: &Mail) -> String {

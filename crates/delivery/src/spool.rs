@@ -126,6 +126,7 @@ pub(crate) fn is_of_running_job(path: &Path) -> bool {
 }
 
 fn short_form(mut pending: Pending) -> Result<Vec<u8>, Error> {
+    pending.edges.recent = Default::default();
     pending.record.shrink_to(0);
     Ok(serde_json::to_vec(&Pending { js1: None, ..pending })?)
 }

@@ -20,6 +20,9 @@ fn a_version_1_entry_opens_whole() {
     gpuacct_lab::assert_opens_whole::<Pending>(include_str!(
         "../../../tests/fixtures/spool-v1-js1.json"
     ));
+    gpuacct_lab::assert_opens_whole::<Pending>(include_str!(
+        "../../../tests/fixtures/f412653/spool.json"
+    ));
 }
 
 #[test]

@@ -3,25 +3,21 @@
 use std::collections::BTreeMap;
 
 use gpuacct_record::{Errors, FaultKind, Throttle};
+use serde::{Deserialize, Serialize};
+use serde_with::{As, MapSkipError, Same, VecSkipError};
 
 use crate::Counter;
-use crate::checkpoint::{by_key, by_name, stored_as};
 
-#[derive(Clone, Debug, Default)]
+/// A counter that only a later release knows is skipped in a checkpoint.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Counters {
     /// The first and the last reading of each counter that has never fallen.
+    #[serde(with = "As::<MapSkipError<Same, Same>>")]
     readings: BTreeMap<Counter, (u64, u64)>,
     /// The counters that the last reading had. The rise of any other would be too low.
+    #[serde(with = "As::<VecSkipError<Same>>")]
     current: Vec<Counter>,
     pub fell: bool,
-}
-
-stored_as! {
-    Counters for Counters { fell }
-    and readings: by_name, by_key;
-    and current:
-        |counters: Vec<Counter>| counters.iter().map(Counter::to_string).collect(),
-        |names: Vec<String>| names.iter().filter_map(|name| name.parse().ok()).collect();
 }
 
 impl Counters {
@@ -30,6 +26,11 @@ impl Counters {
             readings: values.iter().map(|(&counter, &at)| (counter, (at, at))).collect(),
             ..Self::default()
         }
+    }
+
+    pub fn take_from(&mut self, other: &mut Self) {
+        self.readings.append(&mut other.readings);
+        self.current.append(&mut other.current);
     }
 
     pub fn forget(&mut self, counter: Counter) {

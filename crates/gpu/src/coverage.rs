@@ -1,20 +1,17 @@
 //! The union of time spans, in constant space.
 
 use gpuacct_record::Activity;
-
-use crate::checkpoint::stored_as;
+use serde::{Deserialize, Serialize};
 
 /// A start and an end, in microseconds on the steady clock.
 pub type Span = (i64, i64);
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Coverage {
     bounds: Option<Span>,
     covered_us: u64,
     longest_gap_us: u64,
 }
-
-stored_as!(Coverage for Coverage { bounds, covered_us, longest_gap_us });
 
 impl Coverage {
     /// Takes the spans of one interval. Intervals come in order.

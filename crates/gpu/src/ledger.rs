@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use gpuacct_os::clock::Now;
 use gpuacct_record::Reason;
 use gpuacct_record::units::add_known;
+use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::{Owner, each, stored_as};
 use crate::coverage::{Span, length_us, peak_together};
-use crate::presence::Presence;
+use crate::presence::{Owner, Presence};
 use crate::steps::Share;
 use crate::{Buffer, ProcessRecord, Surroundings};
 
@@ -22,7 +22,7 @@ const DRIVER_PERIOD_US: u64 = 1_000_000;
 /// This allows for the time that a reading takes.
 const SLACK_US: i64 = 200_000;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {
     read_at: Now,
     /// Finished processes are known by PID and start time, since PIDs are reused.
@@ -31,7 +31,7 @@ pub struct Ledger {
     totals: Totals,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub busy_us: Option<u64>,
     pub unattributed_us: Option<u64>,
@@ -40,7 +40,7 @@ pub struct Totals {
     pub unsampled_us: u64,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Process {
     key: (u32, u64),
     start_us: i64,
@@ -51,12 +51,6 @@ struct Process {
     util_pct: Option<u64>,
     peak_bytes: Option<u64>,
 }
-
-stored_as!(Ledger for Ledger { read_at, finished, totals } and live: each, each;);
-stored_as!(Totals for Totals { busy_us, unattributed_us, margin_us, unsampled_us });
-stored_as!(Process for Process {
-    key, start_us, skew_at_start_us, owner, doubtful_from_us, util_pct, peak_bytes,
-});
 
 /// What the ledger needs to know of one reading besides the buffer.
 pub struct Context<'a> {

@@ -3,7 +3,6 @@
 //! A [`Meter`] turns a [`Driver`]'s readings into usage and stalls. Only a vendor's folder, such as
 //! [`nvidia`], touches the machine.
 
-mod checkpoint;
 mod counters;
 mod coverage;
 mod driver;
@@ -26,6 +25,8 @@ pub use driver::{
 };
 pub use error::Error;
 pub use gpu_meter::Latest;
+pub use load::Load;
 pub use meter::{LONGEST_PAUSE, Meter};
+pub use stalls::Stalls;
 pub use surroundings::{Start, Surroundings};
 pub use work::WaitingRule;

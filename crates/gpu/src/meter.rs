@@ -10,7 +10,6 @@ use gpuacct_record::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::{self, each, stored_as};
 use crate::coverage::{Coverage, length_us};
 use crate::gpu_meter::{GpuMeter, Interval, MAX_SAMPLE_SPAN_US};
 use crate::ledger::FINISHED_KEPT;
@@ -38,10 +37,12 @@ const MAX_BINDINGS: usize = 8;
 const MAX_FAR_TASKS: usize = 64;
 const MAX_FAULTS: usize = 64;
 
+/// This is the checkpoint too, which another release may read. So a field, here or further down,
+/// may be added with a default but never changed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(from = "checkpoint::Meter", into = "checkpoint::Meter")]
 pub struct Meter {
     count: u64,
+    #[serde(deserialize_with = "GpuMeter::restore_all")]
     gpus: Vec<GpuMeter>,
     began_us: i64,
     read_at: Now,
@@ -52,20 +53,16 @@ pub struct Meter {
     programs: BTreeSet<String>,
     faults: Vec<Fault>,
     reasons: BTreeSet<Reason>,
+    #[serde(default)]
     rule: WaitingRule,
+    #[serde(default)]
     stalls: Stalls,
+    #[serde(default)]
     steps: StepMeter,
+    #[serde(default)]
     recent: RecentUse,
     /// Their ids. This is unknown until the cores of some process could be told.
     far_tasks: Option<BTreeSet<u32>>,
-}
-
-stored_as! {
-    Meter for Meter {
-        count, began_us, read_at, exits_per_sec, held, busy, timeline, programs, faults, reasons,
-        rule, stalls, steps, recent, far_tasks,
-    }
-    and gpus: each, each;
 }
 
 impl Meter {

@@ -4,23 +4,16 @@ use std::collections::BTreeMap;
 
 use gpuacct_record::Pipes;
 use gpuacct_record::units::add_known;
+use serde::{Deserialize, Serialize};
+use serde_with::{As, MapSkipError, Same};
 
 use crate::Pipe;
-use crate::checkpoint::{ByName, by_key, by_name};
 
 /// For each pipe, the sum of value × ms and the sum of ms.
-#[derive(Clone, Debug, Default)]
-pub struct PipeMeans(BTreeMap<Pipe, (f64, u64)>);
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PipeMeans(#[serde(with = "As::<MapSkipError<Same, Same>>")] BTreeMap<Pipe, (f64, u64)>);
 
 impl PipeMeans {
-    pub fn store(self) -> ByName<(f64, u64)> {
-        by_name(self.0)
-    }
-
-    pub fn restore(stored: ByName<(f64, u64)>) -> Self {
-        Self(by_key(stored))
-    }
-
     pub fn add(&mut self, pipe: Pipe, value: f64, over_ms: u64) {
         let (sum, ms) = self.0.entry(pipe).or_default();
         *sum += value * over_ms as f64;

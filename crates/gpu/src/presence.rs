@@ -3,9 +3,21 @@
 use std::collections::BTreeMap;
 
 use gpuacct_record::units::sum_known;
+use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::{self, Owner, stored_as};
 use crate::{Running, Surroundings};
+
+/// Whose a process on a GPU is.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Owner {
+    ThisJob,
+    OtherJob,
+    /// It was there before the job.
+    Inherited,
+    /// It is in no job, or ended before it could be looked up.
+    #[serde(other)]
+    Unknown,
+}
 
 impl Owner {
     pub fn of(pid: u32, surroundings: &mut dyn Surroundings) -> Self {
@@ -22,7 +34,7 @@ impl Owner {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Present {
     pub owner: Owner,
     pub seen_us: i64,
@@ -31,20 +43,10 @@ pub struct Present {
     pub mps_client: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Presence(BTreeMap<u32, Present>);
 
-stored_as!(Present for Present { owner, seen_us, bytes, peak_bytes, mps_client });
-
 impl Presence {
-    pub fn store(self) -> BTreeMap<u32, checkpoint::Present> {
-        self.0.into_iter().map(|(pid, present)| (pid, present.into())).collect()
-    }
-
-    pub fn restore(stored: BTreeMap<u32, checkpoint::Present>) -> Self {
-        Self(stored.into_iter().map(|(pid, present)| (pid, present.into())).collect())
-    }
-
     /// Works out who is present now. In the `baseline` reading, a process that is in no job counts
     /// as inherited.
     pub fn next(

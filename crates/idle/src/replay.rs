@@ -104,6 +104,11 @@ fn stalls(run: &Run) -> Vec<Stall> {
         (stall.start, stall.secs) =
             (stall.start.saturating_add_unsigned(suspended), stall.secs - suspended);
     }
+    for stall in &mut stalls {
+        let overhang_secs = stall.overhang_secs.unwrap_or(0);
+        let lengths = [Some(&mut stall.secs), stall.quiet_secs.as_mut()];
+        lengths.into_iter().flatten().for_each(|secs| *secs = secs.saturating_add(overhang_secs));
+    }
     stalls.extend(seen_live(details));
     stalls
 }

@@ -295,6 +295,7 @@ mod tests {
     #[test]
     fn a_version_1_checkpoint_opens_whole() {
         assert_opens_whole::<State>(STORED);
+        assert_opens_whole::<State>(include_str!("../../../tests/fixtures/f412653/state.json"));
     }
 
     #[test]

@@ -25,9 +25,14 @@ fn nothing_is_read_past_a_header_that_is_refused() {
 }
 
 #[test]
-fn each_version_1_message_opens_whole() {
+fn each_message_of_an_earlier_release_opens_whole() {
     let messages = include_str!("../../../tests/fixtures/messages-v1.jsonl");
-    messages.lines().chain([PART]).for_each(gpuacct_lab::assert_opens_whole::<Message>);
+    let later = include_str!("../../../tests/fixtures/f412653/messages.jsonl");
+    messages
+        .lines()
+        .chain([PART])
+        .chain(later.lines())
+        .for_each(gpuacct_lab::assert_opens_whole::<Message>);
 }
 
 #[test]

@@ -101,3 +101,29 @@ fn width(second: i64, last: i64) -> i64 {
     };
     (1..=WIDEST_SECS.ilog2()).rev().map(|power| 1 << power).find(fits).unwrap_or(1)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn busy_until(secs: i64) -> RecentUse {
+        let mut recent = RecentUse::default();
+        for second in 0..secs {
+            recent.add(second * 1000, (second + 1) * 1000, Use { busy: 100, ..Use::default() });
+        }
+        recent
+    }
+
+    #[test]
+    fn nodes_that_end_apart_merge_in_any_order_and_in_little_space() {
+        let merged = |ends: [i64; 3]| {
+            let mut all = RecentUse::default();
+            ends.into_iter().for_each(|secs| all.merge(busy_until(secs)));
+            all
+        };
+        let all = merged([9000, 8990, 8700]);
+        assert_eq!(all, merged([8700, 9000, 8990]));
+        assert!(all.0.len() <= MOST_SLOTS);
+        assert_eq!([8995, 8970, 8400].map(|from| all.since(from).busy), [5, 50, 1490]);
+    }
+}

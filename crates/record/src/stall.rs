@@ -40,6 +40,8 @@ pub struct Stall {
     pub node: Option<String>,
     /// That GPU's index.
     pub gpu: Option<u32>,
+    /// For this long after its end, nobody could yet tell that it had ended.
+    pub overhang_secs: Option<u64>,
     /// The longest time in it in which surely no kernel ran, at most.
     pub no_kernel_secs: Option<u64>,
     /// The longest time in it in which the job did not seem to load data, at most.
@@ -60,6 +62,8 @@ pub struct Stretch {
     /// A GPU waited in it, if only for a while.
     #[serde(default, skip_serializing_if = "is_false")]
     pub some_waiting: bool,
+    /// For this long after its end, a burst of work or a turn to waiting might still have passed.
+    pub overhang_ms: Option<u64>,
     /// The longest time in it in which surely no kernel ran.
     pub no_kernel_ms: Option<u64>,
     /// The longest times in it in which the host was quiet. Here `cpu_ms` had no traffic either.
@@ -108,6 +112,10 @@ impl Stretch {
         self.to_ms.saturating_sub(self.from_ms).max(0) as u64
     }
 
+    pub fn seen_until_ms(&self) -> i64 {
+        self.to_ms.saturating_add_unsigned(self.overhang_ms.unwrap_or(0))
+    }
+
     fn clearly_first(&self) -> Option<&Stopped> {
         self.first.as_ref().filter(|first| !first.tied)
     }
@@ -122,6 +130,10 @@ impl Stretch {
             blips: a.blips || b.blips,
             first: combine(a.first.clone(), b.first.clone(), Stopped::first_of),
             some_waiting: a.some_waiting || b.some_waiting,
+            overhang_ms: Some(
+                a.seen_until_ms().min(b.seen_until_ms()).abs_diff(a.to_ms.min(b.to_ms)),
+            )
+            .filter(|&ms| ms > 0),
             // The nodes' longest times may not overlap, so these are upper bounds.
             no_kernel_ms: a.no_kernel_ms.min(b.no_kernel_ms),
             quiet: a.quiet.zip(b.quiet).map(|(a, b)| a.and(b)),
@@ -153,17 +165,20 @@ impl Stretch {
         let notable = stalls.iter().filter(|stall| !is_start(stall)).filter(is_long).take(STORED);
         let notable: Vec<_> = notable.map(Self::stored).collect();
         let all: Vec<_> = stalls.iter().map(Self::stored).collect();
-        let most = |figure: fn(&Stall) -> Option<u64>| {
-            all.iter().rev().max_by_key(|stall| figure(stall)).cloned()
+        // A policy asks for a stall's length or its quiet time, with or without blips.
+        let lengths = |stall: &Stall| {
+            let seen = |secs: u64| Some(secs.saturating_add(stall.overhang_secs.unwrap_or(0)));
+            let (whole, quiet) = (seen(stall.secs), seen(stall.quiet_secs.unwrap_or(stall.secs)));
+            let sure = stall.no_kernel_secs.filter(|_| !stall.waiting);
+            [whole, quiet, sure, sure.min(quiet)]
         };
-        let candidates = [
-            stalls.iter().find(is_start).map(Self::stored),
-            all.first().cloned(),
-            most(|stall| stall.quiet_secs.or(Some(stall.secs))),
-            most(|stall| stall.quiet_secs.min(stall.no_kernel_secs)),
-        ];
+        let most = |waiting: bool, nth: usize| {
+            let of_kind = all.iter().rev().filter(|stall| stall.waiting == waiting);
+            of_kind.max_by_key(|stall| (lengths(stall)[nth], stall.secs)).cloned()
+        };
+        let longest = (0..4).flat_map(|nth| [most(false, nth), most(true, nth)]);
         let mut others = Vec::new();
-        for stall in candidates.into_iter().flatten() {
+        for stall in longest.chain([stalls.iter().find(is_start).map(Self::stored)]).flatten() {
             if !notable.contains(&stall) && !others.contains(&stall) {
                 others.push(stall);
             }
@@ -186,6 +201,7 @@ impl Stretch {
             before_work: self.first.is_none(),
             node: self.clearly_first().map(|first| first.node.clone()),
             gpu: self.clearly_first().map(|first| first.gpu),
+            overhang_secs: self.overhang_ms.map(|ms| ms.div_ceil(1000)),
             no_kernel_secs: self.no_kernel_ms.map(secs),
             quiet_secs: self.quiet.map(quiet_ms).map(secs),
         }

@@ -78,7 +78,16 @@ pub fn uses_cgroups(slurm_conf: &[Line]) -> bool {
 pub fn runs_prologs_at_once(slurm_conf: &[Line]) -> bool {
     let flags = setting(slurm_conf, "PrologFlags").unwrap_or_default().to_lowercase();
     flags.split(',').any(|flag| {
-        matches!(flag, "alloc" | "contain" | "runinjob" | "x11" | "deferbatch" | "nohold")
+        matches!(
+            flag,
+            "alloc"
+                | "contain"
+                | "runinjob"
+                | "x11"
+                | "deferbatch"
+                | "nohold"
+                | "forcerequeueonfail"
+        )
     })
 }
 

@@ -81,7 +81,13 @@ impl Anonymizer {
         let names = (details.per_node.iter_mut().map(|node| &mut node.name))
             .chain(details.faults.iter_mut().map(|fault| &mut fault.node))
             .chain(straggler.map(|straggler| &mut straggler.node))
-            .chain(details.stalls.iter_mut().filter_map(|stall| stall.node.as_mut()))
+            .chain(
+                details
+                    .stalls
+                    .iter_mut()
+                    .chain(&mut details.other_stalls)
+                    .filter_map(|stall| stall.node.as_mut()),
+            )
             .chain(details.slowest_gpu.iter_mut().map(|slowest| &mut slowest.node))
             .chain(&mut details.missing);
         names.for_each(|name| *name = self.alias("node", name));

@@ -187,17 +187,17 @@ impl Totals {
             let own = units(so_far) - units(before);
             parts.extend((own > 0.0).then(|| format!("{} {words}", hours(own))));
         }
-        let excused = [Waiting, Idle].map(|sum| self.get(sum).unwrap_or(0.0));
-        let excused = units(excused[0] + excused[1] - self.get(Wasted).unwrap_or(0.0));
-        let excused = (excused > 0.0).then(|| {
-            format!(" Of the waiting and idle hours, {} count as nobody's waste, since a fault hit those jobs or they were not measured whole.", hours(excused))
+        let unused = [Waiting, Idle].map(|sum| self.get(sum).unwrap_or(0.0));
+        let wasted = self.get(Wasted).map(|wasted| {
+            let why = if units(unused[0] + unused[1] - wasted) > 0.0 {
+                " The other waiting and idle hours were of jobs that a fault hit, or that were not measured whole."
+            } else {
+                ""
+            };
+            format!(" Of those, {} were wasted.{why}", hours(units(wasted)))
         });
-        Some(format!(
-            "The {} GPU-hours were: {}.{}",
-            hours(units(so_far)),
-            parts.join(", "),
-            excused.unwrap_or_default()
-        ))
+        let (all, parts) = (hours(units(so_far)), parts.join(", "));
+        Some(format!("The {all} GPU-hours were: {parts}.{}", wasted.unwrap_or_default()))
     }
 
     fn mean_bytes(&self, sum: Sum) -> Cell {

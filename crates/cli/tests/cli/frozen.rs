@@ -1,8 +1,49 @@
-//! What scripts rely on. A later release may add to these snapshots, and never take from them.
+//! What scripts rely on, and what earlier releases stored.
 
 use gpuacct_lab::layout;
 
 use crate::{command, json, printed, site};
+
+fn has(value: &serde_json::Value, path: &str) -> bool {
+    if let Some(items) = value.as_array() {
+        return items.iter().any(|item| has(item, path));
+    }
+    match path.split_once('.') {
+        Some((key, rest)) => has(&value[key], rest),
+        None => value.get(path).is_some(),
+    }
+}
+
+/// This is no snapshot, so that `INSTA_UPDATE` can't drop a name.
+#[test]
+fn every_released_flag_field_and_column_is_there() {
+    let released = include_str!("../../../../tests/fixtures/released-names.txt");
+    for line in released.lines().filter(|line| !line.starts_with('#')) {
+        let [kind, words, names] = line.split(" | ").collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
+        let mut names: Vec<_> = names.split(' ').collect();
+        match kind {
+            "flags" => {
+                let help = command(&format!("{words} --help")).output().unwrap().stdout;
+                let help = String::from_utf8(help).unwrap();
+                let starts = help.lines().flat_map(|line| line.split_whitespace().take(2));
+                let flags: Vec<_> = starts.map(|flag| flag.trim_end_matches(',')).collect();
+                names.retain(|name| !flags.contains(name));
+            }
+            "json" => {
+                let value = json(words, &site());
+                names.retain(|path| !has(&value, path));
+            }
+            _ => {
+                let csv = printed(&format!("{words} --csv"), &site());
+                let mut columns = csv.lines().next().unwrap().split(',');
+                names.retain(|&name| columns.next() != Some(name));
+            }
+        }
+        assert!(names.is_empty(), "{kind} of `{words}`: {names:?} are gone or have moved");
+    }
+}
 
 #[test]
 fn the_flags() {
@@ -45,8 +86,17 @@ fn the_json_and_the_csv() {
 
 #[test]
 fn stored_records_open_whole_and_show() {
-    let dump = std::fs::read_to_string(layout::workspace().join("tests/fixtures/records-v1.sacct"))
-        .unwrap();
+    insta::assert_snapshot!(open_and_show("records-v1.sacct"));
+}
+
+#[test]
+fn records_of_f412653_open_whole_and_show() {
+    insta::assert_snapshot!(open_and_show("f412653/records.sacct"));
+}
+
+fn open_and_show(fixture: &str) -> String {
+    let path = layout::workspace().join("tests/fixtures").join(fixture);
+    let dump = std::fs::read_to_string(path).unwrap();
     let mut shown = String::new();
     for row in dump.lines().skip(1) {
         let (id, comment) = (row.split('|').next().unwrap(), row.rsplit('|').next().unwrap());
@@ -61,5 +111,5 @@ fn stored_records_open_whole_and_show() {
         }
         shown += &printed(&format!("show {id} --all"), &dump);
     }
-    insta::assert_snapshot!(shown);
+    shown
 }

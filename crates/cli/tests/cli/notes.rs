@@ -148,7 +148,7 @@ Job 3 \"{user}?\" left 6.0 GPU-hours unused.
 
     let dump = dump_of(&[job(3, "bob", "=?utf-8?q?a=0Ab?=", 40)]);
     let mail = text(digest("", "digest.subject = '{account}'", "", &dump).stdout);
-    assert!(mail.contains("Subject: =?utf-8?b?PT91dGYtOD9xP2E9MEFiPz0=?=\n"), "{mail}");
+    assert!(mail.contains("Subject: =?utf-8?B?PT91dGYtOD9xP2E9MEFiPz0=?=\n"), "{mail}");
 }
 
 #[test]

@@ -84,6 +84,7 @@ fn a_jobs_page_has_verdict_findings_charts_tables_and_cost() {
             "Cost",
             "Nodes",
             "GPUs",
+            "Where the GPU time went",
             "More figures"
         ]
     );

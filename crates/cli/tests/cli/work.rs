@@ -37,7 +37,7 @@ fn waiting_is_waste_in_every_view_and_an_older_record_is_judged_by_its_busy_time
         (bobs["wasted_cost"].as_f64().unwrap() / bobs["cost"].as_f64().unwrap() * 100.0).round(),
         75.0
     );
-    assert!(printed("summary", &dump).contains("100 % busy (38 % only waiting)"));
+    assert!(printed("summary", &dump).contains("25.0 working, 15.0 waiting"));
     assert_eq!(rows(&json("jobs -a --finding hung", &dump), &["job"]), ["2"]);
 }
 

@@ -8,14 +8,14 @@ use gpuacct_os::clock::Now;
 use gpuacct_record::units::{MIB, add_known};
 use gpuacct_record::{Fabric, FaultKind, Point, Reason, Ticket, Timeline};
 use serde::{Deserialize, Serialize};
+use serde_with::{As, MapSkipError, Same};
 
-use crate::checkpoint::{AllCounters, Owner, by_key, by_name, stored_as};
 use crate::counters::Counters;
 use crate::coverage::{Coverage, Span, length_us};
 use crate::ledger::{Context, Ledger};
 use crate::load::{Load, WorkingTime};
 use crate::pipes::PipeMeans;
-use crate::presence::Presence;
+use crate::presence::{Owner, Presence};
 use crate::steps::Share;
 use crate::work::{Doing, WorkMeter};
 use crate::{
@@ -27,7 +27,7 @@ pub const MAX_SAMPLE_SPAN_US: i64 = 5_000_000;
 /// How long accounting may disagree with the samples. Samples lag by up to a second.
 const MAX_DISAGREEMENT_US: u64 = 2_500_000;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GpuMeter {
     pub device: Device,
     pub shared_now: bool,
@@ -49,16 +49,24 @@ pub struct GpuMeter {
     peak_bytes: u64,
     peak_sampled: bool,
     counters: Counters,
+    /// An earlier release's checkpoint has some counters here.
+    #[serde(default, skip_serializing)]
+    later_counters: Counters,
     pipes: PipeMeans,
     fabric: Option<Fabric>,
     reasons: BTreeSet<Reason>,
     /// Since when the busy time is known. An earlier version's checkpoint doesn't say.
     known_from_us: Option<i64>,
+    #[serde(default)]
     timeline: Timeline,
+    #[serde(default)]
     pub latest: Latest,
+    #[serde(default)]
     work: WorkMeter,
+    #[serde(default)]
     pub working: WorkingTime,
     /// An Xid has come since the last reading.
+    #[serde(default)]
     pub had_xid: bool,
 }
 
@@ -70,32 +78,16 @@ pub struct Latest {
     pub used_bytes: Option<u64>,
     pub power_mw: Option<u64>,
     /// Means since the reading before, in whole per cent or MiB a second.
+    #[serde(with = "As::<MapSkipError<Same, Same>>")]
     pub pipes: BTreeMap<Pipe, u64>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Sampled {
     busy_us: Option<u64>,
     unattributed_us: Option<u64>,
     /// Time in which the job may have used the GPU, and there was no utilisation.
     blind_us: u64,
-}
-
-stored_as! {
-    Gpu for GpuMeter {
-        device, shared_now, ever_shared, lost, read_us, sampling, disagreement_us, watched,
-        has_hole, was_busy, baseline_bytes, held, sampled, peak_bytes, peak_sampled,
-        fabric, reasons, known_from_us, timeline, latest, work, working, had_xid,
-    }
-    and ledger: |ledger: Option<_>| ledger.map(Ledger::into), |stored: Option<_>| stored.map(Ledger::from);
-    and counters: AllCounters::of, AllCounters::joined;
-    and presence: Presence::store, Presence::restore;
-    and pipes: PipeMeans::store, PipeMeans::restore;
-}
-stored_as!(Sampled for Sampled { busy_us, unattributed_us, blind_us });
-stored_as! {
-    Latest for Latest { util_pct, mem_busy_pct, used_bytes, power_mw }
-    and pipes: by_name, by_key;
 }
 
 /// What one reading adds to the node's figures.
@@ -116,6 +108,12 @@ pub struct Interval {
 }
 
 impl GpuMeter {
+    pub fn restore_all<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Self>, D::Error> {
+        let mut gpus = Vec::<Self>::deserialize(from)?;
+        gpus.iter_mut().for_each(|gpu| gpu.counters.take_from(&mut gpu.later_counters));
+        Ok(gpus)
+    }
+
     pub fn start(
         device: Device,
         start: &Start,

@@ -69,10 +69,17 @@ impl Stalls {
         let from_ms = span.1.saturating_sub_unsigned(self.all.stalled_us()) / 1000;
         if let Some(earlier) = self.open.take_if(|open| stall.is_none() || open.from_ms != from_ms)
         {
-            self.close(Stretch { to_ms: earlier.to_ms.min(from_ms), ..earlier });
+            let to_ms = earlier.to_ms.min(from_ms);
+            let overhang_ms = Some(earlier.seen_until_ms().abs_diff(to_ms)).filter(|&ms| ms > 0);
+            self.close(Stretch { to_ms, overhang_ms, ..earlier });
             self.is_later_part = stall.is_some();
         }
-        let Some(stall) = stall.filter(|_| !self.all.may_be_working()) else { return };
+        let Some(stall) = stall.filter(|_| !self.all.may_be_working()) else {
+            self.open
+                .iter_mut()
+                .for_each(|open| open.overhang_ms = Some(to_ms.abs_diff(open.to_ms)));
+            return;
+        };
         let so_far = self.open.take().unwrap_or_default();
         let stopped = |(own, &(gpu, _)): (&OneGpu, &(u32, Load))| {
             let went_on_to_wait = own.timer.stall()?.is_waiting();
@@ -90,6 +97,7 @@ impl Stalls {
             waiting: stall.is_waiting(),
             some_waiting: so_far.some_waiting || stall.waiting_pct > 0,
             blips: stall.blip_permille > 0,
+            overhang_ms: None,
             no_kernel_ms: so_far.no_kernel_ms.max(Some(stall.surely_idle_ms().min(stall.idle_ms))),
             first: self.each.iter().zip(gpus).filter_map(stopped).reduce(Stopped::first_of),
             ..so_far

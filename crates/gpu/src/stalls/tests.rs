@@ -88,7 +88,8 @@ fn five_minutes_stay_visible_among_two_days_of_short_pauses() {
     let hang = [(50, [WORKING; 2]), (300, [WAITING, Idle])];
     let stalls = after(day().chain(hang).chain(day()));
     assert_eq!(longest(&stalls), Some((86_450, 86_750, true, Some(1))));
-    assert!(serde_json::to_vec(&stalls).unwrap().len() < 2000);
+    let size = |stalls: &Stalls| serde_json::to_vec(stalls).unwrap().len();
+    assert!(size(&stalls) < size(&after(day().take(60))) * 11 / 10, "it grows with the job");
 }
 
 #[test]

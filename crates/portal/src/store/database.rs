@@ -9,7 +9,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use crate::error::Error;
 
 /// Raise this when a file that can be made again changes its tables or what they hold.
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 2;
 
 pub fn open(path: &Path, schema: &str) -> rusqlite::Result<Connection> {
     let db = Connection::open(path)?;

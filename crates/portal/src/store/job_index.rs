@@ -39,7 +39,8 @@ pub fn open(path: &Path) -> Result<Connection, Error> {
         COLUMNS.join(", "),
         sums::schema(),
     );
-    database::open_disposable(path, &schema)
+    let db = database::open_disposable(path, &schema)?;
+    sums::add_missing_figures(&db).map(|()| db).map_err(Error::at(path))
 }
 
 pub fn mark<T: DeserializeOwned>(db: &Connection, name: &str) -> Result<Option<T>> {

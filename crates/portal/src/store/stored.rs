@@ -1,5 +1,7 @@
 //! A job as Slurm gave it. Everything else in the index is worked out from this.
 
+use std::collections::BTreeMap;
+
 use gpuacct_config::Config;
 use gpuacct_record::{Job, Run};
 use gpuacct_views::Judged;
@@ -64,8 +66,21 @@ impl FromSql for Stored {
             lz4_flex::decompress_size_prepended(value.as_blob()?).map_err(FromSqlError::other)?;
         let text = str::from_utf8(&bytes).map_err(FromSqlError::other)?;
         let (facts, comment) = text.split_once('\n').ok_or(FromSqlError::InvalidType)?;
-        let mut stored: Self = serde_json::from_str(facts).map_err(FromSqlError::other)?;
+        let mut stored = read(facts).map_err(FromSqlError::other)?;
         stored.job.admin_comment = comment.into();
         Ok(stored)
     }
+}
+
+/// Earlier releases kept some of a job's facts beside it. slurmdbd may have purged those jobs.
+fn read(facts: &str) -> serde_json::Result<Stored> {
+    if !facts.contains(r#"},"booking":{"#) {
+        return serde_json::from_str(facts);
+    }
+    let mut all: serde_json::Value = serde_json::from_str(facts)?;
+    let booking: BTreeMap<String, _> = serde_json::from_value(all["booking"].take())?;
+    for (key, value) in booking.into_iter().chain([("qos".to_owned(), all["qos"].take())]) {
+        all["job"][if key == "id" { "printed_id" } else { &key }] = value;
+    }
+    serde_json::from_value(all)
 }

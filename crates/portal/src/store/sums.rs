@@ -22,16 +22,12 @@ pub const PARTITION: &str = "partition";
 /// The names are the user, and the job's main finding.
 pub const FINDING: &str = "finding";
 
+/// A new figure goes last, as its column does in an earlier release's file.
 const FIGURES: [(&str, Sum); 16] = [
     ("allocated", Sum::Allocated),
     ("measured", Sum::Measured),
     ("busy", Sum::Busy),
     ("waiting", Sum::Waiting),
-    ("working", Sum::Working),
-    ("idle", Sum::Idle),
-    ("site", Sum::Site),
-    ("fault", Sum::Fault),
-    ("unmeasured", Sum::Unmeasured),
     ("wasted", Sum::Wasted),
     ("cpu", Sum::CpuSecs),
     ("kwh", Sum::Kwh),
@@ -39,6 +35,11 @@ const FIGURES: [(&str, Sum); 16] = [
     ("cost", Sum::Cost),
     ("wasted_cost", Sum::WastedCost),
     ("saved", Sum::Saved),
+    ("working", Sum::Working),
+    ("idle", Sum::Idle),
+    ("site", Sum::Site),
+    ("fault", Sum::Fault),
+    ("unmeasured", Sum::Unmeasured),
 ];
 
 fn each_figure(write: impl Fn(&str, usize) -> String) -> String {
@@ -54,6 +55,13 @@ pub fn schema() -> String {
            jobs INT, measured_jobs INT, {}, PRIMARY KEY (kind, period, name, second)) WITHOUT ROWID;",
         each_figure(|name, _| format!("{name} REAL"))
     )
+}
+
+/// An earlier release's file lacks some figures. They are unknown until its jobs are judged anew.
+pub fn add_missing_figures(db: &Connection) -> Result<()> {
+    let count = "SELECT count(*) - 7 FROM pragma_table_info('sums')";
+    let mut missing = FIGURES.iter().skip(db.query_row(count, [], |row| row.get(0))?);
+    missing.try_for_each(|(name, _)| db.execute_batch(&format!("ALTER TABLE sums ADD {name} REAL")))
 }
 
 static ADD: LazyLock<String> = LazyLock::new(|| {

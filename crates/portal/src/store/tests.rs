@@ -274,3 +274,27 @@ fn readings_give_exact_means_at_any_zoom_and_stay_within_their_time_and_size() {
             && values((3_400_000, 3_400_300)).is_some()
     );
 }
+
+#[test]
+fn the_files_of_f412653_open_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let [notes, index] = ["notes.db", "index.db"].map(|name| {
+        let stored = gpuacct_lab::layout::workspace().join("tests/fixtures/f412653").join(name);
+        std::fs::copy(stored, folder.path().join(name)).unwrap();
+        folder.path().join(name)
+    });
+    let notes = super::notes_db::NotesDb::open(&notes).unwrap();
+    let texts: Vec<_> =
+        notes.notes(Some("alice"), None).unwrap().into_iter().map(|note| note.text).collect();
+    assert_eq!(texts, ["It hung in NCCL", "Asked about idle jobs"]);
+    assert_eq!(notes.capacities().unwrap()[&date(2027, 1, 1)]["normal"][""], 8);
+    assert!(notes.secret("forms", "new").unwrap().starts_with("4czu"));
+
+    let (writer, reader) =
+        (job_index::open(&index).unwrap(), database::open_to_read(&index).unwrap());
+    Indexer { db: &writer, config: &Config::default(), zone: &TimeZone::UTC }.judge_anew().unwrap();
+    let index = Index { writer, reader, _folder: folder };
+    assert_eq!(index.ids("user:alice state:failed", "end"), "6");
+    let working = "SELECT max(working) FROM sums WHERE kind = 'user'";
+    assert!(index.reader.query_row(working, [], |row| row.get::<_, f64>(0)).unwrap() > 10.0);
+}

@@ -115,6 +115,21 @@ fn a_version_1_checkpoint_opens_whole() {
 }
 
 #[test]
+fn a_checkpoint_of_f412653_keeps_its_figures_and_stalls() {
+    let stored = include_str!("../../../../../tests/fixtures/f412653/gpus.json");
+    let opened = serde_json::to_value(serde_json::from_str::<Checkpoint>(stored).unwrap()).unwrap();
+    let mut stored: serde_json::Value = stored.parse().unwrap();
+    let meter = &mut stored["Measuring"];
+    // Its two detectors' running counts have no place in today's one, which starts anew.
+    meter["lulls"].take();
+    ["gpus", "unbroken_from_ms"].into_iter().for_each(|key| _ = meter["stalls"][key].take());
+    let later = meter["gpus"][0]["later_counters"].take();
+    gpuacct_lab::assert_kept(&stored, &opened);
+    let counters = &opened["Measuring"]["gpus"][0]["counters"];
+    gpuacct_lab::assert_kept(&later["readings"], &counters["readings"]);
+}
+
+#[test]
 fn a_later_versions_pipe_or_counter_costs_no_other_figure() {
     let stored = include_str!("../../../../../tests/fixtures/gpus-v1.json");
     let later = stored.replace(r#""Tensor""#, r#""Fp4""#).replace(r#""NvlinkKib""#, r#""Coolant""#);
