@@ -111,7 +111,7 @@ impl Probe {
 
     /// A step's daemon leads to the job's cgroup.
     fn read_cgroup(&mut self) -> Option<CgroupCounters> {
-        let is_ours = |process: &Process| process::runs_step_of(&process, &self.env);
+        let is_ours = |process: &Process| process::runs_step_of(process, &self.env);
         let known = self.step_daemon.and_then(Process::read).filter(is_ours);
         self.step_daemon =
             known.or_else(|| processes::all().find(is_ours)).map(|daemon| daemon.pid);

@@ -102,7 +102,7 @@ fn is_left_alone(site: &Site, job: &LocalJob) -> bool {
     !site.config.enabled
         || !(partitions.is_empty()
             || own.any(|name| partitions.iter().any(|listed| listed == name)))
-        || (site.config.gpu_jobs_only && job.node_count == 1 && job::gpus_of(&job) == Gpus::None)
+        || (site.config.gpu_jobs_only && job.node_count == 1 && job::gpus_of(job) == Gpus::None)
 }
 
 fn start_watching(site: &Site) -> Result<(), Error> {
@@ -215,9 +215,9 @@ fn wait_for(watcher: &mut File, progress: Option<Progress>, deadline: Instant) -
 fn spool_unwatched(site: &Site, job: &LocalJob) -> Result<(), Error> {
     let _ = std::fs::remove_dir_all(paths::job_folder(job.id()));
     let _ = std::fs::remove_file(paths::socket(job.id()));
-    let usage = job::unmeasured(&job, &job::gpus_of(&job), Reason::NotWatched);
-    let attempt = job::attempt(&job, None, Clock::start().now().secs());
-    let pending = job::pending(&job, attempt, &Tally::of_node(job.position, usage));
+    let usage = job::unmeasured(job, &job::gpus_of(job), Reason::NotWatched);
+    let attempt = job::attempt(job, None, Clock::start().now().secs());
+    let pending = job::pending(job, attempt, &Tally::of_node(job.position, usage));
     if !site.config.trial {
         Spool::of_node(&site.config).put(&pending)?;
         health::refresh(&site.config);

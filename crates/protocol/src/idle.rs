@@ -34,7 +34,7 @@ pub enum Order {
     /// Take fresh readings, and send the pulse. GPUs that have been idle for that long are unused.
     Pulse { unused_after_ms: u64 },
     /// The batch host adds this text to the job's output.
-    Print { job: Job, text: String },
+    Print { job: Box<Job>, text: String },
     /// Keep this for the record.
     Keep(Intervention),
 }

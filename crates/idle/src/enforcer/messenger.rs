@@ -57,7 +57,11 @@ impl Messenger {
     /// Succeeds once the text is in the job's output.
     pub fn print(&mut self, part: &Job, batch_host: &str, text: String) -> Result<(), Error> {
         self.calls += 1;
-        self.order(part, &[batch_host.to_owned()], Order::Print { job: part.clone(), text })?;
+        self.order(
+            part,
+            &[batch_host.to_owned()],
+            Order::Print { job: part.clone().into(), text },
+        )?;
         match self.next_answer(Instant::now() + PRINT_LIMIT, batch_host)?.outcome {
             Outcome::Done => Ok(()),
             Outcome::Failed(why) => Err(Error::NotDone(why)),

@@ -198,7 +198,7 @@ impl Watcher {
             return None;
         }
         let (id, began, spool) = (job.id(), began.as_ref()?.secs(), Spool::of_node(config));
-        let pending = job::pending(&job, job::attempt(&job, Some(began), began), &Tally::default());
+        let pending = job::pending(job, job::attempt(job, Some(began), began), &Tally::default());
         Some(self.waker.spawn(move || log::or_log(id, "spool a placeholder", spool.put(&pending))))
     }
 

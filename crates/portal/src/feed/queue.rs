@@ -49,7 +49,7 @@ impl Feed {
         let (config, zone) = (&portal.site.config(), &portal.site.zone);
         let (waiting, priorities) = (waiting(&jobs), priorities(&jobs));
         let (mut unseen, scope) = (BTreeMap::<JobId, _>::new(), portal.scope());
-        for job in jobs.into_iter().filter(|job| scope.has(&job)) {
+        for job in jobs.into_iter().filter(|job| scope.has(job)) {
             // squeue lists a job for some minutes after its end, and stands in until sacct has it.
             if !job_index::has_ended(&self.index, &job)? {
                 unseen.insert(job.id, job);

@@ -76,7 +76,7 @@ impl Observer for IdleOrders {
                     ticket: context.host.ask_for_waits(),
                 });
             }
-            Order::Print { job, text } => print(job, text, caller, context),
+            Order::Print { job, text } => print(*job, text, caller, context),
             Order::Keep(intervention) => {
                 context.state.intervention =
                     (intervention != Default::default()).then_some(intervention);
