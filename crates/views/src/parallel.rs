@@ -6,7 +6,7 @@ use std::thread;
 use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
 
-const BATCH: usize = 256;
+const BATCH: usize = 64;
 /// A login node's other cores are for its other users.
 const MAX_WORKERS: usize = 4;
 
