@@ -324,11 +324,10 @@ impl GpuMeter {
         let ours = || self.presence.ours(self.shared_now);
         let behind_old_record = ours().any(|(pid, _)| buffer.listed_twice.contains(&pid));
         let untracked = ours().next().is_some() && !ledger.has_live_of_job() && !behind_old_record;
-        let unexplained = sample.util_pct > Some(0)
-            && !ledger.has_live()
-            && drained.exits == 0
-            && self.presence.is_empty();
-        self.disagreement_us = if untracked || unexplained {
+        let unexplained =
+            sample.util_pct > Some(0) && !ledger.has_live() && self.presence.is_empty();
+        // Short processes can all end while their records are read, but those show that it works.
+        self.disagreement_us = if (untracked || unexplained) && drained.exits == 0 {
             self.disagreement_us + length_us(interval.span)
         } else {
             0
