@@ -2,7 +2,8 @@
 
 use gpuacct_config::Advice;
 use gpuacct_record::units::{MIB, percent};
-use gpuacct_record::{GpuTime, Host, Limits, Node, Run, Status};
+use gpuacct_record::{GpuTime, Host, Limits, Node, Purpose, Run, Script, Status};
+use gpuacct_scan::script::purpose;
 
 use crate::{Verdict, is_ground_for_advice};
 
@@ -47,6 +48,24 @@ impl<'a> Case<'a> {
             nodes,
             host: details.own_host(),
         })
+    }
+
+    pub fn script(&self) -> Option<&'a Script> {
+        self.run.record.gpuacct.request.as_ref()?.script.as_ref()
+    }
+
+    /// Says whether the job is a server or a notebook, by its script, programs, output or name.
+    pub fn purpose(&self) -> Option<Purpose> {
+        let details = &self.run.record.gpuacct;
+        let mut programs = details.per_node.iter().flat_map(|node| &node.programs);
+        let output = details.output.as_ref();
+        let named = (self.script().and_then(|script| script.purpose))
+            .or_else(|| programs.find_map(|name| purpose::of_command(name)))
+            .or(output.and_then(|output| output.serves.then_some(Purpose::Server)))
+            .or_else(|| purpose::of_job_name(self.run.job.name.as_deref()?));
+        // A trainer may have a server beside it.
+        let trains = output.is_some_and(|output| output.progress.is_some());
+        named.filter(|&purpose| purpose == Purpose::Interactive || !trains)
     }
 
     pub fn limits(&self) -> Option<&'a Limits> {

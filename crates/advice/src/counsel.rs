@@ -5,13 +5,17 @@ use gpuacct_record::{Run, State};
 use gpuacct_scan::output::cause_advice;
 
 use crate::case::Case;
-use crate::ending::{ended_early, shown_cause};
+use crate::ending::{ended_early, ran_out_of_memory, shown_cause};
 use crate::findings::{self, Finding};
 use crate::hang::Hang;
 use crate::plan::{Adjustment, Obstacle, Plan, Planner};
 use crate::verdict::Verdict;
 
-const MAX_FINDINGS: usize = 3;
+pub const MAX_FINDINGS: usize = 3;
+/// An efficient job gets a next step only for a finding that is serious, or worth 1 in so many of it.
+const NOTABLE_SHARE: u64 = 20;
+/// A plan is tried on the job that it would make this many times.
+const FORECASTS: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Counsel {
@@ -30,8 +34,8 @@ pub fn findings(run: &Run, advice: &Advice) -> Vec<Finding> {
 
 /// Names the same findings without working out a plan, which takes longer than finding them.
 pub fn finding_names(run: &Run, advice: &Advice) -> Vec<String> {
-    let findings = costliest(long_case(run, advice).as_ref());
-    findings.into_iter().map(|finding| finding.name).collect()
+    let findings = long_case(run, advice).as_ref().map(findings::all).unwrap_or_default();
+    findings.into_iter().take(MAX_FINDINGS).map(|finding| finding.name).collect()
 }
 
 fn is_long(run: &Run, advice: &Advice) -> bool {
@@ -42,25 +46,30 @@ fn long_case<'a>(run: &'a Run, advice: &'a Advice) -> Option<Case<'a>> {
     Case::of(run, advice).filter(|_| is_long(run, advice))
 }
 
-fn costliest(case: Option<&Case>) -> Vec<Finding> {
-    let mut findings = case.map(findings::all).unwrap_or_default();
-    findings.truncate(MAX_FINDINGS);
-    findings
-}
-
 impl Counsel {
     pub fn of(run: &Run, advice: &Advice) -> Self {
         let case = long_case(run, advice);
-        let mut findings = costliest(case.as_ref());
+        let mut findings = case.as_ref().map(findings::all).unwrap_or_default();
         let has_adjustments = findings.iter().any(|finding| finding.adjustment.is_some());
         let is_task = run.job.array_task.is_some();
+        // The plan also mends what there is no room to tell of, or the next report would have another.
         let plan = case
+            .as_ref()
             .filter(|_| has_adjustments)
-            .and_then(|case| try_adjustments(&case, &mut findings, is_task).plan());
+            .and_then(|case| try_adjustments(case, &mut findings, is_task).plan());
+        findings.truncate(MAX_FINDINGS);
         for finding in findings.iter_mut().filter(|finding| finding.in_plan) {
             finding.fix = plan.as_ref().and_then(Plan::as_directive);
         }
-        let next_step = next_step(run, advice, findings.first(), is_long(run, advice));
+        let is_efficient = Verdict::of(run, advice) == Verdict::Efficient;
+        let whole = case.map_or(0, |case| case.cost_of_whole_job());
+        let matters = |finding: &&Finding| {
+            !is_efficient
+                || finding.serious
+                || finding.cure.is_empty()
+                || finding.cost >= whole.div_ceil(NOTABLE_SHARE)
+        };
+        let next_step = next_step(run, advice, findings.iter().find(matters), is_long(run, advice));
         Self { findings, plan, next_step }
     }
 }
@@ -99,6 +108,20 @@ fn try_adjustments<'a>(case: &'a Case, findings: &mut [Finding], is_task: bool) 
             Err(obstacle) => finding.meet(obstacle),
         }
     }
+    // Another size brings findings of its own, as when the cores are too many for fewer GPUs.
+    for _ in 0..FORECASTS {
+        let Some(next_run) = planner.forecast().filter(|_| !is_task) else { break };
+        let next = Case::of(&next_run, case.advice).as_ref().map(findings::all).unwrap_or_default();
+        let mut next: Vec<_> = next
+            .into_iter()
+            .filter_map(|finding| finding.adjustment)
+            .filter(Adjustment::takes_away)
+            .collect();
+        next.sort();
+        if next.iter().filter(|adjustment| planner.try_again(adjustment)).count() == 0 {
+            break;
+        }
+    }
     planner
 }
 
@@ -115,6 +138,10 @@ fn next_step(run: &Run, advice: &Advice, first: Option<&Finding>, is_long: bool)
     let is_about_ending = |finding: &Finding| {
         ["out_of_memory", "time_limit_reached", "hung"].contains(&finding.name.as_str())
     };
+    let has_own_cure = first.is_some_and(|finding| finding.name == "out_of_memory");
+    if ran_out_of_memory(run) && !has_own_cure && verdict != Verdict::HardwareFault {
+        return Some("Ask for more memory.".to_owned());
+    }
     let cause = shown_cause(run)
         .filter(|_| verdict != Verdict::HardwareFault && !first.is_some_and(is_about_ending));
     if let Some(advice) = cause.and_then(cause_advice) {
@@ -126,6 +153,10 @@ fn next_step(run: &Run, advice: &Advice, first: Option<&Finding>, is_long: bool)
         }
         // The bare cure would ask for the very change that the plan has held back.
         (Some(Finding { obstacle: Some(obstacle), cure, .. }), _) => match obstacle {
+            Obstacle::NoRoom if has_own_cure => {
+                "Ask for more memory in another partition, or try a smaller problem"
+            }
+            _ if has_own_cure => cure,
             _ if obstacle.rules_out_cure() => obstacle.sentence(),
             Obstacle::Tied(sentence) => sentence,
             _ => {

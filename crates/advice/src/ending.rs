@@ -1,6 +1,6 @@
 //! How a job ended, in words.
 
-use gpuacct_record::{Cause, Run, State};
+use gpuacct_record::{Cause, FaultKind, Run, State};
 
 /// Slurm's states for a job that is not known to have completed.
 const ENDINGS: [(State, &str); 10] = [
@@ -37,10 +37,18 @@ pub fn ended_early(run: &Run) -> bool {
 
 /// Gives the error in the job's output, where it adds to what the job's state says.
 pub fn shown_cause(run: &Run) -> Option<&Cause> {
-    let cause = run.record.gpuacct.output.as_ref()?.cause.as_ref()?;
-    let repeats = [("time_limit", State::Timeout), ("host_out_of_memory", State::OutOfMemory)];
-    let is_repeat = repeats
-        .iter()
-        .any(|(kind, state)| cause.kind == *kind && run.job.state.as_ref() == Some(state));
-    (!is_repeat && !run.job.is(State::Completed) && !run.job.is(State::Completing)).then_some(cause)
+    // A job that has just ended may prove to have completed.
+    let is_told = [State::Timeout, State::OutOfMemory, State::Completing]
+        .into_iter()
+        .any(|state| run.job.is(state));
+    run.cause().filter(|_| !is_told)
+}
+
+/// Whether the job ended because a process was killed for its main memory.
+pub fn ran_out_of_memory(run: &Run) -> bool {
+    let had_kill = run.record.gpuacct.faults.iter().any(|fault| fault.kind == FaultKind::OomKill);
+    let follows_from_kill =
+        |cause: &Cause| ["process_killed", "data_loader_killed"].contains(&cause.kind.as_str());
+    run.job.is(State::OutOfMemory)
+        || (had_kill && has_failed(run) && run.cause().is_none_or(follows_from_kill))
 }

@@ -104,6 +104,20 @@ pub fn ascii(text: &str, columns: usize) -> String {
     shorten(&text.chars().map(printable).collect::<String>(), columns)
 }
 
+/// Works like [`ascii`] for a sentence, which goes on in further lines.
+pub fn wrapped(text: &str, columns: usize) -> Vec<String> {
+    // Only a damaged record makes a sentence that needs more.
+    const MOST_LINES: usize = 3;
+    let text = ascii(text, (MOST_LINES - 1) * columns);
+    let lines = textwrap::wrap(
+        &text,
+        textwrap::Options::new(columns)
+            .subsequent_indent("   ")
+            .word_splitter(textwrap::WordSplitter::NoHyphenation),
+    );
+    lines.into_iter().take(MOST_LINES).map(String::from).collect()
+}
+
 /// A job's name keeps its letters, but nothing that moves the cursor or reorders the line.
 pub fn name(text: &str, columns: usize) -> String {
     let is_layout = |c| matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -23,11 +23,12 @@ pub use counsel::{Counsel, finding_names, findings, plan_for_array};
 pub use ending::bad_ending;
 pub use faults::{describe_fault, fault_label};
 pub use findings::{Finding, waits_for};
+pub use gpuacct_scan::output::{Culprit, culprit};
 pub use hang::Hang;
 pub use jiff::tz::TimeZone;
 pub use plan::{Changes, Plan};
 pub use text::{
-    Bar, FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, bars, idle_state, one_line,
+    Bar, Components, FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, bars, idle_state, one_line,
     option_remarks, step_report,
 };
 pub use totals::{WordedTotal, worded_totals};

@@ -92,6 +92,9 @@ impl Verdict {
                 format!("Hit by a {kind} fault: {}.", what.unwrap_or_default())
             }
             Self::NotMeasurable => format!("Not measurable: {}.", why_not_measurable(run)),
+            Self::NoGpu if run.component().is_some() => {
+                "No GPU: this component of the job had none.".to_owned()
+            }
             Self::NoGpu => "No GPU: there is no GPU time to judge.".to_owned(),
         }
     }

@@ -33,9 +33,9 @@ pub(crate) fn among(rows: &[Job], pending: &Pending) -> Result<Ended, Error> {
         gpuacct_scan::script::add_command(request, &job.submit_line);
         request.earlier = earlier_attempts(rows.earlier());
     }
-    // A job that caught an error and ended well has no cause.
-    if let Some(output) = record.gpuacct.output.as_mut().filter(|_| job.is(State::Completed)) {
-        output.cause = None;
+    if let Some(output) = record.gpuacct.output.as_mut() {
+        output.cause.take_if(|cause| !cause.fits(job.state.as_ref()));
+        output.reason_elsewhere &= job.is(State::Failed);
     }
     record.gpuacct.output.take_if(|output| *output == Output::default());
     // Something else ended the job in the moment in which gpuacct meant to.

@@ -21,6 +21,7 @@ mod report;
 mod sampler;
 mod script;
 mod state;
+mod step_files;
 mod task;
 mod watch;
 

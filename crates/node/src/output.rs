@@ -1,5 +1,6 @@
 //! Reads a batch job's output for its progress and its errors. A child does that, as the user.
 
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
@@ -9,24 +10,28 @@ use gpuacct_advice::TimeZone;
 use gpuacct_config::{Config, Site};
 use gpuacct_delivery::helper;
 use gpuacct_delivery::helper::Helper;
-use gpuacct_os::as_user::{self, User};
-use gpuacct_scan::comment;
+use gpuacct_os::{as_user, clock};
+use gpuacct_record::Job;
 use gpuacct_scan::output::{Look, Role, Scan};
-use gpuacct_slurm::stdout_pattern;
+use gpuacct_scan::{comment, script};
+use gpuacct_slurm::{LocalJob, cluster, conf, stdout_pattern};
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
 use crate::state::State;
 use crate::task::Task;
+use crate::{Error, step_files};
 
 const LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
 pub struct OutputTask {
-    user: User,
     /// Each file, with the paths that it may have.
     files: Vec<(Role, Vec<Vec<u8>>)>,
     scan: Scan,
+    job: LocalJob,
+    facts: Job,
+    /// The path of slurmd's copy of the script.
+    script: Vec<u8>,
     job_start: i64,
     is_last: bool,
 }
@@ -60,9 +65,11 @@ impl OutputTask {
             comment::progress_file(&env.comment).map(|own| (Role::Own, paths(own))),
         ];
         Some(Self {
-            user: state.job.owner(),
             files: files.into_iter().flatten().collect(),
             scan: state.output.clone().unwrap_or_default(),
+            script: cluster::script_path(&conf::of_job(env), env).into_os_string().into_vec(),
+            job: state.job.clone(),
+            facts: job.clone(),
             job_start: state.began?.secs(),
             is_last,
         })
@@ -75,10 +82,23 @@ pub fn look(request: &OutputTask) -> Result<Scan, Error> {
 }
 
 pub fn run(
-    OutputTask { user, files, mut scan, job_start, is_last }: OutputTask,
+    OutputTask { mut files, mut scan, job, facts, script, job_start, is_last }: OutputTask,
 ) -> Result<(), Error> {
     let (reading, zone) = (&Site::load().config.output, &TimeZone::system());
-    let as_user = user.assume()?;
+    let as_user = job.owner().assume()?;
+    if scan.step_files.is_none() {
+        let text = crate::script::text_of(&as_user, &script).ok().flatten();
+        scan.step_files = text.map(|(text, _)| {
+            script::step_files::of_script(&text, crate::script::home().as_deref())
+        });
+    }
+    files.extend(step_files::latest(
+        scan.step_files.as_deref().unwrap_or_default(),
+        &job.env,
+        &facts,
+        job_start,
+    ));
+    let (now, nodes, mut seen) = (clock::epoch_secs(), job.node_count, BTreeSet::new());
     for (role, paths) in files {
         // The user may have removed the file, or made it unreadable.
         let Some(mut file) =
@@ -88,10 +108,24 @@ pub fn run(
         };
         let metadata = file.metadata()?;
         let (inode, bytes, modified) = (metadata.ino(), metadata.len(), metadata.mtime());
-        scan.look_at(
-            &mut file,
-            &Look { role, inode, bytes, modified, job_start, is_last, reading, zone },
-        )?;
+        // An srun may name the job's own output file.
+        if seen.insert((metadata.dev(), inode)) || role == Role::Own {
+            scan.look_at(
+                &mut file,
+                &Look {
+                    role,
+                    inode,
+                    bytes,
+                    modified,
+                    job_start,
+                    now,
+                    nodes,
+                    is_last,
+                    reading,
+                    zone,
+                },
+            )?;
+        }
     }
     Ok(serde_json::to_writer(std::io::stdout(), &scan)?)
 }

@@ -65,11 +65,10 @@ pub fn look_at(subject: Subject, job: &LocalJob) -> Result<Found, Error> {
 pub fn run(request: ScriptTask) -> Result<(), Error> {
     let patterns = Site::load().config.advice.patterns;
     let (user, work_dir) = (request.user.assume()?, as_user::path(&request.work_dir));
-    let account = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten();
     let nodes = u64::from(request.nodes);
     let surroundings = Surroundings {
         counts: vec![nodes, request.gpus, nodes * request.gpus],
-        home: account.and_then(|account| account.dir.into_os_string().into_string().ok()),
+        home: home(),
         is_program: &|path| is_program(&user, &work_dir.join(path)),
     };
     let found = match &request.subject {
@@ -90,19 +89,31 @@ fn read(
     patterns: &[Pattern],
     surroundings: Surroundings,
 ) -> Result<Found, Error> {
-    let mut script = Vec::new();
-    // The script is gone if the job has just ended.
-    let Some(file) = user.read(&as_user::path(path))? else { return Ok(Found::default()) };
-    file.take(MAX_SCRIPT_BYTES + 1).read_to_end(&mut script)?;
+    let Some((script, is_whole)) = text_of(user, path)? else { return Ok(Found::default()) };
     // A script that was cut off may call srun further down, so it is not checked for that.
-    let (is_whole, script) =
-        (script.len() as u64 <= MAX_SCRIPT_BYTES, String::from_utf8_lossy(&script));
     let nodes = if is_whole { request.nodes } else { 1 };
     let mut lines = scan(&script, patterns, nodes);
     if is_whole {
         lines.extend(scan_gromacs(&script, nodes, request.cores));
     }
     Ok(Found { lines, sizes: is_whole.then(|| sizes(&script, surroundings)) })
+}
+
+/// Gives the script, and whether that is all of it. It is gone if the job has just ended.
+pub fn text_of(user: &Assumed, path: &[u8]) -> Result<Option<(String, bool)>, Error> {
+    let Some(file) = user.read(&as_user::path(path))? else { return Ok(None) };
+    let mut script = Vec::new();
+    file.take(MAX_SCRIPT_BYTES + 1).read_to_end(&mut script)?;
+    Ok(Some((
+        String::from_utf8_lossy(&script).into_owned(),
+        script.len() as u64 <= MAX_SCRIPT_BYTES,
+    )))
+}
+
+/// Gives the home folder of the user whom this process has become.
+pub fn home() -> Option<String> {
+    let account = nix::unistd::User::from_uid(nix::unistd::getuid()).ok()??;
+    account.dir.into_os_string().into_string().ok()
 }
 
 fn is_program(user: &Assumed, path: &Path) -> bool {

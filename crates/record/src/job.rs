@@ -138,6 +138,21 @@ impl Job {
         self.printed_id.clone().unwrap_or_else(|| self.label())
     }
 
+    /// Says which component of a heterogeneous job it is, as in `123+1`.
+    pub fn component(&self) -> Option<u32> {
+        self.printed_id.as_ref()?.split_once('+')?.1.parse().ok()
+    }
+
+    /// Whether it is a component of the same attempt as that one. Slurm starts them one by one.
+    pub fn ran_with(&self, first: &Self) -> bool {
+        const MOST_APART_SECS: u64 = 60;
+        let apart = self.start.zip(first.start).map_or(0, |(own, other)| own.abs_diff(other));
+        self.component().is_some()
+            && self.whole_id() == first.whole_id()
+            && self.cluster == first.cluster
+            && apart <= MOST_APART_SECS
+    }
+
     /// Gives the id that names the job with all its tasks or components.
     pub fn whole_id(&self) -> String {
         self.shown_id().split(['_', '+']).next().unwrap_or_default().to_owned()

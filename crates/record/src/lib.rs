@@ -71,7 +71,7 @@ pub use record::{
     Details, Energy, EnergySource, FORMAT_VERSION, MAX_RECORD_BYTES, Record, Shape, Status,
     Straggler,
 };
-pub use request::{EarlierAttempts, Limits, Request, Script};
+pub use request::{EarlierAttempts, Limits, Purpose, Request, Script};
 pub use run::{Run, Source};
 pub use stall::{Beat, SHORTEST_STALL_MS, Stall, Stopped, Stretch};
 pub use state::State;

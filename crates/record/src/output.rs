@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use crate::State;
 use crate::units::is_false;
 
 #[skip_serializing_none]
@@ -13,8 +14,14 @@ use crate::units::is_false;
 #[serde(default)]
 pub struct Output {
     pub progress: Option<Progress>,
-    /// A job that completed has none.
+    /// A job that completed has none, and neither has one that Slurm stopped for another reason.
     pub cause: Option<Cause>,
+    /// A step failed, and its reason may be in a file of srun's own that was not read.
+    #[serde(skip_serializing_if = "is_false")]
+    pub reason_elsewhere: bool,
+    /// A server said that it takes requests, and nothing counted iterations.
+    #[serde(skip_serializing_if = "is_false")]
+    pub serves: bool,
     /// The job named a file for its progress, and no figure could be read from it.
     #[serde(skip_serializing_if = "is_false")]
     pub own_file_unread: bool,
@@ -29,11 +36,17 @@ pub struct Progress {
     pub source: String,
     /// How many iterations the job did, over all epochs.
     pub iterations: Option<u64>,
+    /// There may have been more, and slower ones, as where the log was only sampled.
+    #[serde(skip_serializing_if = "is_false")]
+    pub at_least: bool,
     /// The number of the last iteration that the output names.
     pub last_iteration: Option<u64>,
     /// How many the output says that there are to be.
     pub planned_iterations: Option<u64>,
     pub iteration_us: Option<IterationTimes>,
+    /// Those times are means of several iterations, so single ones varied more.
+    #[serde(skip_serializing_if = "is_false")]
+    pub averaged: bool,
     /// When the first progress was written, in epoch seconds.
     pub first: Option<i64>,
     /// When the last was.
@@ -47,7 +60,7 @@ pub struct Progress {
     pub means: BTreeMap<String, f64>,
 }
 
-/// The time of one iteration, in microseconds. All but the slowest are good to 1 %.
+/// The time of one iteration, in microseconds. They are within 1 % of what the log gives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
@@ -60,17 +73,37 @@ pub struct IterationTimes {
     pub slowest: u64,
 }
 
-/// The first error near the end of the job's output.
+/// The error that the job ended with.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Cause {
-    /// Its class, such as `cuda_out_of_memory`.
+    /// Its class, such as `cuda_out_of_memory`, or else `other_error`.
     pub kind: String,
     /// It is in the job's error file, and not in its output file.
     #[serde(skip_serializing_if = "is_false")]
     pub in_error_file: bool,
     /// Its line number. That is unknown in a file that grew too fast for its lines to be counted.
     pub line: Option<u64>,
+    /// It is in the file that the srun on this line of the script writes.
+    pub script_line: Option<u32>,
+    /// That srun writes a file for each task, and it is in this task's.
+    pub task: Option<u32>,
+}
+
+impl Cause {
+    pub const HOST_MEMORY: &str = "host_out_of_memory";
+    pub const TIME_LIMIT: &str = "time_limit";
+
+    /// Whether it can have ended a job in that state. One that completed, or that Slurm stopped for
+    /// another reason, has outlived it.
+    pub fn fits(&self, state: Option<&State>) -> bool {
+        match state {
+            Some(State::Failed | State::Requeued | State::Completing) | None => true,
+            Some(State::OutOfMemory | State::Cancelled) => self.kind == Self::HOST_MEMORY,
+            Some(State::Timeout) => self.kind == Self::TIME_LIMIT,
+            Some(_) => false,
+        }
+    }
 }

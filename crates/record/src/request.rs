@@ -16,6 +16,8 @@ pub struct Request {
     /// The job's sizes as slurmctld had them, under the long names of sbatch's options. Memory is
     /// in MiB and time in minutes. The GPUs of `--gres` stand under `gpus-per-node`.
     pub sizes: BTreeMap<String, u64>,
+    /// Which component of a heterogeneous job this is, counted from 0.
+    pub component: Option<u32>,
     /// The type of GPU that the job asked for, if it named one.
     pub gpu_type: Option<String>,
     /// The nodes that the job excluded.
@@ -54,6 +56,9 @@ pub struct Script {
     /// The options for the job's size in its `#SBATCH` lines, as they were spelt.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub options: Vec<String>,
+    /// The same for each later component of a heterogeneous job.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub later_options: Vec<Vec<String>>,
     /// It starts tasks with srun, mpirun or the like.
     #[serde(skip_serializing_if = "is_false")]
     pub launches: bool,
@@ -62,6 +67,21 @@ pub struct Script {
     pub fixed: BTreeSet<String>,
     /// The first line that could depend on each size. This is absent if nobody looked for them.
     pub ties: Option<Vec<Tie>>,
+    /// How long its idle sleeps take together, if it has some and that is known.
+    pub sleep_secs: Option<u64>,
+    pub purpose: Option<Purpose>,
+}
+
+/// What a job is for, if it doesn't just run a program to its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// It answers requests.
+    Server,
+    /// Somebody works in it, as in a notebook or a shell.
+    #[serde(other)]
+    Interactive,
 }
 
 /// What slurm.conf allows in the job's partition, on a node like the job's first.
@@ -91,7 +111,10 @@ pub struct Limits {
 impl Request {
     /// Cuts an option down to its flag if its value is a path or one of the user's variables.
     pub(crate) fn drop_names(&mut self) {
-        let of_script = self.script.iter_mut().map(|script| &mut script.options);
+        let of_script = self
+            .script
+            .iter_mut()
+            .flat_map(|script| [&mut script.options].into_iter().chain(&mut script.later_options));
         let texts = self.command.iter_mut().chain(of_script).flatten();
         for text in texts.filter(|text| text.contains(['/', '$'])) {
             let flag_end = if text.starts_with("--") { text.find(['=', ' ']) } else { Some(2) };

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Job, Reason, Record, State, Status};
+use crate::{Cause, Job, Reason, Record, State, Status};
 
 /// Whose record the AdminComment holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display)]
@@ -40,6 +40,17 @@ impl Run {
 
     pub fn id(&self) -> String {
         self.job.shown_id()
+    }
+
+    /// Says which component of a heterogeneous job it is.
+    pub fn component(&self) -> Option<u32> {
+        self.job.component().or_else(|| self.record.gpuacct.request.as_ref()?.component)
+    }
+
+    /// Gives the error in the job's output, if the job ended with it.
+    pub fn cause(&self) -> Option<&Cause> {
+        let cause = self.record.gpuacct.output.as_ref()?.cause.as_ref();
+        cause.filter(|cause| cause.fits(self.job.state.as_ref()))
     }
 
     /// Says when the policy for idle jobs ended this one. The signal that comes before a

@@ -72,6 +72,7 @@ fn parse_row(fields: &[&str]) -> Option<Job> {
     Some(Job {
         id: JobId(raw_id.trim().parse().ok()?),
         array_task: ArrayTask::named(id),
+        printed_id: id.contains('+').then(|| id.to_owned()),
         uid: Some(uid.parse().ok()?),
         start: start.parse().ok(),
         end: end.parse().ok(),

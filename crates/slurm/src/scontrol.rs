@@ -24,10 +24,18 @@ pub struct Description {
     /// For a job with shards or MPS shares: how much of a GPU they come to on each node, in
     /// thousandths.
     pub gpu_permille: Option<u64>,
-    /// A heterogeneous job has none, since its script's options are those of several jobs.
     pub request: Option<Request>,
     /// What srun or salloc was told to run, without its arguments.
     pub program: Option<String>,
+}
+
+impl Description {
+    /// Says which component of a heterogeneous job this is. A checkpoint may lack the request of one.
+    pub fn component(&self) -> Option<u32> {
+        self.request
+            .as_ref()
+            .map_or(Some(u32::from(self.batch_host.is_none())), |request| request.component)
+    }
 }
 
 /// Gives `None` when slurmctld no longer knows the job.
@@ -75,8 +83,9 @@ pub fn parse(output: &str, env: &HookEnv) -> Result<Description, Error> {
             task: value(ids, "ArrayTaskId=")?.parse().ok()?,
         })
     };
-    let has_script = value(fields, "BatchFlag=").is_some_and(|flag| flag != "0")
-        && value(ids, "HetJobOffset=").is_none_or(|offset| offset == "0");
+    let component = value(ids, "HetJobOffset=").and_then(|offset| offset.parse().ok());
+    let has_script =
+        value(fields, "BatchFlag=").is_some_and(|flag| flag != "0") && component <= Some(0);
     Ok(Description {
         job: Job {
             array_task: array_task(),
@@ -94,9 +103,7 @@ pub fn parse(output: &str, env: &HookEnv) -> Result<Description, Error> {
         program: (value(fields, "Command=").filter(|&program| program != "(null)"))
             .filter(|_| value(fields, "BatchFlag=") == Some("0"))
             .map(str::to_owned),
-        request: value(ids, "HetJobId=")
-            .is_none()
-            .then(|| request::of_fields(|key| value(fields, key))),
+        request: Some(Request { component, ..request::of_fields(|key| value(fields, key)) }),
     })
 }
 

@@ -1,12 +1,12 @@
-//! The name that Slurm gives a batch job's output, for sites without the plugin.
+//! The names that Slurm gives the output of a batch job and of its steps.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 
 use gpuacct_record::Job;
 
-use crate::{Error, HookEnv};
+use crate::{Error, HookEnv, hostlist};
 
 /// This limit of Linux bounds both the pattern and the result.
 pub const MAX_BYTES: usize = libc::PATH_MAX as usize;
@@ -45,6 +45,57 @@ pub fn candidates(
         }
     }
     Ok(paths)
+}
+
+/// The name of a file of srun's, in which the step, the task and the node are left open.
+pub struct OfStep {
+    /// An open place is a NUL byte and the wildcard's letter.
+    path: PathBuf,
+    nodes: Vec<String>,
+}
+
+impl OfStep {
+    pub fn new(pattern: &str, env: &HookEnv, job: &Job) -> Option<Self> {
+        let open = |letter, width| match letter {
+            b's' | b't' | b'n' | b'N' => Some(format!("\0{}", char::from(letter))),
+            b'J' => Some(format!("{}.\0s", wildcard(b'j', width, env, job, "")?)),
+            _ => wildcard(letter, width, env, job, ""),
+        };
+        let path =
+            expand(pattern.as_bytes(), env, open).ok().filter(|_| !pattern.contains('\0'))?;
+        Some(Self { path, nodes: hostlist::expand(&env.node_list).unwrap_or_default() })
+    }
+
+    /// Gives the path if nothing in it is open.
+    pub fn only_path(&self) -> Option<&Path> {
+        Some(self.path.as_path()).filter(|path| !path.as_os_str().as_bytes().contains(&0))
+    }
+
+    pub fn folder(&self) -> Option<&Path> {
+        self.path.parent()
+    }
+
+    /// If a file of that name fits, this gives the task in its name, if there is one.
+    pub fn task_of(&self, name: &[u8]) -> Option<Option<u32>> {
+        let mut parts = self.path.file_name()?.as_bytes().split(|&byte| byte == 0);
+        let (mut rest, mut task) = (name.strip_prefix(parts.next()?)?, None);
+        for (&letter, after) in parts.filter_map(<[u8]>::split_first) {
+            let length = if letter == b'N' {
+                let is_node = |node: &&String| {
+                    rest.strip_prefix(node.as_bytes()).is_some_and(|rest| rest.starts_with(after))
+                };
+                self.nodes.iter().filter(is_node).map(String::len).max()?
+            } else {
+                Some(rest.iter().take_while(|byte| byte.is_ascii_digit()).count())
+                    .filter(|&digits| digits > 0)?
+            };
+            if letter == b't' {
+                task = str::from_utf8(&rest[..length]).ok()?.parse().ok();
+            }
+            rest = rest[length..].strip_prefix(after)?;
+        }
+        rest.is_empty().then_some(task)
+    }
 }
 
 /// A relative name is taken from the job's folder.

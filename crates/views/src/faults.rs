@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use gpuacct_advice::{Culprit, culprit};
 use gpuacct_record::{Blame, Fault, FaultKind};
 
 use crate::Judged;
@@ -13,7 +14,7 @@ struct Entry {
     cluster: String,
     uuid: Option<String>,
     /// For a cause in the jobs' output, this is its class, and the fault has no node.
-    class: Option<String>,
+    class: Option<(String, Culprit)>,
     last: i64,
     jobs: Vec<String>,
 }
@@ -24,11 +25,13 @@ const FIELDS: &[Field<Entry>] = &[
     ("gpu", "GPU", 0, |entry| Cell::of(Cell::Count, entry.fault.gpu.map(u64::from))),
     ("uuid", "UUID", 5, |entry| Cell::text(entry.uuid.as_ref())),
     ("kind", "Fault", 0, |entry| {
-        Cell::Text(entry.class.clone().unwrap_or_else(|| entry.fault.kind.name()))
+        Cell::Text(entry.class.clone().map_or_else(|| entry.fault.kind.name(), |(kind, _)| kind))
     }),
     ("xid", "Xid", 0, |entry| Cell::of(Cell::Count, entry.fault.xid)),
     ("blame", "Blame", 2, |entry| {
-        Cell::text(Some(if entry.class.is_some() { "software" } else { entry.fault.blame_name() }))
+        Cell::text(Some(
+            entry.class.as_ref().map_or(entry.fault.blame_name(), |&(_, culprit)| culprit.into()),
+        ))
     }),
     ("count", "Count", 1, |entry| Cell::Count(entry.fault.count)),
     ("first", "First", 4, |entry| Cell::Time(entry.fault.time)),
@@ -44,7 +47,7 @@ type Key = (String, String, Option<u32>, FaultKind, Option<u64>);
 pub struct Faults {
     of_any_blame: bool,
     entries: BTreeMap<Key, Entry>,
-    /// Software causes, by cluster and class.
+    /// The causes in jobs' output, by cluster and class.
     causes: BTreeMap<(String, String), Entry>,
     dropped: u64,
     unwatched_jobs: u64,
@@ -91,8 +94,7 @@ impl Faults {
 
     fn add_cause(&mut self, job: &Judged) {
         let (details, cluster) = (&job.run.record.gpuacct, &job.run.job.cluster);
-        let cause = details.output.as_ref().and_then(|output| output.cause.as_ref());
-        let cause = cause.zip(job.run.job.end.or(details.end));
+        let cause = job.run.cause().zip(job.run.job.end.or(details.end));
         let Some((cause, time)) =
             cause.filter(|&(_, time)| self.of_any_blame && is_in_cut(job, time))
         else {
@@ -106,7 +108,7 @@ impl Faults {
                 },
                 cluster: cluster.clone(),
                 uuid: None,
-                class: Some(cause.kind.clone()),
+                class: Some((cause.kind.clone(), culprit(cause))),
                 last: time,
                 jobs: Vec::new(),
             });

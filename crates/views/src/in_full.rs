@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_advice::{Counsel, Report, TimeZone};
+use gpuacct_advice::{Components, Counsel, Report, TimeZone};
 use gpuacct_config::Config;
 use gpuacct_record::State;
 use serde_json::{Value, json};
@@ -20,10 +20,14 @@ pub fn list(jobs: &[Judged], config: &Config) -> Table {
 /// Gives the columns of `jobs`, with the report's sentences and the whole record.
 pub fn to_json(jobs: &[Judged], config: &Config, zone: &TimeZone) -> Value {
     let table = list(jobs, config);
+    let wholes: Vec<_> =
+        jobs.iter().filter_map(|job| components(job, jobs, config, zone)).collect();
     let each = jobs.iter().zip(table.records()).map(|(job, columns)| {
+        let mut parts = wholes.iter().flat_map(Components::runs);
+        let run = parts.find(|part| part.job == job.run.job).unwrap_or(&job.run);
         let mut object = json!(columns);
         object["verdict_text"] = json!(Report { run: &job.run, config, zone }.verdict_lines());
-        let Counsel { findings, plan, next_step } = Counsel::of(&job.run, &config.advice);
+        let Counsel { findings, plan, next_step } = Counsel::of(run, &config.advice);
         object["advice"] = json!(findings);
         object["plan"] = json!(plan);
         object["next_step"] = json!(next_step);
@@ -35,10 +39,31 @@ pub fn to_json(jobs: &[Judged], config: &Config, zone: &TimeZone) -> Value {
     each.collect()
 }
 
+/// Gives the heterogeneous job that `first` is the first component of.
+fn components<'a>(
+    first: &Judged,
+    jobs: &[Judged],
+    config: &'a Config,
+    zone: &'a TimeZone,
+) -> Option<Components<'a>> {
+    let first = Some(&first.run.job).filter(|job| job.component() == Some(0))?;
+    let mut runs: Vec<_> =
+        jobs.iter().filter(|job| job.run.job.ran_with(first)).map(|job| job.run.clone()).collect();
+    runs.sort_by_key(|run| run.job.component());
+    Components::new(runs, config, zone)
+}
+
 /// Slurm gives ids anew after a while, so rows with one id need not be one job's.
 pub fn reports(jobs: &[Judged], in_full: bool, config: &Config, zone: &TimeZone) -> String {
+    let wholes: Vec<_> =
+        jobs.iter().filter_map(|job| components(job, jobs, config, zone)).collect();
+    let whole_of = |job: &Judged| {
+        wholes.iter().find(|whole| whole.runs().iter().any(|part| part.job == job.run.job))
+    };
     let mut by_id = BTreeMap::<_, Vec<&Judged>>::new();
-    for job in jobs {
+    for job in
+        jobs.iter().filter(|job| job.run.job.component() == Some(0) || whole_of(job).is_none())
+    {
         let number = |part: &str| part.parse::<u64>().ok();
         let id: Vec<_> = job.run.id().split(['_', '+']).map(number).collect();
         by_id.entry((&job.run.job.cluster, id)).or_default().push(job);
@@ -62,10 +87,20 @@ pub fn reports(jobs: &[Judged], in_full: bool, config: &Config, zone: &TimeZone)
                     1 => String::new(),
                     all => format!("== Attempt {nth} of {all}: {state}\n"),
                 };
-                let report = Report { run: &job.run, config, zone };
-                texts.push(
-                    heading + &if in_full { report.full_text() } else { report.text(&[], &[]) },
-                );
+                let full = |run| Report { run, config, zone }.full_text();
+                match (whole_of(job), in_full) {
+                    (Some(whole), _) => {
+                        texts.push(heading + &whole.text(&[], &[]));
+                        let parts = whole.runs().iter().enumerate().filter(|_| in_full);
+                        texts.extend(
+                            parts.map(|(nth, run)| format!("== Component {nth}\n{}", full(run))),
+                        );
+                    }
+                    (None, true) => texts.push(heading + &full(&job.run)),
+                    (None, false) => {
+                        texts.push(heading + &Report { run: &job.run, config, zone }.text(&[], &[]))
+                    }
+                }
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gpuacct_advice::{Culprit, culprit};
 use gpuacct_record::{State, Ticket};
 use gpuacct_slurm::hostlist;
 
@@ -10,22 +11,6 @@ use crate::table::{Cell, DATA_ONLY, Field, Table};
 
 /// No cluster has more nodes. A forged host list could otherwise fill the memory.
 const MAX_NODES: usize = 200_000;
-/// A job that ended with one of these would have failed on any node.
-const OWN_CAUSES: [&str; 13] = [
-    "cuda_out_of_memory",
-    "host_out_of_memory",
-    "missing_module",
-    "missing_library",
-    "missing_command",
-    "missing_file",
-    "quota_exceeded",
-    "no_kernel_image",
-    "device_assert",
-    "nan_loss",
-    "port_in_use",
-    "data_loader_killed",
-    "time_limit",
-];
 
 #[derive(Default)]
 struct Node {
@@ -122,8 +107,8 @@ impl Suspects {
             .filter(|fault| fault.is_hardware_failure())
             .map(|fault| &fault.node)
             .collect();
-        let cause = details.output.as_ref().and_then(|output| output.cause.as_ref());
-        let is_own = cause.is_some_and(|cause| OWN_CAUSES.contains(&cause.kind.as_str()));
+        // A job's own words can only excuse a node, or leave its failure counted like any other.
+        let is_own = run.cause().map(culprit) == Some(Culprit::Job);
         let has_failed = (run.job.is(State::Failed) && !is_own) || run.job.is(State::NodeFail);
         let next = self.users.len();
         let user = *self.users.entry(run.job.user.clone()).or_insert(next);

@@ -1,7 +1,7 @@
 //! Findings about the GPUs.
 
 use gpuacct_record::units::percent;
-use gpuacct_record::{Gpu, Node, Shape};
+use gpuacct_record::{Gpu, Node, Purpose, Shape};
 
 use super::rule::{Finding, Rule};
 use crate::case::Case;
@@ -24,7 +24,22 @@ pub const RULES: &[Rule] = &[
     spread_thin,
 ];
 
+/// A model that fills this share of a GPU's memory may take this long to load.
+const LARGE_MODEL_PCT: u64 = 50;
+const LOADING_SECS: u64 = 1800;
+
 impl Case<'_> {
+    /// Whether the job had its GPUs open from the start, and filled them, as when it loads a model.
+    fn was_loading(&self, idle_secs: u64) -> bool {
+        let details = &self.run.record.gpuacct;
+        let open_ms = details.per_node.iter().filter_map(|node| node.held_ms).max().unwrap_or(0);
+        let tail_secs = self.idle_ends().map_or(0, |[_, tail]| tail);
+        let fullest = self.extreme(|gpu| percent(gpu.peak_bytes?, gpu.total_bytes?));
+        idle_secs <= LOADING_SECS
+            && open_ms / 1000 + tail_secs + idle_secs / 2 >= self.secs
+            && fullest.is_some_and(|(pct, ..)| pct >= LARGE_MODEL_PCT)
+    }
+
     /// Gives the used GPUs' busy share and their idle seconds. Both are unknown on a shared GPU.
     fn use_of_used_gpus(&self) -> Option<(u64, u64)> {
         let busy = self.time.wasted.and(self.time.busy)?;
@@ -125,6 +140,10 @@ fn low_use(case: &Case) -> Option<Finding> {
     };
     let finding = if enough < case.used_gpus() {
         finding(seen, "Try fewer GPUs").adjusting(Adjustment::FewerGpus(enough))
+    } else if case.purpose() == Some(Purpose::Server) {
+        finding(seen, "Send the server more requests, or stop it between uses")
+    } else if case.purpose() == Some(Purpose::Interactive) {
+        finding(seen, "Write the code without a GPU, and run it as a batch job")
     } else {
         finding(seen, "Find out what the program waits for")
             .with_command("srun nsys profile --stats=true PROGRAM")
@@ -166,7 +185,9 @@ fn idle_end(case: &Case, secs: u64, limit_pct: u64) -> Option<(u64, String)> {
 }
 
 fn slow_start(case: &Case) -> Option<Finding> {
-    let (cost, span) = idle_end(case, case.idle_ends()?[0], case.advice.slow_start_pct)?;
+    let secs = Some(case.idle_ends()?[0])
+        .filter(|&secs| case.purpose().is_none() && !case.was_loading(secs))?;
+    let (cost, span) = idle_end(case, secs, case.advice.slow_start_pct)?;
     let seen = format!("No GPU worked for the first {span}");
     let finding = Finding::of_waste("slow_start", cost, seen, "Prepare in a job without GPUs");
     // A run that was stopped early is mostly start.
@@ -180,11 +201,14 @@ fn idle_tail(case: &Case) -> Option<Finding> {
     let finding = |cure| {
         Finding::of_waste("idle_tail", cost, format!("No GPU worked for the last {span}"), cure)
     };
-    Some(if bad_ending(case.run).is_some() {
-        finding("Find out why the program stopped working")
-    } else {
-        finding("Finish in a job without GPUs")
-            .with_command("sbatch --dependency=afterok:$SLURM_JOB_ID finish.sh")
+    Some(match case.purpose() {
+        Some(Purpose::Server) => finding("Stop the server after its last request"),
+        Some(Purpose::Interactive) => finding("End the session when you stop working"),
+        None if bad_ending(case.run).is_some() => {
+            finding("Find out why the program stopped working")
+        }
+        None => finding("Finish in a job without GPUs")
+            .with_command("sbatch --dependency=afterok:$SLURM_JOB_ID finish.sh"),
     })
 }
 
@@ -236,7 +260,9 @@ fn memory_full(case: &Case) -> Option<Finding> {
     let (pct, node, gpu) = case.extreme(|gpu| percent(gpu.peak_bytes?, gpu.total_bytes?))?;
     let seen = format!("{} GPU {} had {pct} % of its memory in use", node.name, gpu.index);
     let cure = "Plan on more GPUs for a larger problem";
-    (pct >= case.advice.full_gpu_memory_pct).then(|| Finding::new("gpu_memory_full", 0, seen, cure))
+    // A server takes all the memory that it may, for its cache.
+    (pct >= case.advice.full_gpu_memory_pct && case.purpose() != Some(Purpose::Server))
+        .then(|| Finding::new("gpu_memory_full", 0, seen, cure))
 }
 
 fn spread_thin(case: &Case) -> Option<Finding> {

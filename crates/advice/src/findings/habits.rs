@@ -27,7 +27,7 @@ fn finding(case: &Case, name: &str, lines: &[u32]) -> Option<Finding> {
     let finding =
         |cost, seen: &str, cure| Finding::new(name, cost, format!("{place}: {seen}"), cure);
     Some(match name {
-        "sleep" if stalled_secs(case)? * 100 >= case.secs * STALLED_PCT => {
+        "sleep" if stalled_secs(case)?.min(slept_secs(case)) * 100 >= case.secs * STALLED_PCT => {
             finding(0, "a sleep may have held the job idle", "Do the waiting outside the job")
         }
         "no_srun" if !several_nodes_worked(case) => {
@@ -72,6 +72,15 @@ fn finding(case: &Case, name: &str, lines: &[u32]) -> Option<Finding> {
             }
         }
     })
+}
+
+/// Gives the most that the script's sleeps can have held up. A server or a notebook is meant to wait,
+/// and another component may have been at work.
+fn slept_secs(case: &Case) -> u64 {
+    if case.purpose().is_some() || case.run.component().is_some() {
+        return 0;
+    }
+    case.script().and_then(|script| script.sleep_secs).unwrap_or(u64::MAX)
 }
 
 /// Gives the seconds for which no GPU is known to have worked, or without GPUs, not even one core.

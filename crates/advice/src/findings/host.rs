@@ -21,13 +21,16 @@ pub const RULES: &[Rule] = &[
 /// When findings are ranked, one GPU is worth about this many cores.
 const CORES_PER_GPU: u64 = 50;
 const GIB_PER_GPU: u64 = 400;
+/// Less than the first figure is not worth a finding, and less than the second is not serious.
+const FREED_ON_A_NODE_BYTES: [u64; 2] = [256 * MIB, 32 * GIB];
+const FREED_SECS: [u64; 2] = [600, 3600];
 
 impl Case<'_> {
     pub(super) fn cost_of_cores(&self, cores: u64) -> u64 {
         cores * self.secs / CORES_PER_GPU
     }
 
-    fn cost_of_whole_job(&self) -> u64 {
+    pub fn cost_of_whole_job(&self) -> u64 {
         self.gpus * self.secs + self.cost_of_cores(self.cores().unwrap_or(1))
     }
 }
@@ -78,11 +81,21 @@ fn memory_over_asked(case: &Case) -> Option<Finding> {
         format::size(peak),
         format::size(limit)
     );
-    let cost = (limit.saturating_sub(peak) / GIB).saturating_mul(case.secs) / GIB_PER_GPU;
+    // Each node gets the same, so the fullest one counts, in the job's largest attempt.
+    let earlier = case
+        .run
+        .record
+        .gpuacct
+        .request
+        .as_ref()
+        .and_then(|request| request.earlier.as_ref()?.hostmem);
+    let needed = mib_to_hold(case.fullest_node()?.max(earlier.unwrap_or(0) / case.nodes))
+        .saturating_mul(MIB);
+    let (had, [least, serious]) = (limit / case.nodes, FREED_ON_A_NODE_BYTES);
+    let freed = had.checked_sub(needed).filter(|&freed| freed >= least.max(had / 3))?;
+    let cost = (freed / MIB).saturating_mul(case.nodes * case.secs) / (GIB_PER_GPU * 1024);
     let finding = Finding::new("memory_over_asked", cost, seen, "Ask for less memory");
-    // Each node gets the same, so the fullest one counts.
-    let saves_enough = mib_to_hold(case.fullest_node()?) < limit / MIB / case.nodes / 3 * 2;
-    saves_enough.then(|| finding.adjusting(Adjustment::LessMemory).serious(true))
+    Some(finding.adjusting(Adjustment::LessMemory).serious(freed >= serious))
 }
 
 fn out_of_memory(case: &Case) -> Option<Finding> {
@@ -106,9 +119,15 @@ fn time_over_asked(case: &Case) -> Option<Finding> {
         seen,
         "Ask for less time, so that the job starts sooner",
     );
-    (minutes_to_hold(case.elapsed_secs) * 60 < limit).then(|| {
-        finding.adjusting(Adjustment::LessTime).serious(pct <= case.advice.very_low_time_pct)
-    })
+    let [least, serious] = FREED_SECS;
+    let freed = limit
+        .checked_sub(minutes_to_hold(case.elapsed_secs) * 60)
+        .filter(|&freed| freed >= least)?;
+    Some(
+        finding
+            .adjusting(Adjustment::LessTime)
+            .serious(pct <= case.advice.very_low_time_pct && freed >= serious),
+    )
 }
 
 fn time_limit_reached(case: &Case) -> Option<Finding> {
@@ -120,7 +139,8 @@ fn time_limit_reached(case: &Case) -> Option<Finding> {
         let seen = "The job was ended at its time limit".to_owned();
         Finding::new("time_limit_reached", case.cost_of_whole_job(), seen, cure).serious(true)
     };
-    case.run.job.is(State::Timeout).then(|| {
+    // A server or a notebook runs until it is stopped.
+    (case.run.job.is(State::Timeout) && case.purpose().is_none()).then(|| {
         if was_idle {
             finding("Find out why the GPUs were idle by then")
         } else {

@@ -128,7 +128,9 @@ pub fn all(case: &Case) -> Vec<Finding> {
             found.retain(|finding| !superseded.contains(&finding.name.as_str()));
         }
     }
-    found.sort_by_key(|finding| std::cmp::Reverse((finding.cost, finding.serious)));
+    found.sort_by_key(|finding| {
+        std::cmp::Reverse((finding.name == "out_of_memory", finding.cost, finding.serious))
+    });
     for finding in &mut found {
         finding.link = case.advice.links.get(&finding.name).cloned();
     }

@@ -15,6 +15,7 @@ pub const RULES: &[Rule] =
 /// A slow GPU works at least this share of the time that its peers do. Otherwise it has less to do.
 const SLOW_GPU_WORK_PCT: u64 = 95;
 const FP32_HEAVY_PCT: u64 = 20;
+const MOSTLY_PAUSED_PCT: u64 = 75;
 const IDLE_STEP_PCT: u64 = 10;
 
 impl Case<'_> {
@@ -115,6 +116,10 @@ fn regular_pauses(case: &Case) -> Option<Finding> {
     let beat = case.shape().and(case.run.record.gpuacct.beat)?;
     let paused = case.within_waste(beat.paused_secs, case.gpus);
     let pct = percent(paused, case.secs).filter(|&pct| pct >= case.advice.paused_pct.max(1))?;
+    // Requests and people come in beats too, and no job spends most of its time on checkpoints.
+    if case.purpose().is_some() || pct >= MOSTLY_PAUSED_PCT {
+        return None;
+    }
     let seen = format!(
         "The GPUs paused every {}, for {pct} % of the job",
         format::duration(beat.every_secs)

@@ -24,6 +24,7 @@ pub struct Asked {
     pub ties: Option<Vec<Tie>>,
     /// The record doesn't have the job's options, so the sizes are those that Slurm gave it.
     pub is_guess: bool,
+    pub component: Option<u32>,
 }
 
 impl Asked {
@@ -60,6 +61,7 @@ impl Asked {
             fixed: script.fixed.iter().filter_map(|name| name.parse().ok()).collect(),
             ties: script.ties.clone(),
             is_guess: false,
+            component: request.component,
         };
         let exclusive = asked.written(Name::Exclusive).any(|option| option.value.is_empty());
         asked.sizes.exclusive = exclusive;
@@ -99,6 +101,7 @@ impl Asked {
             fixed: Vec::new(),
             ties: None,
             is_guess: true,
+            component: None,
         }
     }
 

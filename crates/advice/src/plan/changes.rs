@@ -19,6 +19,9 @@ pub struct Plan {
     /// This is false if the record doesn't have the job's options. The user must then find those
     /// that the new ones replace.
     pub exact: bool,
+    /// The component of a heterogeneous job whose options these are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub component: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -37,7 +40,8 @@ impl Plan {
         let pins_nodes =
             new.nodes() > 1 && !new.has_shape_of(old) && !asked.has(Name::Nodes) && !asked.is_guess;
         let names: BTreeSet<_> = old.options.keys().chain(new.options.keys()).copied().collect();
-        let mut plan = Self { exact: !asked.is_guess, ..Self::default() };
+        let mut plan =
+            Self { exact: !asked.is_guess, component: asked.component, ..Self::default() };
         for name in names {
             if old.get(name) != new.get(name)
                 || has_new_type(name)
@@ -90,7 +94,12 @@ impl Plan {
         } else {
             "Put this into the script, in place of its other options for the same things:"
         };
-        let mut lines = packed("Take this out of the script:", &script.remove);
+        let heading =
+            self.component.map(|nth| format!("For component {nth}, among its own options:"));
+        let mut lines: Vec<_> = heading
+            .into_iter()
+            .chain(packed("Take this out of the script:", &script.remove))
+            .collect();
         lines.extend((!script.add.is_empty()).then(|| put_in.to_owned()));
         lines.extend(packed("#SBATCH", &script.add));
         lines.extend(packed("Take this off the command line:", &command.remove));

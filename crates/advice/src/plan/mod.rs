@@ -8,6 +8,7 @@ mod adjustment;
 mod asked;
 mod changes;
 mod dependence;
+mod forecast;
 mod grants;
 mod planner;
 mod sizes;

@@ -1,15 +1,15 @@
 //! Tries each adjustment on the job's request, and keeps it only if the job would still run.
 
 use gpuacct_record::units::MIB;
-use gpuacct_record::{Limits, State};
+use gpuacct_record::{Limits, Run, State};
 use gpuacct_slurm::sbatch::Name;
 
 use super::adjustment::{Adjustment, Obstacle};
 use super::asked::Asked;
 use super::changes::Plan;
-use super::dependence;
 use super::grants::Granter;
 use super::sizes::{GPU_OPTIONS, MEMORY_OPTIONS, Sizes};
+use super::{dependence, forecast};
 use crate::case::{Case, mib_to_hold, minutes_to_hold};
 use crate::ending::ended_early;
 use crate::hang::Hang;
@@ -84,6 +84,19 @@ impl<'a> Planner<'a> {
         self.check_options(&sizes)?;
         self.sizes = sizes;
         Ok(())
+    }
+
+    /// Gives the job that the plan would make, if it changes the job's shape.
+    pub fn forecast(&self) -> Option<Run> {
+        let is_reshaped =
+            !self.sizes.has_shape_of(&self.asked.sizes) && self.sizes.slices.is_none();
+        is_reshaped.then(|| forecast::with_sizes(self.case, &self.sizes))
+    }
+
+    /// Tries an adjustment that the forecast calls for, and says whether the plan changed.
+    pub fn try_again(&mut self, adjustment: &Adjustment) -> bool {
+        let before = self.sizes.clone();
+        self.try_adjustment(adjustment).is_ok() && self.sizes != before
     }
 
     pub fn plan(&self) -> Option<Plan> {

@@ -53,7 +53,8 @@ fn iterations(run: &Run, progress: &Progress) -> Option<String> {
     let when = if progress.timed_by_log { "after" } else { "within" };
     let first = secs.map(|secs| format!(", the first {when} {}", format::duration(secs)));
     Some(format!(
-        "Progress: {}{}.",
+        "Progress: {}{}{}.",
+        if progress.at_least { "at least " } else { "" },
         count(progress.iterations?, "iteration"),
         first.unwrap_or_default()
     ))
@@ -64,9 +65,14 @@ fn iteration_times(progress: &Progress) -> Option<String> {
     let (divisor, unit) = if times.median < 1_000_000 { (1e3, "ms") } else { (1e6, "s") };
     let [median, p10, p90, slowest] = [times.median, times.p10, times.p90, times.slowest]
         .map(|us| format::figure(us as f64 / divisor));
-    Some(format!(
-        "An iteration took {median} {unit}. Four in five took {p10} to {p90} {unit}, and the slowest {slowest} {unit}."
-    ))
+    let or_more = if progress.at_least || progress.averaged { " or more" } else { "" };
+    let slowest = format!("the slowest {slowest} {unit}{or_more}");
+    Some(match progress.averaged {
+        true => format!("An iteration took {median} {unit}, and {slowest}."),
+        false => format!(
+            "An iteration took {median} {unit}. Four in five took {p10} to {p90} {unit}, and {slowest}."
+        ),
+    })
 }
 
 fn means(progress: &Progress) -> Option<String> {

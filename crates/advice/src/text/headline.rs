@@ -38,18 +38,28 @@ pub fn lines(run: &Run, advice: &Advice, zone: &TimeZone) -> Vec<String> {
     if hang.as_ref().is_some_and(|hang| hang.lasted_to_the_end) {
         judgement = judgement.replacen("Efficient:", "Until then,", 1);
     }
-    // After a fault, the program's errors only follow from it.
-    let cause = shown_cause(run).filter(|_| verdict != Verdict::HardwareFault);
+    let rest = [Some(judgement), blame, summary, spared];
+    ending(run, advice, zone).into_iter().chain(rest.into_iter().flatten()).collect()
+}
+
+/// Says how the job ended and why, unless it simply completed.
+pub fn ending(run: &Run, advice: &Advice, zone: &TimeZone) -> Vec<String> {
+    let reason = shown_cause(run).and_then(cause_sentence).or_else(|| where_to_look(run));
     let lines = [
         intervention::ending(run).or(bad_ending(run).map(str::to_owned)),
-        hang.map(|hang| hang.sentence(zone)),
-        cause.and_then(cause_sentence),
-        Some(judgement),
-        blame,
-        summary,
-        spared,
+        Hang::of(run, advice).map(|hang| hang.sentence(zone)),
+        // After a fault, the program's errors only follow from it.
+        reason.filter(|_| Verdict::of(run, advice) != Verdict::HardwareFault),
     ];
     lines.into_iter().flatten().collect()
+}
+
+fn where_to_look(run: &Run) -> Option<String> {
+    let is_elsewhere =
+        run.record.gpuacct.output.as_ref()?.reason_elsewhere && run.job.is(State::Failed);
+    is_elsewhere.then(|| {
+        "A step failed. If its srun has -o or -e, look for the error in those files.".to_owned()
+    })
 }
 
 /// Sums up a job that has GPUs, for a terminal. `node` is given where the figures are one node's.
@@ -73,8 +83,6 @@ pub fn one_line(run: &Run, node: Option<&str>) -> Option<String> {
             format!("{used} of {gpus}{place} used, {busy} busy{waiting}, peak {peak}")
         }
     };
-    Some(format::ascii(
-        &format!("gpuacct: {used}. For more, run `gpuacct show {}`.", run.id()),
-        MAX_COLUMNS,
-    ))
+    let sentences = format!("gpuacct: {used}. For more, run `gpuacct show {}`.", run.id());
+    Some(format::wrapped(&sentences, MAX_COLUMNS).join("\n"))
 }

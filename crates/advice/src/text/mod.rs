@@ -1,6 +1,7 @@
 //! The Batch Job Summary Report.
 
 mod blocks;
+mod components;
 mod course;
 mod headline;
 mod intervention;
@@ -13,6 +14,7 @@ use gpuacct_config::Config;
 use gpuacct_record::Run;
 use jiff::tz::TimeZone;
 
+pub use self::components::Components;
 pub use self::course::step_report;
 pub use self::headline::one_line;
 pub use self::intervention::idle_state;
@@ -52,7 +54,7 @@ impl Report<'_> {
         let tail = |(with_pictures, notes_of_a_kind, with_quotas): (bool, usize, bool)| {
             let pictures = if with_pictures { pictures::lines(self.run) } else { Vec::new() };
             let quotas = if with_quotas { quotas.clone() } else { Vec::new() };
-            let mut notes = notes::notes(self.run, self.zone, notes_of_a_kind);
+            let mut notes = wrapped(notes::notes(self.run, self.zone, notes_of_a_kind));
             notes.extend(last_progress.clone().filter(|_| notes_of_a_kind > 0));
             [quotas, pictures, notes, cost.clone(), advice.clone(), foot.clone()]
         };
@@ -86,7 +88,7 @@ impl Report<'_> {
             blocks::software(self.run),
             self.course(),
             pictures::lines(self.run),
-            notes::notes(self.run, self.zone, usize::MAX),
+            wrapped(self.notes()),
             self.cost(),
             counsel.lines(),
         ];
@@ -110,11 +112,10 @@ impl Report<'_> {
 
     fn head(&self, counsel: &Counsel) -> [Block; 4] {
         let next = counsel.next_step.as_ref().map(|step| format!("Next: {step}"));
-        let verdict = self
-            .verdict_lines()
-            .into_iter()
-            .chain(next)
-            .map(|line| format::ascii(&line, MAX_COLUMNS));
+        let part = self.run.component().map(|nth| {
+            format!("These are the figures of component {nth} alone. `gpuacct show {}` has the whole job.", self.run.job.whole_id())
+        });
+        let verdict = wrapped(self.verdict_lines().into_iter().chain(part).chain(next));
         [
             [blocks::title(&self.run.job)].into_iter().chain(verdict).collect(),
             blocks::times(self.run, self.zone),
@@ -174,8 +175,18 @@ impl Finding {
             self.caveat.as_ref().map(|caveat| format!("   {caveat}.")),
             self.link.as_ref().map(|link| format!("   See {link}")),
         ];
-        lines.iter().flatten().map(|line| format::ascii(line, MAX_COLUMNS)).collect()
+        // A line to paste must stay one line.
+        let [text, fix, caveat, link] = lines;
+        let prose = |text: Option<String>| {
+            text.into_iter().flat_map(|text| format::wrapped(&text, MAX_COLUMNS))
+        };
+        let whole = |text: Option<String>| text.map(|text| format::ascii(&text, MAX_COLUMNS));
+        prose(text).chain(whole(fix)).chain(prose(caveat)).chain(whole(link)).collect()
     }
+}
+
+fn wrapped(sentences: impl IntoIterator<Item = String>) -> Block {
+    sentences.into_iter().flat_map(|sentence| format::wrapped(&sentence, MAX_COLUMNS)).collect()
 }
 
 fn join<'a>(blocks: impl Iterator<Item = &'a Block>) -> String {

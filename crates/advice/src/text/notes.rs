@@ -45,7 +45,7 @@ pub fn notes(run: &Run, zone: &TimeZone, limit: usize) -> Vec<String> {
             details.faults_dropped.unwrap_or(0),
             "fault",
         ));
-    lines.map(|line| format::ascii(&line, MAX_COLUMNS)).collect()
+    lines.map(|line| format::ascii(&line, 2 * MAX_COLUMNS)).collect()
 }
 
 /// Tells of time that is left out of the verdict, where there is enough of it to be noticed.

@@ -6,7 +6,7 @@ use gpuacct_record::{Cause, Output, Ticket};
 use crate::{dump_of, json, printed, refusal, rows};
 
 fn failed_with(story: &mut Story, kind: &str) {
-    let cause = Cause { kind: kind.into(), in_error_file: true, line: Some(7) };
+    let cause = Cause { kind: kind.into(), in_error_file: true, line: Some(7), ..Cause::default() };
     (story.state, story.output) =
         ("FAILED", Some(Output { cause: Some(cause), ..Output::default() }));
 }
@@ -67,6 +67,36 @@ fn software_and_hardware_causes_stand_side_by_side() {
             && report.contains("Next: Remove files"),
         "{report}"
     );
+}
+
+#[test]
+fn a_jobs_word_on_the_hardware_counts_as_one_failure_and_no_more() {
+    let job = |id: u32, node, kind: Option<&str>| {
+        let mut story = Story::with(|story| {
+            (story.id, story.first_node, story.user) = (id, node, format!("u{id}"))
+        });
+        kind.inspect(|kind| failed_with(&mut story, kind));
+        story
+    };
+    let mut jobs =
+        vec![job(1, 1, Some("nvlink_error")), job(2, 2, None), job(3, 3, Some("other_error"))];
+    let dump = dump_of(&jobs);
+    assert_eq!(
+        rows(&json("faults --all", &dump), &["kind", "blame"]),
+        ["nvlink_error hardware", "other_error unclear"]
+    );
+    assert_eq!(rows(&json("faults", &dump), &["kind"]), [""; 0]);
+    assert_eq!(rows(&json("faults --suspects", &dump), &["node"]), [""; 0]);
+    assert_eq!(rows(&json("show 1", &dump), &["verdict"]), ["failed"]);
+    let report = printed("show 3", &dump);
+    assert!(
+        report.contains("The error is on line 7 of the error file.") && !report.contains("Next:"),
+        "{report}"
+    );
+
+    jobs.extend([job(4, 1, Some("gpu_memory_error")), job(5, 2, None), job(6, 2, None)]);
+    let suspects = json("faults --suspects", &dump_of(&jobs));
+    assert_eq!(rows(&suspects, &["node", "failed_jobs", "hardware_faults"]), ["n1 2 0"]);
 }
 
 #[test]

@@ -144,6 +144,13 @@ fn merge_report_and_store(
         }
         Some(pending) if config.gpu_jobs_only && pending.record.gpuacct.status == Status::NoGpu => {
             holdings.discard_figures();
+            // Its GPUs may be in the other components.
+            if ending.leads_components() && !config.trial && ending.site.may_write() {
+                holdings.stdout.let_go();
+                holdings.hook.release();
+                let row = gpuacct_delivery::look_up(&job.slurm, &pending).ok();
+                reporting::write_report(ending, &holdings.stdout, &pending, row);
+            }
         }
         Some(pending) if config.trial => {
             holdings.discard_figures();
@@ -193,7 +200,7 @@ fn report_and_store(ending: &Ending, pending: &Pending, holdings: &mut Holdings)
     let least_retry = if spooled.is_some() { Duration::ZERO } else { UNSPOOLED_RETRY };
     let deadline = Instant::now() + config.deadlines.retry.max(least_retry);
     let courier = Courier { config, route: &Helper::this_program() };
-    let ((rows, row), (worth_waiting, first_tries)) = (mpsc::channel(), mpsc::channel());
+    let ((rows, later_rows), (worth_waiting, first_tries)) = (mpsc::channel(), mpsc::channel());
     let stored = thread::scope(|scope| {
         let storing = scope.spawn(|| {
             courier.deliver_by(
@@ -205,10 +212,22 @@ fn report_and_store(ending: &Ending, pending: &Pending, holdings: &mut Holdings)
                 worth_waiting,
             )
         });
-        reporting::write_report(ending, stdout, pending, row.recv_timeout(ROW_WAIT).ok());
+        let mut row = later_rows.recv_timeout(ROW_WAIT).ok();
+        // The epilog must not wait for another component's.
+        if !ending.leads_components() {
+            reporting::write_report(ending, stdout, pending, row.take());
+        }
         stdout.let_go();
         let _ = first_tries.recv();
         hook.release();
+        if ending.leads_components() {
+            reporting::write_report(
+                ending,
+                stdout,
+                pending,
+                row.or_else(|| later_rows.try_recv().ok()),
+            );
+        }
         storing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
     let error = match stored {

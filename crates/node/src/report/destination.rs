@@ -16,6 +16,7 @@ use gpuacct_scan::comment;
 use gpuacct_scan::comment::Choice;
 use gpuacct_slurm::{HookEnv, LocalJob, stdout_pattern};
 
+use super::components;
 use super::log_file::{Names, Stream};
 use super::place::Place;
 use super::writer::{Notice, ReportTask};
@@ -87,7 +88,12 @@ pub fn write(
     if places.is_empty() {
         return Ok(());
     }
-    let request = ReportTask { user: job.owner(), places, remarks, order };
+    let components = if components::leads(&order) {
+        components::await_others(config, job, &order)
+    } else {
+        Vec::new()
+    };
+    let request = ReportTask { user: job.owner(), places, remarks, order, components };
     Ok(helper::ask(
         &mut writer(Task::Report, stdout)?,
         &request,

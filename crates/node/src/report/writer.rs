@@ -3,14 +3,15 @@
 use std::fs::File;
 use std::io::{self, Write};
 
-use gpuacct_advice::{FileUsage, Quota, Report, TimeZone};
+use gpuacct_advice::{Components, FileUsage, Quota, Report, TimeZone};
 use gpuacct_config::{Config, Site};
 use gpuacct_os::as_user::{Target, User};
 use gpuacct_os::quota;
 use gpuacct_protocol::Ended;
-use gpuacct_record::Run;
+use gpuacct_record::{Job, Run};
 use serde::{Deserialize, Serialize};
 
+use super::components::Component;
 use super::place::Place;
 use crate::Error;
 
@@ -22,14 +23,24 @@ pub struct ReportTask {
     /// These lines say what was wrong with the user's options.
     pub remarks: Vec<String>,
     pub order: Ended,
+    /// The other components of a heterogeneous job, in their order.
+    pub components: Vec<Component>,
 }
 
-pub fn run(ReportTask { user, places, mut remarks, order }: ReportTask) -> Result<(), Error> {
+pub fn run(
+    ReportTask { user, places, mut remarks, order, components }: ReportTask,
+) -> Result<(), Error> {
     // The config is read while this process is still root, since the user may not be allowed to
     // read it.
     let config = Site::load().config;
     let (as_user, zone, mut known_quotas) = (user.assume()?, TimeZone::system(), None);
     let run = Run::of_record(order.job, order.record);
+    let first = Run {
+        job: Job { printed_id: Some(format!("{}+0", run.job.id)), ..run.job.clone() },
+        ..run.clone()
+    };
+    let others = components.into_iter().map(Component::into_run);
+    let whole = Components::new([first].into_iter().chain(others).collect(), &config, &zone);
     let report = Report { run: &run, config: &config, zone: &zone };
     let mut outcome = Ok(());
     for place in &places {
@@ -39,7 +50,8 @@ pub fn run(ReportTask { user, places, mut remarks, order }: ReportTask) -> Resul
             Ok(None) => continue,
             Ok(Some(file)) => {
                 let quotas = known_quotas.get_or_insert_with(|| quotas(&config, user.uid));
-                append(file, &report.text(quotas, &remarks))
+                let text = whole.as_ref().map(|whole| whole.text(quotas, &remarks));
+                append(file, &text.unwrap_or_else(|| report.text(quotas, &remarks)))
             }
             Err(error) => Err(error),
         };

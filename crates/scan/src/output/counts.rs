@@ -4,6 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::text::hash;
+
 const KINDS_KEPT: usize = 16;
 const NUMBERS_KEPT: usize = 6;
 /// gpuacct's own warnings start so.
@@ -31,9 +33,7 @@ impl Counts {
             return;
         }
         let letters = line.bytes().take_while(|byte| !byte.is_ascii_digit());
-        let kind = letters
-            .filter(u8::is_ascii_alphabetic)
-            .fold(0_u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+        let kind = hash(letters.filter(u8::is_ascii_alphabetic));
         if let Some(at) = self.last.iter().position(|(known, _)| *known == kind) {
             let (_, before) = self.last.remove(at);
             self.rises += u64::from(numbers.iter().zip(before).any(|(now, then)| *now > then));

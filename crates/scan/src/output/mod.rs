@@ -1,10 +1,10 @@
 //! Reads a job's own output for its progress, and for the error that ended it.
 
-mod causes;
+mod cause;
 mod counts;
-mod lines;
+mod progress;
 mod scan;
-mod track;
+mod text;
 
-pub use causes::{cause_advice, cause_sentence};
-pub use scan::{Look, Role, Scan};
+pub use cause::{Culprit, cause_advice, cause_sentence, culprit};
+pub use scan::{Look, MAX_STEP_FILES, Role, Scan};

@@ -1,6 +1,5 @@
 //! Follows a job's files from look to look. Each look reads a bounded part, however they grow.
 
-use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
 use gpuacct_config::OutputSettings;
@@ -8,26 +7,25 @@ use gpuacct_record::{Cause, Output};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::causes::{Weight, class_of};
+use super::cause::{self, FileEnd, Weight};
 use super::counts::Counts;
-use super::lines::{OF_SITE, OWN_FILE, Parser, Told};
-use super::track::{Track, Written};
+use super::progress::{Counters, Parser, Writing};
+use super::text::{is_line_end, text_of};
+use crate::script::StepFile;
 
 /// Of what is new in a file, this much of its start and of its end is parsed.
 const HEAD_BYTES: u64 = 32 << 10;
 const TAIL_BYTES: u64 = 96 << 10;
 /// If more than this is new, the file's lines are no longer counted.
 const COUNTED_BYTES: u64 = 32 << 20;
-const MAX_LINE_BYTES: usize = 1024;
-const MAX_TRACKS: usize = 6;
-/// An error that jobs often survive counts only within this many lines of the end.
-const VERY_END_LINES: u64 = 100;
-/// A bar is drawn once more as its program dies, so only this many new counts show progress.
-const BAR_COUNTS: usize = 3;
+/// So many of the files that srun writes are read at each look.
+pub const MAX_STEP_FILES: usize = 4;
 /// A file server's clock may lag by this much.
 const CLOCK_SLACK_SECS: i64 = 10;
-/// The report's last line starts so. What stands before it is an earlier job's.
-const END_OF_REPORT: &str = "By gpuacct.";
+/// A job has outlived a file's last error if it ran on for this long, or if it wrote of its work
+/// to another file that much later.
+const SILENT_SECS: i64 = 120;
+const ELSEWHERE_SECS: i64 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Role {
@@ -35,6 +33,11 @@ pub enum Role {
     Errors,
     /// The job writes this one for gpuacct.
     Own,
+    /// The srun on that line of the script writes it, perhaps for one task.
+    Step {
+        script_line: u32,
+        task: Option<u32>,
+    },
 }
 
 /// What one look knows of a file. Times are epoch seconds.
@@ -44,6 +47,8 @@ pub struct Look<'a> {
     pub bytes: u64,
     pub modified: i64,
     pub job_start: i64,
+    pub now: i64,
+    pub nodes: u32,
     /// The job has ended.
     pub is_last: bool,
     pub reading: &'a OutputSettings,
@@ -55,10 +60,20 @@ pub struct Look<'a> {
 #[serde(default)]
 pub struct Scan {
     places: [Place; 3],
-    tracks: Vec<Track>,
+    /// Those of srun's files, the latest first.
+    step_places: Vec<Place>,
+    /// This is unknown until the script has been read.
+    pub step_files: Option<Vec<StepFile>>,
+    #[serde(flatten)]
+    counters: Counters,
     counts: Counts,
-    /// The best error so far.
-    cause: Option<(Cause, Weight)>,
+    job_secs: u64,
+    ended_with: Option<Cause>,
+    /// The files say that a step failed, and not why.
+    lacks_reason: bool,
+    /// The last look fills these in, file by file.
+    #[serde(skip)]
+    ends: Vec<End>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -72,110 +87,122 @@ struct Place {
     counted: u64,
     lines: u64,
     lost_count: bool,
+    /// When the file had last been written at the look before.
+    modified: i64,
+}
+
+#[derive(Clone, Debug)]
+struct End {
+    file: FileEnd,
+    role: Role,
+    modified: i64,
+    lines: Option<u64>,
 }
 
 impl Scan {
     pub fn look_at(&mut self, file: &mut (impl Read + Seek), look: &Look) -> io::Result<()> {
-        let mut place = self.places[look.role as usize];
+        let mut place = *self.place_of(look);
         if place.inode != look.inode || look.bytes < place.counted {
             let is_earlier = look.modified < look.job_start - CLOCK_SLACK_SECS;
             let earlier = if is_earlier { look.bytes } else { 0 };
             place = Place { inode: look.inode, earlier, parsed: earlier, ..Place::default() };
         }
-        let parser = Parser::new(&look.reading.patterns);
+        self.job_secs = look.now.saturating_sub(look.job_start).max(0) as u64;
         place.count_lines(file, look)?;
         if look.reading.progress {
-            let tail_start = look.bytes.saturating_sub(TAIL_BYTES).max(place.parsed);
-            if tail_start > place.parsed + HEAD_BYTES {
-                self.add_lines(whole_lines(&piece(file, place.parsed, HEAD_BYTES)?), &parser, look);
-                place.parsed = tail_start + cut_line(&piece(file, tail_start, TAIL_BYTES)?);
-            }
-            let new = piece(file, place.parsed, look.bytes - place.parsed.min(look.bytes))?;
-            // The job may be in the middle of its last line.
-            let whole = if look.is_last { &new } else { whole_lines(&new) };
-            self.add_lines(whole, &parser, look);
-            place.parsed += whole.len() as u64;
-            // A bar's latest count is on that line.
-            self.counts.add(&text_of(&new[whole.len()..]));
+            self.read_progress(file, &mut place, look)?;
         }
         if look.is_last && look.reading.causes && look.role != Role::Own {
             let start = look.bytes.saturating_sub(TAIL_BYTES).max(place.earlier);
-            self.find_cause(&piece(file, start, look.bytes - start)?, &place, &parser, look.role);
+            let file = cause::read_end(&piece(file, start, look.bytes - start)?);
+            let lines = (!place.lost_count).then_some(place.lines);
+            self.ends.push(End { file, role: look.role, modified: look.modified, lines });
+            self.settle_cause(look.now);
         }
-        self.places[look.role as usize] = place;
+        *self.place_of(look) = Place { modified: look.modified, ..place };
         Ok(())
     }
 
-    fn add_lines(&mut self, bytes: &[u8], parser: &Parser, look: &Look) {
-        for line in bytes.split(is_line_end).map(text_of) {
-            self.counts.add(&line);
-            let told = if look.role == Role::Own {
-                parser.of_own_file(&line)
-            } else {
-                parser.of_output(&line)
+    fn place_of(&mut self, look: &Look) -> &mut Place {
+        match look.role {
+            Role::Output => &mut self.places[0],
+            Role::Errors => &mut self.places[1],
+            Role::Own => &mut self.places[2],
+            Role::Step { .. } => {
+                let known = self.step_places.iter().position(|place| place.inode == look.inode);
+                let place = known.map(|at| self.step_places.remove(at)).unwrap_or_default();
+                self.step_places.insert(0, place);
+                self.step_places.truncate(4 * MAX_STEP_FILES);
+                &mut self.step_places[0]
+            }
+        }
+    }
+
+    fn read_progress(
+        &mut self,
+        file: &mut (impl Read + Seek),
+        place: &mut Place,
+        look: &Look,
+    ) -> io::Result<()> {
+        let parser = Parser::new(&look.reading.patterns);
+        let writing = Writing {
+            job_start: look.job_start,
+            after: place.modified,
+            by: look.modified,
+            nodes: look.nodes,
+        };
+        let add_lines = |scan: &mut Self, bytes: &[u8]| {
+            for line in bytes.split(is_line_end).map(text_of) {
+                scan.counts.add(&line);
+                if look.role != Role::Own {
+                    scan.counters.add_output(&line, &parser, writing, look.zone);
+                } else if let Some(told) = parser.of_own_file(&line) {
+                    scan.counters.add(&told, writing, look.zone);
+                }
+            }
+        };
+        let tail_start = look.bytes.saturating_sub(TAIL_BYTES).max(place.parsed);
+        if tail_start > place.parsed + HEAD_BYTES {
+            add_lines(self, whole_lines(&piece(file, place.parsed, HEAD_BYTES)?));
+            self.counters.skip_lines();
+            place.parsed = tail_start + cut_line(&piece(file, tail_start, TAIL_BYTES)?);
+        }
+        let new = piece(file, place.parsed, look.bytes - place.parsed.min(look.bytes))?;
+        // The job may be in the middle of its last line.
+        let whole = if look.is_last { &new } else { whole_lines(&new) };
+        add_lines(self, whole);
+        place.parsed += whole.len() as u64;
+        // A bar's latest count is on that line.
+        self.counts.add(&text_of(&new[whole.len()..]));
+        Ok(())
+    }
+
+    /// Takes the error that says most from those that the files end with.
+    fn settle_cause(&mut self, now: i64) {
+        let is_outlived = |end: &&End| {
+            let works_on = |other: &End| {
+                other.file.is_at_work && other.modified >= end.modified + ELSEWHERE_SECS
             };
-            match told {
-                Some(told) => self.add(&told, look),
-                None if line.starts_with(END_OF_REPORT) => self.tracks.clear(),
-                None if line.contains("Epoch ") && line.contains('/') => {
-                    self.tracks
-                        .iter_mut()
-                        .filter(|track| track.source == "keras")
-                        .for_each(Track::begin_epoch);
-                }
-                None => {}
-            }
-        }
-    }
-
-    fn add(&mut self, told: &Told, look: &Look) {
-        // A log in another time zone than the node's has times outside the job.
-        let own_time =
-            told.time.and_then(|time| Some(look.zone.to_timestamp(time).ok()?.as_second()));
-        let own_time =
-            own_time.filter(|time| (look.job_start - 1..=look.modified + 1).contains(time));
-        if !self.tracks.iter().any(|track| track.follows(told)) {
-            self.tracks.sort_by_key(|track| std::cmp::Reverse(rank(track)));
-            self.tracks.truncate(MAX_TRACKS - 1);
-            self.tracks.push(Track::new(told));
-        }
-        let track = self.tracks.iter_mut().find(|track| track.follows(told));
-        track.into_iter().for_each(|track| {
-            track.add(told, own_time.map_or(Written::NoLaterThan(look.modified), Written::At))
+            now - end.modified > SILENT_SECS || self.ends.iter().any(works_on)
+        };
+        let errors = self.ends.iter().filter(|end| !is_outlived(end));
+        let best = errors
+            .filter_map(|end| Some((end.file.error?, end)))
+            .min_by_key(|(error, _)| error.weight);
+        self.lacks_reason = best.is_some_and(|(error, _)| error.weight == Weight::Exit);
+        self.ended_with = best.and_then(|(error, end)| {
+            let (script_line, task) = match end.role {
+                Role::Step { script_line, task } => (Some(script_line), task),
+                _ => (None, None),
+            };
+            Some(Cause {
+                kind: error.kind?.to_owned(),
+                in_error_file: end.role == Role::Errors,
+                line: end.lines.map(|lines| lines.saturating_sub(error.breaks_after) + 1),
+                script_line,
+                task,
+            })
         });
-    }
-
-    /// The first error is the cause. One that the job went on from, as its progress shows, is none.
-    fn find_cause(&mut self, tail: &[u8], place: &Place, parser: &Parser, role: Role) {
-        let mut lines_after = tail.iter().filter(|&&byte| byte == b'\n').count() as u64;
-        let mut best: Option<(&str, u64, Weight)> = None;
-        let mut bar_counts = BTreeSet::new();
-        for line in tail.split(|&byte| byte == b'\n') {
-            for part in line.split(is_line_end).map(text_of) {
-                // A job that Slurm had to stop has outlived a common error.
-                if part.contains("*** JOB ") && part.contains(" CANCELLED AT ") {
-                    best.take_if(|(.., weight)| *weight == Weight::Common);
-                }
-                let class = class_of(&part).filter(|class| {
-                    class.weight != Weight::Common || lines_after <= VERY_END_LINES
-                });
-                match (class, best) {
-                    (Some(class), _) if best.is_none_or(|(.., kept)| class.weight < kept) => {
-                        best = Some((class.kind, lines_after, class.weight));
-                        bar_counts.clear();
-                    }
-                    (None, Some(_)) if goes_on(&part, parser, &mut bar_counts) => best = None,
-                    _ => {}
-                }
-            }
-            lines_after = lines_after.saturating_sub(1);
-        }
-        let Some((kind, lines_after, weight)) = best else { return };
-        if self.cause.as_ref().is_none_or(|&(_, kept)| weight < kept) {
-            let line = (!place.lost_count).then(|| place.lines.saturating_sub(lines_after) + 1);
-            let in_error_file = role == Role::Errors;
-            self.cause = Some((Cause { kind: kind.to_owned(), in_error_file, line }, weight));
-        }
     }
 
     /// Says how often any count in the files has risen so far.
@@ -185,22 +212,15 @@ impl Scan {
 
     /// `has_own_file` says that the job named a file for its progress.
     pub fn output(&self, has_own_file: bool) -> Option<Output> {
-        let mut progress = self.tracks.iter().max_by_key(|track| rank(track)).map(Track::progress);
-        // Timers and final figures stand on lines of their own.
-        for (name, mean) in self
-            .tracks
-            .iter()
-            .filter(|track| !track.counts())
-            .flat_map(|track| track.progress().means)
-        {
-            progress
-                .iter_mut()
-                .for_each(|progress| _ = progress.means.entry(name.clone()).or_insert(mean));
-        }
-        let own_file_unread =
-            has_own_file && self.tracks.iter().all(|track| track.source != OWN_FILE);
-        let output =
-            Output { progress, cause: self.cause.clone().map(|(cause, _)| cause), own_file_unread };
+        let progress = self.counters.progress(self.job_secs);
+        let may_have_step_files = self.step_files.as_ref().is_none_or(|files| !files.is_empty());
+        let output = Output {
+            serves: self.counters.serves && progress.is_none(),
+            progress,
+            cause: self.ended_with.clone(),
+            reason_elsewhere: self.lacks_reason && self.ended_with.is_none() && may_have_step_files,
+            own_file_unread: has_own_file && !self.counters.has_own_file(),
+        };
         (output != Output::default()).then_some(output)
     }
 }
@@ -223,33 +243,11 @@ impl Place {
     }
 }
 
-/// Whether the line shows that an error before it did not end the job.
-fn goes_on(line: &str, parser: &Parser, bar_counts: &mut BTreeSet<u64>) -> bool {
-    match parser.of_output(line) {
-        Some(told) if told.source == "tqdm" => {
-            bar_counts.extend(told.figures.get("iteration").map(|&count| count as u64));
-            bar_counts.len() >= BAR_COUNTS
-        }
-        told => told.is_some() || line.starts_with(END_OF_REPORT),
-    }
-}
-
-/// The job's own file comes first, then the site's lines, and then the counter that ran longest.
-fn rank(track: &Track) -> (bool, bool, bool, bool, u64) {
-    let source = track.source.as_str();
-    (source == OWN_FILE, source == OF_SITE, track.counts(), source != "tqdm", track.covered_secs())
-}
-
 fn piece(file: &mut (impl Read + Seek), start: u64, bytes: u64) -> io::Result<Vec<u8>> {
     let mut piece = Vec::new();
     file.seek(SeekFrom::Start(start))?;
     file.take(bytes.min(HEAD_BYTES + TAIL_BYTES)).read_to_end(&mut piece)?;
     Ok(piece)
-}
-
-/// A progress bar ends its lines with a carriage return, and Keras with backspaces.
-fn is_line_end(byte: &u8) -> bool {
-    matches!(byte, b'\n' | b'\r' | b'\x08')
 }
 
 fn whole_lines(bytes: &[u8]) -> &[u8] {
@@ -259,8 +257,4 @@ fn whole_lines(bytes: &[u8]) -> &[u8] {
 /// Gives the length of the line that the bytes start in the middle of.
 fn cut_line(bytes: &[u8]) -> u64 {
     bytes.iter().position(is_line_end).unwrap_or(bytes.len()) as u64
-}
-
-fn text_of(line: &[u8]) -> std::borrow::Cow<'_, str> {
-    String::from_utf8_lossy(&line[..line.len().min(MAX_LINE_BYTES)])
 }

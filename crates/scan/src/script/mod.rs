@@ -1,23 +1,28 @@
 //! Finds patterns and sizes in a job's script. Of a pattern, only its name and line numbers are kept.
 
 mod options;
+pub mod purpose;
 mod shell;
+mod sleeps;
+pub mod step_files;
 pub mod ties;
 mod vocabulary;
 
 use gpuacct_config::Pattern;
-use gpuacct_record::{Request, Script, ScriptLines};
+use gpuacct_record::{Purpose, Request, Script, ScriptLines};
 use gpuacct_slurm::sbatch::{self, Name, Spelled};
 use regex_lite::Regex;
 
+pub use self::step_files::StepFile;
 pub use self::ties::Surroundings;
 
 pub const MAX_SCRIPT_BYTES: u64 = 256 << 10;
 const MAX_LINES_KEPT: usize = 3;
 
-/// A sleep of under a second is a wait for something.
-const HABITS: [(&str, &str); 4] = [
-    ("sleep", r"(^|[;&|(]|\b(do|then|else|srun))\s*(\S*/)?sleep\s+[^0.\s]"),
+/// The options of so many components of a heterogeneous job are kept.
+const MAX_COMPONENTS: usize = 8;
+
+const HABITS: [(&str, &str); 3] = [
     ("cpu_gromacs", MDRUN),
     ("gromacs_grompp", r"\bgmx\w*\s+grompp\b"),
     ("cpu_amber", r"(^|[\s/])(pmemd|sander)(\.MPI|\.OMP)?(\s|$)"),
@@ -39,7 +44,12 @@ pub fn scan(script: &str, site_patterns: &[Pattern], nodes: u32) -> ScriptLines 
     let own = site_patterns
         .iter()
         .map(|pattern| (pattern.name.as_str(), matches(&pattern.regex, with_options())));
-    let found = habits.into_iter().chain(own).filter(|(_, lines)| !lines.is_empty());
+    let sleeps = sleeps::of_script(script).lines.into_iter().take(MAX_LINES_KEPT).collect();
+    let found = habits
+        .into_iter()
+        .chain([("sleep", sleeps)])
+        .chain(own)
+        .filter(|(_, lines)| !lines.is_empty());
     let mut found: ScriptLines = found.map(|(name, lines)| (name.to_owned(), lines)).collect();
     if nodes > 1 && matches(LAUNCHER, commands()).is_empty() {
         found.insert("no_srun".to_owned(), matches(NODES_OPTION, lines()));
@@ -88,7 +98,18 @@ pub fn sizes(script: &str, mut surroundings: Surroundings) -> Script {
     let words: Vec<_> =
         directives.flat_map(|line| shlex::Shlex::new(line).collect::<Vec<_>>()).collect();
     let layout = sbatch::options(words.iter().map(String::as_str));
-    let mut sizes = Script { options: options::texts(&layout), ..Script::default() };
+    let components =
+        words.split(|word| ["hetjob", "packjob"].contains(&word.as_str())).take(MAX_COMPONENTS);
+    let mut components =
+        components.map(|words| options::texts(&sbatch::options(words.iter().map(String::as_str))));
+    let runs = commands(script).filter(|(_, line)| !line.trim_start().starts_with("echo "));
+    let mut sizes = Script {
+        options: components.next().unwrap_or_default(),
+        later_options: components.collect(),
+        sleep_secs: sleeps::of_script(script).secs,
+        purpose: runs.filter_map(|(_, line)| purpose::of_command(line)).max(),
+        ..Script::default()
+    };
     let layout = layout.iter().filter(|option| option.name.is_about_layout());
     surroundings.counts.extend(layout.filter_map(Spelled::number));
     sizes.ties = Some(ties::of_script(script, &surroundings));
@@ -111,6 +132,12 @@ pub fn sizes(script: &str, mut surroundings: Surroundings) -> Script {
 pub fn add_command(request: &mut Request, submit_line: &str) {
     options::add_options(request, submit_line);
     let program = submit_line.split_whitespace().next().and_then(|path| path.rsplit('/').next());
+    if let Some(script) = request.script.as_mut().filter(|_| request.inline) {
+        let has_terminal = submit_line.split_whitespace().any(|word| word == "--pty");
+        script.purpose = purpose::of_command(submit_line)
+            .or(has_terminal.then_some(Purpose::Interactive))
+            .or(script.purpose);
+    }
     let ties = request.script.as_mut().and_then(|script| script.ties.as_mut());
     let Some(ties) = ties.filter(|_| matches!(program, Some("srun" | "salloc"))) else { return };
     let is_layout = |name: &str| name.parse().is_ok_and(Name::is_about_layout);

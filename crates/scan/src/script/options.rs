@@ -12,6 +12,11 @@ const MAX_OPTIONS: usize = 24;
 /// only if slurmctld had the same value.
 pub fn add_options(request: &mut Request, submit_line: &str) {
     let words = || submit_line.split_whitespace();
+    // A colon parts the options of a heterogeneous job's components.
+    let own = match request.component {
+        Some(nth) => submit_line.split(" : ").nth(nth as usize).unwrap_or_default(),
+        None => submit_line,
+    };
     let agrees = |option: &Spelled| match option.name {
         Name::Exclude => request.exclude.is_some(),
         name if name >= Name::Exclusive => true,
@@ -25,7 +30,7 @@ pub fn add_options(request: &mut Request, submit_line: &str) {
             by_slurm == Some(&number) || is_range || is_hidden
         }),
     };
-    let mut options = sbatch::options(words());
+    let mut options = sbatch::options(own.split_whitespace());
     options.retain(agrees);
     request.command = Some(texts(&options));
     request.inline |= words().any(|word| word == "--wrap" || word.starts_with("--wrap="));

@@ -25,6 +25,8 @@ pub struct Command<'a> {
     pub is_in_background: bool,
     /// Its one word is the name of a new function, whose body is left out.
     pub is_definition: bool,
+    /// It stands in a loop, in parentheses or in braces.
+    pub is_nested: bool,
 }
 
 /// Gives the commands up to the first thing that is not simple, such as a here-document or an open
@@ -35,6 +37,7 @@ pub fn commands(script: &str) -> (Vec<Command<'_>>, Option<u32>) {
     let (mut rest, mut line, mut awaits_file) = (script, 1, false);
     // In a function's body, this counts the braces that are open.
     let mut braces = None::<u32>;
+    let mut depth = 0_u32;
     while !rest.is_empty() {
         let Some(token) = PATTERN.captures(rest).filter(|_| !rest.starts_with("<<")) else {
             return (all, Some(line));
@@ -48,13 +51,15 @@ pub fn commands(script: &str) -> (Vec<Command<'_>>, Option<u32>) {
             (command.is_in_background, awaits_file) = (text == "&", false);
             command.line = if command.words.is_empty() { line } else { command.line };
             command.is_definition = text.len() > 1 && text.starts_with('(');
+            command.is_nested = depth > 0;
+            depth = deeper(depth, text);
             let (ended, is_in_body) = (std::mem::take(&mut command), braces.is_some());
             braces = braces.or(ended.is_definition.then_some(0));
             let counts = !ended.words.is_empty() || ended.is_in_background;
             all.extend((counts && !is_in_body).then_some(ended));
         } else if token.get(4).is_some() && !std::mem::take(&mut awaits_file) {
             if command.words.is_empty() {
-                command.line = line;
+                (command.line, depth) = (line, deeper(depth, text));
                 braces = match (braces, text) {
                     (Some(open), "{") => Some(open + 1),
                     (Some(0), _) => return (all, Some(line)),
@@ -71,4 +76,13 @@ pub fn commands(script: &str) -> (Vec<Command<'_>>, Option<u32>) {
     }
     all.extend((!command.words.is_empty()).then_some(command));
     (all, braces.map(|_| line))
+}
+
+/// Follows the loops and groups that a command's first word, or an operator, opens and closes.
+fn deeper(depth: u32, token: &str) -> u32 {
+    match token {
+        "while" | "until" | "for" | "select" | "(" | "{" => depth + 1,
+        "done" | ")" | "}" => depth.saturating_sub(1),
+        _ => depth,
+    }
 }

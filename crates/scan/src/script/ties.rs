@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gpuacct_record::{Tie, TiedBy, TiedSize};
 use gpuacct_slurm::sbatch::{self, Name};
-use regex_lite::Captures;
 
 use super::shell::{self, Command};
 use super::vocabulary::{self as known, size_of_name, size_of_variable};
@@ -110,7 +109,7 @@ impl<'a> Reader<'a> {
         let mut words = Vec::new();
         for raw in &command.words {
             self.any_word(raw);
-            words.push(self.expand(raw));
+            words.push(known::expand(raw, &self.variables));
         }
         let is_export = matches!(command.words.first(), Some(&("export" | "readonly" | "declare")));
         let words = &words[usize::from(is_export)..];
@@ -137,17 +136,6 @@ impl<'a> Reader<'a> {
         } else if known::SUBSTITUTION.is_match(&known::PLAIN_SUBSTITUTION.replace_all(raw, "")) {
             self.tie(TiedBy::Unclear, TiedSize::Any);
         }
-    }
-
-    /// Takes the quotes off, and puts in the variables that are known.
-    fn expand(&self, raw: &str) -> String {
-        let word = shlex::split(raw).map_or_else(|| raw.to_owned(), |parts| parts.join(" "));
-        let word = word.strip_prefix("~/").map_or(word.clone(), |rest| format!("$HOME/{rest}"));
-        let value = |found: &Captures| {
-            let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
-            self.variables.get(name).cloned().unwrap_or_else(|| found[0].to_owned())
-        };
-        known::VARIABLE.replacen(&word, 16, value).into_owned()
     }
 
     fn assign(&mut self, word: &str) {
@@ -316,7 +304,7 @@ impl<'a> Reader<'a> {
 }
 
 /// Counts the words before the wrapped command.
-fn count_options(words: &[&str]) -> usize {
+pub(super) fn count_options(words: &[&str]) -> usize {
     let mut count = 0;
     while let Some(word) = words.get(count) {
         let lacks_value = word.len() == 2 || (word.starts_with("--") && !word.contains('='));

@@ -1,9 +1,10 @@
 //! The names of commands, options and variables that mean something for a job's sizes.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use gpuacct_record::TiedSize;
-use regex_lite::Regex;
+use regex_lite::{Captures, Regex};
 
 macro_rules! patterns {
     ($($(#[$about:meta])* $name:ident = $($part:literal)+;)*) => {$(
@@ -81,4 +82,15 @@ pub fn size_of_variable(name: &str) -> Option<TiedSize> {
     let words = [("CPU", TiedSize::Cores), ("MEM", TiedSize::Memory), ("TIME", TiedSize::Time)];
     let named = words.into_iter().find(|(word, _)| name.contains(word));
     (!SIZELESS_VARIABLE.is_match(name)).then(|| named.map_or(TiedSize::Layout, |(_, size)| size))
+}
+
+/// Takes the quotes off, and puts in the variables that are known.
+pub fn expand(raw: &str, variables: &BTreeMap<String, String>) -> String {
+    let word = shlex::split(raw).map_or_else(|| raw.to_owned(), |parts| parts.join(" "));
+    let word = word.strip_prefix("~/").map_or(word.clone(), |rest| format!("$HOME/{rest}"));
+    let value = |found: &Captures| {
+        let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
+        variables.get(name).cloned().unwrap_or_else(|| found[0].to_owned())
+    };
+    VARIABLE.replacen(&word, 16, value).into_owned()
 }

@@ -77,9 +77,9 @@ impl IdleRounds {
     /// Judges by this node alone. Gives `None` for a job that has no GPUs.
     fn time_to_wait(&self, enforcer: &Enforcer, context: &WatchContext) -> Option<Duration> {
         let state = &*context.state;
-        // A heterogeneous job has no request, and its GPUs may be in another component.
+        // A heterogeneous job's GPUs may be in another component.
         let known = state.description.as_ref();
-        let is_heterogeneous = known.is_some_and(|known| known.request.is_none());
+        let is_heterogeneous = known.is_some_and(|known| known.component().is_some());
         if state.gpus == Gpus::None {
             let has_gpus_elsewhere =
                 is_heterogeneous || known.is_some_and(|known| known.gpus.is_some());

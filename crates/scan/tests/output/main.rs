@@ -1,5 +1,8 @@
 //! Progress and causes in a job's output. The lines are made up in the trainers' formats.
 
+mod bars;
+mod causes;
+
 use std::io::{Cursor, Read, Seek, SeekFrom};
 
 use gpuacct_config::OutputSettings;
@@ -20,6 +23,8 @@ fn look<'a>(role: Role, bytes: usize, is_last: bool, reading: &'a OutputSettings
         bytes: bytes as u64,
         modified: START + 3600,
         job_start: START,
+        now: START + 3600,
+        nodes: 1,
         is_last,
         reading,
         zone: &UTC,
@@ -66,6 +71,19 @@ fn megatron(n: u32) -> String {
     )
 }
 
+fn gromacs(secs: u32, speed: u32) -> String {
+    format!(
+        "       Time:  {:10}.000  {secs:10}.000      800.0\n    (ns/day)    (hour/ns)\nPerformance:  {speed:8}.000        0.800\n",
+        8 * secs
+    )
+}
+
+fn lammps(secs: u32, speed: u32) -> String {
+    format!(
+        "Loop time of {secs} on 4 procs for 9 steps with 32000 atoms\n\nPerformance: {speed} ns/day, 0.5 hours/ns, {speed} timesteps/s\n"
+    )
+}
+
 #[test]
 fn each_trainers_lines_give_its_figures() {
     let timers = "    forward-compute ......: (590.10, 600.00)\n    backward-compute .....: (1100.00, 1200.00)\n    batch-generator ......: (1.00, 50.00)\n";
@@ -85,8 +103,14 @@ fn each_trainers_lines_give_its_figures() {
                 [INFO] [Rank 0] time (ms) | fwd: 700.00 | bwd: 2000.00 | bwd_inner: 1.00 | step: 90.00\n", n * 3)),
             "deepspeed 10 3000 backward_ms=2000 forward_ms=700 samples_per_sec=64",
         ),
-        (ten(|n| format!("\r {n}0%|██   | {n}/10 [00:0{n}<00:08,  4.00it/s]")), "tqdm 10 250"),
-        (ten(|n| format!("\rEpoch 2: {n}0%|##  | {n}/10 [00:20<00:08,  2.00s/it, loss=0.3]\rValidation: 50%|# | {n}0/900 [00:01<00:01,  9.00s/it]")), "tqdm 10 2000"),
+        (ten(|n| format!("[default7]: iteration {n:8}/  120 | elapsed time per iteration (s): 15.23 | TFLOPs: 8.04 |\n")), "megatron 10 15000 tflops=8.04"),
+        (ten(|n| format!("completed step: {}, seconds: 1.341, TFLOP/s/device: 257.9, loss: 9.1\n", n - 1)), "maxtext 10 1300 tflops=257.9"),
+        (ten(|n| format!("Step {n}/10 | loss 2.1 | step_time: 420 ms\n")), "steps 10 420"),
+        (ten(|n| format!("step {n} | loss 2.1 | time: {n}.0 s\n")), " - -"),
+        (ten(|n| format!("Epoch {n}/10\n50/50 - 1s - 20ms/step\n").repeat(4)), "keras 500 20"),
+        (ten(|n| format!("Epoch 1/1\n{n}/99 ━━━━ 9s 70ms/step\n")), "keras 10 -"),
+        (gromacs(60, 30) + &gromacs(60, 36) + &gromacs(36_000, 240), "gromacs - - ns_per_day=239.312"),
+        (lammps(1, 10) + &lammps(900, 250), "lammps - 4 ns_per_day=249.734"),
         (ten(|n| format!("Epoch {n}/10\n50/50 - 1s - 20ms/step - loss: 0.3\n")), "keras 500 20"),
         (ten(|n| format!("\x08\x08\r{n}/10 [==>...] - 0s 800us/step - loss: 0.3")), "keras 10 0.8"),
         ("               (ns/day)    (hour/ns)\nPerformance:      120.500        0.199\n".to_owned(), "gromacs - - ns_per_day=120.5"),
@@ -137,38 +161,6 @@ fn a_site_adds_lines_and_a_job_writes_its_own() {
     // This could be 12 or 12,500, so it is left out.
     assert_eq!(gist(read(Role::Own, "iteration=1 tokens_per_sec=12,500\n")), "file 1 -");
     assert!(read(Role::Own, "iteration,secs\n1,0.5\n").own_file_unread);
-}
-
-#[test]
-fn the_first_error_is_the_cause_unless_the_job_went_on() {
-    let (oom, timeout) = (
-        "torch.OutOfMemoryError: CUDA out of memory.\n",
-        "[E] Watchdog caught collective operation timeout\n",
-    );
-    let cases = [
-        (format!("{}{oom}{timeout}", ten(megatron)), "cuda_out_of_memory 11"),
-        (format!("{timeout}\n{oom}"), "cuda_out_of_memory 3"),
-        (format!("{oom}{}{timeout}", ten(megatron)), "nccl_timeout 12"),
-        (format!("{oom}By gpuacct. The earlier job ends here.\ndone"), ""),
-        (format!("ls: x: No such file or directory\n{}", "fine\n".repeat(200)), ""),
-        (format!("UserWarning: {oom}{}", ten(megatron)), ""),
-        (format!("ls: x: No such file or directory\nNo module named 'apex'\n{oom}"), "cuda_out_of_memory 3"),
-        ("sh: x: command not found\nerror: *** JOB 1 ON n1 CANCELLED AT 2027-01-15T09:00:00 ***\n".to_owned(), ""),
-        (format!("{oom}{}", ten(|n| format!("\r {n}0%|# | {n}/10 [00:01<00:08,  4.00it/s]"))), ""),
-        (format!("{oom}{}", ten(|_| "\r 30%|# | 3/10 [00:01<00:08,  4.00it/s]".into())), "cuda_out_of_memory 1"),
-        ("1\r2\r3\nOSError: [Errno 122] Disk quota exceeded".to_owned(), "quota_exceeded 2"),
-        ("ModuleNotFoundError: No module named 'torch'\n".to_owned(), "missing_module 1"),
-        (
-            "{'loss': nan, 'epoch': 0.1}\nsrun: error: n1: task 0: Segmentation fault\n".to_owned(),
-            "nan_loss 1",
-        ),
-    ];
-    for (text, expected) in cases {
-        let cause = read(Role::Output, &text)
-            .cause
-            .map(|cause| format!("{} {}", cause.kind, cause.line.unwrap()));
-        assert_eq!(cause.unwrap_or_default(), expected, "{text}");
-    }
 }
 
 #[test]

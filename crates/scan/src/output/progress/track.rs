@@ -1,14 +1,16 @@
-//! Adds up the lines of one counter, such as one progress bar, in constant space.
+//! Adds up the lines of one counter, such as one trainer's, in constant space.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuacct_record::{IterationTimes, Progress};
+use gpuacct_record::Progress;
 use serde::{Deserialize, Serialize};
 
-use super::lines::{OF_SITE, OWN_FILE, Told};
+use super::times::Times;
+use super::trainers::{OF_SITE, OWN_FILE, Told};
 
-/// Iteration times are counted in bins that are each this much wider than the last.
-const BIN_RATIO: f64 = 1.02;
+/// A rank's lines may come this many iterations after another's.
+const LAG: u64 = 50;
+const KERAS: &str = "keras";
 /// These say where the job is and how long an iteration took. The other figures get means.
 const COUNTING: [&str; 6] = ["iteration", "total", "secs", "ms", "us", "per_sec"];
 
@@ -25,10 +27,14 @@ pub struct Track {
     first_step: Option<u64>,
     /// The last line's own time in milliseconds, in whichever zone the log has it.
     last_stamp_ms: Option<i64>,
-    bins: BTreeMap<i32, u64>,
-    slowest_secs: f64,
-    /// Each figure's sum, and how many values are in it.
-    sums: BTreeMap<String, (f64, u64)>,
+    #[serde(flatten)]
+    times: Times,
+    /// Each figure's weighted sum, and the sum of its weights.
+    sums: BTreeMap<String, (f64, f64)>,
+    /// The first line told of an iteration with the number 0.
+    counts_from_zero: bool,
+    /// The count fell far, so there may have been another run.
+    has_fallen: bool,
     /// The parts of the first iteration include warming up, so later ones replace them.
     warming_up: BTreeSet<String>,
     span: Option<(i64, i64)>,
@@ -53,10 +59,13 @@ impl Track {
 
     /// Keras ends each epoch with the same count, so it is told of a new one.
     pub fn begin_epoch(&mut self) {
-        self.last_iteration = self.last_iteration.map(|_| 0);
+        if self.source == KERAS {
+            self.last_iteration = self.last_iteration.map(|_| 0);
+        }
     }
 
-    pub fn add(&mut self, told: &Told, written: Written) {
+    /// `run_secs` is the length of the simulation that the line sums up, if it does.
+    pub fn add(&mut self, told: &Told, written: Written, run_secs: Option<f64>) {
         let figure = |name| told.figures.get(name).copied();
         let Some(step) =
             figure("iteration").map_or(Some(None), |iteration| self.advance(iteration as u64))
@@ -72,18 +81,29 @@ impl Track {
             .or(figure("us").map(|us| us / 1e6)))
         .or(figure("per_sec").map(f64::recip))
         .or(between.map(|((now, before), step)| (now - before) as f64 / 1e3 / step as f64));
-        if let Some(secs) = secs.filter(|secs| (1e-6..1e7).contains(secs)) {
-            *self.bins.entry(secs.log(BIN_RATIO).round() as i32).or_default() += 1;
-            self.slowest_secs = self.slowest_secs.max(secs);
+        self.counts_from_zero |=
+            figure("iteration") == Some(0.0) && step.is_none() && secs.is_some();
+        match (secs, self.total) {
+            // Until its epoch ends, Keras shows the mean so far.
+            (Some(secs), Some(total))
+                if self.source == KERAS && self.last_iteration == self.total =>
+            {
+                self.times.add(secs, total)
+            }
+            (Some(secs), _) if self.source != KERAS => {
+                self.times.add(secs, run_secs.map_or(1, |all| (all / secs) as u64));
+            }
+            _ => {}
         }
+        let weight = run_secs.unwrap_or(1.0).max(1e-6);
         for (&name, value) in told.figures.iter().filter(|(name, _)| !COUNTING.contains(name)) {
             let (sum, count) = self.sums.entry(name.to_owned()).or_default();
             if self.warming_up.remove(name) {
-                (*sum, *count) = (0.0, 0);
-            } else if *count == 0 && name.ends_with("_ms") {
+                (*sum, *count) = (0.0, 0.0);
+            } else if *count == 0.0 && name.ends_with("_ms") {
                 self.warming_up.insert(name.to_owned());
             }
-            (*sum, *count) = (*sum + value, *count + 1);
+            (*sum, *count) = (*sum + value * weight, *count + weight);
         }
         let (Written::At(time) | Written::NoLaterThan(time)) = written;
         self.timed_by_reading |= matches!(written, Written::NoLaterThan(_));
@@ -99,7 +119,10 @@ impl Track {
             Some(last) if iteration < last / 2 && self.has_epochs() => {
                 Some(self.total.unwrap_or(last).saturating_sub(last) + iteration)
             }
-            Some(_) => return None,
+            Some(last) => {
+                self.has_fallen |= iteration < last / 2 && last - iteration > LAG;
+                return None;
+            }
         };
         self.first_iteration.get_or_insert(iteration);
         self.last_iteration = Some(iteration);
@@ -108,9 +131,9 @@ impl Track {
         Some(step.filter(|&step| step > 0))
     }
 
-    /// The known trainers that give no total count on through their epochs.
+    /// The other trainers count on through their epochs.
     fn has_epochs(&self) -> bool {
-        self.total.is_some() || [OWN_FILE, OF_SITE].contains(&self.source.as_str())
+        [KERAS, OWN_FILE, OF_SITE].contains(&self.source.as_str())
     }
 
     /// A job that resumed from a checkpoint did not do the iterations before its first line.
@@ -120,22 +143,14 @@ impl Track {
         Some(self.since_first.saturating_add(if is_resumed {
             self.first_step.unwrap_or(0)
         } else {
-            first
+            first + u64::from(self.counts_from_zero)
         }))
-    }
-
-    fn quantile_secs(&self, share: f64) -> Option<f64> {
-        let mut rank = (self.bins.values().sum::<u64>() as f64 * share).ceil().max(1.0);
-        let (&bin, _) = self.bins.iter().find(|(_, count)| {
-            rank -= **count as f64;
-            rank <= 0.0
-        })?;
-        Some(BIN_RATIO.powi(bin).min(self.slowest_secs))
     }
 
     /// Roughly the seconds of the job that its lines cover.
     pub fn covered_secs(&self) -> u64 {
-        (self.iterations().unwrap_or(0) as f64 * self.quantile_secs(0.5).unwrap_or(0.0)) as u64
+        (self.iterations().unwrap_or(0) as f64 * self.times.quantile_secs(0.5).unwrap_or(0.0))
+            as u64
     }
 
     pub fn counts(&self) -> bool {
@@ -143,25 +158,17 @@ impl Track {
     }
 
     pub fn progress(&self) -> Progress {
-        let us = |secs: f64| (secs * 1e6).round() as u64;
-        let at = |share| self.quantile_secs(share).map(us);
-        let times = || {
-            Some(IterationTimes {
-                median: at(0.5)?,
-                p10: at(0.1)?,
-                p90: at(0.9)?,
-                slowest: us(self.slowest_secs),
-            })
-        };
-        let mean = |(name, &(sum, count)): (&String, &(f64, u64))| {
-            (name.clone(), (sum / count.max(1) as f64 * 1e3).round() / 1e3)
+        let mean = |(name, &(sum, count)): (&String, &(f64, f64))| {
+            (name.clone(), (sum / count * 1e3).round() / 1e3)
         };
         Progress {
             source: self.source.clone(),
             iterations: self.iterations(),
             last_iteration: self.last_iteration,
             planned_iterations: self.total,
-            iteration_us: times(),
+            iteration_us: self.times.summary(),
+            averaged: self.times.averaged,
+            at_least: self.has_fallen,
             first: self.span.map(|(first, _)| first).filter(|_| self.counts()),
             last: self.span.map(|(_, last)| last).filter(|_| self.counts()),
             timed_by_log: self.counts() && !self.timed_by_reading,

@@ -11,12 +11,12 @@ use regex_lite::Regex;
 const NUMBER: &str = r"\d[\d,]*(?:\.\d+)?(?:[eE][-+]?\d+)?";
 /// Each has its name, a word that makes it worth trying, the pattern that a line must match, and
 /// further ones that may add figures. The first that matches counts.
-const TRAINERS: [(&str, &str, &[&str]); 13] = [
+const TRAINERS: [(&str, &str, &[&str]); 16] = [
     (
         "megatron",
         "per iteration",
         &[
-            r"iteration +(iteration)/ *(total) \|.*per iteration \(ms\): (ms)",
+            r"iteration +(iteration)/ *(total) \|.*per iteration \((?:ms\): (ms)|s\): (secs))",
             r"(?:TFLOP/s/GPU\)|TFLOPs): (tflops)",
             r"samples per second: (samples_per_sec)",
         ],
@@ -37,6 +37,15 @@ const TRAINERS: [(&str, &str, &[&str]); 13] = [
             r"step: +(iteration) +loss:.* tps: (tokens_per_sec)",
             r"tflops: (tflops)",
             r"mfu: (mfu_pct)%",
+        ],
+    ),
+    (
+        "maxtext",
+        "completed step: ",
+        &[
+            r"completed step: (iteration), seconds: (secs)",
+            r"TFLOP/s/device: (tflops)",
+            r"Tokens/s/device: (tokens_per_sec)",
         ],
     ),
     ("nanogpt", "ms, mfu", &[r"iter (iteration): loss .*time (ms)ms", r"mfu (mfu_pct)%"]),
@@ -64,31 +73,19 @@ const TRAINERS: [(&str, &str, &[&str]); 13] = [
     ),
     ("namd", "TIMING: ", &[r"TIMING: (iteration) .*Wall: #, (secs)/step"]),
     ("namd", "averaging", &[r"PERFORMANCE: \d+ +averaging (ns_per_day) ns/day"]),
+    ("lammps", "Loop time of", &[r"Loop time of (run_secs) on"]),
+    ("gromacs", "   Time: ", &[r"   Time: +# +(run_secs) +#$"]),
     ("lammps", "timesteps/s", &[r"Performance: .*\s(per_sec) timesteps/s", r"(ns_per_day) ns/day"]),
     ("gromacs", "Performance:", &[r"Performance: +(ns_per_day) +#"]),
-    ("keras", "s/step", &[r"(iteration)/(total) .*\s(?:(secs)s|(ms)ms|(us)us)/step"]),
+    ("keras", "s/step", &[r"^[\d: ]*?(iteration)/(total) .*\s(?:(secs)s|(ms)ms|(us)us)/step"]),
+    // Other programs' lines count if they name a step, and the time of one with its unit.
     (
-        "tqdm",
-        "it",
+        "steps",
+        "time",
         &[
-            r"(?:\| *(iteration)/(total)|(count)it) \[[\d:]+(?:<[\d:?]+)?, +(?:(per_sec)it/s|(secs)s/it)",
+            r"(?i)\b(?:global.)?(?:step|iter|iteration)\W{0,3}(iteration)(?: ?/ ?(total))?\W.*\b(?:(?:step|iter|iteration).time|time.per.(?:step|iter|iteration))\W{1,3}(?:(ms) ?ms|(secs) ?s(?:ec|ecs|econds)?)\b",
         ],
     ),
-];
-/// A bar with one of these in front counts something other than the job's iterations.
-const OTHER_BARS: [&str; 12] = [
-    "eval",
-    "val",
-    "test",
-    "sanity",
-    "predict",
-    "load",
-    "fetch",
-    "map",
-    "filter",
-    "token",
-    "resolv",
-    "generating",
 ];
 pub const OWN_FILE: &str = "file";
 pub const OF_SITE: &str = "site";
@@ -100,13 +97,14 @@ pub struct Told {
     /// These have the names in [`PROGRESS_FIGURES`].
     pub figures: BTreeMap<&'static str, f64>,
     pub time: Option<DateTime>,
+    /// The length of a simulation, whose speed follows on another line.
+    pub run_secs: Option<f64>,
 }
 
 pub struct Parser {
     of_site: Vec<Regex>,
     /// A job has one trainer, so the others' patterns are never compiled.
     of_trainers: [OnceCell<Vec<Regex>>; TRAINERS.len()],
-    colour: Regex,
     time: Regex,
     pair: OnceCell<Regex>,
 }
@@ -120,32 +118,21 @@ impl Parser {
         Self {
             of_site: site_patterns.iter().filter_map(|pattern| Regex::new(pattern).ok()).collect(),
             of_trainers: Default::default(),
-            colour: valid(r"\x1b\[[\d;]*[A-Za-z]"),
             time: valid(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?"),
             pair: OnceCell::new(),
         }
     }
 
-    pub fn of_output(&self, line: &str) -> Option<Told> {
-        let line =
-            &*if line.contains('\x1b') { self.colour.replace_all(line, "") } else { line.into() };
-        let of_site = self
-            .of_site
-            .iter()
-            .find_map(|regex| self.told(OF_SITE, std::slice::from_ref(regex), line));
-        of_site.or_else(|| {
-            let mut trainers =
-                TRAINERS.iter().zip(&self.of_trainers).filter(|((source, word, _), _)| {
-                    line.contains(word) && (*source != "tqdm" || is_bar_of_iterations(line))
-                });
-            trainers.find_map(|((source, _, patterns), regexes)| {
-                self.told(
-                    source,
-                    regexes
-                        .get_or_init(|| patterns.iter().map(|pattern| compile(pattern)).collect()),
-                    line,
-                )
-            })
+    pub fn of_site(&self, line: &str) -> Option<Told> {
+        self.of_site.iter().find_map(|regex| self.told(OF_SITE, std::slice::from_ref(regex), line))
+    }
+
+    pub fn of_trainer(&self, line: &str) -> Option<Told> {
+        let mut trainers =
+            TRAINERS.iter().zip(&self.of_trainers).filter(|((_, word, _), _)| line.contains(word));
+        trainers.find_map(|((source, _, patterns), regexes)| {
+            let compiled = || patterns.iter().map(|pattern| compile(pattern)).collect();
+            self.told(source, regexes.get_or_init(compiled), line)
         })
     }
 
@@ -164,23 +151,31 @@ impl Parser {
             Some((name, number(&found[2].replace(',', ".")).filter(|_| !is_ambiguous)?))
         };
         let figures: BTreeMap<_, _> = pair.captures_iter(line).filter_map(figure).collect();
-        (!figures.is_empty()).then(|| Told { source: OWN_FILE, figures, time: self.time_in(line) })
+        (!figures.is_empty()).then(|| Told {
+            source: OWN_FILE,
+            figures,
+            time: self.time_in(line),
+            run_secs: None,
+        })
     }
 
     fn told(&self, source: &'static str, regexes: &[Regex], line: &str) -> Option<Told> {
         let (needed, optional) = regexes.split_first()?;
         let first = needed.captures(line)?;
         let mut figures = BTreeMap::new();
-        figures.extend(
-            first.name("count").and_then(|count| Some(("iteration", number(count.as_str())?))),
-        );
+        let run_secs = first.name("run_secs").and_then(|secs| number(secs.as_str()));
         for found in
             [first].into_iter().chain(optional.iter().filter_map(|regex| regex.captures(line)))
         {
             let figure = |name| Some((name, number(found.name(name)?.as_str())?));
             figures.extend(PROGRESS_FIGURES.into_iter().filter_map(figure));
         }
-        (!figures.is_empty()).then(|| Told { source, figures, time: self.time_in(line) })
+        (!figures.is_empty() || run_secs.is_some()).then(|| Told {
+            source,
+            figures,
+            time: self.time_in(line),
+            run_secs,
+        })
     }
 
     fn time_in(&self, line: &str) -> Option<DateTime> {
@@ -189,17 +184,16 @@ impl Parser {
 }
 
 fn compile(pattern: &str) -> Regex {
-    let named = PROGRESS_FIGURES.into_iter().chain(["count"]);
-    let named = named.fold(pattern.replace(r"\(ms\)", "[(]ms[)]"), |pattern, name| {
+    let named = PROGRESS_FIGURES.into_iter().chain(["run_secs"]);
+    let named = named.fold(pattern.to_owned(), |pattern, name| {
         pattern.replace(&format!("({name})"), &format!("(?<{name}>#)"))
     });
     valid(&named.replace('#', &format!("(?:{NUMBER})")))
 }
 
-fn is_bar_of_iterations(line: &str) -> bool {
-    let label = || line.split(['%', '[']).next().unwrap_or_default().to_lowercase();
-    (line.contains("it/s") || line.contains("s/it"))
-        && !OTHER_BARS.iter().any(|word| label().contains(word))
+/// Reads a line such as `Epoch 3/10`.
+pub fn keras_epoch(line: &str) -> Option<u64> {
+    line.split_once("Epoch ")?.1.split_once('/')?.0.parse().ok()
 }
 
 fn number(text: &str) -> Option<f64> {

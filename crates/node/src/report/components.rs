@@ -1,0 +1,75 @@
+//! Fetches the other components of a heterogeneous job, for the report that its first one writes.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use gpuacct_config::Config;
+use gpuacct_os::log;
+use gpuacct_protocol::Ended;
+use gpuacct_record::{Job, Run};
+use gpuacct_slurm::{LocalJob, sacct};
+use serde::{Deserialize, Serialize};
+
+/// Each component stores its own record, up to KillWait after the first one has ended.
+const PATIENCE: Duration = Duration::from_secs(40);
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+
+/// A component's row. A job's own form leaves the comment out when it is sent.
+#[derive(Serialize, Deserialize)]
+pub struct Component {
+    job: Job,
+    admin_comment: String,
+}
+
+impl Component {
+    pub fn into_run(self) -> Run {
+        Run::of_row(Job { admin_comment: self.admin_comment.into(), ..self.job })
+    }
+}
+
+/// Whether the report is that of a heterogeneous job's first component.
+pub fn leads(order: &Ended) -> bool {
+    order.record.gpuacct.request.as_ref().is_some_and(|request| request.component == Some(0))
+}
+
+/// Waits for their records. One that has not come by then is given without, and so reads as unknown.
+pub fn await_others(config: &Config, job: &LocalJob, order: &Ended) -> Vec<Component> {
+    let (deadline, mut pause) = (Instant::now() + PATIENCE, FIRST_PAUSE);
+    let first = Job {
+        printed_id: Some(format!("{}+0", job.id())),
+        start: order.job.start,
+        ..Job::default()
+    };
+    loop {
+        let rows = log::or_log(
+            job.id(),
+            "ask for the other components",
+            sacct::rows(&job.slurm, &[job.id()], PATIENCE),
+        );
+        let is_up = rows.is_some();
+        let mut rows: Vec<_> = rows
+            .into_iter()
+            .flatten()
+            .filter(|row| row.ran_with(&first) && row.id != job.id())
+            .collect();
+        rows.sort_by_key(Job::component);
+        let is_awaited = |row: &Job| {
+            !Run::of_row(row.clone()).has_record() && !(config.gpu_jobs_only && row.gpus.is_none())
+        };
+        if !is_up
+            || Instant::now() + pause >= deadline
+            || !(rows.is_empty() || rows.iter().any(is_awaited))
+        {
+            return rows.into_iter().map(|row| component(row, order, config)).collect();
+        }
+        thread::sleep(pause);
+        pause *= 2;
+    }
+}
+
+/// Where only jobs with GPUs get a record, one without is known to have had none.
+fn component(row: Job, order: &Ended, config: &Config) -> Component {
+    let gpus = row.gpus.or(config.gpu_jobs_only.then_some(0));
+    let admin_comment = row.admin_text().into_owned();
+    Component { job: Job { name: order.job.name.clone(), gpus, ..row }, admin_comment }
+}
