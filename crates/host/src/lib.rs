@@ -9,6 +9,7 @@ mod binding;
 mod census;
 pub mod claims;
 mod counters;
+mod cpu_model;
 mod held_up;
 mod lanes;
 #[cfg(test)]
@@ -17,6 +18,7 @@ mod meters;
 mod mounts;
 mod pace;
 mod ports;
+mod power_limits;
 mod power_shares;
 mod probe;
 mod source;

@@ -8,11 +8,15 @@ use std::collections::BTreeMap;
 use gpuacct_record::{JobId, PowerMeter};
 use serde::{Deserialize, Serialize};
 
-use crate::meters::Energies;
+use crate::meters::{Energies, watts_of_counter};
+use crate::power_limits::{COUNTER_LAG_MS, can_use};
 use crate::source::GpuDraw;
 
 /// After a longer silence a counter may have wrapped unseen, and old watts say little.
 const LONGEST_GAP_MS: u64 = 120_000;
+/// The meter and the GPUs are read at different moments, so the GPUs may seem to use this share
+/// more than their node. A meter that falls further short doesn't cover them.
+const LARGEST_SHORTFALL: f64 = 0.1;
 
 /// Watchers of different versions share this, so a field may be added but not changed.
 #[derive(Default, Serialize, Deserialize)]
@@ -45,8 +49,9 @@ pub struct Account {
 
 impl Account {
     pub fn joules(&self) -> Option<u64> {
-        let joules = self.other_joules.filter(|_| !self.has_gap)? + self.gpu_joules;
-        (joules >= 0.0).then(|| joules.round() as u64)
+        let other = self.other_joules.filter(|_| !self.has_gap)?;
+        let is_plausible = other >= -LARGEST_SHORTFALL * self.gpu_joules;
+        is_plausible.then(|| (other + self.gpu_joules).round() as u64)
     }
 }
 
@@ -66,7 +71,7 @@ impl Books {
     pub fn settle(&mut self, now_ms: u64, energies: Option<Energies>) {
         let ms = now_ms.saturating_sub(self.settled_ms);
         let (read_ms, joules) = match (energies, self.watts) {
-            (Some(energies), _) => (self.settled_ms, self.rise_to(energies)),
+            (Some(energies), _) => (self.settled_ms, self.rise_to(energies, ms)),
             (None, Some((read_ms, watts))) => (read_ms, Some(watts * ms as f64 / 1000.0)),
             (None, None) => (self.settled_ms, None),
         };
@@ -99,22 +104,26 @@ impl Books {
         self.present().for_each(|account| account.has_gap = true);
     }
 
-    fn rise_to(&mut self, energies: Energies) -> Option<f64> {
+    /// Gives the joules that the counters have risen by in `ms`. Counters that have not moved give
+    /// no reading, so that their next rise covers the whole time.
+    fn rise_to(&mut self, energies: Energies, ms: u64) -> Option<f64> {
         let before = std::mem::replace(&mut self.energies, energies);
+        if before.is_empty() && ms <= COUNTER_LAG_MS {
+            return None;
+        }
         let rise = |(name, &(now, top)): (&String, &(u64, Option<u64>))| {
             let (then, _) = *before.get(name)?;
-            Some(
-                now.checked_sub(then).or_else(|| top?.checked_sub(then)?.checked_add(now))? as f64
-                    / 1e6,
-            )
+            let wrapped = || top?.checked_sub(then)?.checked_add(now);
+            let joules = now.checked_sub(then).or_else(wrapped)? as f64 / 1e6;
+            can_use(&watts_of_counter(name), joules, ms).then_some(joules)
         };
         let joules: Option<f64> = self.energies.iter().map(rise).sum();
-        // A counter that fell and has no top was reset.
-        if joules.is_none() && !before.is_empty() {
+        // A counter was reset, jumped, stopped, came or went, or its first reading came late.
+        let Some(joules) = joules.filter(|_| before.len() == self.energies.len()) else {
             self.give_up();
             return Some(0.0);
-        }
-        joules
+        };
+        (joules > 0.0).then_some(joules)
     }
 
     fn part_in_meter(&self, gpu_joules: f64) -> f64 {
@@ -158,6 +167,54 @@ mod tests {
         assert_eq!(joules(PowerMeter::Rapl, Some(1000), 20), Some(150));
         assert_eq!(joules(PowerMeter::Rapl, Some(1000), 600), None);
         assert_eq!(joules(PowerMeter::Cray, None, 20), None);
+    }
+
+    /// Gives a job's energy after these readings, each a second and the counters' joules.
+    fn joules_after<const N: usize>(names: [&str; N], readings: &[(u64, [u64; N])]) -> Option<u64> {
+        let is_rapl = names[0] != "node";
+        let (mut books, top) = (Books::default(), is_rapl.then_some(262_000_000_000));
+        books.start_over(if is_rapl { PowerMeter::Rapl } else { PowerMeter::Cray }, 0);
+        books.join(JobId(1), 4);
+        for (secs, joules) in readings {
+            let each = names.iter().zip(joules);
+            let each = each.map(|(name, joules)| (name.to_string(), (joules * 1_000_000, top)));
+            books.settle(secs * 1000, Some(each.collect()));
+        }
+        books.accounts[&JobId(1)].joules()
+    }
+
+    #[test]
+    fn a_counter_that_jumps_stops_or_is_first_read_late_is_unknown() {
+        let cray = |readings: &[_]| joules_after(["node"], readings);
+        assert_eq!(cray(&[(0, [7]), (1, [7]), (10, [25_007])]), Some(25_000));
+        assert_eq!(cray(&[(0, [7]), (10, [4_294_967_295])]), None);
+        assert_eq!(cray(&[(0, [7]), (10, [7])]), None);
+        assert_eq!(cray(&[(0, [7]), (10, [9000]), (30, [9000]), (50, [9000])]), None);
+        assert_eq!(cray(&[(20, [7]), (30, [9000])]), None);
+    }
+
+    #[test]
+    fn each_of_rapls_zones_must_be_plausible_by_itself() {
+        let zones = ["intel-rapl:0", "intel-rapl:0:0", "intel-rapl:1"];
+        let rapl = |secs, joules| joules_after(zones, &[(0, [90_000; 3]), (secs, joules)]);
+        assert_eq!(rapl(60, [99_000, 90_000, 96_000]), Some(15_000));
+        assert_eq!(rapl(60, [99_000, 90_000, 90_000]), None);
+        // A counter that was reset looks as if it had wrapped.
+        assert_eq!(rapl(10, [92_000, 90_000, 500]), None);
+    }
+
+    #[test]
+    fn a_meter_that_reads_less_than_the_jobs_gpus_draw_is_unknown() {
+        let joules = |watts| {
+            let mut books = Books::default();
+            books.start_over(PowerMeter::Hwmon, 0);
+            books.join(JobId(1), 4);
+            books.watts = Some((10_000, watts));
+            books.settle(10_000, None);
+            books.correct(JobId(1), Some(GpuDraw { joules: 20_000.0, watts: 2000.0 }));
+            books.accounts[&JobId(1)].joules()
+        };
+        assert_eq!([2500.0, 1950.0, 400.0].map(joules), [Some(25_000), Some(19_500), None]);
     }
 
     proptest! {

@@ -206,14 +206,16 @@ mod tests {
         let root = Root::new();
         let run = || {
             let mut source = Power::default();
-            [0, 20, 40].iter().for_each(|&secs| source.sample(&root.at(secs)));
+            for secs in [0, 20, 40] {
+                root.write("sys/class/powercap/intel-rapl:0/energy_uj", secs * 150_000_000);
+                source.sample(&root.at(secs));
+            }
             (source.power_meter, found_by(&source).host.node_joules)
         };
-        sensor(&root, 0);
+        sensor(&root, 4_294_967);
         root.write("sys/class/powercap/intel-rapl:0/name", "package-0");
-        root.write("sys/class/powercap/intel-rapl:0/energy_uj", 5);
         assert_eq!(run(), (Some(PowerMeter::Hwmon), None));
-        assert_eq!(run(), (Some(PowerMeter::Rapl), Some(0)));
+        assert_eq!(run(), (Some(PowerMeter::Rapl), Some(6000)));
 
         root.write("run/gpuacct/claims/node/8", "");
         let claim = File::open(root.path().join("run/gpuacct/claims/node/8")).unwrap();
