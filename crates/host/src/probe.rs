@@ -105,7 +105,7 @@ impl Probe {
         let reading = self.cgroup.as_ref().and_then(|own| own.read(Path::new(cgroup::ROOT)));
         let mut pids = reading.into_iter().flat_map(|reading| reading.pids);
         let is_of_job = |pid| Process::read(pid).is_some_and(|own| !own.is_named("slurmstepd"));
-        pids.any(|pid| is_of_job(pid) && held_up::has_waiting_thread(pid))
+        pids.any(|pid| is_of_job(pid) && held_up::has_waiting_thread(Path::new("/"), pid))
             || held_up::lacks_a_lustre_server(Path::new("/"))
     }
 

@@ -97,9 +97,3 @@ pub fn thread_states(pid: u32) -> impl Iterator<Item = char> {
     let threads = read::entries(&file_of(pid, "task"));
     threads.filter_map(|thread| Some(read::parsed::<Stat>(&thread.path().join("stat"))?.state))
 }
-
-/// Gives the kernel's function in which each of a process's threads sleeps.
-pub fn wait_channels(pid: u32) -> impl Iterator<Item = String> {
-    let threads = read::entries(&file_of(pid, "task"));
-    threads.filter_map(|thread| read::text(&thread.path().join("wchan")))
-}
