@@ -32,12 +32,20 @@ pub fn name_of<'a>(mounts: impl Iterator<Item = &'a MountInfo>) -> Option<String
 }
 
 /// One set of counters, as a source has just read it.
-pub struct MountCounters {
+pub struct MountCounters<Counts = FileSystem> {
     /// It tells these counters from all others on the node.
     pub key: String,
     pub name: String,
     /// This is `None` if the read failed.
-    pub counts: Option<FileSystem>,
+    pub counts: Option<Counts>,
+}
+
+impl MountCounters<[FileSystem; 2]> {
+    /// Gives one of the two sets that a source keeps apart.
+    pub fn set(&self, nth: usize) -> MountCounters {
+        let counts = self.counts.as_ref().map(|sets| sets[nth].clone());
+        MountCounters { key: self.key.clone(), name: self.name.clone(), counts }
+    }
 }
 
 /// This is part of the watcher's checkpoint.
@@ -96,21 +104,44 @@ impl Rises {
         self.has_baseline = true;
     }
 
-    pub fn report(&self, found: &mut Found) {
-        found.lacks_files |= self.is_behind || self.mounts.values().any(|mount| mount.is_behind);
+    /// Gives what has been counted under each name.
+    fn by_name(&self) -> BTreeMap<String, FileSystem> {
         let current = self.mounts.values().filter(|mount| !mount.is_behind);
         let current = current.filter_map(|mount| Some((&mount.name, mount.risen.as_ref()?)));
+        let mut all = BTreeMap::<_, FileSystem>::new();
         for (name, risen) in current.chain(&self.earlier).filter(|_| !self.is_behind) {
+            all.entry(name.clone()).or_default().add(risen.clone());
+        }
+        all
+    }
+
+    pub fn report(&self, found: &mut Found) {
+        self.report_with(found, &Self::default(), |_, _| ());
+    }
+
+    /// `more` has further counters of the same mounts, and `combine` takes them into the figures.
+    pub fn report_with(
+        &self,
+        found: &mut Found,
+        more: &Self,
+        combine: fn(&mut FileSystem, FileSystem),
+    ) {
+        found.lacks_files |= self.is_behind || self.mounts.values().any(|mount| mount.is_behind);
+        let mut more = more.by_name();
+        for (name, mut risen) in self.by_name() {
+            if let Some(more) = more.remove(&name) {
+                combine(&mut risen, more);
+            }
             let FileSystem {
                 read_bytes, written_bytes, reads, writes, metadata_ops, wait_ms, ..
-            } = *risen;
+            } = risen;
             let counts = [read_bytes, written_bytes, reads, writes, metadata_ops, wait_ms];
             for (total, more) in sums_in(&mut found.host).into_iter().zip(counts) {
                 *total = add_known(*total, more);
             }
             if risen.load() > 0 {
-                let used = FileSystem { shared: !found.was_alone, ..risen.clone() };
-                found.detail.file_systems.entry(name.clone()).or_default().add(used);
+                let used = FileSystem { shared: !found.was_alone, ..risen };
+                found.detail.file_systems.entry(name).or_default().add(used);
             }
         }
     }
@@ -131,7 +162,7 @@ pub fn sums_in(host: &mut Host) -> [&mut Option<u64>; 6] {
 }
 
 /// Names the file systems for doctor.
-pub fn in_words(kind: &str, readings: Vec<MountCounters>) -> Option<String> {
+pub fn in_words<Counts>(kind: &str, readings: Vec<MountCounters<Counts>>) -> Option<String> {
     let mut names: Vec<_> = readings.into_iter().map(|reading| reading.name).collect();
     names.sort();
     names.dedup();

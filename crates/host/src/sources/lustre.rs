@@ -40,6 +40,8 @@ const METADATA: [&str; 20] = [
 #[serde(default)]
 pub struct Lustre {
     lustre: Rises,
+    /// The use of mapped files. Another version's checkpoint may have no baseline for it.
+    lustre_mapped: Rises,
 }
 
 impl Source for Lustre {
@@ -47,12 +49,14 @@ impl Source for Lustre {
         if context.moment != Moment::Start
             || CLIENTS.iter().any(|top| context.root.join(top).exists())
         {
-            self.lustre.update(read_all(&context.root));
+            let readings = read_all(&context.root);
+            self.lustre.update(readings.iter().map(|reading| reading.set(0)));
+            self.lustre_mapped.update(readings.iter().map(|reading| reading.set(1)));
         }
     }
 
     fn report(&self, found: &mut Found) {
-        self.lustre.report(found);
+        self.lustre.report_with(found, &self.lustre_mapped, FileSystem::add);
     }
 
     fn give_up(&mut self) {
@@ -70,7 +74,7 @@ impl Source for Lustre {
 }
 
 /// Each mount has a folder such as `scratch-ffff9a3e`, and a source such as `10.0.0.1@o2ib:/scratch`.
-fn read_all(root: &Path) -> Vec<MountCounters> {
+fn read_all(root: &Path) -> Vec<MountCounters<[FileSystem; 2]>> {
     let mounted = mounts::of_kind(root, "lustre ");
     let reading = |file: PathBuf| {
         let key = file.parent()?.file_name()?.to_str()?.to_owned();
@@ -81,7 +85,11 @@ fn read_all(root: &Path) -> Vec<MountCounters> {
         });
         let name = mounts::name_of(own).unwrap_or(lustres_name.to_owned());
         let text = read::text(&file).filter(|text| has_known_form(text));
-        Some(MountCounters { name, counts: text.map(|text| parse(&text)), key })
+        Some(MountCounters {
+            name,
+            counts: text.map(|text| [parse(&text), parse_mapped(&text)]),
+            key,
+        })
     };
     let folders = CLIENTS.iter().flat_map(|top| read::entries(&root.join(top)));
     let files = folders.map(|folder| folder.path().join("stats"));
@@ -97,13 +105,20 @@ fn has_known_form(text: &str) -> bool {
 }
 
 /// A line is `NAME COUNT samples [UNIT] LEAST MOST SUM`. It is absent until its first event.
+/// This gives each line's name, count and sum, and whether that sum is a time.
+fn counters(text: &str) -> impl Iterator<Item = (&str, Option<u64>, Option<u64>, bool)> {
+    text.lines().filter_map(|line| {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let [name, samples, "samples", unit, ..] = words[..] else { return None };
+        let sum = words.get(6).and_then(|sum| sum.parse().ok());
+        Some((name, samples.parse().ok(), sum, unit.starts_with("[usec")))
+    })
+}
+
 pub(super) fn parse(text: &str) -> FileSystem {
     let (mut counts, mut wait_us) = (FileSystem::default(), None);
     counts.counters().into_iter().for_each(|counter| *counter = Some(0));
-    for line in text.lines() {
-        let words: Vec<_> = line.split_whitespace().collect();
-        let [name, samples, "samples", unit, ..] = words[..] else { continue };
-        let (samples, sum) = (samples.parse().ok(), words.get(6).and_then(|sum| sum.parse().ok()));
+    for (name, samples, sum, is_time) in counters(text) {
         match name {
             "read_bytes" => (counts.reads, counts.read_bytes) = (samples, sum),
             "write_bytes" => (counts.writes, counts.written_bytes) = (samples, sum),
@@ -114,12 +129,33 @@ pub(super) fn parse(text: &str) -> FileSystem {
         if is_metadata {
             counts.metadata_ops = sum_known([counts.metadata_ops, samples]);
         }
-        if unit.starts_with("[usec") && (is_metadata || matches!(name, "read" | "write" | "fsync"))
-        {
+        if is_time && (is_metadata || matches!(name, "read" | "write" | "fsync")) {
             wait_us = add_known(wait_us, sum);
         }
     }
     FileSystem { kind: "lustre".to_owned(), wait_ms: wait_us.map(|us| us / 1000), ..counts }
+}
+
+/// A mapped file's use is in no count of bytes. Lustre maps one page for each fault.
+pub(super) fn parse_mapped(text: &str) -> FileSystem {
+    let (mut reads, mut writes, mut wait_us) = (Some(0), Some(0), None);
+    for (name, samples, sum, is_time) in counters(text) {
+        match name {
+            "page_fault" => reads = samples,
+            "page_mkwrite" => writes = samples,
+            _ => continue,
+        }
+        wait_us = add_known(wait_us, sum.filter(|_| is_time));
+    }
+    let bytes = |pages: Option<u64>| pages?.checked_mul(procfs::page_size());
+    FileSystem {
+        read_bytes: bytes(reads),
+        written_bytes: bytes(writes),
+        reads,
+        writes,
+        wait_ms: wait_us.map(|us| us / 1000),
+        ..FileSystem::default()
+    }
 }
 
 #[cfg(test)]
@@ -165,5 +201,42 @@ mod tests {
             (0..2).for_each(|secs| source.sample(&root.at(secs)));
             assert_eq!(found_by(&source).host.fs_read_bytes, bytes);
         }
+    }
+
+    fn sample_faults(
+        root: &Root,
+        source: &mut Lustre,
+        secs: u64,
+        faults: u64,
+    ) -> Option<FileSystem> {
+        let stats = format!(
+            "read_bytes {secs} samples [bytes] 1 9 {secs} 1\n\
+             page_fault {faults} samples [usecs] 1 9 {faults}000 1\n\
+             page_mkwrite {secs} samples [usecs] 1 9 {secs}000 1"
+        );
+        root.write(&format!("{}/big-ffff01/stats", CLIENTS[0]), stats);
+        source.sample(&root.at(secs));
+        found_by(source).detail.file_systems.remove("big")
+    }
+
+    #[test]
+    fn each_fault_in_a_mapped_file_counts_as_a_page_with_its_time() {
+        let (root, mut source, page) = (Root::new(), Lustre::default(), procfs::page_size());
+        sample_faults(&root, &mut source, 0, 1000);
+        let mut used = sample_faults(&root, &mut source, 2, 1050).unwrap();
+        let counts = used.counters().map(|count| *count);
+        assert_eq!(counts, [50 * page + 2, 2 * page, 52, 2, 0, 0, 52].map(Some));
+        assert_eq!(used.kind, "lustre");
+
+        let old = parse_mapped("page_fault 7 samples [regs]");
+        assert_eq!((old.read_bytes, old.wait_ms), (Some(7 * page), None));
+    }
+
+    #[test]
+    fn a_checkpoint_without_mapped_files_does_not_bill_the_job_for_earlier_faults() {
+        let (root, mut source) = (Root::new(), Lustre::default());
+        sample_faults(&root, &mut source, 0, 1000);
+        source.lustre_mapped = Rises::default();
+        assert_eq!(sample_faults(&root, &mut source, 2, 1050).unwrap().read_bytes, Some(2));
     }
 }

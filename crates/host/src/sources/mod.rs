@@ -207,12 +207,12 @@ mod tests {
 
         #[test]
         fn no_text_upsets_a_reader_and_names_stay_short_and_plain(
-            text in r"(read_bytes |open |_fs_io_s_ |_rc_ |_fs_ |samples |\[usecs\] |LOADEDMODULES=|SLURM_CONTAINER=|/libnccl|\.so\.|device |Instantaneous power reading:|18446744073709551615 |0 |[-,:/\n]|\PC){0,40}"
+            text in r"(read_bytes |page_fault |open |_fs_io_s_ |_rc_ |_fs_ |samples |\[usecs\] |LOADEDMODULES=|SLURM_CONTAINER=|/libnccl|\.so\.|device |Instantaneous power reading:|18446744073709551615 |0 |[-,:/\n]|\PC){0,40}"
         ) {
             let mut found = gpuacct_record::Software::default();
             software::add_variable(&mut found, &text);
             software::add_library(&mut found, &text);
-            let _ = (lustre::parse(&text), nfs::parse(&text), gpfs::parse(&text));
+            let _ = (lustre::parse(&text), lustre::parse_mapped(&text), nfs::parse(&text), gpfs::parse(&text));
             let _ = (crate::meters::dcmi_watts(&text), crate::binding::cpu_list(&text));
             for name in found.kinds().into_iter().flat_map(|(_, names)| names) {
                 prop_assert!(name.len() <= 48 && name.bytes().all(|byte| byte.is_ascii_graphic()));

@@ -23,6 +23,8 @@ const UPKEEP: [&str; 3] = ["NULL", "RENEW", "SEQUENCE"];
 #[serde(default)]
 pub struct Nfs {
     nfs: Rises,
+    /// The bytes that went to and from the servers. Only these include mapped files.
+    nfs_on_wire: Rises,
 }
 
 impl Source for Nfs {
@@ -34,12 +36,17 @@ impl Source for Nfs {
             mounts.iter().any(|mount| !mount.mount_point.starts_with("/proc"))
         };
         if context.moment != Moment::Start || !readings.is_empty() || may_come() {
-            self.nfs.update(readings);
+            self.nfs.update(readings.iter().map(|reading| reading.set(0)));
+            self.nfs_on_wire.update(readings.iter().map(|reading| reading.set(1)));
         }
     }
 
     fn report(&self, found: &mut Found) {
-        self.nfs.report(found);
+        // The two overlap by an unknown amount, and either is the least that was moved.
+        self.nfs.report_with(found, &self.nfs_on_wire, |used, on_wire| {
+            used.read_bytes = used.read_bytes.max(on_wire.read_bytes);
+            used.written_bytes = used.written_bytes.max(on_wire.written_bytes);
+        });
     }
 
     fn give_up(&mut self) {
@@ -57,7 +64,7 @@ impl Source for Nfs {
 }
 
 /// Mounts with one device number share their counters, so only one of them is read.
-fn read_all(root: &Path) -> Vec<MountCounters> {
+fn read_all(root: &Path) -> Vec<MountCounters<[FileSystem; 2]>> {
     let mut devices = BTreeMap::<String, Vec<MountInfo>>::new();
     for mount in mounts::of_kind(root, "nfs").into_iter().filter(|mount| mount.fs_type != "nfsd") {
         devices.entry(mount.majmin.clone()).or_default().push(mount);
@@ -80,7 +87,8 @@ fn read_all(root: &Path) -> Vec<MountCounters> {
     readings.into_values().collect()
 }
 
-pub(super) fn parse(one_mount: &str) -> Option<FileSystem> {
+/// Gives the mount's counters, and the bytes on the wire.
+pub(super) fn parse(one_mount: &str) -> Option<[FileSystem; 2]> {
     let MountNFSStatistics { bytes, events, per_op_stats, .. } =
         MountStats::from_read(one_mount.as_bytes()).ok()?.0.pop()?.statistics?;
     let calls = || per_op_stats.iter().filter(|(name, _)| !UPKEEP.contains(&name.as_str()));
@@ -88,7 +96,12 @@ pub(super) fn parse(one_mount: &str) -> Option<FileSystem> {
         let wanted = calls().filter(|(name, _)| is_wanted(name));
         Some(wanted.map(|(_, call)| call.operations).fold(0, u64::saturating_add))
     };
-    Some(FileSystem {
+    let on_wire = FileSystem {
+        read_bytes: Some(bytes.server_read),
+        written_bytes: Some(bytes.server_write),
+        ..FileSystem::default()
+    };
+    let counts = FileSystem {
         kind: "nfs".to_owned(),
         // These are what programs asked for. The page cache keeps some of it off the wire.
         read_bytes: Some(bytes.normal_read.saturating_add(bytes.direct_read)),
@@ -101,7 +114,8 @@ pub(super) fn parse(one_mount: &str) -> Option<FileSystem> {
             calls().map(|(_, call)| call.cum_total_req_time.as_millis().try_into().ok()),
         ),
         shared: false,
-    })
+    };
+    Some([counts, on_wire])
 }
 
 #[cfg(test)]
@@ -150,5 +164,24 @@ mod tests {
         source.sample(&root.at(2));
         let used = found_by(&source).detail.file_systems;
         assert_eq!(["/my data", "/apps"].map(|name| used[name].read_bytes), [202, 101].map(Some));
+    }
+
+    #[test]
+    fn mapped_files_count_by_the_wire_and_a_write_that_is_sent_late_counts_once() {
+        let (root, mut source) = (Root::new(), Nfs::default());
+        mount(&root, &[("/data", 50)], 0);
+        let stats = read::text(&root.path().join("proc/self/mountstats")).unwrap();
+        let mut moved = |secs, bytes: &str| {
+            let line = format!("bytes:\t{bytes} 0 0");
+            root.write("proc/self/mountstats", stats.replace("bytes:\t0 0 0 0 5 0 0 0", &line));
+            source.sample(&root.at(secs));
+            let host = found_by(&source).host;
+            [host.fs_read_bytes, host.fs_written_bytes]
+        };
+        // Programs have read much from the cache before the job.
+        moved(0, "900000 0 0 0 100 0");
+        assert_eq!(moved(1, "900010 70 0 0 5100 0"), [5000, 70].map(Some));
+        assert_eq!(moved(2, "900010 70 0 0 5100 70"), [5000, 70].map(Some));
+        assert_eq!(moved(3, "908000 70 0 0 5100 300"), [8000, 300].map(Some));
     }
 }
