@@ -21,6 +21,11 @@ impl Rise {
         *total = add_known(*total, last.replace(now).map(|before| rise(before, now)));
     }
 
+    /// Whether that reading is under the last one.
+    pub fn would_fall(&self, reading: u64) -> bool {
+        self.0.is_some_and(|last| reading < last)
+    }
+
     pub fn has_baseline(&self) -> bool {
         self.0.is_some()
     }

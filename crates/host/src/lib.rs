@@ -6,6 +6,7 @@
 
 mod activity;
 mod binding;
+mod block_devices;
 mod census;
 pub mod claims;
 mod counters;
