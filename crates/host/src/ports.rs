@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use gpuacct_os::read;
-use gpuacct_record::units::sum_known;
 use serde::{Deserialize, Serialize};
 
 /// InfiniBand counts data in words of four bytes.
@@ -11,6 +10,16 @@ const INFINIBAND_WORD: u64 = 4;
 /// The kernel's numbers for two kinds of interface.
 const LOOPBACK: u64 = 772;
 const INFINIBAND: u64 = 32;
+/// Some adapters have bytes received and sent in `hw_counters` alone. These are the names of
+/// Amazon's and Broadcom's, of AMD's, and of Intel's.
+const VENDORS_BYTES: [[&[&str]; 2]; 3] = [
+    [&["rx_bytes"], &["tx_bytes"]],
+    [
+        &["rx_rdma_ucast_bytes", "rx_rdma_mcast_bytes"],
+        &["tx_rdma_ucast_bytes", "tx_rdma_mcast_bytes"],
+    ],
+    [&["ip4InOctets", "ip6InOctets"], &["ip4OutOctets", "ip6OutOctets"]],
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -73,10 +82,19 @@ impl Port {
         let number = |file: &str| -> Option<u64> {
             read::text(&self.folder.join(file))?.split('@').next()?.trim().parse().ok()
         };
-        // Adapters such as Amazon's and Broadcom's have bytes in `hw_counters` alone.
-        let bytes = |words: &str, bytes: &str| match number(&format!("counters/{words}")) {
-            Some(words) => words.checked_mul(INFINIBAND_WORD),
-            None => number(&format!("hw_counters/{bytes}")),
+        // A sum that lacks a part would seem to have been cleared.
+        let sum = |folder: &str, names: &[&str]| {
+            let files = names.iter().map(|name| format!("{folder}/{name}"));
+            let there = files.filter(|file| self.folder.join(file).exists());
+            there.map(|file| number(&file)).reduce(|a, b| a?.checked_add(b?))?
+        };
+        // Old releases of Mellanox's drivers have the counters of 64 bits in a folder of their own.
+        let bytes = |words: &str, way: usize| {
+            let wide = number(&format!("counters_ext/{words}_64"));
+            match wide.or_else(|| number(&format!("counters/{words}"))) {
+                Some(words) => words.checked_mul(INFINIBAND_WORD),
+                None => VENDORS_BYTES.iter().find_map(|names| sum("hw_counters", names[way])),
+            }
         };
         match self.kind {
             Kind::Ethernet | Kind::IpOverSlingshot => {
@@ -84,10 +102,10 @@ impl Port {
                 [bytes[0], bytes[1], number("carrier_down_count"), None]
             }
             Kind::Infiniband | Kind::Roce => [
-                bytes("port_rcv_data", "rx_bytes"),
-                bytes("port_xmit_data", "tx_bytes"),
+                bytes("port_rcv_data", 0),
+                bytes("port_xmit_data", 1),
                 (self.kind == Kind::Infiniband).then(|| number("counters/link_downed")).flatten(),
-                sum_known(["counters/symbol_error", "counters/port_rcv_errors"].map(number)),
+                sum("counters", &["symbol_error", "port_rcv_errors"]),
             ],
             Kind::Slingshot => [
                 number("hni_sts_rx_ok_octets"),

@@ -9,10 +9,14 @@ use gpuacct_record::{Blame, Fault, FaultKind};
 use serde::{Deserialize, Serialize};
 
 use crate::counters::Rise;
-use crate::ports::{self, Kind};
+use crate::ports::{self, Counts, Kind};
 use crate::source::{Found, Lane, Moment, SampleContext, Source};
 
 const MAX_PORTS: usize = 128;
+/// No port moves a terabyte a second. A card that has dropped off its bus reads as all ones.
+const MAX_BYTES_PER_MS: u64 = 1_000_000_000;
+/// A port may be read this long after the clock was.
+const READING_LAG_MS: u64 = 10_000;
 const FAST: [Kind; 3] = [Kind::Infiniband, Kind::Roce, Kind::Slingshot];
 const ETHERNET: [Kind; 2] = [Kind::Ethernet, Kind::IpOverSlingshot];
 /// Each fault's place in a port's counts. Neither is blamed on the GPUs' hardware, since a job
@@ -40,7 +44,41 @@ struct Traffic {
 struct Tracked {
     kind: Kind,
     rises: [Rise; 4],
+    /// Its counters of bytes have stuck at their top or jumped, so they are of no more use.
     is_stuck: bool,
+    /// Its last reading had no bytes.
+    #[serde(default)]
+    is_unread: bool,
+    /// The uptime of the last reading that had.
+    #[serde(default)]
+    read_ms: u64,
+}
+
+impl Tracked {
+    fn new(kind: Kind) -> Self {
+        Self { kind, rises: Default::default(), is_stuck: false, is_unread: false, read_ms: 0 }
+    }
+
+    fn update(&mut self, counts: Counts, uptime_ms: u64) {
+        let mut rises = self.rises;
+        rises.iter_mut().zip(counts).for_each(|(rise, count)| rise.update(count));
+        let ms = uptime_ms.saturating_sub(self.read_ms) + READING_LAG_MS;
+        let total = |rise: Rise| rise.total().unwrap_or(0);
+        let has_jumped = |way: usize| {
+            total(rises[way]) - total(self.rises[way]) > ms.saturating_mul(MAX_BYTES_PER_MS)
+        };
+        // The counts of faults in such a reading are no evidence either.
+        if has_jumped(0) || has_jumped(1) {
+            self.is_stuck = true;
+            return;
+        }
+        (self.rises, self.is_unread) = (rises, counts[..2] == [None; 2]);
+        self.read_ms = if self.is_unread { self.read_ms } else { uptime_ms };
+    }
+
+    fn lacks_bytes(&self) -> bool {
+        self.is_stuck || self.is_unread
+    }
 }
 
 impl Source for Network {
@@ -54,10 +92,10 @@ impl Source for Network {
             }
             let may_join = || is_tracking && self.ports.len() < MAX_PORTS && port.is_up();
             if self.ports.contains_key(&port.name) || may_join() {
-                let new = Tracked { kind: port.kind, rises: Default::default(), is_stuck: false };
-                let tracked = self.ports.entry(port.name.clone()).or_insert(new);
+                let tracked =
+                    self.ports.entry(port.name.clone()).or_insert(Tracked::new(port.kind));
                 tracked.is_stuck |= port.is_stuck(&counts);
-                tracked.rises.iter_mut().zip(counts).for_each(|(rise, count)| rise.update(count));
+                tracked.update(counts, context.uptime_ms);
             }
         }
         self.traffic.shared |= context.node_was_shared;
@@ -87,7 +125,7 @@ impl Source for Network {
                 .extend(since.map(|time| Fault { count: self.faults_at(place), ..fault(time) }));
         }
         found.lacks_network =
-            self.network_is_behind || self.ports.values().any(|port| port.is_stuck);
+            self.network_is_behind || self.ports.values().any(Tracked::lacks_bytes);
         let Traffic { first: Some(first), last, shared: false } = self.traffic else { return };
         if host.shared_nodes == Some(1) || found.lacks_network {
             return;
@@ -128,7 +166,7 @@ impl Network {
     fn bytes(&self, kinds: &[Kind], way: usize) -> Option<u64> {
         let ports = || self.ports.values().filter(|port| kinds.contains(&port.kind));
         sum_known(ports().map(|port| port.rises[way].total()))
-            .filter(|_| !self.network_is_behind && !ports().any(|port| port.is_stuck))
+            .filter(|_| !self.network_is_behind && !ports().any(Tracked::lacks_bytes))
     }
 
     fn faults_at(&self, place: usize) -> u64 {
@@ -216,5 +254,54 @@ mod tests {
             [first_secs, 9].iter().for_each(|&secs| source.sample(&root.at(secs)));
             assert_eq!(found_by(&source).host.rdma_rx_bytes, bytes);
         }
+    }
+
+    /// Gives what is found if each of these files of a port rises from 10 to 20.
+    fn found_with(files: &[&str]) -> Found {
+        let (root, mut source) = (Root::new(), Network::default());
+        root.write(&format!("{IB}/counters/port_rcv_data"), "N/A (no PMA)");
+        for secs in [0, 1] {
+            files.iter().for_each(|file| root.write(&format!("{IB}/{file}"), 10 + 10 * secs));
+            source.sample(&root.at(secs));
+        }
+        found_by(&source)
+    }
+
+    #[test]
+    fn each_vendors_bytes_are_found_and_a_port_without_any_is_unknown() {
+        let received = |files: &[&str]| found_with(files).host.net_rx_bytes;
+        assert_eq!(received(&["counters_ext/port_rcv_data_64"]), Some(40));
+        assert_eq!(received(&["hw_counters/ip4InOctets", "hw_counters/ip6InOctets"]), Some(20));
+        assert_eq!(received(&["hw_counters/rx_rdma_ucast_bytes"]), Some(10));
+        let found = found_with(&["hw_counters/rcvd_pkts"]);
+        assert!(found.lacks_network);
+        assert_eq!(found.host.net_rx_bytes, None);
+    }
+
+    #[test]
+    fn a_reading_that_no_port_can_give_is_neither_traffic_nor_a_fault() {
+        let (root, mut source) = (Root::new(), Network::default());
+        for (secs, count) in [(0, 5_u64), (1, (1 << 56) - 1)] {
+            for name in ["hni_sts_rx_ok_octets", "hni_pcs_uncorrected_cw"] {
+                let file = format!("sys/class/cxi/cxi0/device/telemetry/{name}");
+                root.write(&file, format!("{count}@1700000000.000000025"));
+            }
+            source.sample(&root.at(secs));
+        }
+        let found = found_by(&source);
+        assert!(found.lacks_network && found.faults.is_empty());
+        assert_eq!(found.host.rdma_rx_bytes, None);
+    }
+
+    #[test]
+    fn a_failed_read_of_one_error_counter_is_no_fault() {
+        let (root, mut source) = (Root::new(), Network::default());
+        set_counters(&root, 1);
+        root.write(&format!("{IB}/counters/symbol_error"), 9);
+        for (secs, errors) in [(0, "4"), (1, ""), (2, "4")] {
+            root.write(&format!("{IB}/counters/port_rcv_errors"), errors);
+            source.sample(&root.at(secs));
+        }
+        assert!(found_by(&source).faults.is_empty());
     }
 }
