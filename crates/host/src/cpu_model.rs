@@ -26,4 +26,9 @@ impl CpuModel {
     pub fn is_intel(self) -> bool {
         self.vendor == INTEL
     }
+
+    /// These are Granite Rapids, Sierra Forest and their kin.
+    pub fn has_two_schedulers_a_memory_channel(self) -> bool {
+        self.is_intel() && self.family == 6 && [0xAD, 0xAE, 0xAF, 0xB6, 0xDD].contains(&self.model)
+    }
 }

@@ -18,6 +18,7 @@ mod made_up;
 mod meters;
 mod mounts;
 mod pace;
+mod perf_units;
 mod ports;
 mod power_limits;
 mod power_shares;

@@ -8,17 +8,22 @@ use gpuacct_config::HostSettings;
 use gpuacct_os::{log, read};
 use gpuacct_record::units::percent;
 use nix::sys::resource::{Resource, getrlimit};
-use perf_event::events::{Dynamic, Event, Hardware, Software};
+use perf_event::events::{Event, Hardware, Raw, Software};
 use perf_event::{Builder, Counter};
 use serde::{Deserialize, Serialize};
 
 use crate::binding::cpu_list;
 use crate::counters::Counters;
+use crate::cpu_model::CpuModel;
+use crate::perf_units::{self, UnitEvent};
 use crate::source::{Found, Lane, Moment, SampleContext, Source};
 
 const UNITS: &str = "sys/bus/event_source/devices";
 /// Intel's memory controllers count cache lines.
 const MEMORY_EVENTS: [&str; 2] = ["cas_count_read", "cas_count_write"];
+/// Newer ones count for each of a channel's two schedulers.
+const SPLIT_EVENTS: [&str; 4] =
+    ["cas_count_read_sch0", "cas_count_read_sch1", "cas_count_write_sch0", "cas_count_write_sch1"];
 const CACHE_LINE_BYTES: u64 = 64;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -43,8 +48,9 @@ impl Source for Perf {
         let Ok(mut open) = self.open.lock() else { return };
         if context.moment == Moment::Start {
             open.memory = open_memory(&context.root).unwrap_or_default();
-        } else if let Some(lines) = count(&mut open.memory) {
-            self.memory_lines = Some(lines);
+        } else {
+            // A watcher that took over from another has no counters, and the old count is too low.
+            self.memory_lines = count(&mut open.memory);
         }
         // The counters outlive their cgroup, so they are read once more before they are replaced.
         if let Some((inode, events)) = &mut open.cgroup {
@@ -55,6 +61,8 @@ impl Source for Perf {
         let Some((inode, folder)) = context.cgroup_folder("") else { return };
         let is_new = open.cgroup.as_ref().is_none_or(|(known, _)| *known != inode);
         if is_new && context.moment == Moment::Running && context.has_cgroup_v2() {
+            // New counters start at 0, even for the cgroup that an earlier watcher counted.
+            self.perf_counts.iter_mut().for_each(|total| total.update([]));
             open.cgroup = None;
             open.cgroup = Some((inode, open_cgroup(&context.root, &folder).unwrap_or_default()));
         }
@@ -113,18 +121,30 @@ fn open_cgroup(root: &Path, folder: &Path) -> Option<[Vec<Counter>; 4]> {
 }
 
 fn open_memory(root: &Path) -> Option<Vec<Counter>> {
-    let mut counters = Vec::new();
+    let open = |(event, cpu): (UnitEvent, usize)| {
+        let mut builder = builder(Raw::new(event.config));
+        builder.attrs_mut().type_ = event.unit;
+        builder.any_pid().one_cpu(cpu).build().ok()
+    };
+    memory_events(root)?.into_iter().map(open).collect()
+}
+
+/// Lists the events to count, each with a CPU of its socket.
+fn memory_events(root: &Path) -> Option<Vec<(UnitEvent, usize)>> {
+    // On these CPUs, older kernels give the plain names to the first scheduler's half.
+    let is_split = CpuModel::read(root).is_some_and(CpuModel::has_two_schedulers_a_memory_channel);
+    let mut events = Vec::new();
     for unit in read::entries(&root.join(UNITS)).map(|entry| entry.path()) {
         let has = |event: &&str| unit.join("events").join(event).exists();
-        for event in MEMORY_EVENTS.into_iter().filter(has) {
-            let event = Dynamic::builder(&unit).ok()?.event(event).ok()?.build().ok()?;
-            // The mask has one CPU of each socket.
-            for cpu in cpu_list(&read::text(&unit.join("cpumask"))?)? {
-                counters.push(builder(event).any_pid().one_cpu(cpu).build().ok()?);
-            }
+        let names: &[_] =
+            if is_split || has(&SPLIT_EVENTS[0]) { &SPLIT_EVENTS } else { &MEMORY_EVENTS };
+        for name in names.iter().copied().filter(has) {
+            let event = perf_units::event(&unit, name)?;
+            let cpus = cpu_list(&read::text(&unit.join("cpumask"))?)?;
+            events.extend(cpus.into_iter().map(|cpu| (event, cpu)));
         }
     }
-    Some(counters)
+    Some(events)
 }
 
 /// Memory controllers refuse an event that leaves anything out.
@@ -151,6 +171,7 @@ fn scaled(count: u64, enabled_ns: u64, running_ns: u64) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::made_up::{Root, found_by};
 
     #[test]
     fn a_count_is_scaled_up_and_one_that_never_got_a_counter_is_unknown() {
@@ -158,5 +179,41 @@ mod tests {
             [scaled(10, 40, 10), scaled(0, 0, 0), scaled(0, 40, 0)],
             [Some(40), Some(0), None]
         );
+    }
+
+    #[test]
+    fn memory_traffic_is_counted_on_each_socket_and_only_where_the_events_cover_all_of_it() {
+        let counters = |model: &str, names: &[&str]| {
+            let (root, unit) = (Root::new(), format!("{UNITS}/uncore_imc_0"));
+            let cpu = format!("cpu:type:x86,ven0000fam0006mod{model}:feature:,0000");
+            root.write("sys/devices/system/cpu/modalias", cpu);
+            for (file, text) in [
+                ("type", "21"),
+                ("cpumask", "0,56"),
+                ("format/event", "config:0-7"),
+                ("format/umask", "config:8-15,32-55"),
+                ("format/edge", "config:18"),
+            ] {
+                root.write(&format!("{unit}/{file}"), text);
+            }
+            for name in names {
+                root.write(&format!("{unit}/events/{name}"), "event=0x05,umask=0xcf");
+                root.write(&format!("{unit}/events/{name}.scale"), "6.103515625e-5");
+            }
+            let events = memory_events(root.path()).unwrap();
+            assert!(events.iter().all(|(event, _)| (event.unit, event.config) == (21, 0xcf05)));
+            events.len()
+        };
+        assert_eq!(counters("008F", &MEMORY_EVENTS), 4);
+        assert_eq!(counters("00AD", &SPLIT_EVENTS), 8);
+        assert_eq!(counters("00AD", &MEMORY_EVENTS), 0);
+    }
+
+    #[test]
+    fn memory_traffic_is_unknown_once_its_counters_are_lost() {
+        let mut source: Perf = serde_json::from_str(r#"{"memory_lines":5}"#).unwrap();
+        assert_eq!(found_by(&source).host.memory_traffic_bytes, Some(320));
+        source.sample(&Root::new().at(9));
+        assert_eq!(found_by(&source).host.memory_traffic_bytes, None);
     }
 }
