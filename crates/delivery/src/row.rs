@@ -42,7 +42,7 @@ pub(crate) fn among(rows: &[Job], pending: &Pending) -> Result<Ended, Error> {
     if let Some(idle) = record.gpuacct.idle.as_mut().filter(|idle| !idle.dry_run) {
         idle.cancelled.take_if(|_| !job.is(State::Cancelled));
     }
-    let joules = job.joules.unwrap_or_default();
+    let joules = job.plausible_joules().unwrap_or_default();
     if pending.alone {
         record.prefer_slurm_energy(joules);
     } else {

@@ -2,8 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-/// The top is under what firmware gives for "unknown", which is all ones in 15, 16 or 32 bits.
-pub const NODE_WATTS: RangeInclusive<f64> = 10.0..=30_000.0;
+use gpuacct_record::PowerMeter;
+
+pub const NODE_WATTS: RangeInclusive<f64> = 10.0..=PowerMeter::MAX_NODE_WATTS as f64;
 pub const PACKAGE_WATTS: RangeInclusive<f64> = 1.0..=2000.0;
 /// Some CPUs have a zone for memory that counts nothing.
 pub const MEMORY_WATTS: RangeInclusive<f64> = 0.0..=2000.0;

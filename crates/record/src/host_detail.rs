@@ -92,6 +92,11 @@ pub enum PowerMeter {
     Other,
 }
 
+impl PowerMeter {
+    /// This is under what firmware gives for "unknown", which is all ones in 15, 16 or 32 bits.
+    pub const MAX_NODE_WATTS: u64 = 30_000;
+}
+
 impl HostDetail {
     pub(crate) fn merge(&mut self, other: Self) {
         for (name, more) in other.file_systems {

@@ -1,6 +1,6 @@
 //! Tells figures that no job can have. A comment may have been damaged, mistyped or forged.
 
-use crate::{Record, Run, Source};
+use crate::{Job, PowerMeter, Record, Run, Source};
 
 const MAX_GPUS: u64 = 1 << 24;
 const MAX_SECS: u64 = 10 * 366 * 86_400;
@@ -12,6 +12,17 @@ const MAX_OVERRUN_SECS: u64 = 86_400;
 /// Measuring runs from prolog to epilog, and a spreadsheet drops the seconds of Slurm's times.
 const SLACK_SECS: u64 = 120;
 const SLACK_PCT: u64 = 5;
+
+impl Job {
+    /// Gives Slurm's energy, unless the job's nodes can't have used that much. Slurm reads the same
+    /// meters as gpuacct.
+    pub fn plausible_joules(&self) -> Option<u64> {
+        let by_times = self.start.zip(self.end).map(|(start, end)| end.abs_diff(start));
+        let secs = by_times.max(self.elapsed_secs)?.saturating_add(SLACK_SECS);
+        let most = self.nodes?.saturating_mul(secs).saturating_mul(PowerMeter::MAX_NODE_WATTS);
+        self.joules.filter(|&joules| joules <= most)
+    }
+}
 
 impl Run {
     /// Makes those of Slurm's facts unknown that can't be true.

@@ -68,3 +68,12 @@ fn slurms_impossible_facts_are_unknown_and_not_zero() {
     ];
     assert_eq!(changes.map(|change| read("", change).record.gpuacct.allocsecs), [None; 3]);
 }
+
+#[test]
+fn slurms_energy_is_unknown_if_the_nodes_cannot_have_used_it() {
+    let joules = |watts: u64| {
+        let (nodes, joules) = (Some(2), Some(2 * watts * 10_000));
+        Job { nodes, joules, ..Story::default().run().job }.plausible_joules()
+    };
+    assert_eq!([14_000, 65_535, 4_294_967].map(joules), [Some(280_000_000), None, None]);
+}
