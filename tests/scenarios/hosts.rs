@@ -115,6 +115,18 @@ fn with_cgroups_sources_that_hang_hold_up_neither_the_job_nor_the_others() {
 }
 
 #[test]
+fn with_cgroups_a_meters_unknown_is_not_billed_and_mapped_files_are_counted() {
+    let unknown = "echo 4294967295000 >/sys/class/hwmon/hwmon0/device/power1_average";
+    let lab = Lab::of(1).with_made_up_hosts(unknown).start();
+    let job = lab.submit("--gres=gpu:1", "lab-host count faults=1000; gpuload --secs 3");
+    let outcome = job.completed();
+    let page: u64 = lab.on("n1", "getconf PAGESIZE").parse().unwrap();
+    let host = host(&outcome);
+    assert_eq!([host.fs_read_bytes, host.node_joules], [Some(1000 * page), None]);
+    assert!(job.report().contains("GPUs only"), "{}", outcome.comment);
+}
+
+#[test]
 fn with_cgroups_real_processes_give_their_software_threads_and_stalls() {
     let config = format!("{ADVISE_ALL}[host.applications]\nfold = 'run_fold'\nother = 'nothing'");
     let lab = Lab::of(1).config(&config).start();
