@@ -1,9 +1,10 @@
 //! Faults that NVML's usual sources don't tell. A plain file stands in for /dev/kmsg.
 
-use gpuacct_lab::Lab;
-use gpuacct_record::FaultKind;
+use gpuacct_lab::{Lab, Outcome};
+use gpuacct_record::{FaultKind, Harm};
 
 use crate::gpuacct;
+use crate::mapping::{mig_uuid, with_uuids_from_the_comment};
 
 #[test]
 fn an_xid_counts_once_however_it_came_and_the_ticket_has_what_a_repair_needs() {
@@ -53,4 +54,88 @@ fn hoppers_link_errors_and_the_hardwares_own_slowdowns_are_counted() {
         (errors.nvlink, throttle.hardware_thermal, throttle.power_brake),
         (Some(5), Some(2000), Some(3000))
     );
+}
+
+const REGISTERS: &str = "XC0 i0 Link 03 (0x0409a0c2 0x00000008 0x00000001 0x00000000)";
+const RUN_AGAIN: &str = "Run the job again";
+
+fn log(lab: &Lab, text: &str) {
+    lab.on("n1", &format!("printf '%s\\n' '4,1,2,-;{text}' >>/dev/kmsg"));
+}
+
+fn harms(outcome: &Outcome) -> Vec<(FaultKind, Harm)> {
+    outcome.record.gpuacct.faults.iter().map(|fault| (fault.kind, fault.harm())).collect()
+}
+
+#[test]
+fn an_nvlink_xid_fails_a_job_only_if_the_kernel_calls_it_fatal() {
+    let lab = Lab::of(1).start();
+    for (words, harm) in [
+        ("pid=7, name=a, B Fatal XC0, RLW_RXPIPE Nonfatal", Harm::Corrected),
+        ("RLW_REMAP Fatal", Harm::Hardware),
+    ] {
+        let job = lab.submit("--gres=gpu:1", "gpuload --secs 1; pause; gpusim xid 0 145; sampled");
+        job.await_pause();
+        log(&lab, &format!("NVRM: Xid (PCI:0000:c0:00): 145, {words} {REGISTERS}"));
+        assert_eq!(harms(&job.resume().completed()), [(FaultKind::Xid, harm)]);
+        assert_eq!(job.report().contains(RUN_AGAIN), harm == Harm::Hardware, "{}", job.report());
+    }
+}
+
+#[test]
+fn a_gpu_that_falls_off_the_bus_without_an_xid_is_lost() {
+    let lab = Lab::of(1).start();
+    for text in [
+        "NVRM: GPU 0000:c0:00.0: GPU has fallen off the bus.",
+        r"NVRM: The NVIDIA GPU 0000:c0:00.0\x0aNVRM: (PCI ID: 10de:2330) installed in this system has\x0aNVRM: fallen off the bus and is not responding to commands.",
+    ] {
+        let job = lab.submit("--gres=gpu:1", "gpuload --secs 1; pause");
+        job.await_pause();
+        log(&lab, text);
+        assert_eq!(harms(&job.resume().completed()), [(FaultKind::GpuLost, Harm::Hardware)]);
+    }
+}
+
+#[test]
+fn a_failed_switch_is_the_nodes_fault_and_hits_only_the_job_that_broke_down_with_it() {
+    let lab = Lab::of(1).start();
+    let both = "gpuload --secs 2 & gpuload --gpu 1 --secs 2; wait";
+    let hit = lab.submit("--gres=gpu:2", &format!("{both}; pause; exit 1"));
+    let completed = lab.submit("--gres=gpu:1", "gpuload --secs 2; pause");
+    let failed_alone = lab.submit("--gres=gpu:1", "gpuload --secs 2; pause; exit 1");
+    let jobs = [(&hit, true), (&completed, false), (&failed_alone, false)];
+    jobs.iter().for_each(|(job, _)| _ = job.await_pause());
+    log(&lab, "nvidia-nvswitch1: SXid (PCI:0000:06:00.0): 20034, Fatal, Link 48 LTSSM Fault Up");
+    for (job, is_hit) in jobs {
+        assert_eq!(harms(&job.resume().outcome()), [(FaultKind::Nvswitch, Harm::Hardware)]);
+        let report = job.report();
+        assert!(report.contains("an NVSwitch failed with SXid 20034"), "{report}");
+        assert_eq!(report.contains(RUN_AGAIN), is_hit, "{report}");
+    }
+    let listed = &gpuacct(&lab, "root", "faults")[0];
+    assert_eq!((listed["xid"].as_u64(), listed["job_count"].as_u64()), (Some(20034), Some(1)));
+}
+
+#[test]
+fn a_contained_error_hits_one_mig_instance_and_an_uncontained_one_hits_all() {
+    let setup = Lab::of(1).without_cgroups().hardware(|_, gpus| gpus[0].split(2));
+    let lab = with_uuids_from_the_comment(setup);
+    let submit = |instance| {
+        let uuid = mig_uuid(0, instance);
+        let script = format!("CUDA_VISIBLE_DEVICES={uuid} gpuload --secs 1; pause; sampled");
+        let job = lab.submit(&format!("--gres=gpu:1 --comment={uuid}"), &script);
+        job.await_pause();
+        job
+    };
+    let failure = (FaultKind::Xid, Harm::Hardware);
+    // The simulated driver numbers its instances from 1.
+    for (xid, words, of_neighbour) in
+        [(94, "Contained", vec![]), (95, "Uncontained", vec![failure])]
+    {
+        let (neighbour, named) = (submit(0), submit(1));
+        log(&lab, &format!("NVRM: Xid (PCI:0000:c0:00 GPU-I:02): {xid}, pid=7, {words}"));
+        lab.on("n1", &format!("gpusim xid 0 {xid} --instance 2"));
+        assert_eq!(harms(&neighbour.resume().completed()), of_neighbour);
+        assert_eq!(harms(&named.resume().completed()), [failure]);
+    }
 }

@@ -23,7 +23,7 @@ fn each_job_reads_its_own(lab: &Lab, gres: &[&str]) -> Vec<u32> {
 
 /// Slurm names GPUs by UUID only when it has detected them through NVML itself, and Debian's
 /// can't. So these hooks and tasks get the variable that it would set, from the job's comment.
-fn with_uuids_from_the_comment(setup: gpuacct_lab::Setup) -> Lab {
+pub fn with_uuids_from_the_comment(setup: gpuacct_lab::Setup) -> Lab {
     let prolog =
         "#!/bin/sh\nCUDA_VISIBLE_DEVICES=$SLURM_JOB_COMMENT exec /usr/libexec/gpuacct/prolog\n";
     let hooks = "PrologFlags=Alloc\nProlog=/etc/slurm/prolog\nEpilog=/usr/libexec/gpuacct/epilog";
@@ -36,7 +36,7 @@ fn run_on(lab: &Lab, uuids: &[&str], script: &str) -> Outcome {
     lab.submit(&format!("--gres=gpu:{count} --comment={list}"), &script).completed()
 }
 
-fn mig_uuid(gpu: u32, instance: usize) -> String {
+pub fn mig_uuid(gpu: u32, instance: usize) -> String {
     let mut spec = GpuSpec::h100(1, gpu);
     spec.split(instance + 1);
     spec.mig.remove(instance)

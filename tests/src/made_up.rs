@@ -111,16 +111,8 @@ pub fn node(position: u32, gpus: u32, seed: u64) -> NodeUsage {
         end_ms,
         Point { util_pct: Some(seed % 101), mem_mib: Some(120_000), power_w: Some(650) },
     );
-    let fault = Fault {
-        blame: Blame::for_xid(seed % 100),
-        kind: FaultKind::Xid,
-        time: start_ms / 1000,
-        node: name.clone(),
-        gpu: Some(0),
-        xid: Some(seed % 100),
-        count: 1,
-        shared: false,
-    };
+    let fault =
+        Fault { gpu: Some(0), ..Fault::of_xid(seed % 100, None, start_ms / 1000, name.clone()) };
     timeline.add_named(
         start_ms,
         end_ms,

@@ -331,16 +331,9 @@ impl Story {
         };
         let per_gpu: Vec<_> = (0..).zip(&self.gpus[position]).map(&mut gpu).collect();
         let works = per_gpu.iter().any(|gpu| gpu.used == Some(true));
-        let fault = |&xid: &u64| Fault {
-            blame: Blame::for_xid(xid),
-            kind: FaultKind::Xid,
-            time: self.start + self.secs as i64 * 3 / 4,
-            node: name.clone(),
-            gpu: Some(0),
-            xid: Some(xid),
-            count: 1,
-            shared: false,
-        };
+        let time = self.start + self.secs as i64 * 3 / 4;
+        let fault =
+            |&xid: &u64| Fault { gpu: Some(0), ..Fault::of_xid(xid, None, time, name.clone()) };
         let host = Host {
             cpu_ms: Some(self.secs * self.cores * self.cpu_pct * 10),
             cores: Some(self.cores),

@@ -1,6 +1,6 @@
 //! Faults in words.
 
-use gpuacct_record::{Fault, FaultKind, Harm};
+use gpuacct_record::{Blame, Fault, FaultKind, Harm};
 use jiff::tz::TimeZone;
 
 use crate::format::{self, count};
@@ -11,7 +11,9 @@ pub fn fault_label(fault: &Fault) -> &'static str {
             "NVLink between nodes"
         }
         (_, FaultKind::LinkDown | FaultKind::LinkErrors) => "Network fault",
+        (Harm::Corrected, _) if fault.blame != Blame::Hardware => "Harmless message of the driver",
         (Harm::Corrected, _) => "Corrected by the hardware",
+        (Harm::Hardware, _) if fault.bystander => "Hardware fault, not known to have hit this job",
         (Harm::Hardware, _) => "Hardware fault",
         (Harm::Driver, _) => "Driver or firmware fault",
         (Harm::Application, _) if fault.shared => "Fault of a program on a shared GPU",
@@ -24,11 +26,11 @@ pub fn fault_label(fault: &Fault) -> &'static str {
 pub fn describe_fault(fault: &Fault, zone: &TimeZone) -> String {
     let what = match fault.kind {
         FaultKind::GpuLost => "GPU lost".to_owned(),
-        FaultKind::Xid => {
-            let times = (fault.count > 1).then(|| format!(", {} times,", fault.count));
-            let code = format::or_unknown(fault.xid.map(|code| code.to_string()));
-            format!("Xid {code}{}", times.unwrap_or_default())
+        FaultKind::Xid => with_code("Xid", fault.xid, fault.count),
+        FaultKind::Nvswitch if fault.harm() == Harm::Hardware => {
+            with_code("an NVSwitch failed with SXid", fault.sxid, fault.count)
         }
+        FaultKind::Nvswitch => with_code("an NVSwitch reported SXid", fault.sxid, fault.count),
         FaultKind::EccUncorrected => count(fault.count, "uncorrected ECC error"),
         FaultKind::OomKill => count(fault.count, "out-of-memory kill"),
         FaultKind::RemappedRows => count(fault.count, "remapped memory row"),
@@ -45,5 +47,11 @@ pub fn describe_fault(fault: &Fault, zone: &TimeZone) -> String {
     };
     let gpu = fault.gpu.map(|gpu| format!(" GPU {gpu}")).unwrap_or_default();
     let time = format::or_unknown(format::time(fault.time, zone));
-    format!("{what} on {}{gpu} at {time}", fault.node)
+    let instance = fault.instance.map(|id| format!(" MIG instance {id}")).unwrap_or_default();
+    format!("{what} on {}{gpu}{instance} at {time}", fault.node)
+}
+
+fn with_code(words: &str, code: Option<u64>, count: u64) -> String {
+    let times = if count > 1 { format!(", {count} times,") } else { String::new() };
+    format!("{words} {}{times}", format::or_unknown(code.map(|code| code.to_string())))
 }

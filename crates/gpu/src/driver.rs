@@ -154,6 +154,8 @@ pub struct PipeSample {
 pub struct Xid {
     pub uuid: String,
     pub code: u64,
+    /// The MIG instance that the driver names.
+    pub instance: Option<u32>,
 }
 
 /// The devices that are a job's.

@@ -158,7 +158,9 @@ impl Meter {
         for xid in &xids {
             if let Some(gpu) = self.gpus.iter().position(|gpu| gpu.device.uuid == xid.uuid) {
                 self.gpus[gpu].had_xid = true;
-                self.add_fault(gpu, FaultKind::Xid, Some(xid.code), 1, now);
+                let instance = xid.instance.filter(|_| self.gpus[gpu].device.is_mig());
+                let fault = Fault::of_xid(xid.code, None, now.secs(), String::new());
+                self.add_fault(gpu, Fault { instance, ..fault });
             }
         }
         !xids.is_empty()
@@ -201,7 +203,9 @@ impl Meter {
                 }
             }
             for (kind, count) in interval.faults {
-                self.add_fault(gpu, kind, None, count, now(surroundings));
+                let fault =
+                    Fault::of_node(Blame::Hardware, kind, now(surroundings).secs(), String::new());
+                self.add_fault(gpu, Fault { count, ..fault });
             }
         }
         self.held.add(&held);
@@ -325,23 +329,15 @@ impl Meter {
         }
     }
 
-    fn add_fault(&mut self, gpu: usize, kind: FaultKind, xid: Option<u64>, count: u64, now: Now) {
+    fn add_fault(&mut self, gpu: usize, fault: Fault) {
         let (shared, gpu) = (self.gpus[gpu].shared_now, Some(self.gpus[gpu].device.index));
-        let same = |fault: &&mut Fault| (fault.gpu, fault.kind, fault.xid) == (gpu, kind, xid);
-        if let Some(fault) = self.faults.iter_mut().find(same) {
-            fault.count = fault.count.saturating_add(count);
+        let new = Fault { gpu, shared, ..fault };
+        let key = |fault: &Fault| (fault.gpu, fault.instance, fault.kind, fault.xid);
+        if let Some(fault) = self.faults.iter_mut().find(|fault| key(fault) == key(&new)) {
+            fault.count = fault.count.saturating_add(new.count);
             return;
         }
-        self.faults.push(Fault {
-            blame: xid.map_or(Blame::Hardware, Blame::for_xid),
-            kind,
-            time: now.secs(),
-            node: String::new(),
-            gpu,
-            xid,
-            count,
-            shared,
-        });
+        self.faults.push(new);
         self.faults.sort();
         self.faults.truncate(MAX_FAULTS);
     }

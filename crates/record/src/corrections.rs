@@ -14,6 +14,7 @@ impl Run {
         }
         self.record.cap_busy_time();
         self.record.add_lost_gpus();
+        self.weigh_switch_faults();
         self.record.gpuacct.faults.sort();
         let details = &mut self.record.gpuacct;
         // Only the last row of a resized job is listed, and that is not all that the job had.

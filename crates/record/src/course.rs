@@ -61,6 +61,8 @@ pub struct SlowestGpu {
 pub struct Ticket {
     pub node: String,
     pub gpu: u32,
+    /// The number of the job's MIG instance on it.
+    pub instance: Option<u32>,
     pub serial: Option<String>,
     /// Its address on the PCI bus, such as `0000:cb:00.0`.
     pub pci: Option<String>,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::units::is_false;
+use crate::xid;
 
 /// Faults sort by their harm, so that those that matter most are the last to be dropped.
 #[skip_serializing_none]
@@ -19,11 +20,34 @@ pub struct Fault {
     pub node: String,
     /// The GPU's index, as in `per_node`.
     pub gpu: Option<u32>,
+    /// The number of the MIG instance to which the error was confined.
+    pub instance: Option<u32>,
     pub xid: Option<u64>,
+    /// The code of an NVSwitch's error.
+    pub sxid: Option<u64>,
+    /// It is given for the codes that stand for both fatal and harmless errors.
+    pub severity: Option<Severity>,
     pub count: u64,
     /// The GPU was shared then, so another job may have caused it.
     #[serde(default, skip_serializing_if = "is_false")]
     pub shared: bool,
+    /// It happened to hardware that several jobs have, and nothing shows that it hit this one.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub bystander: bool,
+}
+
+/// How grave the kernel's log says that an error was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    Fatal,
+    /// It was not called fatal, but the driver ended a program because of it.
+    Aborted,
+    Nonfatal,
+    /// A severity that a later version gave.
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -64,6 +88,8 @@ pub enum FaultKind {
     LinkDown,
     /// A link of the fast network spoilt packets, which were then sent again.
     LinkErrors,
+    /// One of the node's NVSwitches reported an error.
+    Nvswitch,
     /// A kind that a later version gave.
     #[serde(other)]
     Other,
@@ -79,35 +105,59 @@ pub enum Harm {
     Driver,
     Application,
     Unclear,
-    /// The hardware put it right, and the job went on.
+    /// The hardware put it right, or the driver only gave notice of it. The job went on.
     Corrected,
 }
 
 impl Fault {
     /// Makes a fault that happened once, to no GPU in particular.
     pub fn of_node(blame: Blame, kind: FaultKind, time: i64, node: String) -> Self {
-        Self { blame, kind, time, node, gpu: None, xid: None, count: 1, shared: false }
+        Self {
+            blame,
+            kind,
+            time,
+            node,
+            gpu: None,
+            instance: None,
+            xid: None,
+            sxid: None,
+            severity: None,
+            count: 1,
+            shared: false,
+            bystander: false,
+        }
     }
 
-    /// The corrected Xids are those that NVIDIA's catalogue says to ignore. A remapping that fails
-    /// and a link error that can't be retried each raise an Xid of their own.
+    /// Makes such a fault of an Xid.
+    pub fn of_xid(xid: u64, severity: Option<Severity>, time: i64, node: String) -> Self {
+        let blame = xid::class(xid, severity).map_or(Blame::Unclear, |(blame, _)| blame);
+        Self { xid: Some(xid), severity, ..Self::of_node(blame, FaultKind::Xid, time, node) }
+    }
+
+    /// An Xid is classed anew, so that the records of all releases are judged alike. A remapping
+    /// that fails and a link error that can't be retried each raise an Xid of their own.
     pub fn harm(&self) -> Harm {
-        use FaultKind::{EccCorrected, LinkErrors, NvlinkErrors, PcieReplays, RemappedRows};
-        match (self.kind, self.xid, self.blame) {
+        use FaultKind::{
+            EccCorrected, LinkErrors, NvlinkErrors, Nvswitch, PcieReplays, RemappedRows,
+        };
+        if let Some((_, harm)) = self.xid.and_then(|xid| xid::class(xid, self.severity)) {
+            return harm;
+        }
+        match (self.kind, self.severity, self.blame) {
             (EccCorrected | PcieReplays | NvlinkErrors | RemappedRows | LinkErrors, ..) => {
                 Harm::Corrected
             }
-            (_, Some(63 | 92 | 121 | 157 | 160 | 161), _) => Harm::Corrected,
-            (_, Some(110 | 119 | 120), _) => Harm::Driver,
+            (Nvswitch, Some(Severity::Fatal), _) => Harm::Hardware,
+            (Nvswitch, Some(Severity::Nonfatal), _) => Harm::Corrected,
+            (Nvswitch, ..) | (.., Blame::Unclear) => Harm::Unclear,
             (.., Blame::Hardware) => Harm::Hardware,
             (.., Blame::Application) => Harm::Application,
-            (.., Blame::Unclear) => Harm::Unclear,
         }
     }
 
     /// Whether the GPU, its firmware or its driver failed the job.
     pub fn is_hardware_failure(&self) -> bool {
-        self.harm() <= Harm::Driver
+        self.harm() <= Harm::Driver && !self.bystander
     }
 
     /// Whether the job's GPUs may be idle through no fault of its own.
@@ -124,9 +174,15 @@ impl Fault {
 impl Ord for Fault {
     fn cmp(&self, other: &Self) -> Ordering {
         // An out-of-memory kill comes before the program's Xids, of which there can be many.
-        let rank =
-            |fault: &Self| (fault.harm(), fault.kind != FaultKind::OomKill, fault.kind, fault.time);
-        let rest = |fault: &Self| (fault.gpu, fault.xid, fault.count, fault.shared, fault.blame);
+        let rank = |fault: &Self| {
+            let is_lesser =
+                (!fault.is_hardware_failure(), fault.harm(), fault.kind != FaultKind::OomKill);
+            (is_lesser, fault.kind, fault.time)
+        };
+        let rest = |fault: &Self| {
+            let details = (fault.instance, fault.sxid, fault.severity, fault.bystander);
+            (fault.gpu, fault.xid, fault.count, fault.shared, fault.blame, details)
+        };
         (rank(self), &self.node, rest(self)).cmp(&(rank(other), &other.node, rest(other)))
     }
 }
@@ -141,41 +197,5 @@ impl FaultKind {
     /// Names the kind as the record does.
     pub fn name(self) -> String {
         self.to_string()
-    }
-}
-
-impl Blame {
-    /// Follows NVIDIA's Xid catalogue. The application's are those for which it says to check the
-    /// program, and 13, 31 and 43. The hardware's are memory, bus, link and power errors, and those
-    /// that call for a reset of the GPU, but for 155, which software raises.
-    pub fn for_xid(xid: u64) -> Self {
-        match xid {
-            11 | 13 | 25 | 31 | 32 | 37 | 43 | 69 | 80 => Self::Application,
-            46 | 48 | 54 | 62..=64 | 74 | 79 | 92 | 94 | 95 | 109 | 110 | 119..=121 => {
-                Self::Hardware
-            }
-            136 | 140 | 143..=150 | 156..=158 | 160 | 161 | 167..=169 | 171 | 172 => Self::Hardware,
-            _ => Self::Unclear,
-        }
-    }
-}
-
-/// Says what NVIDIA's driver means by an Xid. The words fit after "Xid 79 means that".
-pub fn xid_meaning(xid: u64) -> &'static str {
-    match xid {
-        46 => "the GPU stopped answering",
-        48 | 171 | 172 => "the GPU's memory had an error that it could not correct",
-        54 => "a power cable of the GPU is not connected",
-        62 => "a controller inside the GPU halted",
-        64 => "the GPU could not replace a faulty part of its memory",
-        74 | 144..=150 => "an NVLink between GPUs failed",
-        79 => "the GPU fell off the bus",
-        94 | 95 | 140 => "a memory error in the GPU spoilt a program's data",
-        109 => "the GPU hung while it switched between programs",
-        110 => "the GPU's firmware reported a security fault",
-        119 => "the GPU's firmware did not answer",
-        120 => "the GPU's firmware failed",
-        143 => "the GPU could not be started",
-        _ => "the GPU failed, and needs a reset",
     }
 }

@@ -31,7 +31,9 @@ pub struct Run {
 
 impl Run {
     pub fn of_record(job: Job, record: Record) -> Self {
-        Self { job, source: Source::Gpuacct, record }
+        let mut run = Self { job, source: Source::Gpuacct, record };
+        run.weigh_switch_faults();
+        run
     }
 
     pub fn has_record(&self) -> bool {

@@ -78,7 +78,8 @@ impl Tally {
         details.idlest_gpu = idlest
             .filter(|_| details.gpus > Some(1))
             .map(|idle| Stall { before_work: false, ..idle.stored() });
-        let may_have_fault = !details.is_whole() || details.hardware_failure().is_some();
+        let may_have_fault = !details.is_whole()
+            || details.faults.iter().any(|fault| fault.harm() <= crate::Harm::Driver);
         details.last_work =
             course.last_work_ms.filter(|_| may_have_fault).map(|ms| ms.div_euclid(1000));
         let is_well_below =

@@ -109,7 +109,7 @@ function faultsCard({ faults, faultsOfNodes, faultNotes, zone }) {
     ["Node", (fault) => searchLink("node", fault.node)],
     ["Node's total", (fault) => figure(faultsOfNodes[fault.node]), true],
     ["GPU", (fault) => String(fault.gpu ?? ""), true],
-    ["Fault", (fault) => (fault.xid == null ? spaced(fault.kind) : `Xid ${fault.xid}`)],
+    ["Fault", (fault) => (fault.xid == null ? spaced(fault.kind) : `${fault.kind === "nvswitch" ? "SXid" : "Xid"} ${fault.xid}`)],
     ["Harm", (fault) => (fault.blame === "hardware" ? html("span", { class: "badge hardware_fault" }, "failure") : fault.blame)],
     ["Count", (fault) => figure(fault.count), true],
     ["Last", (fault) => dateTime(fault.last, zone)],

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gpuacct_advice::{Culprit, culprit};
-use gpuacct_record::{Blame, Fault, FaultKind};
+use gpuacct_record::{Blame, Fault, FaultKind, Harm};
 
 use crate::Judged;
 use crate::table::{Cell, DATA_ONLY, Field, Table};
@@ -27,7 +27,7 @@ const FIELDS: &[Field<Entry>] = &[
     ("kind", "Fault", 0, |entry| {
         Cell::Text(entry.class.clone().map_or_else(|| entry.fault.kind.name(), |(kind, _)| kind))
     }),
-    ("xid", "Xid", 0, |entry| Cell::of(Cell::Count, entry.fault.xid)),
+    ("xid", "Xid", 0, |entry| Cell::of(Cell::Count, code(&entry.fault))),
     ("blame", "Blame", 2, |entry| {
         Cell::text(Some(
             entry.class.as_ref().map_or(entry.fault.blame_name(), |&(_, culprit)| culprit.into()),
@@ -40,8 +40,8 @@ const FIELDS: &[Field<Entry>] = &[
     ("jobs", "Jobs hit", 0, |entry| Cell::List(entry.jobs.clone())),
 ];
 
-/// Faults are grouped by cluster, node, GPU, kind and Xid.
-type Key = (String, String, Option<u32>, FaultKind, Option<u64>);
+/// Faults are grouped by cluster, node, GPU, kind, code and harm.
+type Key = (String, String, Option<u32>, FaultKind, Option<u64>, Harm);
 
 #[derive(Default)]
 pub struct Faults {
@@ -67,10 +67,17 @@ impl Faults {
         for fault in details
             .faults
             .iter()
-            .filter(|fault| self.of_any_blame || fault.blame == Blame::Hardware)
+            .filter(|fault| self.of_any_blame || is_of_hardware(fault))
             .filter(|fault| is_in_cut(job, fault.time))
         {
-            let key = (cluster.clone(), fault.node.clone(), fault.gpu, fault.kind, fault.xid);
+            let key = (
+                cluster.clone(),
+                fault.node.clone(),
+                fault.gpu,
+                fault.kind,
+                code(fault),
+                fault.harm(),
+            );
             let entry = self.entries.entry(key).or_insert_with(|| Entry {
                 fault: Fault { count: 0, ..fault.clone() },
                 cluster: cluster.clone(),
@@ -86,7 +93,7 @@ impl Faults {
             entry.fault.count = entry.fault.count.saturating_add(fault.count);
             entry.fault.time = entry.fault.time.min(fault.time);
             entry.last = entry.last.max(fault.time);
-            if entry.jobs.last() != Some(&job.run.id()) {
+            if !fault.bystander && entry.jobs.last() != Some(&job.run.id()) {
                 entry.jobs.push(job.run.id());
             }
         }
@@ -130,7 +137,7 @@ impl Faults {
     pub fn table(&self) -> Table {
         let mut entries: Vec<_> = self.entries.values().chain(self.causes.values()).collect();
         entries.sort_by_key(|entry| {
-            std::cmp::Reverse((entry.fault.is_hardware_failure(), entry.jobs.len()))
+            std::cmp::Reverse((entry.fault.harm() <= Harm::Driver, entry.jobs.len()))
         });
         let mut table = Table::of(FIELDS, entries);
         let (dropped, unwatched) = (self.dropped, self.unwatched_jobs);
@@ -143,6 +150,15 @@ impl Faults {
         }));
         table
     }
+}
+
+fn code(fault: &Fault) -> Option<u64> {
+    fault.xid.or(fault.sxid)
+}
+
+/// An earlier release may have stored a failure as unclear.
+fn is_of_hardware(fault: &Fault) -> bool {
+    fault.blame == Blame::Hardware || fault.harm() <= Harm::Driver
 }
 
 /// A fault that the epilog found can bear a time after the job's end. It counts at that end, since

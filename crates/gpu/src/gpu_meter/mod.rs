@@ -243,7 +243,12 @@ impl GpuMeter {
     }
 
     pub fn ticket(&self, node: &str) -> Ticket {
-        Ticket { node: node.to_owned(), gpu: self.device.index, ..self.work.rating.ticket.clone() }
+        Ticket {
+            node: node.to_owned(),
+            gpu: self.device.index,
+            instance: self.device.instance_id,
+            ..self.work.rating.ticket.clone()
+        }
     }
 
     /// Power and memory activity are those of the whole GPU, so they say nothing of a part of it.

@@ -69,7 +69,8 @@ impl Server {
         let Some(unit) = unit else {
             return match function {
                 "nvmlEventSetWait_v2" => {
-                    peer.xids.pop_front().map(|(gpu, code)| vec![gpu as u64, code]).ok_or(TIMEOUT)
+                    let (gpu, code, instance) = peer.xids.pop_front().ok_or(TIMEOUT)?;
+                    Ok(vec![gpu as u64, code, instance.unwrap_or(u32::MAX).into()])
                 }
                 _ => Ok(arguments.to_vec()),
             };

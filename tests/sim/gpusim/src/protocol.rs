@@ -83,7 +83,13 @@ pub enum Control {
     /// Hold a GPU's clock at this share of its top clock
     Slow { gpu: usize, pct: u64 },
     /// Raise an Xid error
-    Xid { gpu: usize, code: u64 },
+    Xid {
+        gpu: usize,
+        code: u64,
+        /// The number of the MIG instance that it is attributed to, from 1
+        #[arg(long)]
+        instance: Option<u32>,
+    },
     /// Add to one of NVML's field values
     Count { gpu: usize, field: u64, amount: u64 },
     /// Set a GPU's counters back, as reloading the driver does

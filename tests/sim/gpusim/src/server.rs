@@ -37,7 +37,7 @@ pub(crate) struct Peer {
     /// NVML opens a GPU when it is first asked about, and keeps it open until it shuts down.
     pub holds: BTreeSet<usize>,
     pub listens_to: BTreeSet<usize>,
-    pub xids: VecDeque<(usize, u64)>,
+    pub xids: VecDeque<(usize, u64, Option<u32>)>,
     attached: Option<usize>,
 }
 
@@ -166,10 +166,10 @@ impl Server {
             Control::Heal => self.faults.clear(),
             Control::Lose { gpu } => self.boards[*gpu].lost = true,
             Control::Slow { gpu, pct } => self.boards[*gpu].clock_pct = *pct,
-            Control::Xid { gpu, code } => {
+            Control::Xid { gpu, code, instance } => {
                 let listeners =
                     self.peers.values_mut().filter(|peer| peer.listens_to.contains(gpu));
-                listeners.for_each(|peer| peer.xids.push_back((*gpu, *code)));
+                listeners.for_each(|peer| peer.xids.push_back((*gpu, *code, *instance)));
             }
             Control::Count { gpu, field, amount } => {
                 *self.boards[*gpu].counts.entry(*field).or_default() += amount;

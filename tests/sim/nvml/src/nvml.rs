@@ -196,7 +196,7 @@ export! {
             device: handle(Unit { gpu: values[0] as u8 as usize, instance: None }) as nvmlDevice_t,
             eventType: nvmlEventTypeXidCriticalError.into(),
             eventData: values[1],
-            gpuInstanceId: u32::MAX,
+            gpuInstanceId: values[2] as u32,
             computeInstanceId: u32::MAX,
         };
     }

@@ -9,7 +9,7 @@ mod sentinels;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuacct_record::{Fabric, Ticket};
+use gpuacct_record::{Fabric, Ticket, xid_hits_whole_gpu};
 use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{EventSet, Nvml};
@@ -262,10 +262,11 @@ impl Driver for NvmlDriver<'_> {
                 let handle = &self.handles[*uuid];
                 let instance = handle.parent.as_ref().and_then(|(_, instance)| *instance);
                 let other_instance = event.instance.zip(instance).is_some_and(|(a, b)| a != b);
-                raw::address(handle.board()) == event.device && !other_instance
+                let is_confined = !xid_hits_whole_gpu(event.code, None);
+                raw::address(handle.board()) == event.device && !(other_instance && is_confined)
             };
             let uuid = self.listening.iter().find(hit).cloned();
-            xids.extend(uuid.map(|uuid| Xid { uuid, code: event.code }));
+            xids.extend(uuid.map(|uuid| Xid { uuid, code: event.code, instance: event.instance }));
         }
         Ok(xids)
     }

@@ -1,5 +1,5 @@
-//! Reads the kernel's log for Xid errors. The watcher does this, since a lost GPU can hang the
-//! sampler.
+//! Reads the kernel's log for faults of GPUs and NVSwitches. The watcher does this, since a lost GPU
+//! can hang the sampler.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
@@ -47,7 +47,7 @@ impl Observer for KernelLog {
 }
 
 impl KernelLog {
-    /// Returns whether there was an Xid.
+    /// Returns whether there was a fault.
     fn read(&mut self, WatchContext { state, .. }: &mut WatchContext) -> bool {
         let Some(file) = &mut self.0 else { return false };
         // Each read gives one record, and fails if the buffer is too small for it.
