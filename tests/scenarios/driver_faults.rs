@@ -123,12 +123,12 @@ fn a_lost_gpu_costs_only_its_own_figures() {
 }
 
 const NODES: usize = 4;
+const OWN_LIBRARY: &str = "cp /usr/lib/libnvidia-ml.so.1 /srv/$NODE.so; mount --bind /srv/$NODE.so /usr/lib/libnvidia-ml.so.1";
 
 /// For each NVML function that a job makes gpuacct call, `sabotage` breaks it on a node, and a job
 /// there must then get figures that are right or absent.
 fn break_each_function(sabotage: impl Fn(&Lab, &str, &str)) {
-    let own_library = "cp /usr/lib/libnvidia-ml.so.1 /srv/$NODE.so; mount --bind /srv/$NODE.so /usr/lib/libnvidia-ml.so.1";
-    let lab = Lab::of(NODES).hardware(|_, gpus| gpus[3].split(1)).on_each_node(own_library).start();
+    let lab = Lab::of(NODES).hardware(|_, gpus| gpus[3].split(1)).on_each_node(OWN_LIBRARY).start();
     let script = "gpusim xid 0 13; gpuload --secs 2 --mib 300";
     lab.submit("-w n1 --gres=gpu:1", script).completed();
     let functions = lab.driver("n1").functions_called;
@@ -179,10 +179,42 @@ fn an_error_from_any_call() {
 #[scenario(slow)]
 fn any_symbol_missing() {
     break_each_function(|lab, node, function| {
-        let mut library = fs::read(lab.path("/usr/lib/libnvidia-ml.so.1")).unwrap();
+        hide_symbols(lab, node, &[function]);
+    });
+}
+
+fn hide_symbols(lab: &Lab, node: &str, functions: &[&str]) {
+    let mut library = fs::read(lab.path("/usr/lib/libnvidia-ml.so.1")).unwrap();
+    for function in functions {
         let name = format!("\0{function}\0");
         let at = library.windows(name.len()).position(|window| window == name.as_bytes()).unwrap();
         library[at + 1] = b'X';
-        fs::write(lab.path(&format!("/srv/{node}.so")), library).unwrap();
-    });
+    }
+    fs::write(lab.path(&format!("/srv/{node}.so")), library).unwrap();
+}
+
+#[test]
+fn driver_470_gives_processes_and_memory_through_its_earlier_calls() {
+    let lab = Lab::of(1)
+        .each_gpu(|gpu| (gpu.peak_reads_zero, gpu.gpm) = (true, false))
+        .on_each_node(OWN_LIBRARY)
+        .start();
+    let later_calls = [
+        "nvmlDeviceGetMemoryInfo_v2",
+        "nvmlDeviceGetComputeRunningProcesses_v3",
+        "nvmlDeviceGetGraphicsRunningProcesses_v3",
+        "nvmlDeviceGetMPSComputeRunningProcesses_v3",
+    ];
+    hide_symbols(&lab, "n1", &later_calls);
+    let outcome = lab.submit("--gres=gpu:1", "gpuload --secs 2 --mib 640").completed();
+    outcome.assert_exact([2, 2, 640, 640]);
+    assert_eq!(outcome.gpu().total_bytes, Some(81_559 << 20));
+}
+
+#[test]
+fn traffic_to_a_grace_cpus_memory_is_work_and_no_waiting() {
+    let lab = Lab::of(1).start();
+    let outcome = lab.submit("--gres=gpu:1", "gpuload --profile host-memory --secs 6").completed();
+    let work = outcome.gpu().work_ms.as_ref().unwrap();
+    assert!(work.working > Some(5000), "{work:?}");
 }

@@ -142,6 +142,10 @@ pub enum Pipe {
     NvlinkRx,
     /// This one comes from [`Sample::mem_busy_pct`], not from GPM.
     MemBusy,
+    Integer,
+    /// C2C is the link between a GPU and a Grace CPU.
+    C2cTx,
+    C2cRx,
 }
 
 #[derive(Clone, Debug, PartialEq)]

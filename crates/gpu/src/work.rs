@@ -12,18 +12,22 @@ use serde::{Deserialize, Serialize};
 use crate::{Pipe, Rating, Sample};
 
 /// With GPM, a GPU is working if any of these is over its limit. A collective that only waits keeps
-/// up to a quarter of the SMs active. Traffic is in MiB a second.
-const SIGNS_OF_WORK: [(Pipe, u64); 10] = [
+/// up to a quarter of the SMs active, and its loop is integer work. Traffic is in MiB a
+/// second.
+const SIGNS_OF_WORK: [(Pipe, u64); 13] = [
     (Pipe::Sm, 40),
     (Pipe::Tensor, 0),
     (Pipe::Fp64, 1),
     (Pipe::Fp32, 1),
     (Pipe::Fp16, 1),
+    (Pipe::Integer, 10),
     (Pipe::Dram, 2),
     (Pipe::PcieTx, 300),
     (Pipe::PcieRx, 300),
     (Pipe::NvlinkTx, 300),
     (Pipe::NvlinkRx, 300),
+    (Pipe::C2cTx, 300),
+    (Pipe::C2cRx, 300),
 ];
 
 /// A GPU is waiting when all three hold.
@@ -150,15 +154,17 @@ mod tests {
     #[test]
     fn a_gpu_waits_only_if_nothing_speaks_for_work() {
         assert_eq!(judged(0, 0, 130, &[]), Doing::Nothing);
-        assert_eq!(judged(95, 2, 210, &[(Pipe::Sm, 24)]), Doing::Waiting);
+        assert_eq!(judged(95, 2, 210, &[(Pipe::Sm, 24), (Pipe::Integer, 3)]), Doing::Waiting);
         let working = [
             judged(94, 2, 210, &[]),
             judged(95, 3, 210, &[]),
             judged(95, 2, 211, &[]),
             judged(100, 0, 150, &[(Pipe::Tensor, 1)]),
             judged(100, 0, 150, &[(Pipe::NvlinkRx, 5000)]),
+            judged(100, 0, 150, &[(Pipe::Integer, 11)]),
+            judged(100, 0, 150, &[(Pipe::C2cRx, 5000)]),
         ];
-        assert_eq!(working, [Doing::Working; 5]);
+        assert_eq!(working, [Doing::Working; 7]);
     }
 
     #[test]

@@ -31,6 +31,13 @@ const SIGNATURES: &str = "
     nvmlReturn_t (*fabric)(nvmlDevice_t, nvmlGpuFabricInfoV_t *) = nvmlDeviceGetGpuFabricInfoV;
     nvmlReturn_t (*listen)(nvmlDevice_t, unsigned long long, nvmlEventSet_t) = nvmlDeviceRegisterEvents;
     nvmlReturn_t (*next)(nvmlEventSet_t, nvmlEventData_t *, unsigned) = nvmlEventSetWait_v2;
+    nvmlReturn_t (*memory)(nvmlDevice_t, nvmlMemory_t *) = nvmlDeviceGetMemoryInfo;
+    nvmlReturn_t (*means)(nvmlGpmMetricsGet_t *) = nvmlGpmMetricsGet;
+    nvmlReturn_t (*lists[])(nvmlDevice_t, unsigned *, nvmlProcessInfo_t *) = {
+        nvmlDeviceGetComputeRunningProcesses_v2, nvmlDeviceGetComputeRunningProcesses_v3,
+        nvmlDeviceGetGraphicsRunningProcesses_v2, nvmlDeviceGetGraphicsRunningProcesses_v3,
+        nvmlDeviceGetMPSComputeRunningProcesses_v2, nvmlDeviceGetMPSComputeRunningProcesses_v3,
+    };
 ";
 
 fn tools() -> PathBuf {
@@ -76,6 +83,7 @@ fn declarations() -> Vec<(String, usize)> {
         NVML_FI_DEV_REMAPPED_COR,
         NVML_FI_DEV_REMAPPED_UNC,
         NVML_FI_DEV_TOTAL_ENERGY_CONSUMPTION,
+        NVML_GPM_METRICS_GET_VERSION,
         NVML_GPU_FABRIC_STATE_COMPLETED,
         NVML_GPU_FABRIC_STATE_IN_PROGRESS,
         NVML_GPU_FABRIC_STATE_NOT_STARTED,
@@ -97,6 +105,7 @@ fn declarations() -> Vec<(String, usize)> {
         nvmlAccountingStats_t { gpuUtilization, maxMemoryUsage, time, startTime, isRunning }
         nvmlProcessInfo_t { pid, usedGpuMemory }
         nvmlMemory_v2_t { total, used }
+        nvmlMemory_t { total, used }
         nvmlUtilization_t { gpu, memory }
         nvmlPciInfo_t { domain, bus, device }
         nvmlGpmMetric_t { metricId, nvmlReturn, value }
@@ -120,6 +129,9 @@ fn declarations() -> Vec<(String, usize)> {
         "PCIE_RX_PER_SEC",
         "NVLINK_TOTAL_RX_PER_SEC",
         "NVLINK_TOTAL_TX_PER_SEC",
+        "INTEGER_UTIL",
+        "C2C_TOTAL_TX_PER_SEC",
+        "C2C_TOTAL_RX_PER_SEC",
     ];
     let metrics = metrics
         .iter()
@@ -145,7 +157,9 @@ fn every_constant_that_we_use_is_among_those_that_are_checked() {
 #[test]
 #[ignore = "needs NVIDIA's header"]
 fn the_header_has_our_constants_layouts_and_functions() {
-    let mut source = format!("#include <stddef.h>\n#include <nvml.h>\n{SIGNATURES}");
+    // The header declares the earlier calls only with this.
+    let earlier = "#define NVML_NO_UNVERSIONED_FUNC_DEFS";
+    let mut source = format!("{earlier}\n#include <stddef.h>\n#include <nvml.h>\n{SIGNATURES}");
     for (expression, value) in declarations() {
         source +=
             &format!("_Static_assert({expression} == {value}, \"we take it for {value}\");\n");

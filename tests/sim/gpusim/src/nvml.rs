@@ -143,7 +143,7 @@ fn read(
             supported(spec.mig.is_empty())?;
             vec![gpu.utilization(now), gpu.lately(now, |profile| profile.look().memory_pct)]
         }
-        "nvmlDeviceGetMemoryInfo_v2" => {
+        "nvmlDeviceGetMemoryInfo" | "nvmlDeviceGetMemoryInfo_v2" => {
             let share = if instance.is_some() { spec.mig.len() as u64 } else { 1 };
             vec![
                 (spec.total_mib.ok_or(NOT_SUPPORTED)? / share) << 20,
@@ -157,9 +157,14 @@ fn read(
         "nvmlDeviceGetPowerManagementDefaultLimit" => vec![POWER_LIMIT_WATTS * 1000],
         "nvmlDeviceGetMaxClockInfo" => vec![TOP_CLOCK_MHZ],
         "nvmlDeviceGetClockInfo" => vec![TOP_CLOCK_MHZ * board.clock_pct / 100],
-        "nvmlDeviceGetComputeRunningProcesses_v3" => processes(false),
-        "nvmlDeviceGetMPSComputeRunningProcesses_v3" => processes(true),
-        "nvmlDeviceGetGraphicsRunningProcesses_v3" => Vec::new(),
+        "nvmlDeviceGetComputeRunningProcesses_v2" | "nvmlDeviceGetComputeRunningProcesses_v3" => {
+            processes(false)
+        }
+        "nvmlDeviceGetMPSComputeRunningProcesses_v2"
+        | "nvmlDeviceGetMPSComputeRunningProcesses_v3" => processes(true),
+        "nvmlDeviceGetGraphicsRunningProcesses_v2" | "nvmlDeviceGetGraphicsRunningProcesses_v3" => {
+            Vec::new()
+        }
         "nvmlDeviceGetFieldValues" => {
             let energy_mj = gpu.millijoules(now);
             let value = |field: &u64| match *field {

@@ -8,8 +8,8 @@ pub const IDLE_WATTS: u64 = 70;
 pub const HELD_WATTS: u64 = 130;
 pub const TOP_CLOCK_MHZ: u64 = 1980;
 /// The ids of GPM's metrics: busy, SMs, occupancy, tensor, DRAM, FP64, FP32 and FP16 in per cent,
-/// then PCIe and NVLink in MiB a second.
-pub const GPM_METRICS: [u32; 12] = [1, 2, 3, 5, 10, 11, 12, 13, 20, 21, 60, 61];
+/// then PCIe and NVLink in MiB a second, then integers in per cent and C2C in MiB a second.
+pub const GPM_METRICS: [u32; 15] = [1, 2, 3, 5, 10, 11, 12, 13, 20, 21, 60, 61, 4, 100, 101];
 
 #[derive(
     Clone,
@@ -38,27 +38,41 @@ pub enum Profile {
     Memory,
     /// FP32 work that leaves the tensor cores unused
     Fp32,
+    /// Work on a Grace CPU's memory, which shows only as C2C traffic. Its figures are made up
+    HostMemory,
 }
 
 /// The figures of a GPU that is fully busy with it.
 pub struct Look {
     pub watts: u64,
     pub memory_pct: u64,
-    pub gpm: [u64; 12],
+    pub gpm: [u64; 15],
 }
 
 impl Profile {
-    pub const ALL: [Self; 6] =
-        [Self::Mixed, Self::Waiting, Self::Dense, Self::Training, Self::Memory, Self::Fp32];
+    pub const ALL: [Self; 7] = [
+        Self::Mixed,
+        Self::Waiting,
+        Self::Dense,
+        Self::Training,
+        Self::Memory,
+        Self::Fp32,
+        Self::HostMemory,
+    ];
 
     pub fn look(self) -> Look {
         let (watts, memory_pct, gpm) = match self {
-            Self::Mixed => (300, 50, [100, 90, 50, 40, 60, 10, 30, 20, 100, 200, 1000, 2000]),
-            Self::Waiting => (150, 0, [100, 18, 4, 0, 0, 0, 0, 0, 2, 2, 0, 0]),
-            Self::Dense => (630, 11, [101, 99, 20, 90, 9, 0, 1, 0, 5, 5, 0, 0]),
-            Self::Training => (690, 30, [100, 90, 25, 45, 25, 0, 8, 2, 300, 900, 20_000, 20_000]),
-            Self::Memory => (200, 90, [100, 95, 80, 0, 85, 1, 1, 0, 5, 5, 0, 0]),
-            Self::Fp32 => (550, 25, [100, 95, 50, 0, 20, 0, 65, 0, 100, 300, 0, 0]),
+            Self::Mixed => {
+                (300, 50, [100, 90, 50, 40, 60, 10, 30, 20, 100, 200, 1000, 2000, 0, 0, 0])
+            }
+            Self::Waiting => (150, 0, [100, 18, 4, 0, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 0]),
+            Self::Dense => (630, 11, [101, 99, 20, 90, 9, 0, 1, 0, 5, 5, 0, 0, 0, 0, 0]),
+            Self::Training => {
+                (690, 30, [100, 90, 25, 45, 25, 0, 8, 2, 300, 900, 20_000, 20_000, 0, 0, 0])
+            }
+            Self::Memory => (200, 90, [100, 95, 80, 0, 85, 1, 1, 0, 5, 5, 0, 0, 0, 0, 0]),
+            Self::Fp32 => (550, 25, [100, 95, 50, 0, 20, 0, 65, 0, 100, 300, 0, 0, 0, 0, 0]),
+            Self::HostMemory => (180, 0, [100, 30, 10, 0, 0, 0, 0, 0, 2, 2, 0, 0, 2, 900, 90_000]),
         };
         Look { watts, memory_pct, gpm }
     }

@@ -132,6 +132,10 @@ export! {
         ((*memory).total, (*memory).used) = (values[0], values[1]);
         (*memory).free = values[0].saturating_sub(values[1]);
     }
+    fn nvmlDeviceGetMemoryInfo(device: usize, memory: *mut nvmlMemory_t) |ask| {
+        let values = ask(Some(device), &[])?;
+        *memory = nvmlMemory_t { total: values[0], free: values[0].saturating_sub(values[1]), used: values[1] };
+    }
     fn nvmlDeviceGetPowerUsage(device: usize, milliwatts: *mut u32) |ask| {
         *milliwatts = ask(Some(device), &[])?[0] as u32;
     }
@@ -163,6 +167,15 @@ export! {
         write_list(processes(&ask(Some(device), &[])?), count, list)?;
     }
     fn nvmlDeviceGetMPSComputeRunningProcesses_v3(device: usize, count: *mut u32, list: *mut nvmlProcessInfo_t) |ask| {
+        write_list(processes(&ask(Some(device), &[])?), count, list)?;
+    }
+    fn nvmlDeviceGetComputeRunningProcesses_v2(device: usize, count: *mut u32, list: *mut nvmlProcessInfo_v2_t) |ask| {
+        write_list(processes(&ask(Some(device), &[])?), count, list)?;
+    }
+    fn nvmlDeviceGetGraphicsRunningProcesses_v2(device: usize, count: *mut u32, list: *mut nvmlProcessInfo_v2_t) |ask| {
+        write_list(processes(&ask(Some(device), &[])?), count, list)?;
+    }
+    fn nvmlDeviceGetMPSComputeRunningProcesses_v2(device: usize, count: *mut u32, list: *mut nvmlProcessInfo_v2_t) |ask| {
         write_list(processes(&ask(Some(device), &[])?), count, list)?;
     }
     fn nvmlDeviceGetFieldValues(device: usize, count: c_int, fields: *mut nvmlFieldValue_t) |ask| {

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use nvml_wrapper::enums::gpm::GpmMetricId;
-use nvml_wrapper::gpm::gpm_metrics_get;
 use nvml_wrapper::{Device, GpmSample};
+use nvml_wrapper_sys::bindings as sys;
 
+use super::raw;
 use crate::{Pipe, PipeSample};
 
 const MIN_DISTANCE: Duration = Duration::from_millis(105);
@@ -13,24 +13,38 @@ const MIN_DISTANCE: Duration = Duration::from_millis(105);
 const MAX_PERCENT: f64 = 1000.0;
 const MAX_MIB_PER_SEC: f64 = 1e8;
 
-const METRICS: [(Pipe, GpmMetricId, f64); 12] = [
-    (Pipe::Busy, GpmMetricId::GraphicsUtil, MAX_PERCENT),
-    (Pipe::Sm, GpmMetricId::SmUtil, MAX_PERCENT),
-    (Pipe::Occupancy, GpmMetricId::SmOccupancy, MAX_PERCENT),
-    (Pipe::Tensor, GpmMetricId::AnyTensorUtil, MAX_PERCENT),
-    (Pipe::Fp64, GpmMetricId::Fp64Util, MAX_PERCENT),
-    (Pipe::Fp32, GpmMetricId::Fp32Util, MAX_PERCENT),
-    (Pipe::Fp16, GpmMetricId::Fp16Util, MAX_PERCENT),
-    (Pipe::Dram, GpmMetricId::DramBwUtil, MAX_PERCENT),
-    (Pipe::PcieTx, GpmMetricId::PcieTxPerSec, MAX_MIB_PER_SEC),
-    (Pipe::PcieRx, GpmMetricId::PcieRxPerSec, MAX_MIB_PER_SEC),
-    (Pipe::NvlinkTx, GpmMetricId::NvlinkTotalTxPerSec, MAX_MIB_PER_SEC),
-    (Pipe::NvlinkRx, GpmMetricId::NvlinkTotalRxPerSec, MAX_MIB_PER_SEC),
+/// So many of the metrics are as old as GPM itself. Those after them came later.
+const FIRST_METRICS: usize = 13;
+const METRICS: [(Pipe, u32, f64); 15] = [
+    (Pipe::Busy, sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_GRAPHICS_UTIL, MAX_PERCENT),
+    (Pipe::Sm, sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_SM_UTIL, MAX_PERCENT),
+    (Pipe::Occupancy, sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_SM_OCCUPANCY, MAX_PERCENT),
+    (Pipe::Tensor, sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_ANY_TENSOR_UTIL, MAX_PERCENT),
+    (Pipe::Fp64, sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_FP64_UTIL, MAX_PERCENT),
+    (Pipe::Fp32, sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_FP32_UTIL, MAX_PERCENT),
+    (Pipe::Fp16, sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_FP16_UTIL, MAX_PERCENT),
+    (Pipe::Integer, sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_INTEGER_UTIL, MAX_PERCENT),
+    (Pipe::Dram, sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_DRAM_BW_UTIL, MAX_PERCENT),
+    (Pipe::PcieTx, sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_PCIE_TX_PER_SEC, MAX_MIB_PER_SEC),
+    (Pipe::PcieRx, sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_PCIE_RX_PER_SEC, MAX_MIB_PER_SEC),
+    (
+        Pipe::NvlinkTx,
+        sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC,
+        MAX_MIB_PER_SEC,
+    ),
+    (
+        Pipe::NvlinkRx,
+        sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_NVLINK_TOTAL_RX_PER_SEC,
+        MAX_MIB_PER_SEC,
+    ),
+    (Pipe::C2cTx, sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_C2C_TOTAL_TX_PER_SEC, MAX_MIB_PER_SEC),
+    (Pipe::C2cRx, sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_C2C_TOTAL_RX_PER_SEC, MAX_MIB_PER_SEC),
 ];
 
 #[derive(Default)]
 pub struct Reader<'a> {
     supported: Option<bool>,
+    refuses_later_metrics: bool,
     last: Option<(GpmSample<'a>, Instant)>,
 }
 
@@ -51,9 +65,13 @@ impl<'a> Reader<'a> {
         let (earlier, taken_at) = self.last.replace((sample.ok()?, Instant::now()))?;
         let (later, now) = self.last.as_ref()?;
         let ids = METRICS.map(|(_, id, _)| id);
-        let results = gpm_metrics_get(gpu.nvml(), &earlier, later, &ids).ok()?;
+        // A driver may refuse the whole request for one metric that it doesn't know.
+        let all =
+            (!self.refuses_later_metrics).then(|| raw::gpm_means(&earlier, later, &ids)).flatten();
+        let results = all.or_else(|| raw::gpm_means(&earlier, later, &ids[..FIRST_METRICS]))?;
+        self.refuses_later_metrics = results.len() < ids.len();
         let means = (METRICS.iter().zip(results)).filter_map(|(&(pipe, _, max), result)| {
-            let value = result.ok()?.value;
+            let value = result?;
             let clamped = if max == MAX_PERCENT { value.min(100.0) } else { value };
             (0.0..max).contains(&value).then_some((pipe, clamped))
         });

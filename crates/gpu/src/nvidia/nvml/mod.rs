@@ -125,7 +125,7 @@ impl<'a> NvmlDriver<'a> {
             uuid: device.uuid()?,
             instance_id: parent.as_ref().and_then(|(_, id)| *id),
             model: device.name().ok(),
-            total_bytes: device.memory_info().ok().and_then(|memory| positive_bytes(memory.total)),
+            total_bytes: raw::memory(&device).and_then(|(total, _)| positive_bytes(total)),
             ..Device::default()
         };
         let handle = Handle {
@@ -168,7 +168,7 @@ impl Driver for NvmlDriver<'_> {
         let Handle { device, accounting, processes, .. } = self.handle(uuid)?;
         let rates = unless_failed(device.utilization_rates())?;
         let used_bytes =
-            device.memory_info().ok().map(|memory| memory.used).filter(|&bytes| bytes < MAX_BYTES);
+            raw::memory(device).map(|(_, used)| used).filter(|&bytes| bytes < MAX_BYTES);
         let running =
             unless_failed(processes.list(device, accounting.fresh_pids().zip(used_bytes)))?;
         let power_mw = device.power_usage().ok().filter(|mw| (1..MAX_MILLIWATTS).contains(mw));

@@ -4,10 +4,9 @@
 use std::collections::BTreeMap;
 
 use nvml_wrapper::Device;
-use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::NvmlError;
-use nvml_wrapper::struct_wrappers::device::ProcessInfo;
 
+use super::raw::{self, ProcessList};
 use super::sentinels::positive_bytes;
 use crate::Running;
 
@@ -42,17 +41,13 @@ impl Reader {
 
 /// A process can be in several of the lists.
 fn ask(device: &Device) -> Result<Vec<Running>, NvmlError> {
-    let compute = device.running_compute_processes()?;
-    let graphics = device.running_graphics_processes().unwrap_or_default();
-    let mps = device.mps_running_compute_processes().unwrap_or_default();
+    let compute = raw::processes(device, ProcessList::Compute)?;
+    let graphics = raw::processes(device, ProcessList::Graphics).unwrap_or_default();
+    let mps = raw::processes(device, ProcessList::Mps).unwrap_or_default();
     let mut running = BTreeMap::new();
     for (list, mps_client) in [(graphics, false), (compute, false), (mps, true)] {
-        for ProcessInfo { pid, used_gpu_memory, .. } in list {
-            let bytes = match used_gpu_memory {
-                UsedGpuMemory::Used(bytes) => positive_bytes(bytes),
-                UsedGpuMemory::Unavailable => None,
-            };
-            running.insert(pid, Running { pid, bytes, mps_client });
+        for (pid, bytes) in list {
+            running.insert(pid, Running { pid, bytes: positive_bytes(bytes), mps_client });
         }
     }
     Ok(running.into_values().collect())

@@ -6,7 +6,7 @@ use std::mem::{size_of, zeroed};
 
 use gpuacct_record::{Fabric, FabricState};
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
-use nvml_wrapper::{Device, EventSet, Nvml};
+use nvml_wrapper::{Device, EventSet, GpmSample, Nvml};
 use nvml_wrapper_sys::bindings as sys;
 
 use crate::Error;
@@ -15,6 +15,8 @@ use crate::Error;
 pub type Field = (u32, u32);
 
 const XID_EVENTS: u64 = sys::nvmlEventTypeXidCriticalError as u64;
+const USUAL_PROCESSES: u32 = 64;
+const MAX_PROCESSES: u32 = 32_768;
 
 pub struct XidEvent {
     pub device: usize,
@@ -74,6 +76,88 @@ pub fn accounting_pids(device: &Device, room: u32) -> Result<Vec<u32>, NvmlError
     nvml_try(unsafe { call(device.handle(), &mut count, pids.as_mut_ptr()) })?;
     pids.truncate(count as usize);
     Ok(pids)
+}
+
+#[derive(Clone, Copy)]
+pub enum ProcessList {
+    Compute,
+    Graphics,
+    Mps,
+}
+
+/// Gives each process's PID and bytes. The wrapper lacks the calls of drivers before 510, and first
+/// asks for the number of processes, which some libraries answer as if there were none.
+pub fn processes(device: &Device, list: ProcessList) -> Result<Vec<(u32, u64)>, NvmlError> {
+    let lib = device.nvml().lib();
+    let (call, earlier) = match list {
+        ProcessList::Compute => (
+            &lib.nvmlDeviceGetComputeRunningProcesses_v3,
+            &lib.nvmlDeviceGetComputeRunningProcesses_v2,
+        ),
+        ProcessList::Graphics => (
+            &lib.nvmlDeviceGetGraphicsRunningProcesses_v3,
+            &lib.nvmlDeviceGetGraphicsRunningProcesses_v2,
+        ),
+        ProcessList::Mps => (
+            &lib.nvmlDeviceGetMPSComputeRunningProcesses_v3,
+            &lib.nvmlDeviceGetMPSComputeRunningProcesses_v2,
+        ),
+    };
+    let call = nvml_sym(call.as_ref().or(earlier.as_ref()))?;
+    let mut room = USUAL_PROCESSES;
+    loop {
+        // SAFETY: the struct is plain numbers.
+        let blank: sys::nvmlProcessInfo_t = unsafe { zeroed() };
+        // Early releases of driver 535 write longer entries than their callers expect.
+        let (mut count, mut found) = (room, vec![blank; 2 * room as usize]);
+        // SAFETY: the handle is live, and the array holds more than the count.
+        let outcome = nvml_try(unsafe { call(device.handle(), &mut count, found.as_mut_ptr()) });
+        match outcome {
+            Ok(()) if count <= room => {
+                let found = found[..count as usize].iter();
+                return Ok(found.map(|process| (process.pid, process.usedGpuMemory)).collect());
+            }
+            Ok(()) | Err(NvmlError::InsufficientSize(_)) if room < MAX_PROCESSES => room *= 8,
+            other => return other.and(Err(NvmlError::InsufficientSize(None))),
+        }
+    }
+}
+
+/// Gives the total and the used bytes. Drivers before 510 have only the earlier call, which counts
+/// the memory that the driver reserves as used.
+pub fn memory(device: &Device) -> Option<(u64, u64)> {
+    match device.memory_info() {
+        Ok(memory) => Some((memory.total, memory.used)),
+        Err(_) if device.nvml().lib().nvmlDeviceGetMemoryInfo_v2.is_ok() => None,
+        Err(_) => {
+            let call = device.nvml().lib().nvmlDeviceGetMemoryInfo.as_ref().ok()?;
+            let mut memory = sys::nvmlMemory_t { total: 0, free: 0, used: 0 };
+            // SAFETY: the handle is live, and `memory` outlives the call.
+            nvml_try(unsafe { call(device.handle(), &mut memory) }).ok()?;
+            Some((memory.total, memory.used))
+        }
+    }
+}
+
+/// Gives the mean of each GPM metric between two samples. The wrapper lacks C2C's metrics.
+pub fn gpm_means(earlier: &GpmSample, later: &GpmSample, ids: &[u32]) -> Option<Vec<Option<f64>>> {
+    let call = later.nvml().lib().nvmlGpmMetricsGet.as_ref().ok()?;
+    // SAFETY: the struct is numbers and pointers that may be null, and the samples outlive it.
+    let mut request = unsafe {
+        sys::nvmlGpmMetricsGet_t { sample1: earlier.handle(), sample2: later.handle(), ..zeroed() }
+    };
+    (request.version, request.numMetrics) = (sys::NVML_GPM_METRICS_GET_VERSION, ids.len() as u32);
+    request
+        .metrics
+        .get_mut(..ids.len())?
+        .iter_mut()
+        .zip(ids)
+        .for_each(|(metric, &id)| metric.metricId = id);
+    // SAFETY: the samples are live, and the count is within the array.
+    nvml_try(unsafe { call(&mut request) }).ok()?;
+    let mean =
+        |metric: &sys::nvmlGpmMetric_t| nvml_try(metric.nvmlReturn).ok().map(|()| metric.value);
+    Some(request.metrics[..ids.len()].iter().map(mean).collect())
 }
 
 pub fn gpu_instance_id(mig: &Device) -> Option<u32> {
