@@ -158,3 +158,19 @@ fn the_meters_state_does_not_grow_with_the_job() {
     let (short, long) = (checkpoint_bytes(6), checkpoint_bytes(24));
     assert!(long < short + short / 10, "{short} bytes, then {long}");
 }
+
+#[test]
+fn hidden_processes_are_the_jobs_if_it_has_the_gpu_alone_and_they_take_memory() {
+    let measured = |mib, shared| {
+        let process =
+            Process { pid: 1, start_ms: 2000, length_ms: 600_000, util_pct: 95, mib, ours: true };
+        let history = History { hides_processes: true, shared, ..all_ours(vec![process]) };
+        history.measure().0.node.per_gpu.remove(0)
+    };
+    let alone = measured(8192, false);
+    assert!(alone.busy_ms.unwrap().abs_diff(570_000) < 5000, "{alone:?}");
+    assert_eq!((alone.peak_bytes, alone.unattributed_ms), (Some(8192 << 20), None));
+    for unclear in [measured(8192, true), measured(0, false)] {
+        assert!(unclear.busy_ms.is_none() && unclear.unattributed_ms.is_some(), "{unclear:?}");
+    }
+}

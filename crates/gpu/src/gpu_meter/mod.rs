@@ -26,6 +26,10 @@ use crate::{
 pub const MAX_SAMPLE_SPAN_US: i64 = 5_000_000;
 /// How long accounting may disagree with the samples. Samples lag by up to a second.
 const MAX_DISAGREEMENT_US: u64 = 2_500_000;
+/// A GPU with no process has less in use than this, with what the driver reserves.
+const EMPTY_BYTES: u64 = 1024 * MIB;
+/// A rise of the memory in use by this much is a program's doing.
+const PROGRAM_BYTES: u64 = 256 * MIB;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GpuMeter {
@@ -44,6 +48,9 @@ pub struct GpuMeter {
     pub has_hole: bool,
     was_busy: bool,
     baseline_bytes: u64,
+    /// Whether the memory was seen to be free before the job could run.
+    #[serde(default)]
+    began_empty: bool,
     held: Coverage,
     sampled: Sampled,
     peak_bytes: u64,
@@ -152,6 +159,7 @@ impl GpuMeter {
         let running = sample.running.unwrap_or_default();
         meter.presence = meter.presence.next(&running, now.us, !late, surroundings);
         meter.baseline_bytes = sample.used_bytes.filter(|_| !late).unwrap_or_default();
+        meter.began_empty = !late && sample.used_bytes.is_some_and(|bytes| bytes < EMPTY_BYTES);
         meter.read_us = now.us;
         meter
     }
@@ -386,7 +394,10 @@ impl GpuMeter {
         // lagging figure. So it counts only when two samples in a row are busy.
         let unseen = nobody && busy_us > Some(0) && self.was_busy;
         // A GPU that scrubs its memory is busy with no process, so that alone is not the job's use.
-        let others = others || (unseen && self.held.covered_ms().is_none());
+        // But scrubbing takes no memory, and a process that the driver hides does.
+        let took_memory = self.began_empty
+            && sample.used_bytes >= Some(self.baseline_bytes.saturating_add(PROGRAM_BYTES));
+        let others = others || (unseen && self.held.covered_ms().is_none() && !took_memory);
         self.watched |= sample.running.is_some() || sample.util_pct.is_some();
         self.peak_sampled = true;
         if ours_now || (unseen && !others) {

@@ -30,6 +30,8 @@ pub struct History {
     pub processes: Vec<Process>,
     pub sample_ms: i64,
     pub shared: bool,
+    /// The driver lists no process, and shows only the whole GPU's figures.
+    pub hides_processes: bool,
     /// When the wall clock is stepped, and by how much.
     pub clock_step_ms: Option<(i64, i64)>,
     /// When the meter is thrown away, and replaced by the checkpoint of a reading before.
@@ -163,6 +165,9 @@ impl Driver for Rig<'_> {
 
     fn accounting(&mut self, _: &str) -> Result<Buffer, Error> {
         let mut buffer = Buffer::default();
+        if self.0.hides_processes {
+            return Ok(buffer);
+        }
         for stats in self.1.borrow().0.records(self.time()) {
             if stats.running && buffer.records.iter().any(|record| record.pid == stats.pid) {
                 buffer.listed_twice.push(stats.pid);
@@ -189,7 +194,11 @@ impl Driver for Rig<'_> {
         });
         Ok(Sample {
             util_pct: Some(gpu.utilization(self.time())),
-            running: Some(running.collect()),
+            used_bytes: self
+                .0
+                .hides_processes
+                .then(|| gpu.live.values().map(|process| process.bytes).sum()),
+            running: Some(running.filter(|_| !self.0.hides_processes).collect()),
             ..Sample::default()
         })
     }
