@@ -148,3 +148,20 @@ fn running_out_of_memory_or_time_is_the_first_finding_with_cgroups() {
     slow.outcome();
     assert!(findings(&lab, &slow.id).starts_with("[time_limit_reached"));
 }
+
+#[test]
+fn a_server_is_not_blamed_for_loading_its_model_or_for_polling() {
+    let lab = Lab::of(2).config(ADVISE_ALL).start();
+    let submit = |mib| {
+        let script = format!(
+            "gpuload --idle-before 6 --secs 7 --mib {mib} &\nuntil [ $SECONDS -ge 5 ]; do sleep 1; done\nwait"
+        );
+        lab.submit("--gres=gpu:1 --mem=200M --time=5", &script)
+    };
+    let [large, small] = [72_000, 100].map(submit).map(|job| job.report());
+    assert!(
+        !large.contains("Prepare in") && !large.contains("sleep") && !large.contains("less memory"),
+        "{large}"
+    );
+    assert!(small.contains("Prepare in") && !small.contains("sleep"), "{small}");
+}

@@ -30,7 +30,42 @@ fn a_heterogeneous_job_has_a_record_for_each_component() {
     lab.job("1+0").completed().assert_exact([1, 1, 100, 100]);
     lab.job("1+1").completed().assert_exact([2, 2, 200, 200]);
     lab.assert_unharmed();
-    assert_eq!(leader.report().matches(TITLE).count(), 1);
+    let report = leader.report();
+    assert_eq!(report.matches(TITLE).count(), 1);
+    assert!(
+        report.contains("\n1+0 ") && report.contains("\n1+1 ") && report.contains(" 300 MiB"),
+        "{report}"
+    );
+}
+
+#[scenario(slow, each_release)]
+fn a_heterogeneous_job_has_one_report_whose_plan_names_its_component() {
+    const SCRIPT: &str = "#!/bin/bash
+#SBATCH --mem=200M --time=5
+#SBATCH hetjob
+#SBATCH --gres=gpu:2 --mem=300M --time=5
+srun --het-group=1 gpuload --secs 6 --mib 30000
+";
+    for config in ["", "gpu_jobs_only = true\n"] {
+        let lab = Lab::of(2).slurm_conf("SchedulerParameters=bf_interval=1,batch_sched_delay=0");
+        let lab =
+            lab.file("/srv/job", SCRIPT).config(&format!("{config}{}", crate::ADVISE_ALL)).start();
+        let report = lab.job(lab.alice("sbatch --parsable /srv/job")).report();
+        lab.job("1+1").completed();
+        for text in [report, lab.alice("gpuacct show 1")] {
+            assert_eq!(text.matches(TITLE).count(), 1, "{text}");
+            assert!(
+                text.contains("\nWasteful: ")
+                    && text.contains("Component 1. Serious: The job used only 1 of its 2 GPUs")
+                    && !text.contains("No GPU:"),
+                "{text}"
+            );
+            let plan = "For component 1, among its own options:\nTake this out of the script: --gres=gpu:2\n";
+            assert!(text.contains(plan) || !config.is_empty(), "{text}");
+        }
+        lab.assert_unharmed();
+        assert_eq!(lab.syslog(), [""; 0]);
+    }
 }
 
 #[scenario(slow, each_release)]

@@ -73,3 +73,43 @@ fn a_jobs_own_file_is_read_only_as_its_user_and_a_pipe_holds_nothing_up() {
     }
     lab.assert_unharmed();
 }
+
+#[test]
+fn the_files_of_srun_are_read_or_the_report_says_where_to_look() {
+    let fails = r#"#!/bin/bash
+gpuload --secs 8 --mib 100 &
+wait
+[ $SLURM_PROCID = 0 ] || { echo; echo 'RuntimeError: CUDA error: invalid device ordinal'; exit 1; }
+"#;
+    let lab = Lab::of(3).file("/srv/fails", fails).start();
+    let submit = |name: &str| {
+        let script = format!("mkdir -p logs\nLOGS=logs\nsrun -o {name} /srv/fails");
+        lab.submit("-N1 -n2 -O --gres=gpu:1", &script)
+    };
+    let [known, unknown, secret] =
+        ["$LOGS/$SLURM_JOB_ID-%s-%N-%2t.txt", "$(date +%s).txt", "/dev/null"].map(submit);
+    let report = known.report();
+    assert!(
+        report.contains("doesn't have, as it says on line 2 of task 1's file from script line "),
+        "{report}"
+    );
+    assert!(!known.outcome().comment.contains("logs/"));
+    let report = unknown.report();
+    assert!(
+        report.contains("look for the error in those files") && !report.contains("as it says"),
+        "{report}"
+    );
+    assert!(!secret.report().contains("those files"), "{}", secret.report());
+    lab.assert_unharmed();
+    assert_eq!(lab.syslog(), [""; 0]);
+}
+
+#[test]
+fn a_job_that_was_cancelled_has_outlived_its_errors() {
+    let lab = Lab::of(1).start();
+    let job =
+        lab.submit("--gres=gpu:1 -e errors", &format!("{FAILS}; scancel $SLURM_JOB_ID; sleep 100"));
+    assert_eq!(job.outcome().record.gpuacct.output, None);
+    assert!(lab.alice("cat errors").contains("CUDA out of memory"));
+    assert!(!job.report().contains("as it says"), "{}", job.report());
+}

@@ -116,11 +116,15 @@ impl<'a> Case<'a> {
 
     /// Gives the cores that the job needs, with a fifth to spare.
     pub fn cores_needed(&self) -> Option<u64> {
+        self.cores_needed_with(self.gpus)
+    }
+
+    pub fn cores_needed_with(&self, gpus: u64) -> Option<u64> {
         let (used, all) = self.cpu_secs()?;
         let tenths =
             (u128::from(self.cores()?) * u128::from(used) * 10).div_ceil(all.into()) as u64;
         // A serial program has no use for a spare core, unless it also drives a GPU.
-        Some(if tenths <= 11 && self.gpus == 0 { 1 } else { (tenths * 6).div_ceil(50).max(1) })
+        Some(if tenths <= 11 && gpus == 0 { 1 } else { (tenths * 6).div_ceil(50).max(1) })
     }
 
     /// Gives the main memory of all the job's nodes, in bytes.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::units::is_false;
-use crate::xid;
+use crate::{Blame, Harm, Severity, xid};
 
 /// Faults sort by their harm, so that those that matter most are the last to be dropped.
 #[skip_serializing_none]
@@ -34,31 +34,6 @@ pub struct Fault {
     /// It happened to hardware that several jobs have, and nothing shows that it hit this one.
     #[serde(default, skip_serializing_if = "is_false")]
     pub bystander: bool,
-}
-
-/// How grave the kernel's log says that an error was.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    Fatal,
-    /// It was not called fatal, but the driver ended a program because of it.
-    Aborted,
-    Nonfatal,
-    /// A severity that a later version gave.
-    #[serde(other)]
-    Other,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
-pub enum Blame {
-    Hardware,
-    Application,
-    /// It is the driver's, or follows from another fault, or is not in NVIDIA's catalogue.
-    #[serde(other)]
-    Unclear,
 }
 
 #[derive(
@@ -93,20 +68,6 @@ pub enum FaultKind {
     /// A kind that a later version gave.
     #[serde(other)]
     Other,
-}
-
-/// What a fault did to the job, the gravest first. It is worked out when a record is read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
-pub enum Harm {
-    /// The hardware failed under the job.
-    Hardware,
-    /// The driver or the firmware failed. That is neither the user's fault nor the GPU's.
-    Driver,
-    Application,
-    Unclear,
-    /// The hardware put it right, or the driver only gave notice of it. The job went on.
-    Corrected,
 }
 
 impl Fault {

@@ -50,7 +50,8 @@ fn serial(case: &Case) -> Option<Finding> {
 fn many_cores(case: &Case) -> Option<Finding> {
     let (cores, fair) = (case.cores()?, case.advice.cores_per_gpu * case.gpus);
     let needed = case.cores_needed().unwrap_or(fair);
-    if case.gpus == 0 || cores <= fair.max(needed) {
+    // The need varies from run to run, so a job that has followed this must not hear it again.
+    if case.gpus == 0 || cores <= fair.max(needed + needed / 8) {
         return None;
     }
     let seen = format!(

@@ -143,7 +143,12 @@ impl<'a> Planner<'a> {
             .mib_needed(sizes)
             .zip(for_each_cpu)
             .map(|(mib, each)| mib.div_ceil(each.max(1)).saturating_mul(sizes.nodes()));
-        let needed = self.case.cores_needed().unwrap_or(had).max(for_memory.unwrap_or(0)).min(had);
+        let needed = self
+            .case
+            .cores_needed_with(sizes.gpus())
+            .unwrap_or(had)
+            .max(for_memory.unwrap_or(0))
+            .min(had);
         if sizes.cores() < needed && !sizes.exclusive {
             sizes.set_cores_at_least(needed);
         }

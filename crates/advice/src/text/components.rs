@@ -134,7 +134,8 @@ impl<'a> Components<'a> {
             .chain(of_ending)
             .chain(parts.iter().filter(|part| !is_fine(part)));
         let next = steps.find_map(|(nth, _, counsel)| {
-            Some(format!("Next: {}", of_component(counsel.next_step.as_ref()?, *nth)))
+            let (first, rest) = counsel.next_step.as_ref()?.split_at_checked(1)?;
+            Some(format!("Next: For component {nth}, {}{rest}", first.to_lowercase()))
         });
         wrapped(ending.into_iter().chain(verdicts).chain(next))
     }

@@ -486,7 +486,7 @@ pub const CASES: &[Case] = &[
     ),
     (
         "no_srun",
-        "#SBATCH --nodes=1",
+        "#SBATCH --nodes=1 --cpus-per-task=4",
         |story, n| {
             (story.gpus, story.cpu_pct) = (vec![vec![Some(90); 4], vec![None; 4]], 1);
             with_script(story, ["./train # srun", "srun ./train"][n as usize]);
@@ -496,7 +496,7 @@ pub const CASES: &[Case] = &[
     ),
     (
         "no_srun",
-        "#SBATCH --nodes=1",
+        "#SBATCH --nodes=1 --cpus-per-task=4",
         |story, n| {
             (story.gpus, story.cpu_pct) =
                 (vec![vec![Some(90); 4], vec![(n > 0).then_some(90); 4]], 1);

@@ -2,20 +2,20 @@
 //! log gives a severity.
 
 mod instances;
+mod logged;
 mod message;
 #[cfg(test)]
 mod tests;
 
-use gpuacct_record::{Blame, Fault, FaultKind, NodeUsage, Severity, xid_has_severity};
+use gpuacct_record::{Fault, FaultKind, NodeUsage, Severity, xid_has_severity};
 use serde::{Deserialize, Serialize};
 
+use self::logged::{Event, Logged};
 use self::message::Message;
 
 const MAX_KEPT: usize = 64;
 /// The driver logs one error once for each channel. Lines this close together count as one.
 const BURST_SECS: i64 = 2;
-/// What follows from an error is noticed within this time, by the log or by a counter.
-const AFTERMATH_SECS: i64 = 40;
 const PROGRAM_ENDED: u64 = 45;
 const FELL_OFF_BUS: u64 = 79;
 
@@ -27,26 +27,6 @@ pub struct LoggedXids {
     /// The GPU that a message of several lines began with, and when.
     #[serde(skip)]
     subject: Option<(String, i64)>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Logged {
-    #[serde(flatten)]
-    event: Event,
-    first: i64,
-    last: i64,
-    count: u64,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Event {
-    /// The GPU's address without its function, such as `0000:cb:00`. It is empty for an NVSwitch.
-    pci: String,
-    xid: u64,
-    /// This is absent for an Xid.
-    kind: Option<FaultKind>,
-    severity: Option<Severity>,
-    instance: Option<u32>,
 }
 
 impl LoggedXids {
@@ -126,36 +106,6 @@ impl LoggedXids {
             }
             faults.append(&mut of_job);
         }
-    }
-}
-
-impl Logged {
-    fn fault(&self, node: &str) -> Fault {
-        let Event { xid, kind, severity, instance, .. } = self.event;
-        let of_kind = |kind| Fault::of_node(Blame::Hardware, kind, self.first, node.to_owned());
-        let fault = match kind {
-            None => Fault::of_xid(xid, severity, self.first, node.to_owned()),
-            Some(kind @ FaultKind::Nvswitch) => {
-                Fault { sxid: Some(xid), severity, bystander: true, ..of_kind(kind) }
-            }
-            Some(kind) => of_kind(kind),
-        };
-        Fault { instance, count: self.count, ..fault }
-    }
-
-    /// Whether this says again what another entry of the same GPU says better.
-    fn is_part_of(&self, other: &Self) -> bool {
-        let (this, other) = (&self.event, &other.event);
-        this.xid == other.xid
-            && match (this.severity, other.severity) {
-                (Some(Severity::Nonfatal), Some(Severity::Aborted)) => true,
-                (Some(Severity::Aborted), Some(Severity::Fatal)) => true,
-                _ => this.kind.is_some() && other.kind.is_none(),
-            }
-    }
-
-    fn is_near(&self, time: i64) -> bool {
-        (self.first - AFTERMATH_SECS..=self.last + AFTERMATH_SECS).contains(&time)
     }
 }
 

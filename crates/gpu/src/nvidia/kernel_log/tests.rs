@@ -1,4 +1,4 @@
-use gpuacct_record::{Gpu, Harm, Ticket};
+use gpuacct_record::{Blame, Gpu, Harm, Ticket};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
