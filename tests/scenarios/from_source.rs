@@ -26,7 +26,16 @@ fn as_written(heading: &str, folder: &Path, more: &str) -> String {
     shell.current_dir(folder);
     shell.env("URL", format!("file://{}", layout::workspace().display()));
     // In our own build folder, the clone's crates would pass for ours.
-    shell.env("CARGO_TARGET_DIR", layout::target().join("from-source"));
+    let target = layout::target().join("from-source");
+    // cargo takes a git source for unchanged, so an earlier commit's crates would pass too.
+    for built in
+        std::fs::read_dir(target.join("release/.fingerprint")).into_iter().flatten().flatten()
+    {
+        if built.file_name().to_string_lossy().starts_with("gpuacct") {
+            std::fs::remove_dir_all(built.path()).unwrap();
+        }
+    }
+    shell.env("CARGO_TARGET_DIR", target);
     // The packages' build tests the optimised code, which takes four times as long to compile.
     shell.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0").env("CARGO_INSTALL_ROOT", folder);
     let output = shell.output().unwrap();

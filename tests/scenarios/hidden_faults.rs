@@ -1,6 +1,6 @@
 //! Faults that NVML's usual sources don't tell. A plain file stands in for /dev/kmsg.
 
-use gpuacct_lab::{Lab, Outcome};
+use gpuacct_lab::{Lab, Outcome, Setup};
 use gpuacct_record::{FaultKind, Harm};
 
 use crate::gpuacct;
@@ -59,6 +59,11 @@ fn hoppers_link_errors_and_the_hardwares_own_slowdowns_are_counted() {
 const REGISTERS: &str = "XC0 i0 Link 03 (0x0409a0c2 0x00000008 0x00000001 0x00000000)";
 const RUN_AGAIN: &str = "Run the job again";
 
+/// A watcher opens the log as its job begins.
+fn one_node() -> Setup {
+    Lab::of(1).on_each_node(": >/dev/kmsg")
+}
+
 fn log(lab: &Lab, text: &str) {
     lab.on("n1", &format!("printf '%s\\n' '4,1,2,-;{text}' >>/dev/kmsg"));
 }
@@ -69,7 +74,7 @@ fn harms(outcome: &Outcome) -> Vec<(FaultKind, Harm)> {
 
 #[test]
 fn an_nvlink_xid_fails_a_job_only_if_the_kernel_calls_it_fatal() {
-    let lab = Lab::of(1).start();
+    let lab = one_node().start();
     for (words, harm) in [
         ("pid=7, name=a, B Fatal XC0, RLW_RXPIPE Nonfatal", Harm::Corrected),
         ("RLW_REMAP Fatal", Harm::Hardware),
@@ -84,7 +89,7 @@ fn an_nvlink_xid_fails_a_job_only_if_the_kernel_calls_it_fatal() {
 
 #[test]
 fn a_gpu_that_falls_off_the_bus_without_an_xid_is_lost() {
-    let lab = Lab::of(1).start();
+    let lab = one_node().start();
     for text in [
         "NVRM: GPU 0000:c0:00.0: GPU has fallen off the bus.",
         r"NVRM: The NVIDIA GPU 0000:c0:00.0\x0aNVRM: (PCI ID: 10de:2330) installed in this system has\x0aNVRM: fallen off the bus and is not responding to commands.",
@@ -98,7 +103,7 @@ fn a_gpu_that_falls_off_the_bus_without_an_xid_is_lost() {
 
 #[test]
 fn a_failed_switch_is_the_nodes_fault_and_hits_only_the_job_that_broke_down_with_it() {
-    let lab = Lab::of(1).start();
+    let lab = one_node().start();
     let both = "gpuload --secs 2 & gpuload --gpu 1 --secs 2; wait";
     let hit = lab.submit("--gres=gpu:2", &format!("{both}; pause; exit 1"));
     let completed = lab.submit("--gres=gpu:1", "gpuload --secs 2; pause");
@@ -118,7 +123,7 @@ fn a_failed_switch_is_the_nodes_fault_and_hits_only_the_job_that_broke_down_with
 
 #[test]
 fn a_contained_error_hits_one_mig_instance_and_an_uncontained_one_hits_all() {
-    let setup = Lab::of(1).without_cgroups().hardware(|_, gpus| gpus[0].split(2));
+    let setup = one_node().without_cgroups().hardware(|_, gpus| gpus[0].split(2));
     let lab = with_uuids_from_the_comment(setup);
     let submit = |instance| {
         let uuid = mig_uuid(0, instance);
@@ -129,12 +134,16 @@ fn a_contained_error_hits_one_mig_instance_and_an_uncontained_one_hits_all() {
     };
     let failure = (FaultKind::Xid, Harm::Hardware);
     // The simulated driver numbers its instances from 1.
-    for (xid, words, of_neighbour) in
-        [(94, "Contained", vec![]), (95, "Uncontained", vec![failure])]
-    {
+    for (xid, words, is_heard, of_neighbour) in [
+        (94, "Contained", false, vec![]),
+        (94, "Contained", true, vec![]),
+        (95, "Uncontained", true, vec![failure]),
+    ] {
         let (neighbour, named) = (submit(0), submit(1));
         log(&lab, &format!("NVRM: Xid (PCI:0000:c0:00 GPU-I:02): {xid}, pid=7, {words}"));
-        lab.on("n1", &format!("gpusim xid 0 {xid} --instance 2"));
+        if is_heard {
+            lab.on("n1", &format!("gpusim xid 0 {xid} --instance 2"));
+        }
         assert_eq!(harms(&neighbour.resume().completed()), of_neighbour);
         assert_eq!(harms(&named.resume().completed()), [failure]);
     }

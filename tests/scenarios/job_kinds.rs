@@ -43,8 +43,10 @@ fn a_heterogeneous_job_has_one_report_whose_plan_names_its_component() {
     const SCRIPT: &str = "#!/bin/bash
 #SBATCH --mem=200M --time=5
 #SBATCH hetjob
-#SBATCH --gres=gpu:2 --mem=300M --time=5
-srun --het-group=1 gpuload --secs 6 --mib 30000
+#SBATCH --gres=gpu:2 --mem=3000M --time=5
+srun --het-group=1 gpuload --secs 6 --mib 30000 &
+srun --het-group=0 true
+wait
 ";
     for config in ["", "gpu_jobs_only = true\n"] {
         let lab = Lab::of(2).slurm_conf("SchedulerParameters=bf_interval=1,batch_sched_delay=0");
@@ -60,7 +62,7 @@ srun --het-group=1 gpuload --secs 6 --mib 30000
                     && !text.contains("No GPU:"),
                 "{text}"
             );
-            let plan = "For component 1, among its own options:\nTake this out of the script: --gres=gpu:2\n";
+            let plan = "For component 1, among its own options:\nTake this out of the script: --gres=gpu:2 --mem=3000M\n";
             assert!(text.contains(plan) || !config.is_empty(), "{text}");
         }
         lab.assert_unharmed();

@@ -35,6 +35,7 @@ const MAX_PROGRAMS: usize = 4;
 /// Of the processes that are new on a GPU at one reading, this many have their cores looked at.
 const MAX_BINDINGS: usize = 8;
 const MAX_FAR_TASKS: usize = 64;
+const MAX_GPU_WATTS: u64 = 10_000;
 const MAX_FAULTS: usize = 64;
 
 /// This is the checkpoint too, which another release may read. So a field, here or further down,
@@ -293,7 +294,11 @@ impl Meter {
             ..Node::default()
         };
         for gpu in &self.gpus {
-            let (usage, reasons) = gpu.usage(cut_short.is_some());
+            let (mut usage, reasons) = gpu.usage(cut_short.is_some());
+            // A counter that jumped says more than any GPU can have drawn.
+            usage.joules.take_if(|joules| {
+                *joules > (self.age().as_secs() + 60).saturating_mul(MAX_GPU_WATTS)
+            });
             node.per_gpu.push(usage);
             node.reasons.extend(reasons);
         }

@@ -174,3 +174,14 @@ fn hidden_processes_are_the_jobs_if_it_has_the_gpu_alone_and_they_take_memory() 
         assert!(unclear.busy_ms.is_none() && unclear.unattributed_ms.is_some(), "{unclear:?}");
     }
 }
+
+#[test]
+fn an_energy_that_no_gpu_can_have_used_is_unknown() {
+    let process =
+        Process { pid: 1, start_ms: 1, length_ms: 600_000, util_pct: 90, mib: 9, ours: true };
+    let joules = |watts| {
+        History { watts: Some(watts), ..all_ours(vec![process]) }.measure().0.node.per_gpu[0].joules
+    };
+    assert!((380_000..430_000).contains(&joules(700).unwrap()), "{:?}", joules(700));
+    assert_eq!(joules(4_294_967), None);
+}

@@ -95,14 +95,17 @@ fn local_job(site: &Site) -> Result<LocalJob, Error> {
     Ok(LocalJob::new(env, slurm)?)
 }
 
-/// A larger job may have GPUs on its other nodes, so its collector decides.
+/// A larger job may have GPUs on its other nodes or in its other components, so its collector decides.
 fn is_left_alone(site: &Site, job: &LocalJob) -> bool {
     let partitions = &site.config.partitions;
     let mut own = job.env.partition.iter().flat_map(|list| list.split(','));
     !site.config.enabled
         || !(partitions.is_empty()
             || own.any(|name| partitions.iter().any(|listed| listed == name)))
-        || (site.config.gpu_jobs_only && job.node_count == 1 && job::gpus_of(job) == Gpus::None)
+        || (site.config.gpu_jobs_only
+            && job.node_count == 1
+            && !job.env.leads_components
+            && job::gpus_of(job) == Gpus::None)
 }
 
 fn start_watching(site: &Site) -> Result<(), Error> {

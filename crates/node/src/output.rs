@@ -10,6 +10,7 @@ use gpuacct_advice::TimeZone;
 use gpuacct_config::{Config, Site};
 use gpuacct_delivery::helper;
 use gpuacct_delivery::helper::Helper;
+use gpuacct_os::clock::Now;
 use gpuacct_os::{as_user, clock};
 use gpuacct_record::Job;
 use gpuacct_scan::output::{Look, Role, Scan};
@@ -33,6 +34,8 @@ pub struct OutputTask {
     /// The path of slurmd's copy of the script.
     script: Vec<u8>,
     job_start: i64,
+    /// When the script ended, if it has. The epilog may come long after.
+    ended: Option<i64>,
     is_last: bool,
 }
 
@@ -71,6 +74,7 @@ impl OutputTask {
             job: state.job.clone(),
             facts: job.clone(),
             job_start: state.began?.secs(),
+            ended: state.script_ended.map(Now::secs),
             is_last,
         })
     }
@@ -82,7 +86,7 @@ pub fn look(request: &OutputTask) -> Result<Scan, Error> {
 }
 
 pub fn run(
-    OutputTask { mut files, mut scan, job, facts, script, job_start, is_last }: OutputTask,
+    OutputTask { mut files, mut scan, job, facts, script, job_start, ended, is_last }: OutputTask,
 ) -> Result<(), Error> {
     let (reading, zone) = (&Site::load().config.output, &TimeZone::system());
     let as_user = job.owner().assume()?;
@@ -98,7 +102,8 @@ pub fn run(
         &facts,
         job_start,
     ));
-    let (now, nodes, mut seen) = (clock::epoch_secs(), job.node_count, BTreeSet::new());
+    let (now, nodes, mut seen) =
+        (ended.unwrap_or_else(clock::epoch_secs), job.node_count, BTreeSet::new());
     for (role, paths) in files {
         // The user may have removed the file, or made it unreadable.
         let Some(mut file) =

@@ -64,6 +64,17 @@ fn each_component_keeps_its_own_options() {
 }
 
 #[test]
+fn steps_on_different_components_do_not_run_side_by_side() {
+    let is_tied =
+        |second| !read(&format!("srun --het-group=1 a &\n{second}\nwait")).ties.unwrap().is_empty();
+    assert_eq!(
+        ["srun --het-group=0 b &", "srun --het-group=1 b", "srun --het-group=0,1 b", "b"]
+            .map(is_tied),
+        [false, true, true, true]
+    );
+}
+
+#[test]
 fn the_files_of_sruns_are_named_where_the_script_tells() {
     let patterns = |script| {
         let files = step_files::of_script(script, Some("/home/a")).into_iter();

@@ -17,6 +17,8 @@ pub struct HookEnv {
     pub job: JobId,
     /// Slurm gives this from 26.05 on, and names cgroups by it.
     pub sluid: Option<String>,
+    /// It is the first component of a heterogeneous job.
+    pub leads_components: bool,
     pub uid: u32,
     pub gid: u32,
     pub user: String,
@@ -55,6 +57,8 @@ impl HookEnv {
         Ok(Self {
             job: JobId(required("SLURM_JOB_ID")?),
             sluid: optional("SLURM_JOB_SLUID"),
+            leads_components: optional::<u32>("SLURM_HET_JOB_ID")
+                == Some(required("SLURM_JOB_ID")?),
             uid: required("SLURM_JOB_UID")?,
             gid: required("SLURM_JOB_GID")?,
             user: optional("SLURM_JOB_USER").unwrap_or_default(),

@@ -70,7 +70,13 @@ impl<'a> Components<'a> {
             .runs
             .iter()
             .enumerate()
-            .map(|(nth, run)| (nth, Verdict::of(run, advice), Counsel::of(run, advice)))
+            .map(|(nth, run)| {
+                (
+                    nth,
+                    if run.may_have_gpus() { Verdict::of(run, advice) } else { Verdict::NoGpu },
+                    Counsel::of(run, advice),
+                )
+            })
             .collect();
         parts.sort_by_key(|(_, verdict, _)| VERDICTS.iter().position(|known| known == verdict));
         let whole = self.whole();

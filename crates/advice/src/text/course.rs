@@ -67,12 +67,12 @@ fn iteration_times(progress: &Progress) -> Option<String> {
         .map(|us| format::figure(us as f64 / divisor));
     let or_more = if progress.at_least || progress.averaged { " or more" } else { "" };
     let slowest = format!("the slowest {slowest} {unit}{or_more}");
-    Some(match progress.averaged {
-        true => format!("An iteration took {median} {unit}, and {slowest}."),
-        false => format!(
-            "An iteration took {median} {unit}. Four in five took {p10} to {p90} {unit}, and {slowest}."
-        ),
-    })
+    if progress.averaged {
+        return Some(format!("An iteration took {median} {unit}, and {slowest}."));
+    }
+    Some(format!(
+        "An iteration took {median} {unit}. Four in five took {p10} to {p90} {unit}, and {slowest}."
+    ))
 }
 
 fn means(progress: &Progress) -> Option<String> {

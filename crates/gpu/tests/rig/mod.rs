@@ -36,6 +36,8 @@ pub struct History {
     pub clock_step_ms: Option<(i64, i64)>,
     /// When the meter is thrown away, and replaced by the checkpoint of a reading before.
     pub crash_ms: Option<i64>,
+    /// How fast the energy counter rises, if there is one.
+    pub watts: Option<u64>,
 }
 
 impl Process {
@@ -204,7 +206,8 @@ impl Driver for Rig<'_> {
     }
 
     fn counters(&mut self, _: &str) -> BTreeMap<Counter, u64> {
-        BTreeMap::new()
+        let energy = |watts| (Counter::EnergyMj, watts * self.1.borrow().1 as u64);
+        self.0.watts.map(energy).into_iter().collect()
     }
 
     fn pipes(&mut self, _: &str) -> Option<PipeSample> {

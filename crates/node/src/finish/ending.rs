@@ -40,11 +40,6 @@ impl Ending {
         }
     }
 
-    /// Whether this is the first component of a heterogeneous job.
-    pub fn leads_components(&self) -> bool {
-        self.description.as_ref().and_then(Description::component) == Some(0)
-    }
-
     pub fn pending(&self, tally: &Tally) -> Pending {
         let mut pending =
             job::pending(&self.job, job::attempt(&self.job, self.prolog, self.epilog), tally);

@@ -145,7 +145,7 @@ fn merge_report_and_store(
         Some(pending) if config.gpu_jobs_only && pending.record.gpuacct.status == Status::NoGpu => {
             holdings.discard_figures();
             // Its GPUs may be in the other components.
-            if ending.leads_components() && !config.trial && ending.site.may_write() {
+            if ending.job.env.leads_components && !config.trial && ending.site.may_write() {
                 holdings.stdout.let_go();
                 holdings.hook.release();
                 let row = gpuacct_delivery::look_up(&job.slurm, &pending).ok();
@@ -214,13 +214,13 @@ fn report_and_store(ending: &Ending, pending: &Pending, holdings: &mut Holdings)
         });
         let mut row = later_rows.recv_timeout(ROW_WAIT).ok();
         // The epilog must not wait for another component's.
-        if !ending.leads_components() {
+        if !ending.job.env.leads_components {
             reporting::write_report(ending, stdout, pending, row.take());
         }
         stdout.let_go();
         let _ = first_tries.recv();
         hook.release();
-        if ending.leads_components() {
+        if ending.job.env.leads_components {
             reporting::write_report(
                 ending,
                 stdout,

@@ -98,7 +98,7 @@ pub fn await_report(ending: &Ending, stdout: &mut Stdout, mut inbox: Inbox, dead
         inbox.wait(if is_early { epilog_returns } else { deadline });
         for (message, _) in inbox.take() {
             if let Message::Report(order) = message {
-                if ending.leads_components() {
+                if ending.job.env.leads_components {
                     stdout.let_go();
                 }
                 let written = report::write(&site.config, &ending.job, *order, Some(stdout));

@@ -27,11 +27,6 @@ impl Component {
     }
 }
 
-/// Whether the report is that of a heterogeneous job's first component.
-pub fn leads(order: &Ended) -> bool {
-    order.record.gpuacct.request.as_ref().is_some_and(|request| request.component == Some(0))
-}
-
 /// Waits for their records. One that has not come by then is given without, and so reads as unknown.
 pub fn await_others(config: &Config, job: &LocalJob, order: &Ended) -> Vec<Component> {
     let (deadline, mut pause) = (Instant::now() + PATIENCE, FIRST_PAUSE);
@@ -47,29 +42,30 @@ pub fn await_others(config: &Config, job: &LocalJob, order: &Ended) -> Vec<Compo
             sacct::rows(&job.slurm, &[job.id()], PATIENCE),
         );
         let is_up = rows.is_some();
+        let counts_gpus = rows.iter().flatten().any(|row| row.gpus.is_some());
         let mut rows: Vec<_> = rows
             .into_iter()
             .flatten()
             .filter(|row| row.ran_with(&first) && row.id != job.id())
             .collect();
         rows.sort_by_key(Job::component);
-        let is_awaited = |row: &Job| {
-            !Run::of_row(row.clone()).has_record() && !(config.gpu_jobs_only && row.gpus.is_none())
-        };
+        // A row without GPUs says nothing where Slurm's accounting counts none.
+        if config.gpu_jobs_only && counts_gpus {
+            rows.iter_mut().for_each(|row| _ = row.gpus.get_or_insert(0));
+        }
+        let is_awaited = |row: &Job| row.gpus != Some(0) && !Run::of_row(row.clone()).has_record();
         if !is_up
             || Instant::now() + pause >= deadline
             || !(rows.is_empty() || rows.iter().any(is_awaited))
         {
-            return rows.into_iter().map(|row| component(row, order, config)).collect();
+            return rows.into_iter().map(|row| component(row, order)).collect();
         }
         thread::sleep(pause);
         pause *= 2;
     }
 }
 
-/// Where only jobs with GPUs get a record, one without is known to have had none.
-fn component(row: Job, order: &Ended, config: &Config) -> Component {
-    let gpus = row.gpus.or(config.gpu_jobs_only.then_some(0));
+fn component(row: Job, order: &Ended) -> Component {
     let admin_comment = row.admin_text().into_owned();
-    Component { job: Job { name: order.job.name.clone(), gpus, ..row }, admin_comment }
+    Component { job: Job { name: order.job.name.clone(), ..row }, admin_comment }
 }

@@ -88,7 +88,7 @@ pub fn write(
     if places.is_empty() {
         return Ok(());
     }
-    let components = if components::leads(&order) {
+    let components = if job.env.leads_components {
         components::await_others(config, job, &order)
     } else {
         Vec::new()

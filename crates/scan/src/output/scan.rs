@@ -7,7 +7,7 @@ use gpuacct_record::{Cause, Output};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::cause::{self, FileEnd, Weight};
+use super::cause::{self, FileEnd};
 use super::counts::Counts;
 use super::progress::{Counters, Parser, Writing};
 use super::text::{is_line_end, text_of};
@@ -69,8 +69,8 @@ pub struct Scan {
     counts: Counts,
     job_secs: u64,
     ended_with: Option<Cause>,
-    /// The files say that a step failed, and not why.
-    lacks_reason: bool,
+    /// srun said at the end that a task failed.
+    has_failed_step: bool,
     /// The last look fills these in, file by file.
     #[serde(skip)]
     ends: Vec<End>,
@@ -189,7 +189,7 @@ impl Scan {
         let best = errors
             .filter_map(|end| Some((end.file.error?, end)))
             .min_by_key(|(error, _)| error.weight);
-        self.lacks_reason = best.is_some_and(|(error, _)| error.weight == Weight::Exit);
+        self.has_failed_step = self.ends.iter().any(|end| end.file.has_failed_step);
         self.ended_with = best.and_then(|(error, end)| {
             let (script_line, task) = match end.role {
                 Role::Step { script_line, task } => (Some(script_line), task),
@@ -218,7 +218,9 @@ impl Scan {
             serves: self.counters.serves && progress.is_none(),
             progress,
             cause: self.ended_with.clone(),
-            reason_elsewhere: self.lacks_reason && self.ended_with.is_none() && may_have_step_files,
+            reason_elsewhere: self.has_failed_step
+                && self.ended_with.is_none()
+                && may_have_step_files,
             own_file_unread: has_own_file && !self.counters.has_own_file(),
         };
         (output != Output::default()).then_some(output)

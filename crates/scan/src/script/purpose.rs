@@ -60,8 +60,9 @@ pub fn of_command(text: &str) -> Option<Purpose> {
 pub fn of_job_name(name: &str) -> Option<Purpose> {
     let name = name.to_lowercase();
     let mut words = name.split(|letter: char| !letter.is_alphabetic());
-    match NOTEBOOK_JOBS.iter().any(|part| name.contains(part)) {
-        true => Some(Purpose::Interactive),
-        false => words.any(|word| SERVER_JOBS.contains(&word)).then_some(Purpose::Server),
+    if NOTEBOOK_JOBS.iter().any(|part| name.contains(part)) {
+        Some(Purpose::Interactive)
+    } else {
+        words.any(|word| SERVER_JOBS.contains(&word)).then_some(Purpose::Server)
     }
 }

@@ -40,9 +40,12 @@ pub fn of_script(script: &str, home: Option<&str>) -> Vec<StepFile> {
             command.words.iter().map(|raw| known::expand(raw, &variables)).collect();
         let words: Vec<_> =
             words.iter().map(String::as_str).skip_while(|&word| word == "export").collect();
-        let in_folder = |path: &str| match path.starts_with('/') {
-            true => path.to_owned(),
-            false => format!("{}/{path}", variables["PWD"]),
+        let in_folder = |path: &str| {
+            if path.starts_with('/') {
+                path.to_owned()
+            } else {
+                format!("{}/{path}", variables["PWD"])
+            }
         };
         let assigned = match words[..] {
             ["cd" | "pushd", ..] => Some(("PWD", in_folder(words.get(1).unwrap_or(&"$HOME")))),

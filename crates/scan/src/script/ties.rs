@@ -49,6 +49,8 @@ struct Reader<'a> {
     line: u32,
     variables: BTreeMap<String, String>,
     functions: BTreeSet<String>,
+    /// The components of a heterogeneous job on which a step runs in the background.
+    busy_components: BTreeSet<u32>,
     ties: Vec<Tie>,
 }
 
@@ -63,6 +65,7 @@ impl<'a> Reader<'a> {
             line: 0,
             variables,
             functions: BTreeSet::new(),
+            busy_components: BTreeSet::new(),
             ties: Vec::new(),
         }
     }
@@ -116,8 +119,16 @@ impl<'a> Reader<'a> {
         let assigned = words.iter().take_while(|word| known::ASSIGNMENT.is_match(word)).count();
         words[..assigned].iter().for_each(|word| self.assign(word));
         let starts_program = !is_export && self.run(&words[assigned..]);
+        // Steps on different components share nothing.
+        let group = words.iter().find_map(|word| word.strip_prefix("--het-group="));
+        let component = group.and_then(|group| group.parse().ok()).filter(|_| !command.is_nested);
+        let is_crowded = match component {
+            Some(nth) if command.is_in_background => !self.busy_components.insert(nth),
+            Some(nth) => self.busy_components.contains(&nth),
+            None => command.is_in_background || !self.busy_components.is_empty(),
+        };
         // A bare `&` follows a whole loop or group.
-        if command.is_in_background && (starts_program || command.words.is_empty()) {
+        if is_crowded && (starts_program || command.words.is_empty()) {
             self.tie_layout_and_cores(TiedBy::Background);
         }
     }

@@ -134,7 +134,7 @@ fn other_programs_end_with_their_last_words() {
         ),
         (
             "terminate called after throwing an instance of 'std::bad_alloc'\n  what():  std::bad_alloc\nAborted (core dumped)\n",
-            "host_out_of_memory 2",
+            "host_out_of_memory 1",
         ),
         (
             "./a.out: error while loading shared libraries: libmpi.so: cannot open shared object file\n",
@@ -271,6 +271,7 @@ fn the_other_files_and_the_clock_show_what_was_outlived_and_where_to_look() {
         "A GPU ran out of memory, as it says on line 4 of task 3's file from script line 5.";
     assert_eq!(gpuacct_scan::output::cause_sentence(&cause).unwrap(), sentence);
     assert!(read_files(&[(Role::Output, SRUN, 0)]).reason_elsewhere);
+    assert!(!read_files(&[(Role::Output, "Aborted (core dumped)\n", 0)]).reason_elsewhere);
 }
 
 proptest! {

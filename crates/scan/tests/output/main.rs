@@ -73,7 +73,7 @@ fn megatron(n: u32) -> String {
 
 fn gromacs(secs: u32, speed: u32) -> String {
     format!(
-        "       Time:  {:10}.000  {secs:10}.000      800.0\n    (ns/day)    (hour/ns)\nPerformance:  {speed:8}.000        0.800\n",
+        "       Time:  {:10}.000  {secs:10}.000      800.0 \n    (ns/day)    (hour/ns)\nPerformance:  {speed:8}.000        0.800\n",
         8 * secs
     )
 }
@@ -109,6 +109,7 @@ fn each_trainers_lines_give_its_figures() {
         (ten(|n| format!("step {n} | loss 2.1 | time: {n}.0 s\n")), " - -"),
         (ten(|n| format!("Epoch {n}/10\n50/50 - 1s - 20ms/step\n").repeat(4)), "keras 500 20"),
         (ten(|n| format!("Epoch 1/1\n{n}/99 ━━━━ 9s 70ms/step\n")), "keras 10 -"),
+        (ten(|n| format!("\x08\r{n:3}/99 [=>...] - ETA: 8s - loss: 0.3")), "keras 10 -"),
         (gromacs(60, 30) + &gromacs(60, 36) + &gromacs(36_000, 240), "gromacs - - ns_per_day=239.312"),
         (lammps(1, 10) + &lammps(900, 250), "lammps - 4 ns_per_day=249.734"),
         (ten(|n| format!("Epoch {n}/10\n50/50 - 1s - 20ms/step - loss: 0.3\n")), "keras 500 20"),

@@ -90,7 +90,7 @@ const CLASSES: &[Class] = classes! {
         "The data loader ran out of shared memory" "Use fewer workers, or ask for more memory";
     "host_out_of_memory" Fatal Job
         ["oom-kill event", "oom_kill event", "exceeded*memory limit", "defaultcpuallocator: *memory", "arraymemoryerror",
-         "^memoryerror", "what():  std::bad_alloc", "task*: out of memory"]
+         "^memoryerror", "std::bad_alloc", "task*: out of memory"]
         "A process ran out of main memory" "Ask for more memory";
     "data_loader_killed" Fatal Job ["dataloader worker*killed by signal: killed"]
         "A worker of the data loader was killed" "Use fewer workers, or ask for more memory";

@@ -42,6 +42,8 @@ pub struct FileEnd {
     pub error: Option<Found>,
     /// Its last line is no part of an ending.
     pub is_at_work: bool,
+    /// srun says there that a task failed.
+    pub has_failed_step: bool,
 }
 
 /// An error that the job did not outlive.
@@ -62,7 +64,12 @@ pub fn read_end(tail: &[u8]) -> FileEnd {
         Found { weight, kind, breaks_after: lines[error.told_at].breaks_after }
     });
     let last = &lines[lines.len().saturating_sub(1)..];
-    FileEnd { error, is_at_work: error.is_none() && sequel::other_lines(last, 1) != Some(0) }
+    let has_failed_step = finals.iter().any(|last| lines[last.error.at].text.starts_with("srun: "));
+    FileEnd {
+        has_failed_step,
+        error,
+        is_at_work: error.is_none() && sequel::other_lines(last, 1) != Some(0),
+    }
 }
 
 /// Goes back from the file's end until the job is seen to go on. The last error comes first.

@@ -15,6 +15,9 @@ const WRITER: &str = concat!(
 /// A logger may start each line of a traceback with its level, the time and its own place.
 const LOGGER: &str = r"^(?:[DIWEF]\d{4} [\d:.]+ +\d+ \S+\]|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) \d\d-\d\d [\d:.]+ \S+\]) ?";
 
+/// Each line is tried against every sign, and the last look must be quick.
+const MAX_LINES: usize = 1500;
+
 pub struct Line {
     /// How many line breaks follow it in the file.
     pub breaks_after: u64,
@@ -45,7 +48,7 @@ pub fn lines(tail: &[u8]) -> Vec<Line> {
     let mut lines = Vec::new();
     for (breaks_after, whole) in (0..).zip(tail.rsplit(|&byte| byte == b'\n')) {
         for part in whole.rsplit(is_line_end).map(text_of) {
-            if part.starts_with(END_OF_REPORT) {
+            if part.starts_with(END_OF_REPORT) || lines.len() == MAX_LINES {
                 lines.reverse();
                 return lines;
             }

@@ -16,6 +16,9 @@ const LEAST_SECS: u64 = 5;
 const SLACK_SECS: i64 = 3;
 /// A first count that is this many times the next step is that of a resumed run.
 const RESUMED_STEPS: u64 = 10;
+/// In a job of this length, a bar that ran once and took under a fiftieth of it only set things up.
+const LONG_JOB_SECS: u64 = 600;
+const SET_UP_SHARE: u64 = 50;
 
 /// When the lines of one look were written, in epoch seconds, and by how many nodes.
 #[derive(Clone, Copy)]
@@ -59,6 +62,7 @@ struct Pass {
 #[serde(default)]
 pub struct Bar {
     name: u32,
+    is_plain: bool,
     total: Option<u64>,
     pass: Pass,
     /// The pass before, for as long as this one may prove to be another rank's copy of it.
@@ -74,7 +78,13 @@ pub struct Bar {
 impl Bar {
     pub fn new(draw: &Draw, writing: Writing) -> Self {
         let pass = Pass { epoch: draw.epoch, began: writing.job_start, ..Pass::default() };
-        Self { name: draw.name, total: draw.total, pass, ..Self::default() }
+        Self {
+            name: draw.name,
+            is_plain: draw.is_plain,
+            total: draw.total,
+            pass,
+            ..Self::default()
+        }
     }
 
     pub fn follows(&self, draw: &Draw) -> bool {
@@ -197,6 +207,16 @@ impl Bar {
     /// Whether it ran once, to its end.
     pub fn ran_once(&self) -> bool {
         self.pass.before.count == 0 && self.is_complete()
+    }
+
+    /// Whether it ran once and so briefly that it only set things up, in a job of that length.
+    pub fn only_sets_up(&self, job_secs: u64) -> bool {
+        let least_secs = match (job_secs >= LONG_JOB_SECS, self.is_plain) {
+            (true, _) => job_secs / SET_UP_SHARE,
+            (false, true) => 0,
+            (false, false) => LEAST_SECS,
+        };
+        self.ran_once() && self.covered_secs() < least_secs
     }
 
     pub fn progress(&self) -> Option<Progress> {

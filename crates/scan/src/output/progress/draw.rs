@@ -55,6 +55,8 @@ pub struct Draw {
     /// The whole seconds since the bar began.
     pub secs: u64,
     pub epoch: Option<u64>,
+    /// It has no label, or one that speaks of training.
+    pub is_plain: bool,
     /// A hash of its label's first word.
     pub name: u32,
     /// It counts neither bytes nor work such as loading and evaluation.
@@ -102,6 +104,10 @@ impl Draw {
                     .unwrap_or_default()
                     .bytes(),
             ),
+            is_plain: !label.contains(char::is_alphabetic)
+                || ["train", "epoch", "step", "iter", "loss"]
+                    .iter()
+                    .any(|word| label.contains(word)),
             count: scaled(group(1))?,
             total: scaled(group(2)),
             secs: group(4).split(':').try_fold(0, add).filter(|&secs| secs < 1 << 32)?,

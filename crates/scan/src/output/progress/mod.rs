@@ -33,10 +33,6 @@ const SERVER_IS_UP: &[&str] = &[
     "Listening on ",
     "Running on local URL",
 ];
-/// In a job of this length, a bar that ran once and took under a fiftieth of it only set things up.
-const LONG_JOB_SECS: u64 = 600;
-const SET_UP_SHARE: u64 = 50;
-
 /// This is part of the watcher's checkpoint, so a field may be added but not changed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -122,12 +118,7 @@ impl Counters {
     }
 
     pub fn progress(&self, job_secs: u64) -> Option<Progress> {
-        let only_sets_up = |bar: &&Bar| {
-            job_secs >= LONG_JOB_SECS
-                && bar.ran_once()
-                && bar.covered_secs() < job_secs / SET_UP_SHARE
-        };
-        let bars = self.bars.iter().filter(|bar| !only_sets_up(bar));
+        let bars = self.bars.iter().filter(|bar| !bar.only_sets_up(job_secs));
         let bars = bars.filter_map(|bar| Some((bar.covered_secs(), bar.progress()?)));
         let bar = bars
             .max_by_key(|(secs, progress)| (*secs, progress.iterations))

@@ -11,7 +11,7 @@ use regex_lite::Regex;
 const NUMBER: &str = r"\d[\d,]*(?:\.\d+)?(?:[eE][-+]?\d+)?";
 /// Each has its name, a word that makes it worth trying, the pattern that a line must match, and
 /// further ones that may add figures. The first that matches counts.
-const TRAINERS: [(&str, &str, &[&str]); 16] = [
+const TRAINERS: [(&str, &str, &[&str]); 17] = [
     (
         "megatron",
         "per iteration",
@@ -74,10 +74,11 @@ const TRAINERS: [(&str, &str, &[&str]); 16] = [
     ("namd", "TIMING: ", &[r"TIMING: (iteration) .*Wall: #, (secs)/step"]),
     ("namd", "averaging", &[r"PERFORMANCE: \d+ +averaging (ns_per_day) ns/day"]),
     ("lammps", "Loop time of", &[r"Loop time of (run_secs) on"]),
-    ("gromacs", "   Time: ", &[r"   Time: +# +(run_secs) +#$"]),
+    ("gromacs", "   Time: ", &[r"   Time: +# +(run_secs) +#\s*$"]),
     ("lammps", "timesteps/s", &[r"Performance: .*\s(per_sec) timesteps/s", r"(ns_per_day) ns/day"]),
     ("gromacs", "Performance:", &[r"Performance: +(ns_per_day) +#"]),
     ("keras", "s/step", &[r"^[\d: ]*?(iteration)/(total) .*\s(?:(secs)s|(ms)ms|(us)us)/step"]),
+    ("keras", "] - ETA: ", &[r"^[\d: ]*?(iteration)/(total) \["]),
     // Other programs' lines count if they name a step, and the time of one with its unit.
     (
         "steps",
