@@ -30,7 +30,8 @@ fn a_server_and_a_notebook_get_no_advice_for_batch_programs() {
         ["Prepare in", "Finish in", "Save and load"].iter().all(|cure| of_batch.contains(cure)),
         "{of_batch}"
     );
-    let kinds: [(fn(&mut Story), &str); 5] = [
+    type Change = fn(&mut Story);
+    let kinds: [(Change, &str); 5] = [
         (|story| story.commands.purpose = Some(Purpose::Server), "Stop the server"),
         (|story| story.program = "tritonserver", "Stop the server"),
         (

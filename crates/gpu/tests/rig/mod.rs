@@ -110,7 +110,7 @@ impl History {
             let checkpoint =
                 (crashes || reading % 1000 == 0).then(|| serde_json::to_vec(&meter).unwrap());
             largest = largest.max(checkpoint.as_ref().map_or(0, Vec::len));
-            meter.read(false, driver, node);
+            meter.read(self.watts.is_some(), driver, node);
             if crashes {
                 meter = serde_json::from_slice(&checkpoint.unwrap()).unwrap();
                 meter.resume(driver);

@@ -231,6 +231,9 @@ fn an_error_that_the_job_outlived_is_never_the_cause() {
         "n1:7:7 [0] NCCL INFO NET/Plugin : libnccl-net.so: cannot open shared object file\n";
     assert_causes(&[
         (harmless.to_owned(), ""),
+        ("job: line 2: module: command not found\nCheck failed: no mesh\n".to_owned(), ""),
+        (errors[1].clone() + "The solver failed to converge\n", ""),
+        (raised(OOM).repeat(30) + &ten(|n| format!("  tile {n} is ready\n")), ""),
         (format!("UserWarning: {OOM}\n"), ""),
         (errors[1].clone() + &raised(&format!("{NCCL}, unhandled system error")), "nccl_error 8"),
         (errors[1].clone() + "Segmentation fault (core dumped)\n", "segmentation_fault 5"),

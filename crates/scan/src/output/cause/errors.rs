@@ -176,7 +176,17 @@ pub fn find(lines: &[Line]) -> Vec<Error> {
             let own = errors.iter().rposition(|error| lines[error.at].writer == writer);
             let earlier = own.filter(|_| is_chained && !is_ignored).map(|own| errors.remove(own));
             let cause = earlier.filter(|_| is_direct);
-            open.insert(writer, Traceback { is_ignored, is_uncaught: None, cause });
+            // A data loader quotes its worker's traceback in the exception that it raises.
+            let quoting =
+                own.filter(|_| text.starts_with("original ")).and_then(|own| errors.get(own));
+            open.insert(
+                writer,
+                Traceback {
+                    is_ignored,
+                    is_uncaught: quoting.map(|error| error.is_uncaught),
+                    cause,
+                },
+            );
         } else if let Some(traceback) = open.get_mut(writer).filter(|_| line.is_indented()) {
             traceback.is_uncaught.get_or_insert(has_any(text, OUTERMOST_FRAMES));
         } else if is_exception(

@@ -5,6 +5,8 @@ mod errors;
 mod sequel;
 mod tail;
 
+use std::collections::BTreeSet;
+
 pub use self::classes::{Culprit, cause_advice, cause_sentence, culprit};
 use self::errors::{Error, Shape};
 use self::tail::Line;
@@ -74,12 +76,19 @@ pub fn read_end(tail: &[u8]) -> FileEnd {
 
 /// Goes back from the file's end until the job is seen to go on. The last error comes first.
 fn finals<'a>(lines: &'a [Line], errors: &[Error]) -> Vec<Final<'a>> {
-    let writers = errors.iter().filter(|error| error.shape == Shape::Raised).count();
+    let raised = errors.iter().filter(|error| error.shape == Shape::Raised);
+    let writers = raised.map(|error| &lines[error.at].writer).collect::<BTreeSet<_>>().len();
     let (mut finals, mut end) = (Vec::<Final>::new(), lines.len());
     // A remark that proves harmless is one more unknown line for the error before it.
     let mut carried = 0;
     for error in errors.iter().rev() {
-        let Some(own) = sequel::other_lines(&lines[error.at + 1..end], writers) else { break };
+        let after = &lines[error.at + 1..end];
+        let Some(own) = sequel::other_lines(after, writers) else { break };
+        // Such an error is often harmless, so any later trouble is the likelier cause.
+        let until = finals.last().map_or(lines.len(), |later| later.error.at);
+        let is_harmless = error.is_survivable()
+            && !error.is_uncaught
+            && sequel::has_other_trouble(&lines[error.at + 1..until]);
         let has_exit =
             finals.iter().any(|later| matches!(later.error.shape, Shape::Exit | Shape::Signal));
         let most = match error.shape {
@@ -91,7 +100,7 @@ fn finals<'a>(lines: &'a [Line], errors: &[Error]) -> Vec<Final<'a>> {
         };
         let other_lines = own + std::mem::take(&mut carried);
         end = error.at;
-        if other_lines <= most {
+        if other_lines <= most && !is_harmless {
             finals.push(Final { error: *error, writer: &lines[error.at].writer, other_lines });
         } else if error.shape == Shape::Remark {
             carried = other_lines;

@@ -116,6 +116,15 @@ const GOING_ON: &str = concat!(
     r"|\b(epoch|step|iter|iteration|batch|episode)\W{0,3}\d.*\b(loss|acc|reward|lr)"
 );
 
+/// Whether one of the lines tells of trouble of its own, and not just of the job's exit.
+pub fn has_other_trouble(lines: &[Line]) -> bool {
+    lines.iter().filter(|line| !line.is_indented() && !line.is_of_traceback()).any(|line| {
+        has_any(&line.text, &["fail", "error", "fatal", "exception"])
+            && !has_any(&line.text, &["exit", "hydra_full_error", "exception ignored", "warn"])
+            && !has_any(&line.text, LISTS)
+    })
+}
+
 /// Gives how many of the lines are not known to belong to an ending, or `None` if they show that
 /// the job went on. Each of so many `writers` may have printed the same line.
 pub fn other_lines(lines: &[Line], writers: usize) -> Option<usize> {
