@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
+/// No GPU draws this much.
+pub const MAX_GPU_WATTS: u64 = 10_000;
+
 /// Devices are named by UUID, since NVML's index, the minor number and CUDA's order can all differ.
 pub trait Driver {
     /// In NVML's order, with an error in place of a GPU that doesn't answer.

@@ -11,6 +11,7 @@ use gpuacct_record::{
 use serde::{Deserialize, Serialize};
 
 use crate::coverage::{Coverage, length_us};
+use crate::driver::MAX_GPU_WATTS;
 use crate::gpu_meter::{GpuMeter, Interval, MAX_SAMPLE_SPAN_US};
 use crate::ledger::FINISHED_KEPT;
 use crate::load::Load;
@@ -35,7 +36,6 @@ const MAX_PROGRAMS: usize = 4;
 /// Of the processes that are new on a GPU at one reading, this many have their cores looked at.
 const MAX_BINDINGS: usize = 8;
 const MAX_FAR_TASKS: usize = 64;
-const MAX_GPU_WATTS: u64 = 10_000;
 const MAX_FAULTS: usize = 64;
 
 /// This is the checkpoint too, which another release may read. So a field, here or further down,

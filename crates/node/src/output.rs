@@ -31,8 +31,6 @@ pub struct OutputTask {
     scan: Scan,
     job: LocalJob,
     facts: Job,
-    /// The path of slurmd's copy of the script.
-    script: Vec<u8>,
     job_start: i64,
     /// When the script ended, if it has. The epilog may come long after.
     ended: Option<i64>,
@@ -70,7 +68,6 @@ impl OutputTask {
         Some(Self {
             files: files.into_iter().flatten().collect(),
             scan: state.output.clone().unwrap_or_default(),
-            script: cluster::script_path(&conf::of_job(env), env).into_os_string().into_vec(),
             job: state.job.clone(),
             facts: job.clone(),
             job_start: state.began?.secs(),
@@ -86,12 +83,16 @@ pub fn look(request: &OutputTask) -> Result<Scan, Error> {
 }
 
 pub fn run(
-    OutputTask { mut files, mut scan, job, facts, script, job_start, ended, is_last }: OutputTask,
+    OutputTask { mut files, mut scan, job, facts, job_start, ended, is_last }: OutputTask,
 ) -> Result<(), Error> {
     let (reading, zone) = (&Site::load().config.output, &TimeZone::system());
+    // slurm.conf is read while this process is still root, and only until the script has been.
+    let script =
+        scan.step_files.is_none().then(|| cluster::script_path(&conf::of_job(&job.env), &job.env));
     let as_user = job.owner().assume()?;
-    if scan.step_files.is_none() {
-        let text = crate::script::text_of(&as_user, &script).ok().flatten();
+    if let Some(path) = script {
+        let text =
+            crate::script::text_of(&as_user, &path.into_os_string().into_vec()).ok().flatten();
         scan.step_files = text.map(|(text, _)| {
             script::step_files::of_script(&text, crate::script::home().as_deref())
         });

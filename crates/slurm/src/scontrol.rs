@@ -30,11 +30,9 @@ pub struct Description {
 }
 
 impl Description {
-    /// Says which component of a heterogeneous job this is. A checkpoint may lack the request of one.
-    pub fn component(&self) -> Option<u32> {
-        self.request
-            .as_ref()
-            .map_or(Some(u32::from(self.batch_host.is_none())), |request| request.component)
+    /// A checkpoint may lack the request of a heterogeneous job, and of no other.
+    pub fn is_heterogeneous(&self) -> bool {
+        self.request.as_ref().is_none_or(|request| request.component.is_some())
     }
 }
 

@@ -3,6 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use gpuacct_advice::{Components, TimeZone};
 use gpuacct_config::Config;
 use gpuacct_os::log;
 use gpuacct_protocol::Ended;
@@ -21,10 +22,19 @@ pub struct Component {
     admin_comment: String,
 }
 
-impl Component {
-    pub fn into_run(self) -> Run {
-        Run::of_row(Job { admin_comment: self.admin_comment.into(), ..self.job })
-    }
+/// Gives `None` for a job that has no other components.
+pub fn whole_job<'a>(
+    first: &Run,
+    others: Vec<Component>,
+    config: &'a Config,
+    zone: &'a TimeZone,
+) -> Option<Components<'a>> {
+    let mut first = (!others.is_empty()).then(|| first.clone())?;
+    first.job.printed_id = Some(format!("{}+0", first.job.id));
+    let read = |Component { job, admin_comment }| {
+        Run::of_row(Job { admin_comment: admin_comment.into(), ..job })
+    };
+    Components::new([first].into_iter().chain(others.into_iter().map(read)).collect(), config, zone)
 }
 
 /// Waits for their records. One that has not come by then is given without, and so reads as unknown.

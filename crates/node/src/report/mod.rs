@@ -1,6 +1,6 @@
 //! Appends the report, or a warning, to the job's output.
 
-pub mod components;
+mod components;
 mod destination;
 mod log_file;
 mod place;

@@ -3,15 +3,15 @@
 use std::fs::File;
 use std::io::{self, Write};
 
-use gpuacct_advice::{Components, FileUsage, Quota, Report, TimeZone};
+use gpuacct_advice::{FileUsage, Quota, Report, TimeZone};
 use gpuacct_config::{Config, Site};
 use gpuacct_os::as_user::{Target, User};
 use gpuacct_os::quota;
 use gpuacct_protocol::Ended;
-use gpuacct_record::{Job, Run};
+use gpuacct_record::Run;
 use serde::{Deserialize, Serialize};
 
-use super::components::Component;
+use super::components::{self, Component};
 use super::place::Place;
 use crate::Error;
 
@@ -35,12 +35,7 @@ pub fn run(
     let config = Site::load().config;
     let (as_user, zone, mut known_quotas) = (user.assume()?, TimeZone::system(), None);
     let run = Run::of_record(order.job, order.record);
-    let first = Run {
-        job: Job { printed_id: Some(format!("{}+0", run.job.id)), ..run.job.clone() },
-        ..run.clone()
-    };
-    let others = components.into_iter().map(Component::into_run);
-    let whole = Components::new([first].into_iter().chain(others).collect(), &config, &zone);
+    let whole = components::whole_job(&run, components, &config, &zone);
     let report = Report { run: &run, config: &config, zone: &zone };
     let mut outcome = Ok(());
     for place in &places {

@@ -1,8 +1,10 @@
 //! NVML marks "not available" with impossible values. These filters turn them into `None`.
 
-/// No GPU has a petabyte or draws 10 kW. Larger values are NVML's marks for "not available".
+use crate::driver::MAX_GPU_WATTS;
+
+/// No GPU reaches these. Larger values are NVML's marks for "not available".
 pub const MAX_BYTES: u64 = 1 << 50;
-pub const MAX_MILLIWATTS: u32 = 10_000_000;
+pub const MAX_MILLIWATTS: u32 = MAX_GPU_WATTS as u32 * 1000;
 
 pub fn percent(value: u32) -> Option<u64> {
     (value <= 100).then_some(value.into())

@@ -8,6 +8,7 @@ use gpuacct_gpu::Meter;
 use gpuacct_idle::enforcer::Enforcer;
 use gpuacct_os::background::BackgroundTask;
 use gpuacct_protocol::idle::{Answer, Note};
+use gpuacct_slurm::scontrol::Description;
 
 use crate::job::Gpus;
 use crate::watch::observer::{Observer, WatchContext};
@@ -79,7 +80,7 @@ impl IdleRounds {
         let state = &*context.state;
         // A heterogeneous job's GPUs may be in another component.
         let known = state.description.as_ref();
-        let is_heterogeneous = known.is_some_and(|known| known.component().is_some());
+        let is_heterogeneous = known.is_some_and(Description::is_heterogeneous);
         if state.gpus == Gpus::None {
             let has_gpus_elsewhere =
                 is_heterogeneous || known.is_some_and(|known| known.gpus.is_some());
