@@ -3,7 +3,7 @@
 use gpuacct_advice::{Components, Counsel, MAX_COLUMNS, MAX_LINES, Report, TimeZone};
 use gpuacct_config::{Advice, Config};
 use gpuacct_lab::story::Story;
-use gpuacct_record::{Beat, Cause, Output, Purpose, Run};
+use gpuacct_record::{Beat, Cause, Job, Output, Purpose, Run};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -146,6 +146,24 @@ fn a_heterogeneous_job_has_one_report_whose_plan_names_its_component() {
         many.lines().count() <= MAX_LINES && many.contains("And 25 more components."),
         "{many}"
     );
+}
+
+#[test]
+fn a_component_without_a_record_makes_its_figures_and_the_sums_unknown() {
+    let mut first = Story::default().run();
+    first.job.printed_id = Some("4242+0".into());
+    let second = Run::of_row(Job { printed_id: Some("4242+1".into()), ..Job::default() });
+    let (config, zone) = (Config::default(), TimeZone::UTC);
+    let text = Components::new(vec![first, second], &config, &zone).unwrap().text(&[], &[]);
+    let rows: Vec<_> =
+        text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    for row in [
+        "alice physics gpu unknown unknown",
+        "unknown unknown unknown unknown",
+        "4242+1 unknown unknown unknown unknown unknown",
+    ] {
+        assert!(rows.iter().any(|shown| shown == row), "{text}");
+    }
 }
 
 /// Gives the job with its plan pasted in, doing the same work.

@@ -160,8 +160,11 @@ impl<'a> Components<'a> {
         record.maxmem = combined(|record| record.maxmem, u64::max);
         record.summem = combined(|record| record.summem, u64::saturating_add);
         record.gpuacct.status = if with_gpus().count() > 0 { Status::Used } else { Status::NoGpu };
-        record.gpuacct.nodes =
-            self.runs.iter().map(|run| run.record.gpuacct.nodes).fold(0, u64::saturating_add);
+        // A record has 0 for a count of nodes that is unknown.
+        let mut nodes = self.runs.iter().map(|run| run.record.gpuacct.nodes);
+        record.gpuacct.nodes = nodes
+            .try_fold(0_u64, |all, own| (own > 0).then(|| all.saturating_add(own)))
+            .unwrap_or(0);
         let measured = self
             .runs
             .iter()
@@ -195,7 +198,7 @@ impl<'a> Components<'a> {
             };
             [
                 format::ascii(&run.id(), 24),
-                details.nodes.to_string(),
+                or_unknown((details.nodes > 0).then(|| details.nodes.to_string())),
                 cell(details.gpus.map(|gpus| gpus.to_string())),
                 cell(details.used_gpus.map(|gpus| gpus.to_string())),
                 cell(GpuTime::of(run).busy_pct().map(|pct| format!("{pct} %"))),

@@ -133,6 +133,8 @@ fn the_bars_of_a_start_are_no_progress() {
     assert_eq!(progress(&bar("Capturing CUDA graph shapes: ", 35, |_| 0.4), 20, 1), None);
     assert_eq!(progress(&odd, 36_000, 1), None);
     assert_eq!(progress(&bar("Unpacking: ", 90, |_| 0.01), 100, 1), None);
+    // Debuggers and launchers listen too.
+    assert!(!read(Role::Output, "Listening on 0.0.0.0:5678\n").serves);
     let trainer = read(Role::Output, &(server + &bar("", 90, |_| 30.0)));
     assert_eq!((trainer.serves, trainer.progress.unwrap().iterations), (false, Some(90)));
 }

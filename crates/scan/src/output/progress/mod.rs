@@ -30,7 +30,6 @@ const SERVER_IS_UP: &[&str] = &[
     "Started HTTPService at",
     "Started GRPCInferenceService at",
     "server is listening on",
-    "Listening on ",
     "Running on local URL",
 ];
 /// This is part of the watcher's checkpoint, so a field may be added but not changed.
