@@ -97,6 +97,10 @@ fn each_trainers_lines_give_its_figures() {
             ten(|n| format!("[titan] 2027-01-15 08:01:{:02},500 - root - INFO - \x1b[31mstep: {:2}  \x1b[32mloss:  8.1234  \x1b[34mtps: 6,100  \x1b[36mtflops: 353.20  \x1b[35mmfu: 35.71%\x1b[39m\n", n * 5, n * 10).repeat(8)),
             "torchtitan 100 500 mfu_pct=35.71 tflops=353.2 tokens_per_sec=6100",
         ),
+        (
+            "step:  1  loss: 12.5  tps: 3,000\nstep: 10  loss: 8.4  tps: 10,000\n".to_owned(),
+            "torchtitan 10 - tokens_per_sec=9300",
+        ),
         (ten(|n| format!("iter {n}: loss 3.1000, time 250.00ms, mfu 30.50%\n")), "nanogpt 10 250 mfu_pct=30.5"),
         (
             ten(|n| format!("[2027-01-15 08:01:{:02},000] [INFO] [timer.py:260:stop] epoch=0/micro_step={n}/global_step={n}, RunningAvgSamplesPerSec=70.1, CurrSamplesPerSec=64.0, MemAllocated=5GB\n\

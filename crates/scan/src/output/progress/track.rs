@@ -95,7 +95,8 @@ impl Track {
             }
             _ => {}
         }
-        let weight = run_secs.unwrap_or(1.0).max(1e-6);
+        // A line stands for the iterations since the last, so one for the slow first counts little.
+        let weight = run_secs.or(step.map(|step| step as f64)).unwrap_or(1.0).max(1e-6);
         for (&name, value) in told.figures.iter().filter(|(name, _)| !COUNTING.contains(name)) {
             let (sum, count) = self.sums.entry(name.to_owned()).or_default();
             if self.warming_up.remove(name) {
