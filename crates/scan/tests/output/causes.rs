@@ -7,6 +7,7 @@ const HINTS: &str = "For debugging consider passing CUDA_LAUNCH_BLOCKING=1\nComp
 const NCCL: &str =
     "torch.distributed.DistBackendError: NCCL error in: NCCLUtils.hpp:300, NCCL version 2.21.5";
 const WATCHDOG: &str = "[rank0]:[E ProcessGroupNCCL.cpp:563] [Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)\n";
+const ABORTED: &str = "srun: Job step aborted: Waiting up to 32 seconds for job step to finish.\n";
 const SRUN: &str = "srun: error: n1: task 0: Exited with exit code 1\n";
 
 /// The exception is on its fourth line.
@@ -154,9 +155,35 @@ fn other_programs_end_with_their_last_words() {
         ),
         ("MPI_ABORT was invoked on rank 0\nwith errorcode 1.\n", "mpi_abort 1"),
         ("train.py: error: unrecognized arguments: --lr\n", "other_error 1"),
+        (
+            "[n1:7] *** An error occurred in MPI_Send\n[n1:7] *** reported by process [9,0]\n[n1:7] *** MPI_ERR_OTHER\n",
+            "other_error 1",
+        ),
+        (
+            "|  ---->  I REFUSE TO CONTINUE WITH THIS SICK JOB ... BYE!!! <----  |\n-----\nSTOP 1\nSTOP 1\nSTOP 1\n",
+            "other_error 1",
+        ),
+        (
+            "ERROR: LoadError: no plot\nStacktrace:\n [1] a()\n   @ Main a.jl:1\n [2] a()\n   @ Main a.jl:2\n [3] a()\n   @ Main a.jl:3\nin expression starting at a.jl:9\n",
+            "other_error 1",
+        ),
         (SRUN, ""),
     ];
     assert_causes(&cases.map(|(text, expected)| (text.to_owned(), expected)));
+}
+
+#[test]
+fn memory_that_cuda_could_not_pin_is_not_the_gpus() {
+    let pinning = |error| raised(error).replace("main()", "x.pin_memory().to(device)");
+    assert_causes(&[
+        (pinning("RuntimeError: CUDA error: out of memory"), "other_error 4"),
+        (pinning(OOM), "cuda_out_of_memory 4"),
+        ("Fatal CUDA error: out of memory\nin cudaMallocHost(&pool, 9)\n".into(), "other_error 1"),
+        (
+            "Fatal CUDA error: out of memory\nin cudaMalloc(&pool, 9)\n".into(),
+            "cuda_out_of_memory 1",
+        ),
+    ]);
 }
 
 #[test]
@@ -176,6 +203,12 @@ fn the_root_cause_comes_before_what_follows_from_it() {
             "other_error 4",
         ),
         (raised(OOM) + WATCHDOG, "cuda_out_of_memory 4"),
+        (
+            raised(OOM) + "Abort(9) on node 1: Fatal error in PMPI_Wait: Other MPI error\n",
+            "cuda_out_of_memory 4",
+        ),
+        ("srun: error: n2: task 1: Killed\n".to_owned() + ABORTED + SRUN, "process_killed 1"),
+        (ABORTED.to_owned() + "srun: error: n2: tasks 1-3: Killed\n" + SRUN, ""),
         (raised(OOM) + SRUN + "srun: error: n2: task 1: Killed\n", "cuda_out_of_memory 4"),
         (
             raised(OOM) + "cp: cannot stat 'out': No such file or directory\n",

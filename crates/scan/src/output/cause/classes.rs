@@ -4,6 +4,7 @@ use gpuacct_record::Cause;
 
 /// The class of an error that is in none of the others.
 pub const OTHER: &str = "other_error";
+pub const GPU_MEMORY: &str = "cuda_out_of_memory";
 pub const HOST_MEMORY: &str = Cause::HOST_MEMORY;
 pub const KILLED: &str = "process_killed";
 pub const SEGMENTATION_FAULT: &str = "segmentation_fault";

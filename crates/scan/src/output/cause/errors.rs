@@ -21,8 +21,7 @@ const IGNORED: &[&str] = &[
 /// With these, programs in other languages say that they stop.
 const LAST_WORDS: &[&str] = &[
     "^terminate called after throwing",
-    "^fatal error",
-    "^fatal python error",
+    "^fatal *error",
     "^error on proc",
     "^error: loaderror",
     "^forrtl: severe",
@@ -36,6 +35,9 @@ const LAST_WORDS: &[&str] = &[
     "error while loading shared libraries",
     "can't open file '*[errno",
     "execve():",
+    "an error occurred in mpi_",
+    "fatal error in *mpi_",
+    "i refuse to continue with this sick job",
 ];
 /// With these, a shell, a launcher or a handler says that a signal ended a process.
 const SIGNALLED: &[&str] = &[
@@ -68,6 +70,7 @@ const EXITED: &[&str] = &[
     "terminated with code",
     "mpirun detected that one or more",
     " step * on * cancelled at",
+    "^srun: job step aborted",
 ];
 /// A process ends with one of these when another has ended before it.
 const FOLLOWS: &[&str] = &[
@@ -82,7 +85,14 @@ const FOLLOWS: &[&str] = &[
     "pin memory thread exited",
     "brokenprocesspool",
     "^keyboardinterrupt",
+    "an error occurred in mpi_",
+    "fatal error in *mpi_",
 ];
+/// CUDA also says "out of memory" when one of these can't pin main memory.
+const PINNING: &[&str] =
+    &["mallochost", "memallochost", "hostalloc", "hostcalloc", "hostregister", "pin_memory"];
+/// The call that failed is named within so many lines of the error.
+const CALL_LINES: usize = 2;
 /// A line with one of these tells of something that the program has dealt with.
 const HANDLED: &[&str] = &[
     "warn",
@@ -252,13 +262,22 @@ fn classed(lines: &[Line], at: usize, shape: Shape, most_lines: usize) -> Error 
     };
     let places: Vec<_> = own.take(most_lines).take_while(is_message).collect();
     let texts: Vec<_> = places.iter().map(|&place| lines[place].text.trim_start()).collect();
-    let class = class_of(&texts);
+    let class = class_of(&texts).filter(|&(class, nth)| {
+        class.kind != classes::GPU_MEMORY || !may_be_pinning(lines, places[nth])
+    });
     let follows = match class {
         Some((class, _)) => class.nature == Nature::Consequence,
         None => texts.iter().any(|text| has_any(text, FOLLOWS)),
     };
     let told_at = class.map_or(at, |(_, nth)| places[nth]);
     Error { told_at, class: class.map(|(class, _)| class), follows, ..Error::new(at, shape, "") }
+}
+
+/// PyTorch's allocator says how much it tried to allocate, and that is always the GPU's memory.
+fn may_be_pinning(lines: &[Line], at: usize) -> bool {
+    let near = &lines[at.saturating_sub(CALL_LINES)..lines.len().min(at + 1 + CALL_LINES)];
+    !lines[at].text.contains("tried to allocate")
+        && near.iter().any(|line| line.writer == lines[at].writer && has_any(&line.text, PINNING))
 }
 
 fn without_traceback(lines: &[Line], at: usize) -> Option<Error> {

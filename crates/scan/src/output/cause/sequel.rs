@@ -19,6 +19,7 @@ const LISTS: &[&str] = &[
     "^file \"",
     "^frame #",
     "^#",
+    "^@ ",
     "0x",
     " 0000",
     "^^",
@@ -55,6 +56,10 @@ const NOISE: &[&str] = &[
     "was the direct cause",
     "backtrace",
     "stack trace",
+    "stacktrace",
+    "^in expression starting at",
+    "^stop ",
+    "^fortran stop",
     "exception",
     "error:",
     "^what():",
@@ -135,8 +140,11 @@ pub fn other_lines(lines: &[Line], writers: usize) -> Option<usize> {
     let (mut others, mut bar_counts) = (BTreeMap::<_, usize>::new(), BTreeSet::new());
     let mut by_letters = BTreeMap::<_, BTreeSet<_>>::new();
     let mut is_in_summary = false;
-    for line in lines {
+    for (at, line) in lines.iter().enumerate() {
         let text = line.text.trim_start();
+        // Julia gives each frame's place on the line below it.
+        let is_frame =
+            lines.get(at + 1).is_some_and(|next| next.text.trim_start().starts_with("@ "));
         if let Some(draw) = Draw::any_in(text) {
             bar_counts.insert(draw.count);
             if bar_counts.len() >= BAR_COUNTS {
@@ -144,6 +152,7 @@ pub fn other_lines(lines: &[Line], writers: usize) -> Option<usize> {
             }
         } else if !text.contains(char::is_alphanumeric)
             || line.is_of_traceback()
+            || is_frame
             || has_any(text, LISTS)
         {
             continue;
