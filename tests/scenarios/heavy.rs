@@ -131,7 +131,7 @@ fn a_virtual_machine_with_systemd_cgroup_v2_quotas_and_its_own_clock() {
     let host = crowded.node("n1").host.as_ref().unwrap();
     assert_eq!(host.shared_nodes, Some(1), "{}", crowded.comment);
     assert_near(host.disk_written_bytes, 21 << 20, 1 << 20, &crowded);
-    assert!(host.cpu_stall_ms > Some(4000) && host.io_stall_ms > Some(0), "{}", crowded.comment);
+    assert!(host.cpu_stall_ms > Some(4000) && host.io_stall_ms > Some(1000), "{}", crowded.comment);
     assert!(host.context_switches > Some(100), "{}", crowded.comment);
     assert_eq!(host.ipc_hundredths, None, "the machine has no hardware counters");
 

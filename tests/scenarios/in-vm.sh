@@ -44,7 +44,7 @@ echo "@ quota $(grep /scratch "/home/alice/slurm-$job.out")"
 # The job has a neighbour, so only its cgroup can give its stalls and its disk's bytes.
 neighbour=$(submit --mem=50 --wrap 'sleep 9000')
 crowd='for n in 1 2 3 4; do timeout 8 sh -c "while :; do :; done" & done; wait'
-tell crowd "$(submit --mem=200 --wrap "$crowd; dd if=/dev/zero of=big bs=1M count=20 oflag=direct")"
+tell crowd "$(submit --mem=200 --wrap "$crowd; dd if=/dev/zero of=/scratch/big bs=1M count=20 oflag=direct")"
 scancel "$neighbour"
 
 tell oom "$(submit --mem=50 --wrap "$burn")"
