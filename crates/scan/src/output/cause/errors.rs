@@ -89,8 +89,7 @@ const FOLLOWS: &[&str] = &[
     "fatal error in *mpi_",
 ];
 /// CUDA also says "out of memory" when one of these can't pin main memory.
-const PINNING: &[&str] =
-    &["mallochost", "memallochost", "hostalloc", "hostcalloc", "hostregister", "pin_memory"];
+const PINNING: &[&str] = &["mallochost", "hostalloc", "hostcalloc", "hostregister", "pin_memory"];
 /// The call that failed is named within so many lines of the error.
 const CALL_LINES: usize = 2;
 /// A line with one of these tells of something that the program has dealt with.
