@@ -70,10 +70,7 @@ fn slurmd_and_slurmctld_restarted_in_mid_job() {
     // slurmctld comes first, because it starts no step until the nodes have registered anew.
     lab.root("lab-head stop slurmctld; lab-head start slurmctld");
     for node in ["n1", "n2"] {
-        let old = lab.on(node, "pid=$(cat /run/slurmd.pid); kill $pid; echo $pid");
-        until("a new slurmd", || {
-            !["", &old].contains(&lab.on(node, "cat /run/slurmd.pid || true").as_str())
-        });
+        lab.restart_slurmd(node);
     }
     job.resume().completed().assert_exact([6, 4, 200, 300]);
     job.report();

@@ -23,12 +23,14 @@ fn as_written(lab: &Lab, file: &str, heading: &str) -> String {
     let lines = manual::blocks(file, heading, "sh").remove(0).replace("24.11", &lab.release);
     // Only the virtual machine has systemd, and follows that line too.
     let lines = lines.replace("systemctl ", ": ");
-    // As the manual says to, on a release whose slurmd doesn't start anew by itself.
-    let restart =
-        "scontrol reconfigure; for n in n1 n2; do lab-node enter $n pkill -x slurmd; done";
     let (lines, rest) = lines.split_once("scontrol reconfigure").unwrap();
     lab.on("n1", &format!("cd /srv; export DEBIAN_FRONTEND=noninteractive\n{lines}"));
-    lab.root(if lab.release == "22.05" { restart } else { "scontrol reconfigure" });
+    lab.root("scontrol reconfigure");
+    // As the manual says to, on a release whose slurmd doesn't start anew by itself.
+    if lab.release == "22.05" {
+        lab.restart_slurmd("n1");
+        lab.restart_slurmd("n2");
+    }
     let printed = lab.on("n1", &format!("true{rest}"));
     // slurmd may still be starting itself anew.
     until("a step to run", || lab.try_run("head", "alice", "srun -N2 true").status.success());

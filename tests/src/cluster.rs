@@ -12,7 +12,7 @@ use std::thread;
 
 use gpusim::protocol::Status;
 
-use crate::{Setup, await_spare_cpu, until};
+use crate::{Setup, await_spare_cpu, eventually, until};
 
 pub struct Lab {
     pub release: String,
@@ -129,6 +129,22 @@ impl Lab {
     pub fn set_config(&self, toml: &str) {
         fs::create_dir_all(self.path("/etc/gpuacct")).unwrap();
         fs::write(self.path("/etc/gpuacct/gpuacct.toml"), toml).unwrap();
+    }
+
+    /// Ends a node's slurmd, and waits for the one that the lab starts in its place.
+    #[track_caller]
+    pub fn restart_slurmd(&self, node: &str) {
+        let pid = || self.on(node, "cat /run/slurmd.pid || true");
+        let old = eventually("a slurmd", || Some(pid()).filter(|pid| !pid.is_empty()));
+        until("a new slurmd", || {
+            let now = pid();
+            if now == old {
+                // If 22.05's slurmd gets the signal while it reconfigures, it stays until the next
+                // connection or signal.
+                self.try_run(node, "root", &format!("kill {old}"));
+            }
+            now != old && !now.is_empty()
+        });
     }
 
     pub fn driver(&self, node: &str) -> Status {
