@@ -22,9 +22,7 @@ fn with_slurmdbd_down_the_record_waits_through_a_reboot_for_flush_or_a_later_job
         until("the watcher to give up", || lab.processes(node).is_empty());
     }
     lab.root("lab-node power_off n1; lab-node power_on n1");
-    until("n1 to be back", || {
-        lab.try_run("n1", "root", "test -s /run/slurmd.pid").status.success()
-    });
+    lab.await_slurmd("n1");
     let refused = lab.try_run("n1", "root", "gpuacct flush");
     assert!(
         String::from_utf8_lossy(&refused.stdout).contains("0 delivered, 1 waiting")

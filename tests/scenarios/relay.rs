@@ -88,9 +88,7 @@ fn a_node_keeps_its_record_until_a_relay_has_it_on_its_disk() {
     lab.root("lab-head stop slurmdbd");
     assert!(flush().contains("1 delivered, 0 waiting"));
     lab.root("lab-node power_off n2; lab-node power_off n1; lab-node power_on n1; lab-head start slurmdbd");
-    until("n1 to be back", || {
-        lab.try_run("n1", "root", "test -s /run/slurmd.pid").status.success()
-    });
+    lab.await_slurmd("n1");
     lab.start_relay("n1");
     job.completed().assert_exact([2, 2, 100, 100]);
     until("the relay's spool to empty", || lab.spool("n1").is_empty());

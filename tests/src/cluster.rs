@@ -131,19 +131,29 @@ impl Lab {
         fs::write(self.path("/etc/gpuacct/gpuacct.toml"), toml).unwrap();
     }
 
+    fn slurmd_pid(&self, node: &str) -> Option<u32> {
+        let printed = self.try_run(node, "root", "cat /run/slurmd.pid").stdout;
+        String::from_utf8_lossy(&printed).trim().parse().ok()
+    }
+
+    /// Waits until a node is up and its slurmd runs. Returns that slurmd's PID.
+    #[track_caller]
+    pub fn await_slurmd(&self, node: &str) -> u32 {
+        eventually(&format!("{node}'s slurmd"), || self.slurmd_pid(node))
+    }
+
     /// Ends a node's slurmd, and waits for the one that the lab starts in its place.
     #[track_caller]
     pub fn restart_slurmd(&self, node: &str) {
-        let pid = || self.on(node, "cat /run/slurmd.pid || true");
-        let old = eventually("a slurmd", || Some(pid()).filter(|pid| !pid.is_empty()));
+        let old = self.await_slurmd(node);
         until("a new slurmd", || {
-            let now = pid();
-            if now == old {
+            let now = self.slurmd_pid(node);
+            if now == Some(old) {
                 // If 22.05's slurmd gets the signal while it reconfigures, it stays until the next
                 // connection or signal.
                 self.try_run(node, "root", &format!("kill {old}"));
             }
-            now != old && !now.is_empty()
+            now.is_some_and(|pid| pid != old)
         });
     }
 
