@@ -45,6 +45,8 @@ pub trait Driver {
 pub struct Rating {
     /// The default power limit, which a site's own cap doesn't change.
     pub power_limit_mw: Option<u64>,
+    /// What this model is known to draw with a program on it and no kernel.
+    pub held_power_mw: Option<u64>,
     pub top_clock_mhz: Option<u64>,
     /// Its node and its GPU are filled in later.
     pub ticket: Ticket,

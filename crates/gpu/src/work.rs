@@ -95,6 +95,13 @@ pub struct WorkMeter {
 }
 
 impl WorkMeter {
+    pub fn judge(&self, rule: &WaitingRule, sample: &Sample, pipes: &BTreeMap<Pipe, u64>) -> Doing {
+        rule.judge(sample, &self.rating, pipes)
+    }
+
+    /// `is_held` says that the job had the GPU open for the whole span.
+    pub fn note_power(&mut self, _doing: Doing, _sample: &Sample, _is_held: bool, _span_us: u64) {}
+
     pub fn add(&mut self, doing: Doing, sample: &Sample, span_us: u64) {
         let busy_us = span_us * sample.util_pct.unwrap_or(100) / 100;
         self.had_evidence |= matches!(doing, Doing::Waiting | Doing::Working);

@@ -196,8 +196,7 @@ impl GpuMeter {
             interval.faults = self.counters.update(&counters);
         }
         // Old means would show the work before a wait, so a GPU that seems to wait gets fresh ones.
-        let seems_to_wait =
-            rule.judge(&sample, &self.work.rating, &BTreeMap::new()) == Doing::Waiting;
+        let seems_to_wait = self.work.judge(rule, &sample, &BTreeMap::new()) == Doing::Waiting;
         self.read_pipes(
             thorough || seems_to_wait,
             driver,
@@ -264,10 +263,15 @@ impl GpuMeter {
         let by_sample = if self.shared_now || self.device.is_mig() {
             Doing::Unknown
         } else {
-            rule.judge(sample, &self.work.rating, &self.latest.pipes)
+            self.work.judge(rule, sample, &self.latest.pipes)
         };
         let span_us = length_us(interval.span);
         self.work.add(by_sample, sample, span_us);
+        let is_held = interval
+            .held
+            .iter()
+            .any(|&(from, to)| from <= interval.span.0 && to >= interval.span.1);
+        self.work.note_power(by_sample, sample, is_held, span_us);
         // A short process may have come and gone between two samples.
         let had_burst =
             by_sample == Doing::Nothing && interval.shares.iter().any(|share| share.busy_us > 0);

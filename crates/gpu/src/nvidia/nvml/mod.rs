@@ -199,8 +199,11 @@ impl Driver for NvmlDriver<'_> {
             .map(|pci| format!("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device));
         let limit =
             gpu.power_management_limit_default().ok().filter(|mw| (1..MAX_MILLIWATTS).contains(mw));
+        let (model, power_limit_mw) = (gpu.name().ok(), limit.map(u64::from));
         Rating {
-            power_limit_mw: limit.map(u64::from),
+            power_limit_mw,
+            held_power_mw: model
+                .and_then(|model| super::models::held_power_mw(&model, power_limit_mw)),
             top_clock_mhz: gpu.max_clock_info(Clock::SM).ok().and_then(megahertz),
             ticket: Ticket {
                 serial: gpu.serial().ok(),
