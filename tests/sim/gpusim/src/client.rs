@@ -10,12 +10,14 @@ use crate::spec::GpuSpec;
 pub struct Client {
     stream: BufReader<UnixStream>,
     pub gpus: Vec<GpuSpec>,
+    /// A CUDA program keeps its GPU's device open while it has a context.
+    device: Option<File>,
 }
 
 impl Client {
     pub fn connect() -> io::Result<Self> {
         let stream = BufReader::new(UnixStream::connect(SOCKET)?);
-        let mut client = Self { stream, gpus: Vec::new() };
+        let mut client = Self { stream, gpus: Vec::new(), device: None };
         if let Reply::Hardware(gpus) = client.ask(&Request::Hardware)? {
             client.gpus = gpus;
         }
@@ -30,11 +32,16 @@ impl Client {
         Ok(serde_json::from_str(&line)?)
     }
 
+    /// Opens a context, which lasts as long as the connection.
+    pub fn attach(&mut self, unit: Unit, mps_client: bool) -> io::Result<Reply> {
+        self.device = open_device(&self.gpus[unit.gpu]).ok();
+        self.ask(&Request::Attach { unit, mps_client })
+    }
+
     /// The GPUs that the process's device cgroup lets it open, by their index on the node.
     pub fn visible(&self) -> Vec<usize> {
         let is_denied = |gpu: &GpuSpec| {
-            let opened = File::open(format!("/dev/nvidia{}", gpu.minor));
-            opened.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+            open_device(gpu).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
         };
         (0..self.gpus.len()).filter(|&index| !is_denied(&self.gpus[index])).collect()
     }
@@ -52,4 +59,8 @@ impl Client {
             (spec.uuid == name || instance.is_some()).then_some(Unit { gpu, instance })
         })
     }
+}
+
+fn open_device(gpu: &GpuSpec) -> io::Result<File> {
+    File::open(format!("/dev/nvidia{}", gpu.minor))
 }

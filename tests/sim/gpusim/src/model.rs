@@ -8,6 +8,8 @@ use crate::spec::{Accounting, GpuSpec};
 pub const FINISHED_KEPT: usize = 128;
 /// Utilisation is the mean over this much of the past.
 const UTILIZATION_WINDOW_US: i64 = 166_667;
+/// The driver's samples of each process's utilisation reach this far back.
+const PROCESS_SAMPLES_US: i64 = 3_000_000;
 
 /// A steady time, and the wall clock at that time. Both are microseconds.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +26,15 @@ pub struct Stats {
     pub lifetime_ms: u64,
     pub start_wall_us: u64,
     pub running: bool,
+}
+
+/// One process's share of the recent past.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ProcessSample {
+    pub pid: u32,
+    pub wall_us: u64,
+    pub sm_pct: u64,
+    pub memory_pct: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -161,7 +172,34 @@ impl Gpu {
     pub fn records(&self, now: Time) -> Vec<Stats> {
         let finished = self.finished.iter().copied().filter(|_| !self.spec.hides_finished);
         let live = self.live.iter().filter(|(_, process)| process.tracked);
-        finished.chain(live.map(|(&id, context)| self.live_stats(id, context, now))).collect()
+        let all = finished.chain(live.map(|(&id, context)| self.live_stats(id, context, now)));
+        all.filter_map(|stats| Some(Stats { pid: self.spec.pids.reported(stats.pid)?, ..stats }))
+            .collect()
+    }
+
+    /// A sample for each running process that was busy since that time of the wall clock, or in the
+    /// last few seconds if it is longer ago. Shares are rounded up, so that none of them reads 0.
+    pub fn process_utilization(&self, since_wall_us: u64, now: Time) -> Vec<ProcessSample> {
+        let length_us =
+            (now.wall_us as u64).saturating_sub(since_wall_us).min(PROCESS_SAMPLES_US as u64);
+        let from_us = now.us - length_us as i64;
+        let sample = |(&context, process): (&u64, &Process)| {
+            let sum_us = |pct_of: fn(Profile) -> u64| -> u64 {
+                let own = self.bursts.iter().filter(|burst| burst.charged == context);
+                own.map(|burst| {
+                    (burst.busy_us(now.us) - burst.busy_us(from_us)) * pct_of(burst.profile)
+                })
+                .sum()
+            };
+            let pct = |pct_of| sum_us(pct_of).div_ceil(length_us.max(1)).min(100);
+            Some(ProcessSample {
+                pid: self.spec.pids.reported(process.pid)?,
+                wall_us: now.wall_us as u64,
+                sm_pct: pct(|_| 100),
+                memory_pct: pct(|profile| profile.look().memory_pct),
+            })
+        };
+        self.live.iter().filter_map(sample).filter(|sample| sample.sm_pct > 0).collect()
     }
 
     pub fn stats(&self, pid: u32, now: Time) -> Option<Stats> {

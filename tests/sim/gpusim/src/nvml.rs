@@ -1,6 +1,6 @@
 //! The server's answer to each NVML function, as a list of numbers that the library lays out.
 
-use crate::model::Time;
+use crate::model::{ProcessSample, Time};
 use crate::profile::{POWER_LIMIT_WATTS, TOP_CLOCK_MHZ};
 use crate::protocol::{Control, Reply, Unit};
 use crate::server::{Board, Server};
@@ -117,7 +117,9 @@ fn read(
         || gpu.live.values().filter(|context| instance.is_none() || context.instance == instance);
     let processes = |mps: bool| {
         let listed = on_unit().filter(|context| context.mps_client == mps);
-        listed.flat_map(|context| [context.pid.into(), context.bytes]).collect()
+        let named = listed
+            .filter_map(|context| Some([spec.pids.reported(context.pid)?.into(), context.bytes]));
+        named.flatten().collect()
     };
     Ok(match function {
         "nvmlDeviceGetAccountingMode" => {
@@ -142,6 +144,17 @@ fn read(
         "nvmlDeviceGetUtilizationRates" => {
             supported(spec.mig.is_empty())?;
             vec![gpu.utilization(now), gpu.lately(now, |profile| profile.look().memory_pct)]
+        }
+        "nvmlDeviceGetProcessUtilization" => {
+            supported(spec.mig.is_empty())?;
+            let samples = gpu.process_utilization(arguments[0], now);
+            if samples.is_empty() {
+                return Err(NOT_FOUND);
+            }
+            let values = |sample: ProcessSample| {
+                [sample.pid.into(), sample.wall_us, sample.sm_pct, sample.memory_pct]
+            };
+            samples.into_iter().flat_map(values).collect()
         }
         "nvmlDeviceGetMemoryInfo" | "nvmlDeviceGetMemoryInfo_v2" => {
             let share = if instance.is_some() { spec.mig.len() as u64 } else { 1 };

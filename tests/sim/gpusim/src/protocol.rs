@@ -6,7 +6,7 @@ use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
 use crate::profile::Profile;
-use crate::spec::GpuSpec;
+use crate::spec::{GpuSpec, Pids};
 
 pub const SOCKET: &str = "/run/gpusim.sock";
 
@@ -100,4 +100,9 @@ pub enum Control {
     Clear { gpu: usize },
     /// Turn accounting mode off, as another tool would
     AccountingOff { gpu: usize },
+    /// Set how all GPUs name their processes
+    Pids {
+        #[arg(value_name = "own|hidden|foreign|NUMBER")]
+        pids: Pids,
+    },
 }

@@ -189,6 +189,9 @@ impl Server {
             }
             Control::Clear { gpu } => self.boards[*gpu].gpu.clear(),
             Control::AccountingOff { gpu } => self.boards[*gpu].gpu.set_accounting(false),
+            Control::Pids { pids } => {
+                self.boards.iter_mut().for_each(|board| board.gpu.spec.pids = *pids);
+            }
         }
         Reply::Values(Vec::new())
     }

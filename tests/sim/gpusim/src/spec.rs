@@ -1,5 +1,8 @@
 //! What hardware a simulated node has.
 
+use std::num::ParseIntError;
+use std::str::FromStr;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,6 +25,47 @@ pub struct GpuSpec {
     pub peak_reads_zero: bool,
     /// As for a reader outside the host's PID namespace, from driver 570.
     pub hides_finished: bool,
+    #[serde(default)]
+    pub pids: Pids,
+}
+
+/// How the process lists, the accounting buffer and process utilisation name a process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Pids {
+    #[default]
+    Own,
+    /// As in a container: the calls succeed and name no process.
+    Hidden,
+    /// By the PIDs of another namespace, which are the real ones plus 3,000,000.
+    Foreign,
+    /// All by this one PID, like a host's PID that happens to exist in the container.
+    Fixed(u32),
+}
+
+impl Pids {
+    pub const FOREIGN_OFFSET: u32 = 3_000_000;
+
+    pub fn reported(self, pid: u32) -> Option<u32> {
+        match self {
+            Self::Own => Some(pid),
+            Self::Hidden => None,
+            Self::Foreign => Some(pid + Self::FOREIGN_OFFSET),
+            Self::Fixed(fixed) => Some(fixed),
+        }
+    }
+}
+
+impl FromStr for Pids {
+    type Err = ParseIntError;
+
+    fn from_str(word: &str) -> Result<Self, Self::Err> {
+        match word {
+            "own" => Ok(Self::Own),
+            "hidden" => Ok(Self::Hidden),
+            "foreign" => Ok(Self::Foreign),
+            number => number.parse().map(Self::Fixed),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +93,7 @@ impl GpuSpec {
             sample_ms: 0,
             peak_reads_zero: false,
             hides_finished: false,
+            pids: Pids::Own,
         }
     }
 

@@ -1,7 +1,7 @@
 //! Each test names a behaviour of the real driver that the model must have.
 
 use gpusim::model::{Gpu, Time};
-use gpusim::spec::GpuSpec;
+use gpusim::spec::{GpuSpec, Pids};
 
 fn at(ms: i64) -> Time {
     Time { us: ms * 1000, wall_us: 1_800_000_000_000_000 + ms * 1000 }
@@ -103,4 +103,42 @@ fn pid_namespaces_hide_the_peak_and_finished_processes() {
     assert_eq!(gpu.stats(7, at(50)).unwrap().peak_bytes, 0);
     gpu.detach(0, at(100));
     assert_eq!(pids(&gpu), [0; 0]);
+}
+
+#[test]
+fn a_container_sees_other_pids_or_none_but_the_whole_gpus_utilisation() {
+    for (word, expected) in [
+        ("own", vec![7, 8]),
+        ("hidden", vec![]),
+        ("foreign", vec![3_000_007, 3_000_008]),
+        ("1", vec![1, 1]),
+    ] {
+        let mut gpu = gpu(|spec| spec.pids = word.parse::<Pids>().unwrap());
+        begin(&mut gpu, 0, 7, 0, 1000);
+        begin(&mut gpu, 1, 8, 0, 1000);
+        let sampled: Vec<_> =
+            gpu.process_utilization(0, at(500)).iter().map(|sample| sample.pid).collect();
+        assert_eq!((&pids(&gpu), &sampled), (&expected, &expected));
+        assert!(expected.iter().all(|&pid| gpu.stats(pid, at(500)).is_some()));
+        assert_eq!(
+            (gpu.stats(7, at(500)).is_some(), gpu.utilization(at(500))),
+            (word == "own", 100)
+        );
+    }
+}
+
+#[test]
+fn process_utilisation_names_those_that_were_busy_since_the_last_look_without_accounting() {
+    let mut gpu = Gpu::new(GpuSpec::h100(1, 0));
+    begin(&mut gpu, 0, 7, 0, 1500);
+    begin(&mut gpu, 1, 8, 0, 0);
+    let shares = |since_wall_us: i64, ms| -> Vec<_> {
+        let samples = gpu.process_utilization(since_wall_us as u64, at(ms));
+        samples.iter().map(|sample| (sample.pid, sample.sm_pct)).collect()
+    };
+    assert_eq!(shares(at(1000).wall_us, 2000), [(7, 50)]);
+    assert_eq!(shares(at(1500).wall_us, 2000), []);
+    assert_eq!(shares(at(3000).wall_us, 2000), []);
+    assert_eq!(shares(0, 3000), [(7, 50)]);
+    assert_eq!(shares(0, 10_000), []);
 }

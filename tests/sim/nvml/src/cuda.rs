@@ -40,7 +40,10 @@ pub extern "C" fn cuDevicePrimaryCtxRetain(_context: usize, ordinal: u32) -> u32
     let unit =
         CLIENT.lock().unwrap().as_ref().and_then(|client| client.cuda_device(ordinal as usize));
     let Some(unit) = unit else { return NO_DEVICE };
-    tell(&Request::Attach { unit, mps_client: false });
+    if let Some(client) = CLIENT.lock().unwrap().as_mut() {
+        // A lost connection fails the allocation too.
+        _ = client.attach(unit, false);
+    }
     cuMemAlloc_v2(0, CONTEXT_BYTES)
 }
 

@@ -127,6 +127,9 @@ export! {
         let values = ask(Some(device), &[])?;
         *rates = nvmlUtilization_t { gpu: values[0] as u32, memory: values[1] as u32 };
     }
+    fn nvmlDeviceGetProcessUtilization(device: usize, list: *mut nvmlProcessUtilizationSample_t, count: *mut u32, since_us: u64) |ask| {
+        write_list(process_samples(&ask(Some(device), &[since_us])?), count, list)?;
+    }
     fn nvmlDeviceGetMemoryInfo_v2(device: usize, memory: *mut nvmlMemory_v2_t) |ask| {
         let values = ask(Some(device), &[])?;
         ((*memory).total, (*memory).used) = (values[0], values[1]);
@@ -254,6 +257,18 @@ fn processes(values: &[u64]) -> Vec<nvmlProcessInfo_t> {
         computeInstanceId: u32::MAX,
     };
     values.chunks(2).map(process).collect()
+}
+
+fn process_samples(values: &[u64]) -> Vec<nvmlProcessUtilizationSample_t> {
+    let sample = |values: &[u64]| nvmlProcessUtilizationSample_t {
+        pid: values[0] as u32,
+        timeStamp: values[1],
+        smUtil: values[2] as u32,
+        memUtil: values[3] as u32,
+        encUtil: 0,
+        decUtil: 0,
+    };
+    values.chunks(4).map(sample).collect()
 }
 
 /// `count` holds the room in `list`, and gets the number of items.

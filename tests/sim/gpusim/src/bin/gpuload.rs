@@ -60,7 +60,7 @@ fn main() -> Result<()> {
 fn run(load: &Load) -> Result<()> {
     let mut driver = Client::connect().context("no simulated driver")?;
     let unit = driver.cuda_device(load.gpu).context("no such GPU is visible")?;
-    driver.ask(&Request::Attach { unit, mps_client: load.mps_client })?;
+    driver.attach(unit, load.mps_client)?;
     driver.ask(&Request::Allocate { bytes: load.mib << 20 })?;
     sleep(Duration::from_secs_f64(load.idle_before));
     // The driver ends the work on time, however late this process wakes.
