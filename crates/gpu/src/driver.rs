@@ -34,9 +34,17 @@ pub trait Driver {
     fn clock_mhz(&mut self, _uuid: &str) -> Option<u64> {
         None
     }
+    /// Gives each process's mean utilisation since that time of the wall clock, if it had any.
+    fn busy_by_process(&mut self, _uuid: &str, _since_us: u64) -> Result<BTreeMap<u32, u64>, Error> {
+        Err(Error::Unsupported)
+    }
     /// Gives what the driver says that the GPU needs, as [`Ticket::recovery`] names it.
-    fn recovery_action(&mut self, _uuid: &str) -> Option<&'static str> {
+    fn recovery_action(&mut self, _uuid: &str) -> Option<String> {
         None
+    }
+    /// Gives the driver's own answers behind the readings since the last call, if they are kept.
+    fn own_answers(&mut self) -> Vec<String> {
+        Vec::new()
     }
 }
 
@@ -73,7 +81,7 @@ impl Device {
 }
 
 /// The driver's accounting buffer for one GPU.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Buffer {
     pub records: Vec<ProcessRecord>,
     /// Reused PIDs, whose live process hides behind the finished record until it ends.
@@ -82,7 +90,7 @@ pub struct Buffer {
     pub evicted: Vec<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProcessRecord {
     pub pid: u32,
     /// When it started, by the wall clock.
@@ -95,7 +103,7 @@ pub struct ProcessRecord {
 }
 
 /// A device's state at one moment.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     pub util_pct: Option<u64>,
     pub mem_busy_pct: Option<u64>,
@@ -104,7 +112,7 @@ pub struct Sample {
     pub running: Option<Vec<Running>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Running {
     pub pid: u32,
     pub bytes: Option<u64>,
@@ -153,13 +161,13 @@ pub enum Pipe {
     C2cRx,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PipeSample {
     pub over_ms: u64,
     pub means: BTreeMap<Pipe, f64>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Xid {
     pub uuid: String,
     pub code: u64,

@@ -1,6 +1,8 @@
 //! What the driver can answer in place of a reading.
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Error {
     #[error("no NVIDIA driver: {0}")]
     NoDriver(String),

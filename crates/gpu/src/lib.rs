@@ -17,6 +17,7 @@ mod presence;
 mod stalls;
 mod steps;
 mod surroundings;
+pub mod trace;
 mod work;
 
 pub use driver::{

@@ -280,6 +280,11 @@ impl Meter {
         Duration::from_micros(length_us((self.began_us, self.read_at.us)))
     }
 
+    /// When the job started, in milliseconds of the steady clock.
+    pub fn began_ms(&self) -> i64 {
+        self.began_us.div_euclid(1000)
+    }
+
     /// Gives the GPUs' side of the node's usage. `cut_short` says why the readings ended before the
     /// job did.
     pub fn usage(&self, node_name: &str, cut_short: Option<Reason>) -> NodeUsage {

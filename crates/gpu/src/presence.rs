@@ -94,6 +94,11 @@ impl Presence {
         self.0.values().any(test)
     }
 
+    /// Whether a process that passes the test has come since `before`.
+    pub fn has_newcomer(&self, before: &Self, test: impl Fn(&Present) -> bool) -> bool {
+        self.0.iter().any(|(pid, present)| test(present) && !before.0.contains_key(pid))
+    }
+
     pub fn ours(&self, shared: bool) -> impl Iterator<Item = (u32, &Present)> {
         let counted = self.0.iter().filter(move |(_, present)| present.owner.counts(shared));
         counted.map(|(pid, present)| (*pid, present))

@@ -35,6 +35,8 @@ pub struct StepMeter {
     /// The driver may account for a process one reading after it has left the GPU.
     last_pids: BTreeSet<u32>,
     seen: u64,
+    /// Busy time that could be charged to no step, as where the driver's PIDs are not the node's.
+    untied_us: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -76,7 +78,10 @@ impl StepMeter {
         let only = self.only_step(&running);
         let mut bytes_now = BTreeMap::<_, u64>::new();
         for share in shares {
-            let Some(id) = self.of_pid.get(&share.pid).or(only.as_ref()) else { continue };
+            let Some(id) = self.of_pid.get(&share.pid).or(only.as_ref()) else {
+                self.untied_us += share.busy_us;
+                continue;
+            };
             let Some(sums) = self.steps.get_mut(id) else { continue };
             sums.add(share);
             if let Some((gpu, bytes)) = share.now_on_gpu.zip(share.peak_bytes) {
@@ -114,6 +119,10 @@ impl StepMeter {
     /// `live` are the shares of the processes that have not ended. `knows_busy` is false where the
     /// busy time of the node's GPUs is not known to be whole.
     pub fn usage(&self, gpus: u64, live: &[Share], knows_busy: bool) -> Steps {
+        let untied = live.iter().filter(|share| !self.of_pid.contains_key(&share.pid));
+        let untied_us = self.untied_us + untied.map(|share| share.busy_us).sum::<u64>();
+        let tied_us: u64 = self.steps.values().map(|sums| sums.busy_us).sum();
+        let knows_busy = knows_busy && untied_us <= UNSEEN_US + tied_us / 20;
         let step = |(id, sums): (&String, &Sums)| {
             let mut sums = *sums;
             live.iter()

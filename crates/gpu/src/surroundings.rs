@@ -12,6 +12,14 @@ pub trait Surroundings {
     fn program(&mut self, pid: u32) -> Option<String>;
     /// Whether another job held the device at any time since this was last asked.
     fn was_shared(&mut self, uuid: &str) -> bool;
+    /// Whether no scheduler keeps other people off the GPUs, or says when they are there.
+    fn anybody_may_use_gpus(&mut self) -> bool {
+        false
+    }
+    /// Says whether any of the job's processes has a GPU's device file open.
+    fn holds_a_gpu(&mut self) -> Option<bool> {
+        None
+    }
     /// Lists the job's steps that run on this node now, by ids such as `0` or `batch`.
     fn steps(&mut self) -> Vec<String> {
         Vec::new()

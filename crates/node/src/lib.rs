@@ -26,4 +26,5 @@ mod task;
 mod watch;
 
 pub use error::Error;
+pub use sampler::readings::{Checkpoint, Listener, take as take_readings};
 pub use sampler::waiting_rule;

@@ -76,6 +76,12 @@ pub fn all() -> impl Iterator<Item = Process> {
     entries.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?))
 }
 
+/// Whether this process is in a PID namespace other than the host's.
+pub fn are_in_container() -> bool {
+    // The kernel gives the host's namespace a fixed number, PROC_PID_INIT_INO.
+    read::link("/proc/self/ns/pid".as_ref()).is_some_and(|name| name != *"pid:[4026531836]")
+}
+
 /// The path of one of a process's files.
 pub fn file_of(pid: u32, name: &str) -> PathBuf {
     format!("/proc/{pid}/{name}").into()

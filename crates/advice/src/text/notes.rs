@@ -145,7 +145,8 @@ pub fn summary(run: &Run) -> Option<String> {
 
 fn reason(run: &Run, reason: Reason, nodes: u64) -> String {
     let details = &run.record.gpuacct;
-    let label = if reason.makes_incomplete() { "Incomplete" } else { "Note" };
+    let is_gap = reason.makes_incomplete() && !reason.is_about_sampling();
+    let label = if is_gap { "Incomplete" } else { "Note" };
     let gave_it = details.per_node.iter().filter(|node| node.reasons.contains(&reason));
     let names: Vec<&str> = match reason {
         Reason::NodeMissing => details.missing.iter().map(String::as_str).collect(),

@@ -1,5 +1,7 @@
 //! One GPU's figures: from accounting while that works, and from samples after.
 
+mod strangers;
+mod unnamed;
 mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +12,8 @@ use gpuacct_record::{Fabric, FaultKind, Point, Reason, Ticket, Timeline};
 use serde::{Deserialize, Serialize};
 use serde_with::{As, MapSkipError, Same};
 
+use self::strangers::Strangers;
+use self::unnamed::{EMPTY_BYTES, PROGRAM_BYTES, Unnamed};
 use crate::counters::Counters;
 use crate::coverage::{Coverage, Span, length_us};
 use crate::ledger::{Context, Ledger};
@@ -26,10 +30,8 @@ use crate::{
 pub const MAX_SAMPLE_SPAN_US: i64 = 5_000_000;
 /// How long accounting may disagree with the samples. Samples lag by up to a second.
 const MAX_DISAGREEMENT_US: u64 = 2_500_000;
-/// A GPU with no process has less in use than this, with what the driver reserves.
-const EMPTY_BYTES: u64 = 1024 * MIB;
-/// A rise of the memory in use by this much is a program's doing.
-const PROGRAM_BYTES: u64 = 256 * MIB;
+/// This stands for the processes that the driver doesn't name.
+const NO_PID: u32 = 0;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GpuMeter {
@@ -75,6 +77,10 @@ pub struct GpuMeter {
     /// An Xid has come since the last reading.
     #[serde(default)]
     pub had_xid: bool,
+    #[serde(default)]
+    unnamed: Unnamed,
+    #[serde(default)]
+    strangers: Strangers,
 }
 
 /// The last reading, for those who watch a running job. A shared GPU's figures are left out.
@@ -160,6 +166,9 @@ impl GpuMeter {
         meter.presence = meter.presence.next(&running, now.us, !late, surroundings);
         meter.baseline_bytes = sample.used_bytes.filter(|_| !late).unwrap_or_default();
         meter.began_empty = !late && sample.used_bytes.is_some_and(|bytes| bytes < EMPTY_BYTES);
+        meter.unnamed.began_idle = !late && sample.util_pct == Some(0);
+        meter.unnamed.driver_names_some = !running.is_empty();
+        meter.strangers.may_come = surroundings.anybody_may_use_gpus();
         meter.read_us = now.us;
         meter
     }
@@ -190,7 +199,20 @@ impl GpuMeter {
         self.read_us = now.us;
         // This is asked after the readings, so that the answer covers every process in them.
         self.shared_now = surroundings.was_shared(&uuid);
+        let present = match &sample.running {
+            Some(running) => self.presence.next(running, now.us, false, surroundings),
+            None => self.presence.inherited(),
+        };
+        let before = std::mem::replace(&mut self.presence, present);
+        let has_record = |buffer: &Buffer| buffer.records.iter().any(|record| record.running);
+        self.unnamed.driver_names_some |=
+            !self.presence.is_empty() || buffer.iter().flatten().any(has_record);
+        if self.strangers.may_come {
+            self.shared_now |=
+                !self.set_strangers_apart(&mut sample, &before, interval.span, driver, surroundings);
+        }
         self.ever_shared |= self.shared_now;
+        self.look_for_unnamed(&sample);
         if thorough {
             let counters = driver.counters(&uuid);
             interval.faults = self.counters.update(&counters);
@@ -204,11 +226,6 @@ impl GpuMeter {
             length_us(interval.span) / 1000,
         );
 
-        let present = match &sample.running {
-            Some(running) => self.presence.next(running, now.us, false, surroundings),
-            None => self.presence.inherited(),
-        };
-        let before = std::mem::replace(&mut self.presence, present);
         let newcomers = self.presence.ours(self.shared_now).map(|(pid, _)| pid);
         interval.new_pids = newcomers.filter(|&pid| before.get(pid).is_none()).collect();
         let accounted = buffer.is_some_and(|buffer| {
@@ -217,6 +234,8 @@ impl GpuMeter {
         if self.sampling && !accounted {
             self.sampled.blind_us += hole_us;
             self.count_sample(&sample, &before, &mut interval);
+        } else {
+            self.unnamed.put_aside(&sample, interval.span);
         }
         self.finish_interval(&sample, &mut interval);
         self.judge(rule, &sample, &mut interval);
@@ -227,6 +246,21 @@ impl GpuMeter {
             self.ask_for_recovery(driver);
         }
         interval
+    }
+
+    /// Memory that is taken on a GPU which only the job may open, and which it found empty, is the
+    /// job's.
+    fn look_for_unnamed(&mut self, sample: &Sample) {
+        let is_hiding = !self.unnamed.driver_names_some;
+        // An earlier job's memory may be freed only after the start.
+        let is_freed = |&bytes: &u64| is_hiding && bytes < EMPTY_BYTES && bytes < self.baseline_bytes;
+        if let Some(bytes) = sample.used_bytes.filter(is_freed) {
+            (self.baseline_bytes, self.began_empty) = (bytes, true);
+        }
+        let is_alone = !self.shared_now && !self.strangers.is_unnamed;
+        let rise = sample.used_bytes.map(|bytes| bytes.saturating_sub(self.baseline_bytes));
+        let is_its_own = is_hiding && is_alone && self.began_empty;
+        self.unnamed.note(rise.filter(|&bytes| is_its_own && bytes >= PROGRAM_BYTES));
     }
 
     fn give_up(&mut self, error: &Error, driver: &mut dyn Driver) -> Interval {
@@ -245,7 +279,7 @@ impl GpuMeter {
     /// Notes what the driver says that the GPU needs. An answer stays if the GPU gives no later one.
     pub fn ask_for_recovery(&mut self, driver: &mut dyn Driver) {
         if let Some(action) = driver.recovery_action(&self.device.uuid) {
-            self.work.rating.ticket.recovery = Some(action.to_owned());
+            self.work.rating.ticket.recovery = Some(action);
         }
     }
 
@@ -276,7 +310,8 @@ impl GpuMeter {
         let had_burst =
             by_sample == Doing::Nothing && interval.shares.iter().any(|share| share.busy_us > 0);
         interval.doing = if had_burst { Doing::Unknown } else { by_sample };
-        let is_empty = sample.running.as_ref().is_some_and(Vec::is_empty);
+        let is_empty =
+            sample.running.as_ref().is_some_and(Vec::is_empty) && self.unnamed.bytes.is_none();
         interval.load = match sample.util_pct {
             _ if self.shared_now => Load::Unknown,
             Some(pct) if by_sample == Doing::Waiting => Load::Waiting(pct),
@@ -287,14 +322,17 @@ impl GpuMeter {
             None if is_empty => Load::Idle,
             None => Load::Unknown,
         };
-        let ours: Vec<_> = self.presence.ours(self.shared_now).collect();
-        let busy_us = span_us * sample.util_pct.unwrap_or(0) / 100 / ours.len().max(1) as u64;
+        let named = self.presence.ours(self.shared_now).map(|(pid, present)| (pid, present.bytes));
+        let mut ours: Vec<_> = named.collect();
         interval.pids = ours.iter().map(|&(pid, _)| pid).collect();
-        interval.shares.extend(ours.iter().map(|&(pid, present)| Share {
+        ours.extend(self.unnamed.bytes.map(|bytes| (NO_PID, Some(bytes))));
+        let is_sampled = (self.sampling || self.unnamed.bytes.is_some()) && !self.shared_now;
+        let busy_us = span_us * sample.util_pct.unwrap_or(0) / 100 / ours.len().max(1) as u64;
+        interval.shares.extend(ours.iter().map(|&(pid, peak_bytes)| Share {
             pid,
-            busy_us: if self.sampling && !self.shared_now { busy_us } else { 0 },
+            busy_us: if is_sampled { busy_us } else { 0 },
             waiting_us: if by_sample == Doing::Waiting { busy_us } else { 0 },
-            peak_bytes: present.bytes,
+            peak_bytes,
             now_on_gpu: Some(self.device.index),
         }));
     }
@@ -311,7 +349,7 @@ impl GpuMeter {
         let pipes = (is_due || is_mig).then(|| driver.pipes(&self.device.uuid));
         let Some(pipes) = pipes else { return };
         self.latest.pipes.clear();
-        let Some(pipes) = pipes else { return };
+        let Some(pipes) = pipes.filter(|_| !self.strangers.are_working) else { return };
         if is_mig {
             sample.util_pct = pipes.means.get(&Pipe::Busy).map(|pct| pct.round() as u64);
         }
@@ -336,13 +374,18 @@ impl GpuMeter {
             (Err(Error::Unsupported), _) => return self.stop_accounting(Reason::AccountingLost),
             _ => return self.stop_accounting(Reason::AccountingFailed),
         };
-        let context = Context { now, shared: self.shared_now, before, present: &self.presence };
+        let shared = self.shared_now || self.strangers.were_met;
+        let context = Context { now, shared, before, present: &self.presence };
         let drained = ledger.drain(&buffer, &context, surroundings);
+        if drained.exits > 0 {
+            self.unnamed = Unnamed { driver_names_some: true, ..Unnamed::default() };
+        }
         let ours = || self.presence.ours(self.shared_now);
         let behind_old_record = ours().any(|(pid, _)| buffer.listed_twice.contains(&pid));
         let untracked = ours().next().is_some() && !ledger.has_live_of_job() && !behind_old_record;
-        let unexplained =
-            sample.util_pct > Some(0) && !ledger.has_live() && self.presence.is_empty();
+        let is_in_use = sample.util_pct > Some(0) || self.unnamed.bytes.is_some();
+        let unexplained = is_in_use && !ledger.has_live() && self.presence.is_empty();
+        let left_no_record = self.unnamed.uncounted.is_some() && self.unnamed.bytes.is_none();
         // Short processes can all end while their records are read, but those show that it works.
         self.disagreement_us = if (untracked || unexplained) && drained.exits == 0 {
             self.disagreement_us + length_us(interval.span)
@@ -351,6 +394,7 @@ impl GpuMeter {
         };
         // An MPS client is never tracked, so there is nothing to wait for.
         let hidden = (untracked && ours().any(|(_, present)| present.mps_client))
+            || left_no_record
             || self.disagreement_us > MAX_DISAGREEMENT_US;
         if behind_old_record {
             // This process's record appears only when it ends. Busy time is capped by held time, so
@@ -387,21 +431,27 @@ impl GpuMeter {
     fn count_sample(&mut self, sample: &Sample, before: &Presence, interval: &mut Interval) {
         let shared = self.shared_now;
         let either = || [&self.presence, before].into_iter();
-        let ours_now = self.presence.ours(shared).next().is_some();
-        let ours = either().any(|presence| presence.ours(shared).next().is_some());
-        let others = shared
-            || either().any(|presence| presence.any(|present| present.owner == Owner::OtherJob));
-        let nobody = either().all(Presence::is_empty);
+        if let Some(earlier) = self.unnamed.uncounted.take() {
+            interval.held.push(earlier.span);
+            self.sampled.busy_us = add_known(self.sampled.busy_us, Some(earlier.busy_us));
+            self.peak_bytes = self.peak_bytes.max(earlier.peak_bytes);
+        }
+        let ours_now = self.presence.ours(shared).next().is_some() || self.unnamed.bytes.is_some();
+        let ours = ours_now || before.ours(shared).next().is_some() || self.unnamed.was_there;
+        // Strangers' work is out of the sample already.
+        let has_other_job = !self.strangers.may_come
+            && either().any(|presence| presence.any(|present| present.owner == Owner::OtherJob));
+        let nobody = !ours && either().all(Presence::is_empty);
         let span_us = length_us(interval.span);
         let busy_us = sample.util_pct.map(|pct| span_us * pct / 100);
         // Work with no process in sight may be short processes between samples, or the last job's
         // lagging figure. So it counts only when two samples in a row are busy.
         let unseen = nobody && busy_us > Some(0) && self.was_busy;
-        // A GPU that scrubs its memory is busy with no process, so that alone is not the job's use.
-        // But scrubbing takes no memory, and a process that the driver hides does.
-        let took_memory = self.began_empty
-            && sample.used_bytes >= Some(self.baseline_bytes.saturating_add(PROGRAM_BYTES));
-        let others = others || (unseen && self.held.covered_ms().is_none() && !took_memory);
+        // It may also be the GPU scrubbing its memory, unless the job is known to use the GPU. A GPU
+        // that tells no memory can show that only by having been idle before the job.
+        let is_in_use = self.held.covered_ms().is_some()
+            || (self.unnamed.began_idle && sample.used_bytes.is_none());
+        let others = shared || has_other_job || (unseen && (!is_in_use || self.strangers.were_met));
         self.watched |= sample.running.is_some() || sample.util_pct.is_some();
         self.peak_sampled = true;
         if ours_now || (unseen && !others) {
@@ -435,15 +485,17 @@ impl GpuMeter {
         self.was_busy = busy;
         self.held.add(&interval.held);
 
-        let whole_gpu_bytes = sample.used_bytes.filter(|_| alone);
-        let bytes = match self.presence.our_bytes(self.shared_now) {
+        let whole_gpu_bytes = sample.used_bytes.filter(|_| alone && !self.strangers.were_met);
+        let bytes = match self.presence.our_bytes(self.shared_now).or(self.unnamed.bytes) {
             None if interval.held.is_empty() => {
                 (sample.running.is_some() || !self.sampling).then_some(0)
             }
             None => whole_gpu_bytes.map(|bytes| bytes.saturating_sub(self.baseline_bytes)),
             known => known,
         };
-        self.peak_bytes = self.peak_bytes.max(bytes.unwrap_or_default());
+        // Accounting may yet name an unnamed program, and then knows its peak better.
+        let is_aside = self.unnamed.uncounted.is_some();
+        self.peak_bytes = self.peak_bytes.max(bytes.filter(|_| !is_aside).unwrap_or_default());
         let latest = &mut self.latest;
         latest.util_pct = sample.util_pct.filter(|_| alone);
         latest.mem_busy_pct = sample.mem_busy_pct.filter(|_| alone);

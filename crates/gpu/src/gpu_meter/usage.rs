@@ -27,6 +27,7 @@ impl GpuMeter {
         let surely_idle = ended
             && self.watched
             && !self.has_hole
+            && self.unnamed.uncounted.is_none()
             && blind_us.is_none()
             && unattributed_us.is_none();
         let used = (opened || surely_idle).then_some(opened);
@@ -49,7 +50,7 @@ impl GpuMeter {
             peak_bytes: figure((peak_bytes > 0).then_some(peak_bytes)),
             peak_sampled: self.peak_sampled && peak_bytes > 0,
             total_bytes: self.device.total_bytes,
-            shared: self.ever_shared,
+            shared: self.ever_shared || self.strangers.took_much(),
             joules: self.counters.joules().filter(|_| ended),
             work_ms: figure(busy_us.map(|us| us / 1000)).zip(measured_ms).map(
                 |(busy_ms, watched_ms)| {

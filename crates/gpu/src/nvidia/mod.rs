@@ -6,6 +6,7 @@ pub mod kernel_log;
 mod models;
 pub mod numbering;
 pub mod nvml;
+pub mod visible;
 
 /// Every node has this folder once NVIDIA's kernel module is loaded.
 pub fn has_driver() -> bool {

@@ -2,7 +2,7 @@
 
 mod link;
 mod process;
-mod readings;
+pub mod readings;
 mod stuck;
 
 pub use link::{SamplerLink, waiting_rule};

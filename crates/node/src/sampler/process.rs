@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 use gpuacct_gpu::nvidia::numbering::{Allocation, select};
 use gpuacct_gpu::nvidia::nvml::Library;
+use gpuacct_gpu::nvidia::visible::has_gpu_open;
+use gpuacct_gpu::trace::Tracer;
 use gpuacct_gpu::{Driver, Meter, Selection, Start, Surroundings, WaitingRule};
 use gpuacct_host::claims::Claim;
 use gpuacct_os::child::poll_until;
@@ -47,12 +49,21 @@ struct ThisNode<'a> {
     claims: BTreeMap<String, Claim>,
     /// slurmd's spool folder.
     spool: PathBuf,
+    /// In a container, the minor numbers of the job's GPUs.
+    minors: Option<Vec<u32>>,
 }
 
 impl ThisNode<'_> {
     fn claim<'a>(&mut self, uuids: impl Iterator<Item = &'a str>) {
         let claim = |uuid: &str| (uuid.to_owned(), Claim::make(uuid, self.env.job));
         self.claims = uuids.map(claim).collect();
+    }
+
+    /// In a container the driver may give the host's PIDs, and another process here may have the
+    /// same number. That one has none of the job's GPUs open.
+    fn here(&self, pid: u32) -> Option<u32> {
+        let is_another = |minors: &Vec<u32>| has_gpu_open(pid, minors) == Some(false);
+        (!self.minors.as_ref().is_some_and(is_another)).then_some(pid)
     }
 }
 
@@ -62,15 +73,15 @@ impl Surroundings for ThisNode<'_> {
     }
 
     fn belongs_to_job(&mut self, pid: u32) -> Option<bool> {
-        process::belongs_to(pid, &self.env)
+        process::belongs_to(self.here(pid)?, &self.env)
     }
 
     fn program(&mut self, pid: u32) -> Option<String> {
-        processes::program(pid)
+        processes::program(self.here(pid)?)
     }
 
     fn is_far_from(&mut self, pid: u32, pci: &str) -> Option<bool> {
-        gpuacct_host::is_bound_far_from(std::path::Path::new("/"), pid, pci)
+        gpuacct_host::is_bound_far_from(std::path::Path::new("/"), self.here(pid)?, pci)
     }
 
     fn was_shared(&mut self, uuid: &str) -> bool {
@@ -82,7 +93,7 @@ impl Surroundings for ThisNode<'_> {
     }
 
     fn step_of(&mut self, pid: u32) -> Option<String> {
-        steps::of_process(pid)
+        steps::of_process(self.here(pid)?)
     }
 }
 
@@ -150,8 +161,10 @@ fn measure(
 ) -> Result<(), gpuacct_gpu::Error> {
     driver.devices()?;
     let spool = cluster::spool_folder(&conf::of_job(&order.env), &order.env);
-    let mut node =
-        ThisNode { watcher, env: order.env, clock: order.clock, claims: BTreeMap::new(), spool };
+    let minors = processes::are_in_container()
+        .then(|| selection.devices.iter().filter_map(|device| device.minor).collect());
+    let (env, clock) = (order.env, order.clock);
+    let mut node = ThisNode { watcher, env, clock, claims: BTreeMap::new(), spool, minors };
     let mut meter = match order.resume {
         Some(mut meter) => {
             node.claim(meter.uuids());
@@ -165,7 +178,7 @@ fn measure(
     };
     meter.judge_by(order.rule);
     meter.allow_blips(order.blip_pct);
-    readings::take(&mut meter, driver, &mut node, order.series_file.is_some());
+    readings::take(&mut meter, driver, &mut node, order.series_file.is_some(), &mut Tracer::default());
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gpuacct_gpu::trace::Tracer;
 use gpuacct_gpu::{Driver, LONGEST_PAUSE, Meter, Surroundings};
 use gpuacct_os::clock::Now;
 use gpuacct_record::Reason;
@@ -39,6 +40,7 @@ pub fn take(
     driver: &mut dyn Driver,
     node: &mut (impl Surroundings + Listener),
     is_exported: bool,
+    tracer: &mut Tracer,
 ) {
     let between = |from: Now, to: Now| Duration::from_micros(to.us.abs_diff(from.us));
     node.publish(Checkpoint::Measuring(meter));
@@ -49,13 +51,13 @@ pub fn take(
         let (pause, took) = (meter.pause(), between(read_at, node.now()));
         last = node.told_to_finish_within(pause.saturating_sub(took).max(took.min(pause)));
         read_at = node.now();
-        if meter.read_xids(driver, read_at) {
+        if tracer.read_xids(meter, driver, read_at) {
             node.publish(Checkpoint::Measuring(meter));
         }
         let silent = between(published, node.now());
         let due =
             silent >= silence(meter.age()) || (is_exported && silent >= LONGEST_EXPORTED_SILENCE);
-        exits += meter.read(due || last, driver, node);
+        exits += tracer.read(meter, due || last, driver, node);
         let is_wanted = node.wants_checkpoint();
         if (due || exits >= EXITS_BETWEEN_CHECKPOINTS) && !last {
             node.publish(Checkpoint::Measuring(meter));

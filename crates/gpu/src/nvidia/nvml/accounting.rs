@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use nvml_wrapper::Device;
 use nvml_wrapper::error::NvmlError;
 
+use super::answers::noted;
 use super::raw;
 use super::sentinels::{percent, positive_bytes};
 use crate::{Buffer, Error, ProcessRecord};
@@ -23,8 +24,9 @@ pub struct Reader {
 
 impl Reader {
     pub fn read(&mut self, device: &Device) -> Result<Buffer, Error> {
-        let mut pids = raw::accounting_pids(device, self.pids.len() as u32 + SPARE_ROOM)
-            .or_else(|_| retry(|| device.accounting_pids()))?;
+        let room = self.pids.len() as u32 + SPARE_ROOM;
+        let mut pids = noted("AccountingPids", raw::accounting_pids(device, room))
+            .or_else(|_| retry(|| noted("AccountingPids", device.accounting_pids())))?;
         // A list that shrank between the two calls ends in zeros.
         pids.retain(|&pid| pid != 0);
         if pids != self.pids {
@@ -59,7 +61,7 @@ impl Reader {
         if let Some(record) = self.finished.get(&pid) {
             return Ok(*record);
         }
-        let stats = retry(|| device.accounting_stats_for(pid))?;
+        let stats = retry(|| noted("AccountingStats", device.accounting_stats_for(pid)))?;
         let record = ProcessRecord {
             pid,
             start_us: stats.start_time,

@@ -7,6 +7,7 @@ use nvml_wrapper::enums::device::SampleValue;
 use nvml_wrapper::structs::device::FieldId;
 use nvml_wrapper_sys::bindings::{self as sys, field_id as field};
 
+use super::answers::noted;
 use super::raw::{self, Field};
 use crate::Counter;
 
@@ -88,7 +89,7 @@ impl Reader {
 }
 
 fn moved(gpu: &Device) -> impl Iterator<Item = (Counter, u64)> {
-    let answers = gpu.field_values_for(&MOVED.map(|(_, id)| FieldId(id))).unwrap_or_default();
+    let answers = noted("FieldValues", gpu.field_values_for(&MOVED.map(|(_, id)| FieldId(id)))).unwrap_or_default();
     MOVED.into_iter().zip(answers).filter_map(|((counter, _), answer)| {
         match answer.ok()?.value.ok()? {
             SampleValue::U64(ns) if ns < 1 << 62 => Some((counter, ns)),

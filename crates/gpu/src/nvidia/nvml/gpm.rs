@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use nvml_wrapper::{Device, GpmSample};
 use nvml_wrapper_sys::bindings as sys;
 
+use super::answers::{noted, noted_handle};
 use super::raw;
 use crate::{Pipe, PipeSample};
 
@@ -53,14 +54,14 @@ impl<'a> Reader<'a> {
     pub fn read(&mut self, gpu: &Device<'a>, instance: Option<u32>) -> Option<PipeSample> {
         // The wrapper panics when it drops a sample and the driver has no way to free one.
         let usable =
-            || gpu.nvml().lib().nvmlGpmSampleFree.is_ok() && gpu.gpm_support().unwrap_or(false);
+            || gpu.nvml().lib().nvmlGpmSampleFree.is_ok() && noted("GpmQueryDeviceSupport", gpu.gpm_support()).unwrap_or(false);
         let too_soon = self.last.as_ref().is_some_and(|(_, at)| at.elapsed() < MIN_DISTANCE);
         if !*self.supported.get_or_insert_with(usable) || too_soon {
             return None;
         }
         let sample = match instance {
-            Some(instance) => gpu.gpm_mig_sample(instance),
-            None => gpu.gpm_sample(),
+            Some(instance) => noted_handle("GpmMigSampleGet", gpu.gpm_mig_sample(instance)),
+            None => noted_handle("GpmSampleGet", gpu.gpm_sample()),
         };
         let (earlier, taken_at) = self.last.replace((sample.ok()?, Instant::now()))?;
         let (later, now) = self.last.as_ref()?;

@@ -1,6 +1,7 @@
 //! The [`Driver`] that asks `libnvidia-ml.so.1`.
 
 mod accounting;
+mod answers;
 mod fields;
 mod gpm;
 mod processes;
@@ -14,6 +15,7 @@ use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{EventSet, Nvml};
 
+use self::answers::{noted, noted_handle};
 use self::sentinels::{MAX_BYTES, MAX_MILLIWATTS, megahertz, percent, positive_bytes};
 use crate::{Buffer, Counter, Device, Driver, Error, PipeSample, Rating, Sample, Xid};
 
@@ -25,7 +27,17 @@ pub struct Library(Nvml);
 
 impl Library {
     pub fn open() -> Result<Self, Error> {
-        Ok(Self(Nvml::init()?))
+        Ok(Self(noted_handle("Init", Nvml::init())?))
+    }
+
+    /// From now on, this thread keeps NVML's answers until [`Self::take_answers`] or
+    /// [`Driver::own_answers`] takes them.
+    pub fn keep_answers() {
+        answers::keep();
+    }
+
+    pub fn take_answers() -> Vec<String> {
+        answers::take()
     }
 
     /// Unlike dropping it, this doesn't panic when the driver has no `nvmlShutdown`.
@@ -99,18 +111,18 @@ impl<'a> NvmlDriver<'a> {
     }
 
     fn describe_gpu(&mut self, index: u32) -> Result<Device, Error> {
-        let gpu = self.nvml.device_by_index(index)?;
-        let mig_is_on = gpu.mig_mode().is_ok_and(|mode| mode.current == 1);
-        let slots = mig_is_on.then(|| gpu.mig_device_count()).transpose()?;
+        let gpu = noted_handle("HandleByIndex", self.nvml.device_by_index(index))?;
+        let mig_is_on = noted("MigMode", gpu.mig_mode()).is_ok_and(|mode| mode.current == 1);
+        let slots = mig_is_on.then(|| noted("MaxMigDeviceCount", gpu.mig_device_count())).transpose()?;
         let mut instances = Vec::new();
         // NVML has 7 slots at most, and the empty ones give an error.
         for slot in 0..slots.unwrap_or_default().min(64) {
-            if let Ok(instance) = gpu.mig_device_by_index(slot) {
+            if let Ok(instance) = noted_handle("MigDeviceHandleByIndex", gpu.mig_device_by_index(slot)) {
                 let parent = (self.nvml.device_by_index(index)?, raw::gpu_instance_id(&instance));
                 instances.push(self.describe(index, instance, Some(parent))?);
             }
         }
-        let minor = gpu.minor_number().ok().filter(|&minor| minor != u32::MAX);
+        let minor = noted("MinorNumber", gpu.minor_number()).ok().filter(|&minor| minor != u32::MAX);
         Ok(Device { minor, instances, ..self.describe(index, gpu, None)? })
     }
 
@@ -122,9 +134,9 @@ impl<'a> NvmlDriver<'a> {
     ) -> Result<Device, Error> {
         let described = Device {
             index,
-            uuid: device.uuid()?,
+            uuid: noted("UUID", device.uuid())?,
             instance_id: parent.as_ref().and_then(|(_, id)| *id),
-            model: device.name().ok(),
+            model: noted("Name", device.name()).ok(),
             total_bytes: raw::memory(&device).and_then(|(total, _)| positive_bytes(total)),
             ..Device::default()
         };
@@ -143,7 +155,7 @@ impl<'a> NvmlDriver<'a> {
 
 impl Driver for NvmlDriver<'_> {
     fn devices(&mut self) -> Result<Vec<Result<Device, Error>>, Error> {
-        let indices = match (&self.only, self.nvml.device_count()?) {
+        let indices = match (&self.only, noted("Count", self.nvml.device_count())?) {
             (Some(only), _) => only.clone(),
             (None, count @ ..=1024) => (0..count).collect(),
             (None, count) => return Err(Error::Failed(format!("the driver claims {count} GPUs"))),
@@ -152,11 +164,11 @@ impl Driver for NvmlDriver<'_> {
     }
 
     fn accounting_is_on(&mut self, uuid: &str) -> Result<bool, Error> {
-        Ok(self.handle(uuid)?.device.is_accounting_enabled()?)
+        Ok(noted("AccountingMode", self.handle(uuid)?.device.is_accounting_enabled())?)
     }
 
     fn turn_accounting_on(&mut self, uuid: &str) -> Result<(), Error> {
-        Ok(self.handle(uuid)?.device.set_accounting(true)?)
+        Ok(noted("DeviceSetAccountingMode", self.handle(uuid)?.device.set_accounting(true))?)
     }
 
     fn accounting(&mut self, uuid: &str) -> Result<Buffer, Error> {
@@ -166,12 +178,12 @@ impl Driver for NvmlDriver<'_> {
 
     fn sample(&mut self, uuid: &str) -> Result<Sample, Error> {
         let Handle { device, accounting, processes, .. } = self.handle(uuid)?;
-        let rates = unless_failed(device.utilization_rates())?;
+        let rates = unless_failed(noted("UtilizationRates", device.utilization_rates()))?;
         let used_bytes =
             raw::memory(device).map(|(_, used)| used).filter(|&bytes| bytes < MAX_BYTES);
         let running =
             unless_failed(processes.list(device, accounting.fresh_pids().zip(used_bytes)))?;
-        let power_mw = device.power_usage().ok().filter(|mw| (1..MAX_MILLIWATTS).contains(mw));
+        let power_mw = noted("PowerUsage", device.power_usage()).ok().filter(|mw| (1..MAX_MILLIWATTS).contains(mw));
         Ok(Sample {
             util_pct: rates.as_ref().and_then(|rates| percent(rates.gpu)),
             mem_busy_pct: rates.and_then(|rates| percent(rates.memory)),
@@ -190,37 +202,44 @@ impl Driver for NvmlDriver<'_> {
     }
 
     fn rating(&mut self, uuid: &str) -> Rating {
-        let driver = self.nvml.sys_driver_version().ok();
+        let driver = noted("SystemGetDriverVersion", self.nvml.sys_driver_version()).ok();
         let Ok(handle) = self.handle(uuid) else { return Rating::default() };
         let gpu = handle.board();
-        let pci = gpu
-            .pci_info()
+        let pci = noted("PciInfo", gpu.pci_info())
             .ok()
             .map(|pci| format!("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device));
         let limit =
-            gpu.power_management_limit_default().ok().filter(|mw| (1..MAX_MILLIWATTS).contains(mw));
-        let (model, power_limit_mw) = (gpu.name().ok(), limit.map(u64::from));
+            noted("PowerManagementDefaultLimit", gpu.power_management_limit_default()).ok().filter(|mw| (1..MAX_MILLIWATTS).contains(mw));
+        let (model, power_limit_mw) = (noted("Name", gpu.name()).ok(), limit.map(u64::from));
         Rating {
             power_limit_mw,
             held_power_mw: model
                 .and_then(|model| super::models::held_power_mw(&model, power_limit_mw)),
-            top_clock_mhz: gpu.max_clock_info(Clock::SM).ok().and_then(megahertz),
+            top_clock_mhz: noted("MaxClockInfo", gpu.max_clock_info(Clock::SM)).ok().and_then(megahertz),
             ticket: Ticket {
-                serial: gpu.serial().ok(),
+                serial: noted("Serial", gpu.serial()).ok(),
                 pci,
                 driver,
-                vbios: gpu.vbios_version().ok(),
+                vbios: noted("VbiosVersion", gpu.vbios_version()).ok(),
                 ..Ticket::default()
             },
         }
     }
 
     fn clock_mhz(&mut self, uuid: &str) -> Option<u64> {
-        megahertz(self.handle(uuid).ok()?.board().clock_info(Clock::SM).ok()?)
+        megahertz(noted("ClockInfo", self.handle(uuid).ok()?.board().clock_info(Clock::SM)).ok()?)
     }
 
-    fn recovery_action(&mut self, uuid: &str) -> Option<&'static str> {
-        fields::recovery_action(self.handle(uuid).ok()?.board())
+    fn recovery_action(&mut self, uuid: &str) -> Option<String> {
+        fields::recovery_action(self.handle(uuid).ok()?.board()).map(str::to_owned)
+    }
+
+    fn busy_by_process(&mut self, uuid: &str, since_us: u64) -> Result<BTreeMap<u32, u64>, Error> {
+        Ok(processes::busy_since(&self.handle(uuid)?.device, since_us)?)
+    }
+
+    fn own_answers(&mut self) -> Vec<String> {
+        answers::take()
     }
 
     fn pipes(&mut self, uuid: &str) -> Option<PipeSample> {
@@ -240,7 +259,7 @@ impl Driver for NvmlDriver<'_> {
             Some(events) => events,
             // The wrapper panics when it drops a set that the driver has no way to free.
             None if self.nvml.lib().nvmlEventSetFree.is_err() => return Err(Error::Unsupported),
-            none => none.insert(self.nvml.create_event_set()?),
+            none => none.insert(noted_handle("EventSetCreate", self.nvml.create_event_set())?),
         };
         let board = self.handles.get(uuid).ok_or(Error::Lost)?.board();
         let same_board =

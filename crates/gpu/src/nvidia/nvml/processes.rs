@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use nvml_wrapper::Device;
 use nvml_wrapper::error::NvmlError;
 
+use super::answers::noted;
 use super::raw::{self, ProcessList};
-use super::sentinels::positive_bytes;
+use super::sentinels::{percent, positive_bytes};
 use crate::Running;
 
 /// The accounting buffer's PIDs with how many have ended, and the memory in use.
@@ -41,9 +42,10 @@ impl Reader {
 
 /// A process can be in several of the lists.
 fn ask(device: &Device) -> Result<Vec<Running>, NvmlError> {
-    let compute = raw::processes(device, ProcessList::Compute)?;
-    let graphics = raw::processes(device, ProcessList::Graphics).unwrap_or_default();
-    let mps = raw::processes(device, ProcessList::Mps).unwrap_or_default();
+    let list = |call, list| noted(call, raw::processes(device, list));
+    let compute = list("ComputeRunningProcesses", ProcessList::Compute)?;
+    let graphics = list("GraphicsRunningProcesses", ProcessList::Graphics).unwrap_or_default();
+    let mps = list("MPSComputeRunningProcesses", ProcessList::Mps).unwrap_or_default();
     let mut running = BTreeMap::new();
     for (list, mps_client) in [(graphics, false), (compute, false), (mps, true)] {
         for (pid, bytes) in list {
@@ -51,4 +53,16 @@ fn ask(device: &Device) -> Result<Vec<Running>, NvmlError> {
         }
     }
     Ok(running.into_values().collect())
+}
+
+/// The header promises one sample for each process. Should there be more, the latest counts.
+pub fn busy_since(device: &Device, since_us: u64) -> Result<BTreeMap<u32, u64>, NvmlError> {
+    let mut samples = match noted("ProcessUtilization", device.process_utilization_stats(since_us)) {
+        // No process has worked, or one has begun between the wrapper's two calls.
+        Err(NvmlError::NotFound | NvmlError::InsufficientSize(_)) => Vec::new(),
+        other => other?,
+    };
+    samples.sort_by_key(|sample| sample.timestamp);
+    let known = samples.iter().filter(|sample| sample.pid != 0);
+    Ok(known.filter_map(|sample| Some((sample.pid, percent(sample.sm_util)?))).collect())
 }

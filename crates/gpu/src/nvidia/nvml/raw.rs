@@ -9,6 +9,7 @@ use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 use nvml_wrapper::{Device, EventSet, GpmSample, Nvml};
 use nvml_wrapper_sys::bindings as sys;
 
+use super::answers::{note, noted};
 use crate::Error;
 
 /// A field's id, and its scope, such as a link's number.
@@ -48,6 +49,12 @@ pub fn field_values(
             // SAFETY: the handle is live, and the count is the array's.
             nvml_try(unsafe { call(device.handle(), fields.len() as i32, fields.as_mut_ptr()) })
         });
+    let as_given = |field: &sys::nvmlFieldValue_t| {
+        // SAFETY: every bit pattern is a number.
+        (field.fieldId, field.scopeId, field.nvmlReturn, field.valueType, unsafe { field.value.ullVal })
+    };
+    let all = outcome.as_ref().map(|()| fields.iter().map(as_given).collect::<Vec<_>>());
+    note("FieldValues (id, scope, code, type, value)", all);
     let value = |field: &sys::nvmlFieldValue_t| {
         // SAFETY: every bit pattern is a number of either width.
         let (narrow, wide) = unsafe { (field.value.uiVal, field.value.ullVal) };
@@ -126,15 +133,15 @@ pub fn processes(device: &Device, list: ProcessList) -> Result<Vec<(u32, u64)>, 
 /// Gives the total and the used bytes. Drivers before 510 have only the earlier call, which counts
 /// the memory that the driver reserves as used.
 pub fn memory(device: &Device) -> Option<(u64, u64)> {
-    match device.memory_info() {
+    match noted("MemoryInfo_v2", device.memory_info()) {
         Ok(memory) => Some((memory.total, memory.used)),
         Err(_) if device.nvml().lib().nvmlDeviceGetMemoryInfo_v2.is_ok() => None,
         Err(_) => {
             let call = device.nvml().lib().nvmlDeviceGetMemoryInfo.as_ref().ok()?;
             let mut memory = sys::nvmlMemory_t { total: 0, free: 0, used: 0 };
             // SAFETY: the handle is live, and `memory` outlives the call.
-            nvml_try(unsafe { call(device.handle(), &mut memory) }).ok()?;
-            Some((memory.total, memory.used))
+            let outcome = nvml_try(unsafe { call(device.handle(), &mut memory) });
+            noted("MemoryInfo (total, used)", outcome.map(|()| (memory.total, memory.used))).ok()
         }
     }
 }
@@ -154,7 +161,10 @@ pub fn gpm_means(earlier: &GpmSample, later: &GpmSample, ids: &[u32]) -> Option<
         .zip(ids)
         .for_each(|(metric, &id)| metric.metricId = id);
     // SAFETY: the samples are live, and the count is within the array.
-    nvml_try(unsafe { call(&mut request) }).ok()?;
+    let outcome = nvml_try(unsafe { call(&mut request) });
+    let metrics = request.metrics[..ids.len()].iter();
+    let all = metrics.map(|metric| (metric.metricId, metric.nvmlReturn, metric.value));
+    noted("GpmMetricsGet (id, code, value)", outcome.map(|()| all.collect::<Vec<_>>())).ok()?;
     let mean =
         |metric: &sys::nvmlGpmMetric_t| nvml_try(metric.nvmlReturn).ok().map(|()| metric.value);
     Some(request.metrics[..ids.len()].iter().map(mean).collect())
@@ -164,8 +174,8 @@ pub fn gpu_instance_id(mig: &Device) -> Option<u32> {
     let call = mig.nvml().lib().nvmlDeviceGetGpuInstanceId.as_ref().ok()?;
     let mut id = 0;
     // SAFETY: the handle is live, and `id` outlives the call.
-    nvml_try(unsafe { call(mig.handle(), &mut id) }).ok()?;
-    (id != u32::MAX).then_some(id)
+    let outcome = nvml_try(unsafe { call(mig.handle(), &mut id) });
+    noted("GpuInstanceId", outcome.map(|()| id)).ok().filter(|&id| id != u32::MAX)
 }
 
 pub fn fabric(gpu: &Device) -> Option<Fabric> {
@@ -174,7 +184,9 @@ pub fn fabric(gpu: &Device) -> Option<Fabric> {
     let info = unsafe {
         let mut info: sys::nvmlGpuFabricInfoV_t = zeroed();
         info.version = size_of::<sys::nvmlGpuFabricInfo_v2_t>() as u32 | 2 << 24;
-        nvml_try(call(gpu.handle(), &mut info)).ok()?;
+        let outcome = nvml_try(call(gpu.handle(), &mut info));
+        let given = |()| (info.state, info.status, info.cliqueId, info.clusterUuid);
+        noted("GpuFabricInfoV (state, code, clique, cluster)", outcome.map(given)).ok()?;
         info
     };
     let state = match u32::from(info.state) {
@@ -200,7 +212,8 @@ pub fn register_for_xids(gpu: &Device, events: &EventSet) -> Result<(), Error> {
     let lib = gpu.nvml().lib();
     let call = nvml_sym(lib.nvmlDeviceRegisterEvents.as_ref())?;
     // SAFETY: both handles are live.
-    Ok(nvml_try(unsafe { call(gpu.handle(), XID_EVENTS, events.handle()) })?)
+    let outcome = nvml_try(unsafe { call(gpu.handle(), XID_EVENTS, events.handle()) });
+    Ok(noted("DeviceRegisterEvents", outcome)?)
 }
 
 /// Takes the next event without waiting. The wrapper's own call would drop the MIG instance, and
@@ -212,6 +225,8 @@ pub fn next_xid(nvml: &Nvml, events: &EventSet) -> Result<Option<XidEvent>, Erro
         let mut data: sys::nvmlEventData_t = zeroed();
         (nvml_try(call(events.handle(), &mut data, 0)), data)
     };
+    let given = outcome.as_ref().map(|()| (data.eventType, data.eventData, data.gpuInstanceId));
+    note("EventSetWait_v2 (type, data, instance)", given);
     match outcome {
         Err(NvmlError::Timeout) => Ok(None),
         Err(error) => Err(error.into()),

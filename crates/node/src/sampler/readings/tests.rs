@@ -82,7 +82,7 @@ fn silences(is_exported: bool) -> Vec<(Duration, Duration)> {
     let selection = select(&Allocation::WholeNode, &IdleGpu.devices().unwrap());
     let start = Start { began: node.now(), job_starts_us: 0, may_change_mode: false };
     let mut meter = Meter::start(selection, &start, &mut IdleGpu, &mut node);
-    take(&mut meter, &mut IdleGpu, &mut node, is_exported);
+    take(&mut meter, &mut IdleGpu, &mut node, is_exported, &mut Tracer::default());
     assert!(node.checkpoints.last() >= Some(&JOB));
     node.checkpoints.windows(2).map(|pair| (pair[0], pair[1] - pair[0])).collect()
 }
