@@ -16,6 +16,8 @@ pub const MAX_FINDINGS: usize = 3;
 const NOTABLE_SHARE: u64 = 20;
 /// A plan is tried on the job that it would make this many times.
 const FORECASTS: usize = 3;
+/// Whoever measures a command wants advice on it, even if it is only a short trial.
+const SHORTEST_COMMAND_SECS: u64 = 10;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Counsel {
@@ -39,7 +41,8 @@ pub fn finding_names(run: &Run, advice: &Advice) -> Vec<String> {
 }
 
 fn is_long(run: &Run, advice: &Advice) -> bool {
-    run.elapsed_secs() >= Some(advice.min_secs.max(1))
+    let least = if run.record.gpuacct.command { SHORTEST_COMMAND_SECS } else { u64::MAX };
+    run.elapsed_secs() >= Some(advice.min_secs.min(least).max(1))
 }
 
 fn long_case<'a>(run: &'a Run, advice: &'a Advice) -> Option<Case<'a>> {
@@ -167,13 +170,20 @@ fn next_step(run: &Run, advice: &Advice, first: Option<&Finding>, is_long: bool)
         },
         (Some(finding), _) if finding.cure.is_empty() => "Follow the first advice at the end",
         (Some(finding), _) => finding.cure,
+        (None, Verdict::HardwareFault) if run.is_outside_slurm() => {
+            "Tell whoever looks after this machine about the fault"
+        }
         (None, Verdict::HardwareFault) => "Run the job again, and tell the site about the fault",
         (None, _) if Hang::of(run, advice).is_some() => "Read the log of the first rank to stop",
         (None, Verdict::Wasteful) if ended_early(run) => Obstacle::EndedEarly.sentence(),
         (None, Verdict::Wasteful)
             if details.used_gpus.is_some_and(|used| Some(used) < details.gpus) =>
         {
-            "Check that the program can use all the GPUs that the job asks for"
+            if run.is_outside_slurm() {
+                findings::NAME_THE_GPUS
+            } else {
+                "Check that the program can use all the GPUs that the job asks for"
+            }
         }
         (None, Verdict::Wasteful) if !is_long => {
             "A job this short spends much of its time starting up. Give each job more work"

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::{
-    bundle, digest, doctor, flush, html, mig, now, policy, priority, selftest, show, snooze,
-    summary, tables, top,
+    bundle, digest, doctor, flush, html, mig, now, policy, priority, replay, run, selftest, show,
+    snooze, summary, tables, top,
 };
 
 /// Tells every Slurm job, and the site, what the job did with its GPUs.
@@ -24,6 +24,8 @@ pub struct Arguments {
 pub enum Command {
     /// Print a job's report, for each of its attempts; your latest job's unless you name one
     Show(show::Options),
+    /// Run a command, and report what it did with its GPUs (needs no Slurm or root)
+    Run(run::Options),
     /// List jobs, your own unless you say otherwise
     Jobs(tables::Options),
     /// Rank users, accounts, nodes and more by the GPU-hours that they wasted
@@ -56,10 +58,16 @@ pub enum Command {
     Relay,
     /// Run a known load on a GPU, and compare what gpuacct measures with it (needs no Slurm)
     Selftest(selftest::Options),
+    /// Work out the figures again from a trace of `run` or `selftest` (needs no GPU)
+    Replay(replay::Options),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     SelftestLoad(selftest::LoadOptions),
+    #[command(hide = true)]
+    RunMeter { order: String },
+    #[command(hide = true)]
+    RunWitness,
     #[command(hide = true)]
     LivePart { job: u32 },
     #[command(hide = true)]

@@ -135,6 +135,12 @@ pub enum Error {
     LoadFailed(ExitStatus),
     #[error("the measurement doesn't match the load; is the GPU in other use?")]
     Mismatch,
+    #[error("can't run {name}: {source}")]
+    CommandNotRun { name: String, source: io::Error },
+    #[error("--json and --trace each need a file of their own")]
+    OneFileForBoth,
+    #[error("the trace has only a part of its self-test, which failed or outgrew the trace's size")]
+    HalfATest,
 }
 
 fn cure_for(error: &gpuacct_slurm::Error) -> &'static str {

@@ -45,7 +45,13 @@ pub fn run(options: Options, site: &Site, out: &mut impl Write) -> Result<(), Er
         }
         array => {
             let mut page = SitePage::new(&site.config, site.zone.clone());
-            let add = |job| page.add(&public(job));
+            let (mut jobs, mut command) = (0, None);
+            let add = |job: Judged| {
+                let job = public(job);
+                page.add(&job);
+                jobs += 1;
+                command = job.run.record.gpuacct.command.then_some(job);
+            };
             match array {
                 Some(tasks) => tasks.into_iter().for_each(add),
                 None => selection.each(site, Whose::Everyones, add)?,
@@ -55,7 +61,9 @@ pub fn run(options: Options, site: &Site, out: &mut impl Write) -> Result<(), Er
             }
             let subjects =
                 [selection.who.accounts, selection.who.users, Vec::from_iter(job)].concat();
-            if subjects.is_empty() || anonymize {
+            if let Some(command) = command.filter(|_| jobs == 1) {
+                job_page(&[command], &site.config, &site.zone)
+            } else if subjects.is_empty() || anonymize {
                 page.finish("GPU use")
             } else {
                 page.finish(&format!("GPU use of {}", subjects.join(", ")))

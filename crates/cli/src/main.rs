@@ -23,6 +23,8 @@ mod output;
 mod policy;
 mod priority;
 mod relay;
+mod replay;
+mod run;
 mod running;
 mod selection;
 mod selftest;
@@ -33,6 +35,7 @@ mod step;
 mod summary;
 mod tables;
 mod top;
+mod traces;
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -48,8 +51,10 @@ fn main() -> ExitCode {
     let Arguments { config, command } = Arguments::parse();
     // The exit status of these commands is their result, so a closed pipe must not turn it into
     // success.
-    let is_a_check =
-        matches!(command, Command::Doctor(_) | Command::Flush(_) | Command::Selftest(_));
+    let is_a_check = matches!(
+        command,
+        Command::Doctor(_) | Command::Flush(_) | Command::Selftest(_) | Command::Replay(_)
+    );
     match run(command, config.as_deref()) {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Error::Io(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
@@ -65,6 +70,7 @@ fn run(command: Command, config: Option<&Path>) -> Result<(), Error> {
     let (out, lines) = (&mut BufWriter::new(io::stdout()), &mut io::stdout());
     let outcome = match command {
         Command::Show(options) => show::run(&options, &site()?, out),
+        Command::Run(options) => run::run(&options, config),
         Command::Jobs(options) => jobs::run(&options, &site()?, out),
         Command::Top(options) => top::run(&options, &site()?, out),
         Command::Now(options) => now::run(&options, site()?, out),
@@ -81,8 +87,11 @@ fn run(command: Command, config: Option<&Path>) -> Result<(), Error> {
         Command::Doctor(options) => doctor::run(&options, config, out),
         Command::Flush(options) => flush::run(&options, lines),
         Command::Selftest(options) => selftest::run(&options, &site()?.config, lines),
+        Command::Replay(options) => replay::run(&options, site()?, out),
         Command::Completions { shell } => manual::completions(shell, out),
         Command::SelftestLoad(options) => selftest::run_load(&options, lines),
+        Command::RunMeter { order } => run::measuring::run(&order),
+        Command::RunWitness => run::witness_until_input_ends(),
         Command::LivePart { job } => live::print_part(job, lines),
         Command::LastLine { job } => last_line::run(job, &site()?, out),
         Command::DoctorProbe => doctor::probe(out),

@@ -26,7 +26,7 @@ pub struct Origin {
     /// Jobs on these clusters, or `all`
     #[arg(short = 'M', long, alias = "cluster", value_delimiter = ',')]
     pub clusters: Vec<String>,
-    /// Read what `sacct -P` printed, with its header, instead of asking sacct (- is standard input)
+    /// Read what `sacct -P` printed with its header, or what `run --json` saved (- is standard input)
     #[arg(long, value_name = "FILE")]
     pub from: Option<PathBuf>,
     /// Changes nothing, since steps are never listed
@@ -78,35 +78,32 @@ impl Origin {
     }
 
     /// Lists the rows of the job that the user submitted last, among those that have started.
-    pub fn latest_job(&self, site: &Site, user: &str) -> Result<Vec<Judged>, Error> {
+    pub fn latest_job(&self, site: &Site, named: Option<&str>) -> Result<Vec<Judged>, Error> {
+        let user = &named.map_or_else(own_name, str::to_owned);
+        let query = Query {
+            users: vec![user.to_owned()],
+            users_are_assumed: named.is_none(),
+            clusters: self.clusters.clone(),
+            ..Query::default()
+        };
         let Some(path) = &self.from else {
             for start in LOOKS_BACK {
-                if let Some(job) = self.latest_since(site, user, Some(start))?.first() {
+                let query = Query { start: Some(start.to_owned()), ..query.clone() };
+                if let Some(job) = self.latest_of(site, &query)?.first() {
                     // Some of its tasks or attempts may lie before the period.
                     return self.one_job(site, &job.run.job.whole_id());
                 }
             }
             return Err(Error::NoLatestJob(user.to_owned()));
         };
-        let rows = self.latest_since(site, user, None)?;
+        let rows = self.latest_of(site, &query)?;
         let none = || Error::NoJobOfUserInDump { path: path.clone(), user: user.to_owned() };
         if rows.is_empty() { Err(none()) } else { Ok(rows) }
     }
 
-    fn latest_since(
-        &self,
-        site: &Site,
-        user: &str,
-        start: Option<&str>,
-    ) -> Result<Vec<Judged>, Error> {
-        let query = Query {
-            users: vec![user.to_owned()],
-            clusters: self.clusters.clone(),
-            start: start.map(str::to_owned),
-            ..Query::default()
-        };
+    fn latest_of(&self, site: &Site, query: &Query) -> Result<Vec<Judged>, Error> {
         let (mut latest, mut rows) = (None, Vec::<Judged>::new());
-        self.list(site, &query, keeping_the_record, |job| {
+        self.list(site, query, keeping_the_record, |job| {
             let facts = &job.run.job;
             let age =
                 Some((facts.submit.or(facts.start), job.run.job.whole_id().parse::<u32>().ok()));

@@ -11,7 +11,7 @@ use gpuacct_views::summary::Summary;
 use gpuacct_views::{Judged, in_full, jobs};
 
 use crate::error::Error;
-use crate::origin::{Found, Origin, own_name};
+use crate::origin::{Found, Origin};
 use crate::output::{self, Format, Layout, Terminal};
 use crate::site::Site;
 use crate::step::{self, job_or_step_id};
@@ -66,9 +66,7 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     let all_of = |jobs| Found { jobs, missing: Vec::new() };
     let Found { mut jobs, missing } = match (ids.is_empty(), options.live) {
         (true, true) => all_of(vec![live::on_this_node(site)?]),
-        (true, false) => {
-            all_of(vec![origin.latest_job(site, &options.user.clone().unwrap_or_else(own_name))?])
-        }
+        (true, false) => all_of(vec![origin.latest_job(site, options.user.as_deref())?]),
         (false, true) => {
             all_of(ids.iter().map(|id| live::of_job(site, origin, id)).collect::<Result<_, _>>()?)
         }

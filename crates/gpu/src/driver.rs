@@ -35,7 +35,11 @@ pub trait Driver {
         None
     }
     /// Gives each process's mean utilisation since that time of the wall clock, if it had any.
-    fn busy_by_process(&mut self, _uuid: &str, _since_us: u64) -> Result<BTreeMap<u32, u64>, Error> {
+    fn busy_by_process(
+        &mut self,
+        _uuid: &str,
+        _since_us: u64,
+    ) -> Result<BTreeMap<u32, u64>, Error> {
         Err(Error::Unsupported)
     }
     /// Gives what the driver says that the GPU needs, as [`Ticket::recovery`] names it.

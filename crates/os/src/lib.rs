@@ -13,6 +13,7 @@ pub mod processes;
 pub mod quota;
 pub mod read;
 pub mod sys;
+pub mod wrapped;
 
 pub use error::{Error, at};
 

@@ -76,6 +76,12 @@ pub fn all() -> impl Iterator<Item = Process> {
     entries.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?))
 }
 
+/// This also knows of other users' processes where /proc hides them.
+pub fn exists(pid: u32) -> bool {
+    let pid = i32::try_from(pid).ok().and_then(rustix::process::Pid::from_raw);
+    pid.is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
+}
+
 /// Whether this process is in a PID namespace other than the host's.
 pub fn are_in_container() -> bool {
     // The kernel gives the host's namespace a fixed number, PROC_PID_INIT_INO.

@@ -4,6 +4,8 @@
 use std::ffi::CStr;
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use nix::errno::Errno;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
@@ -33,6 +35,44 @@ pub fn detach() {
         for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
             libc::close(descriptor);
         }
+    }
+}
+
+/// Has the command start with that signal mask, and with SIGCHLD as this process inherited it. Since
+/// SIGKILL can't be passed on, the command dies when this thread does.
+pub(crate) fn start_as_if_directly(command: &mut Command, mask: SigSet) {
+    // SAFETY: neither handler is a function, and the closure makes only system calls.
+    unsafe {
+        // While it is ignored, no child's status can be had.
+        let inherited = signal(Signal::SIGCHLD, SigHandler::SigDfl)
+            .is_ok_and(|handler| matches!(handler, SigHandler::SigIgn));
+        command.pre_exec(move || {
+            if inherited {
+                signal(Signal::SIGCHLD, SigHandler::SigIgn)?;
+            }
+            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+            Ok(mask.thread_set_mask()?)
+        });
+    }
+}
+
+/// Sends any signal. nix knows no real-time signals.
+pub(crate) fn send_signal(pid: i32, signal: i32) {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::kill(pid, signal) };
+}
+
+/// Lets a signal do to this process what it does by default, even if it is blocked.
+pub(crate) fn obey(signal: i32) {
+    // SAFETY: the sets are plain numbers that outlive the calls, and no handler is installed.
+    unsafe {
+        let (mut only, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigemptyset(&mut only);
+        libc::sigaddset(&mut only, signal);
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &only, &mut before);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
     }
 }
 

@@ -175,6 +175,9 @@ pub struct Details {
     /// Some nodes' or GPUs' detail was dropped to keep the record small. The totals cover them.
     #[serde(default, skip_serializing_if = "is_false")]
     pub truncated: bool,
+    /// `gpuacct run` made this record, of one command on one node.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub command: bool,
     /// What another writer had put in the comment, where it can't stand beside our keys.
     pub prior_comment: Option<String>,
 }

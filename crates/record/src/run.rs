@@ -40,6 +40,11 @@ impl Run {
         matches!(self.source, Source::Gpuacct | Source::Jobstats | Source::Cscs)
     }
 
+    /// Whether `gpuacct run` measured it outside any job. Its id is then its process's.
+    pub fn is_outside_slurm(&self) -> bool {
+        self.record.gpuacct.command && self.job.partition.is_none()
+    }
+
     pub fn id(&self) -> String {
         self.job.shown_id()
     }

@@ -1,5 +1,6 @@
 //! What went wrong in a job.
 
+mod command;
 mod gpus;
 mod habits;
 mod host;
@@ -10,6 +11,7 @@ mod work;
 use gpuacct_config::Advice;
 use gpuacct_record::Run;
 
+pub use self::command::NAME_THE_GPUS;
 pub use self::rule::Finding;
 use crate::case::Case;
 use crate::ending::ended_early;
@@ -133,6 +135,7 @@ pub fn all(case: &Case) -> Vec<Finding> {
     });
     for finding in &mut found {
         finding.link = case.advice.links.get(&finding.name).cloned();
+        command::fit(finding, case.run);
     }
     found
 }

@@ -2,8 +2,7 @@
 
 use gpuacct_record::units::{percent, round_secs};
 use gpuacct_record::{
-    Energy, EnergySource, Gpu, GpuTime, Job, Node, Part, PowerMeter, Record, Run, Source, State,
-    Status,
+    Energy, EnergySource, Gpu, GpuTime, Node, Part, PowerMeter, Record, Run, Source, State, Status,
 };
 use jiff::tz::TimeZone;
 
@@ -17,9 +16,13 @@ use crate::worded_totals;
 const HEADING_LINES: usize = 2;
 const MAX_QUOTA_ROWS: usize = 6;
 
-pub fn title(job: &Job) -> String {
+pub fn title(run: &Run) -> String {
+    let job = &run.job;
     let cluster = format::ascii(if job.cluster.is_empty() { "?" } else { &job.cluster }, 30);
     let with_name = |name: &str| {
+        if run.is_outside_slurm() {
+            return format!("Summary Report for Command \"{name}\" on {cluster}");
+        }
         format!("Batch Job Summary Report for Job \"{name}\" ({}) on {cluster}", job.label())
     };
     let room = MAX_COLUMNS.saturating_sub(with_name("").len());
@@ -38,10 +41,19 @@ pub fn times(run: &Run, zone: &TimeZone) -> Vec<String> {
         or_unknown(run.ran_secs().map(format::duration)),
         or_unknown(job.time_limit.clone()),
     ];
+    // A command has no place in the queue, and no limit of its own.
+    if run.record.gpuacct.command {
+        let [.., start, end, elapsed, _] = row;
+        return table(
+            &[("Start", Left), ("End", Left), ("Elapsed", Left)],
+            &[[start, end, elapsed]],
+        );
+    }
     table(&headings.map(|heading| (heading, Left)), &[row])
 }
 
-pub fn owner(job: &Job, record: &Record) -> Vec<String> {
+pub fn owner(run: &Run) -> Vec<String> {
+    let Run { job, record, .. } = run;
     let columns = [
         ("Username", Left),
         ("Account", Left),
@@ -56,6 +68,10 @@ pub fn owner(job: &Job, record: &Record) -> Vec<String> {
         or_unknown((record.gpuacct.nodes > 0).then(|| record.gpuacct.nodes.to_string())),
         or_unknown(record.gpuacct.energy.map(|used| energy(used, has_modules(record)))),
     ];
+    if run.is_outside_slurm() {
+        let [user, .., energy] = row;
+        return table(&[columns[0], columns[4]], &[[user, energy]]);
+    }
     table(&columns, &[row])
 }
 

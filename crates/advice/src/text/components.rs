@@ -89,9 +89,9 @@ impl<'a> Components<'a> {
             let notes = self.runs.iter().enumerate().filter(|_| with_notes).flat_map(each_note);
             join(
                 [
-                    [blocks::title(&whole.job)].into_iter().chain(self.headline(&parts)).collect(),
+                    [blocks::title(&whole)].into_iter().chain(self.headline(&parts)).collect(),
                     blocks::times(&whole, self.zone),
-                    blocks::owner(&whole.job, &whole.record),
+                    blocks::owner(&whole),
                     blocks::totals(&whole.record),
                     self.table(),
                     blocks::quotas(if with_quotas { quotas } else { &[] }),

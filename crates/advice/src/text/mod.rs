@@ -117,9 +117,9 @@ impl Report<'_> {
         });
         let verdict = wrapped(self.verdict_lines().into_iter().chain(part).chain(next));
         [
-            [blocks::title(&self.run.job)].into_iter().chain(verdict).collect(),
+            [blocks::title(self.run)].into_iter().chain(verdict).collect(),
             blocks::times(self.run, self.zone),
-            blocks::owner(&self.run.job, &self.run.record),
+            blocks::owner(self.run),
             blocks::totals(&self.run.record),
         ]
     }
@@ -129,6 +129,9 @@ impl Report<'_> {
     }
 
     fn foot(&self, remarks: &[String]) -> Block {
+        if self.run.record.gpuacct.command {
+            return vec!["By gpuacct. For more, save the record with --json FILE, and run `gpuacct show --from FILE --all`.".to_owned()];
+        }
         let last = format!(
             "By gpuacct. For more, run `gpuacct show {} --all`. To turn it off: --comment=gpuacct:report=off",
             self.run.id()

@@ -36,6 +36,7 @@ pub fn notes(run: &Run, zone: &TimeZone, limit: usize) -> Vec<String> {
         .chain(super::intervention::notes(run, zone))
         .chain(not_its_own(run))
         .chain(changes(details))
+        .chain(other_programs(details))
         .chain(unread_file(details))
         .chain(nvlink(details))
         .chain(at_most(limit, reasons, 0, "reason"))
@@ -72,6 +73,14 @@ fn changes(details: &Details) -> impl Iterator<Item = String> {
     });
     let resized = "The job gave back some of its nodes. Each GPU counts only while the job had it.";
     suspended.into_iter().chain(details.resized.then(|| resized.to_owned()))
+}
+
+fn other_programs(details: &Details) -> Option<String> {
+    let shared = details.each_gpu().filter(|(_, gpu)| details.command && gpu.shared);
+    let shared: Vec<_> = shared.map(|(_, gpu)| gpu.index.to_string()).collect();
+    (!shared.is_empty()).then(|| {
+        format!("Other programs worked on GPU {} too, and are not counted. That includes any that the command had a service such as Docker start.", shared.join(", "))
+    })
 }
 
 fn unread_file(details: &Details) -> Option<String> {

@@ -61,7 +61,7 @@ pub fn bars(run: &Run) -> Vec<Bar> {
         memory("Main memory", details.hostmem, run.job.mem_bytes.or(details.hostmem_limit)),
     ];
     let gpu_bars = gpu_bars.into_iter().filter(|_| details.status != Status::NoGpu);
-    gpu_bars.chain(host_bars).collect()
+    gpu_bars.chain(host_bars.into_iter().filter(|_| !details.command)).collect()
 }
 
 pub fn lines(run: &Run) -> Vec<String> {

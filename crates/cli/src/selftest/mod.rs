@@ -2,6 +2,7 @@
 
 mod outcome;
 
+use std::cell::RefCell;
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
 use std::thread;
@@ -12,15 +13,19 @@ use gpuacct_config::Config;
 use gpuacct_gpu::nvidia::cuda::Load;
 use gpuacct_gpu::nvidia::numbering::{Allocation, select};
 use gpuacct_gpu::nvidia::nvml::Library;
-use gpuacct_gpu::{Device, Driver, Meter, Selection, Start, Surroundings, WaitingRule};
+use gpuacct_gpu::nvidia::visible::has_gpu_open;
+use gpuacct_gpu::trace::Tracer;
+use gpuacct_gpu::{Device, Driver, Meter, Selection, Start, Surroundings};
 use gpuacct_node::waiting_rule;
 use gpuacct_os::clock::{Clock, Now};
-use gpuacct_record::Node;
+use gpuacct_os::processes;
 use gpuacct_record::units::MIB;
+use serde::{Deserialize, Serialize};
 
 use self::outcome::{Outcome, Tested};
 use crate::error::Error;
 use crate::output;
+use crate::traces::{Ending, Trace, TraceOptions};
 
 /// A kernel this short is safe on a GPU that also drives a display.
 const KERNEL_LENGTH: Duration = Duration::from_millis(250);
@@ -41,6 +46,8 @@ pub struct Options {
     /// Print JSON, where an unknown figure is null
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    trace: TraceOptions,
     #[command(flatten)]
     load: LoadOptions,
 }
@@ -70,7 +77,7 @@ impl Surroundings for Bench {
 
     fn belongs_to_job(&mut self, pid: u32) -> Option<bool> {
         // In a container the driver's PIDs are the host's, and nothing can be said of them.
-        let is_visible = std::path::Path::new(&format!("/proc/{pid}")).exists();
+        let is_visible = processes::exists(pid) && has_gpu_open(pid, &[]) != Some(false);
         is_visible.then_some(self.load == Some(pid))
     }
 
@@ -83,11 +90,43 @@ impl Surroundings for Bench {
     }
 }
 
+/// What a load says that it did. This goes into a trace.
+#[derive(Serialize, Deserialize)]
+pub struct KnownLoad {
+    pub tested: Tested,
+    busy_ms: u32,
+    mib: u32,
+}
+
 pub fn run(options: &Options, config: &Config, out: &mut impl Write) -> Result<(), Error> {
-    let rule = waiting_rule(config);
-    let library = Library::open()?;
+    let trace = RefCell::new(options.trace.create()?);
+    let outcome = test(options, config, &trace, out);
+    let saved = trace.take().map_or(Ok(()), Trace::finish);
+    outcome.and(saved)
+}
+
+fn test(
+    options: &Options,
+    config: &Config,
+    trace: &RefCell<Option<Trace>>,
+    out: &mut impl Write,
+) -> Result<(), Error> {
+    let end = |ending: &Ending| trace.borrow_mut().iter_mut().for_each(|it| it.writer.end(ending));
+    let tracer = &mut Tracer::default();
+    if trace.borrow().is_some() {
+        Library::keep_answers();
+        *tracer =
+            Tracer::to(|line| trace.borrow_mut().iter_mut().for_each(|it| it.writer.add(line)));
+    }
+    let failed = |tracer: &mut Tracer, error: Error| {
+        tracer.note_opening(Library::take_answers());
+        end(&Ending::FailedTest);
+        error
+    };
+    let library = Library::open().map_err(|error| failed(tracer, error.into()))?;
     let driver = &mut library.driver();
-    let device = choose(driver, &options.gpu)?;
+    let device = choose(driver, &options.gpu).map_err(|error| failed(tracer, error))?;
+    tracer.note_opening(driver.own_answers());
     let tested = Tested {
         index: device.index.into(),
         uuid: device.uuid.clone(),
@@ -101,10 +140,30 @@ pub fn run(options: &Options, config: &Config, out: &mut impl Write) -> Result<(
             "{tested}\nKeeping it waiting for {seconds} s and working for as long, with {mib} MiB...\n"
         )?;
     }
-    let (node, expected_ms) = measure(options, device.clone(), driver, rule, false)?;
-    let (working, _) = measure(options, device, driver, rule, true)?;
-    let outcome = Outcome::new(tested, &node, &working, expected_ms, mib * MIB);
-    if options.json { output::json(&outcome, out) } else { outcome.print(out) }?;
+    let mut measured = |working| {
+        let measured = measure(options, device.clone(), driver, config, working, tracer);
+        let (meter, busy_ms) = measured.map_err(|error| failed(tracer, error))?;
+        let load = || KnownLoad { tested: tested.clone(), busy_ms, mib: mib as u32 };
+        end(&Ending::Load(load()));
+        Ok::<_, Error>((load(), meter))
+    };
+    conclude(measured(false)?, measured(true)?.1, options.json, out)
+}
+
+/// Compares the meters of the waiting and the working load with what the first says that it did.
+pub fn conclude(
+    (load, waiting): (KnownLoad, Meter),
+    working: Meter,
+    json: bool,
+    out: &mut impl Write,
+) -> Result<(), Error> {
+    let [waiting, working] = [waiting, working].map(|meter| meter.usage("", None).node);
+    if waiting.per_gpu.is_empty() || working.per_gpu.is_empty() {
+        return Err(Error::NoGpu);
+    }
+    let bytes = u64::from(load.mib) * MIB;
+    let outcome = Outcome::new(load.tested, &waiting, &working, load.busy_ms.into(), bytes);
+    if json { output::json(&outcome, out) } else { outcome.print(out) }?;
     if outcome.ok { Ok(()) } else { Err(Error::Mismatch) }
 }
 
@@ -122,14 +181,15 @@ fn choose(driver: &mut dyn Driver, wanted: &str) -> Result<Device, Error> {
     })
 }
 
-/// Returns the node's figures, and the busy time that the load itself counted, in ms.
+/// Returns the meter, and the busy time that the load itself counted, in ms.
 fn measure(
     options: &Options,
     device: Device,
     driver: &mut dyn Driver,
-    rule: WaitingRule,
+    config: &Config,
     working: bool,
-) -> Result<(Node, u64), Error> {
+    tracer: &mut Tracer,
+) -> Result<(Meter, u32), Error> {
     let LoadOptions { seconds, mib, .. } = options.load;
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["selftest-load", "--seconds", &seconds.to_string(), "--mib", &mib.to_string()]);
@@ -142,8 +202,8 @@ fn measure(
         may_change_mode: options.enable_accounting,
     };
     let selection = Selection { count: 1, devices: vec![device], shortfall: None };
-    let mut meter = Meter::start(selection, &start, driver, bench);
-    meter.judge_by(rule);
+    let thresholds = (waiting_rule(config), config.idle.blip_pct);
+    let mut meter = tracer.start(selection, &start, thresholds, driver, bench);
     let mut load = command.spawn()?;
     bench.load = Some(load.id());
     let deadline = Instant::now() + START_LIMIT + Duration::from_secs(seconds);
@@ -153,8 +213,8 @@ fn measure(
             load.kill()?;
         }
         let status = load.try_wait()?;
-        meter.read_xids(driver, bench.now());
-        meter.read(true, driver, bench);
+        tracer.read_xids(&mut meter, driver, bench.now());
+        tracer.read(&mut meter, true, driver, bench);
         if let Some(status) = status {
             break status;
         }
@@ -163,7 +223,7 @@ fn measure(
     load.stdout.take().map(|mut pipe| pipe.read_to_string(&mut output)).transpose()?;
     let expected_ms = output.trim().parse().ok().filter(|_| status.success());
     let expected_ms = expected_ms.ok_or(Error::LoadFailed(status))?;
-    Ok((meter.usage("", None).node, expected_ms))
+    Ok((meter, expected_ms))
 }
 
 /// Prints for how many milliseconds the GPU was busy.

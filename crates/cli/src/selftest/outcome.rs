@@ -12,7 +12,7 @@ use serde::{Serialize, Serializer};
 const MAX_CONTEXT_BYTES: u64 = 1024 * MIB;
 const MOST_MISJUDGED_PCT: u64 = 10;
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, serde::Deserialize)]
 pub struct Tested {
     pub index: u64,
     pub uuid: String,

@@ -208,8 +208,13 @@ impl GpuMeter {
         self.unnamed.driver_names_some |=
             !self.presence.is_empty() || buffer.iter().flatten().any(has_record);
         if self.strangers.may_come {
-            self.shared_now |=
-                !self.set_strangers_apart(&mut sample, &before, interval.span, driver, surroundings);
+            self.shared_now |= !self.set_strangers_apart(
+                &mut sample,
+                &before,
+                interval.span,
+                driver,
+                surroundings,
+            );
         }
         self.ever_shared |= self.shared_now;
         self.look_for_unnamed(&sample);
@@ -253,7 +258,8 @@ impl GpuMeter {
     fn look_for_unnamed(&mut self, sample: &Sample) {
         let is_hiding = !self.unnamed.driver_names_some;
         // An earlier job's memory may be freed only after the start.
-        let is_freed = |&bytes: &u64| is_hiding && bytes < EMPTY_BYTES && bytes < self.baseline_bytes;
+        let is_freed =
+            |&bytes: &u64| is_hiding && bytes < EMPTY_BYTES && bytes < self.baseline_bytes;
         if let Some(bytes) = sample.used_bytes.filter(is_freed) {
             (self.baseline_bytes, self.began_empty) = (bytes, true);
         }

@@ -87,7 +87,8 @@ impl GpuMeter {
 
     /// Such a one was there before the job, or took memory while the job had no GPU open.
     fn has_unnamed_stranger(&self, sample: &Sample, surroundings: &mut dyn Surroundings) -> bool {
-        let least = if self.began_empty { self.baseline_bytes + PROGRAM_BYTES } else { EMPTY_BYTES };
+        let least =
+            if self.began_empty { self.baseline_bytes + PROGRAM_BYTES } else { EMPTY_BYTES };
         let is_in_use = !self.unnamed.driver_names_some && sample.used_bytes >= Some(least);
         is_in_use
             && self.unnamed.bytes.is_none()

@@ -45,7 +45,8 @@ pub struct Writer<W: Write> {
 impl<W: Write> Writer<W> {
     pub fn new(file: W, kib: u64) -> Self {
         let file = GzEncoder::new(file, Compression::default());
-        let mut writer = Self { file, room: kib.min(MAX_KIB) * 1024, is_full: false, failure: None };
+        let mut writer =
+            Self { file, room: kib.min(MAX_KIB) * 1024, is_full: false, failure: None };
         let by = env!("CARGO_PKG_VERSION").to_owned();
         writer.write(&line(&Header { gpuacct_trace: FORMAT_VERSION, by }));
         writer

@@ -32,9 +32,9 @@ pub fn check(name: &str, value: &Value) -> Result<(), String> {
         Value::Array(items) if items.len() > MAX_ITEMS => Err(format!("{name} is too long")),
         Value::Array(items) => items.iter().try_for_each(|item| check(name, item)),
         // The members of a table of figures have the table's unit.
-        Value::Object(members) => members
-            .iter()
-            .try_for_each(|(key, member)| check(if largest.is_some() { name } else { key }, member)),
+        Value::Object(members) => members.iter().try_for_each(|(key, member)| {
+            check(if largest.is_some() { name } else { key }, member)
+        }),
         _ => Ok(()),
     }
 }

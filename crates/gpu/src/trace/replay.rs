@@ -61,8 +61,15 @@ impl<E: DeserializeOwned> Replay<E> {
             (Entry::Opening(_), _) => {}
             (Entry::Full, _) => self.is_full = true,
             (Entry::Start { selection, start, rule, blip_pct, answers }, None) => {
-                plausible::check("start", &json!([selection, start, rule, {"blip_pct": blip_pct}]))?;
-                script.replace(Script { began: start.began, now: start.began, ..Script::default() });
+                plausible::check(
+                    "start",
+                    &json!([selection, start, rule, {"blip_pct": blip_pct}]),
+                )?;
+                script.replace(Script {
+                    began: start.began,
+                    now: start.began,
+                    ..Script::default()
+                });
                 script.borrow_mut().load(answers)?;
                 let meter = meter.insert(Meter::start(selection, &start, driver, node));
                 meter.judge_by(rule);

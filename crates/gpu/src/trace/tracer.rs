@@ -73,8 +73,11 @@ impl<'a> Tracer<'a> {
             return meter.read(thorough, driver, surroundings);
         }
         let answers = RefCell::default();
-        let exits =
-            meter.read(thorough, &mut Noting(driver, &answers), &mut Noting(surroundings, &answers));
+        let exits = meter.read(
+            thorough,
+            &mut Noting(driver, &answers),
+            &mut Noting(surroundings, &answers),
+        );
         self.write(&Entry::Reading { thorough, answers: answers.take() });
         exits
     }

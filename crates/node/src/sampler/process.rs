@@ -178,7 +178,13 @@ fn measure(
     };
     meter.judge_by(order.rule);
     meter.allow_blips(order.blip_pct);
-    readings::take(&mut meter, driver, &mut node, order.series_file.is_some(), &mut Tracer::default());
+    readings::take(
+        &mut meter,
+        driver,
+        &mut node,
+        order.series_file.is_some(),
+        &mut Tracer::default(),
+    );
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! Reads sacct's saved output, which may be several files joined.
+//! Reads sacct's saved output or `gpuacct run`'s records, which may be several files joined.
 
 use std::io::Read;
 
@@ -8,11 +8,12 @@ use jiff::Zoned;
 
 use super::attempts::Attempts;
 use super::forgery::Forgeries;
-use super::header;
+use super::header::{self, Beginning};
 use super::lines::Lines;
 use super::listed::Sink;
 use super::query::Query;
 use super::rows::{Row, Rows};
+use super::saved_run;
 use crate::Error;
 
 /// Times that name no zone are taken to be in that of `now`. Each attempt is passed on once, and
@@ -27,7 +28,18 @@ pub fn read_dump(
     each: Sink,
 ) -> Result<Option<i64>, Error> {
     let mut lines = Lines::new(input);
-    let layout = header::find(&mut lines, now.time_zone())?;
+    let layout = match header::find(&mut lines, now.time_zone())? {
+        Beginning::Header(layout) => layout,
+        Beginning::Json(text) => {
+            // Whoever is given such a file wants to see it, whoever ran the command.
+            let users = if query.users_are_assumed { Vec::new() } else { query.users.clone() };
+            let query = Query { users, ..query.clone() };
+            let jobs = saved_run::read(text, &mut lines)?;
+            let first_end = jobs.iter().filter_map(|job| job.end).min();
+            jobs.into_iter().filter(query.test(now)?).for_each(each);
+            return Ok(first_end);
+        }
+    };
     let sieve = query.sieve(&layout.columns, now)?;
     let mut first_end = None;
     let mut pass_on = |row: Job| {

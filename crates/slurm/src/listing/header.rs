@@ -6,24 +6,35 @@ use jiff::tz::TimeZone;
 
 use super::columns::Column;
 use super::layout::Layout;
-use super::limits::{MAX_COLUMNS, MAX_LINES_BEFORE_HEADER};
+use super::limits::{MAX_COLUMNS, MAX_LINES_BEFORE_HEADER, MAX_ROW_BYTES};
 use super::lines::{Line, Lines};
 use super::problem::{Flaw, Problem};
 use crate::Error;
 
+pub enum Beginning {
+    Header(Box<Layout>),
+    /// The file has no header, and this is its text so far.
+    Json(String),
+}
+
 /// Reads up to the header, and takes what stands above it for titles.
-pub fn find(lines: &mut Lines<impl Read>, zone: &TimeZone) -> Result<Layout, Error> {
-    let mut problem = Problem::NoHeader;
-    while let Some(line) = lines.read()?.filter(|line| line.number <= MAX_LINES_BEFORE_HEADER) {
+pub fn find(lines: &mut Lines<impl Read>, zone: &TimeZone) -> Result<Beginning, Error> {
+    let mut json: Option<String> = None;
+    while let Some(line) = lines.read()? {
         let mut parts = line.text.split('\r').take(MAX_LINES_BEFORE_HEADER);
         if let Some(layout) = parts.find_map(|part| Layout::from_header(part, zone)) {
-            return Ok(checked(layout, &line)?);
+            return Ok(Beginning::Header(checked(layout, &line)?.into()));
         }
-        if line.number == 1 && line.text.starts_with('{') {
-            problem = Problem::Json;
+        if json.is_some() || line.text.starts_with('{') {
+            *json.get_or_insert_default() += &(line.text + "\n");
+        }
+        if line.number == MAX_LINES_BEFORE_HEADER
+            || json.as_ref().map(String::len) > Some(MAX_ROW_BYTES)
+        {
+            break;
         }
     }
-    Err(problem.into())
+    Ok(Beginning::Json(json.ok_or(Problem::NoHeader)?))
 }
 
 fn checked(layout: Layout, header: &Line) -> Result<Layout, Problem> {

@@ -15,6 +15,7 @@ mod pieces;
 mod problem;
 mod query;
 mod rows;
+pub mod saved_run;
 mod shape;
 mod time;
 mod values;

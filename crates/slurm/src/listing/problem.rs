@@ -11,6 +11,10 @@ pub enum Problem {
     NoHeader,
     #[error("it is JSON; save the jobs with `sacct -P`, and without --json")]
     Json,
+    #[error("it is JSON of over {} MiB, which is too long for `gpuacct run`'s records", MAX_ROW_BYTES >> 20)]
+    LongJson,
+    #[error("it is not a whole record of `gpuacct run --json`: {0}")]
+    BadJson(String),
     #[error("its lines end in CR alone; save it as plain CSV or text")]
     BareCarriageReturns,
     #[error("the column AdminComment, which holds the records, is missing; add it to sacct's -o")]

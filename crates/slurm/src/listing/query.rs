@@ -30,6 +30,8 @@ const STATES: [(&str, State); 14] = [
 pub struct Query {
     pub jobs: Vec<String>,
     pub users: Vec<String>,
+    /// `users` is the caller, because they named nobody.
+    pub users_are_assumed: bool,
     pub all_users: bool,
     pub accounts: Vec<String>,
     pub partitions: Vec<String>,
@@ -151,6 +153,14 @@ impl Query {
         if let Some(word) = self.states.iter().find(|word| state_named(word).is_none()) {
             return Err(Problem::NotAState(word.clone()).into());
         }
+        self.test(now)
+    }
+
+    /// Gives the test for jobs of which all is known.
+    pub(super) fn test(
+        &self,
+        now: &Zoned,
+    ) -> Result<impl Fn(&Job) -> bool + use<'_>, crate::Error> {
         let period = self.period(now)?;
         Ok(move |job: &Job| {
             self.keeps(job)

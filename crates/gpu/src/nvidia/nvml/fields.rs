@@ -89,7 +89,8 @@ impl Reader {
 }
 
 fn moved(gpu: &Device) -> impl Iterator<Item = (Counter, u64)> {
-    let answers = noted("FieldValues", gpu.field_values_for(&MOVED.map(|(_, id)| FieldId(id)))).unwrap_or_default();
+    let answers = noted("FieldValues", gpu.field_values_for(&MOVED.map(|(_, id)| FieldId(id))))
+        .unwrap_or_default();
     MOVED.into_iter().zip(answers).filter_map(|((counter, _), answer)| {
         match answer.ok()?.value.ok()? {
             SampleValue::U64(ns) if ns < 1 << 62 => Some((counter, ns)),

@@ -53,8 +53,10 @@ impl<'a> Reader<'a> {
     /// `instance` is the number of a MIG instance on `gpu`.
     pub fn read(&mut self, gpu: &Device<'a>, instance: Option<u32>) -> Option<PipeSample> {
         // The wrapper panics when it drops a sample and the driver has no way to free one.
-        let usable =
-            || gpu.nvml().lib().nvmlGpmSampleFree.is_ok() && noted("GpmQueryDeviceSupport", gpu.gpm_support()).unwrap_or(false);
+        let usable = || {
+            gpu.nvml().lib().nvmlGpmSampleFree.is_ok()
+                && noted("GpmQueryDeviceSupport", gpu.gpm_support()).unwrap_or(false)
+        };
         let too_soon = self.last.as_ref().is_some_and(|(_, at)| at.elapsed() < MIN_DISTANCE);
         if !*self.supported.get_or_insert_with(usable) || too_soon {
             return None;

@@ -113,16 +113,20 @@ impl<'a> NvmlDriver<'a> {
     fn describe_gpu(&mut self, index: u32) -> Result<Device, Error> {
         let gpu = noted_handle("HandleByIndex", self.nvml.device_by_index(index))?;
         let mig_is_on = noted("MigMode", gpu.mig_mode()).is_ok_and(|mode| mode.current == 1);
-        let slots = mig_is_on.then(|| noted("MaxMigDeviceCount", gpu.mig_device_count())).transpose()?;
+        let slots =
+            mig_is_on.then(|| noted("MaxMigDeviceCount", gpu.mig_device_count())).transpose()?;
         let mut instances = Vec::new();
         // NVML has 7 slots at most, and the empty ones give an error.
         for slot in 0..slots.unwrap_or_default().min(64) {
-            if let Ok(instance) = noted_handle("MigDeviceHandleByIndex", gpu.mig_device_by_index(slot)) {
+            if let Ok(instance) =
+                noted_handle("MigDeviceHandleByIndex", gpu.mig_device_by_index(slot))
+            {
                 let parent = (self.nvml.device_by_index(index)?, raw::gpu_instance_id(&instance));
                 instances.push(self.describe(index, instance, Some(parent))?);
             }
         }
-        let minor = noted("MinorNumber", gpu.minor_number()).ok().filter(|&minor| minor != u32::MAX);
+        let minor =
+            noted("MinorNumber", gpu.minor_number()).ok().filter(|&minor| minor != u32::MAX);
         Ok(Device { minor, instances, ..self.describe(index, gpu, None)? })
     }
 
@@ -183,7 +187,9 @@ impl Driver for NvmlDriver<'_> {
             raw::memory(device).map(|(_, used)| used).filter(|&bytes| bytes < MAX_BYTES);
         let running =
             unless_failed(processes.list(device, accounting.fresh_pids().zip(used_bytes)))?;
-        let power_mw = noted("PowerUsage", device.power_usage()).ok().filter(|mw| (1..MAX_MILLIWATTS).contains(mw));
+        let power_mw = noted("PowerUsage", device.power_usage())
+            .ok()
+            .filter(|mw| (1..MAX_MILLIWATTS).contains(mw));
         Ok(Sample {
             util_pct: rates.as_ref().and_then(|rates| percent(rates.gpu)),
             mem_busy_pct: rates.and_then(|rates| percent(rates.memory)),
@@ -208,14 +214,17 @@ impl Driver for NvmlDriver<'_> {
         let pci = noted("PciInfo", gpu.pci_info())
             .ok()
             .map(|pci| format!("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device));
-        let limit =
-            noted("PowerManagementDefaultLimit", gpu.power_management_limit_default()).ok().filter(|mw| (1..MAX_MILLIWATTS).contains(mw));
+        let limit = noted("PowerManagementDefaultLimit", gpu.power_management_limit_default())
+            .ok()
+            .filter(|mw| (1..MAX_MILLIWATTS).contains(mw));
         let (model, power_limit_mw) = (noted("Name", gpu.name()).ok(), limit.map(u64::from));
         Rating {
             power_limit_mw,
             held_power_mw: model
                 .and_then(|model| super::models::held_power_mw(&model, power_limit_mw)),
-            top_clock_mhz: noted("MaxClockInfo", gpu.max_clock_info(Clock::SM)).ok().and_then(megahertz),
+            top_clock_mhz: noted("MaxClockInfo", gpu.max_clock_info(Clock::SM))
+                .ok()
+                .and_then(megahertz),
             ticket: Ticket {
                 serial: noted("Serial", gpu.serial()).ok(),
                 pci,

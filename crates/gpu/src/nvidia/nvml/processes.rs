@@ -57,7 +57,8 @@ fn ask(device: &Device) -> Result<Vec<Running>, NvmlError> {
 
 /// The header promises one sample for each process. Should there be more, the latest counts.
 pub fn busy_since(device: &Device, since_us: u64) -> Result<BTreeMap<u32, u64>, NvmlError> {
-    let mut samples = match noted("ProcessUtilization", device.process_utilization_stats(since_us)) {
+    let mut samples = match noted("ProcessUtilization", device.process_utilization_stats(since_us))
+    {
         // No process has worked, or one has begun between the wrapper's two calls.
         Err(NvmlError::NotFound | NvmlError::InsufficientSize(_)) => Vec::new(),
         other => other?,

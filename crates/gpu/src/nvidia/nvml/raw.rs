@@ -51,7 +51,9 @@ pub fn field_values(
         });
     let as_given = |field: &sys::nvmlFieldValue_t| {
         // SAFETY: every bit pattern is a number.
-        (field.fieldId, field.scopeId, field.nvmlReturn, field.valueType, unsafe { field.value.ullVal })
+        (field.fieldId, field.scopeId, field.nvmlReturn, field.valueType, unsafe {
+            field.value.ullVal
+        })
     };
     let all = outcome.as_ref().map(|()| fields.iter().map(as_given).collect::<Vec<_>>());
     note("FieldValues (id, scope, code, type, value)", all);
