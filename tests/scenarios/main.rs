@@ -5,6 +5,7 @@
 mod accounting;
 mod advice;
 mod allocation;
+mod apptainer;
 mod commands;
 mod config;
 mod delivery;

@@ -6,6 +6,14 @@ pub const RELEASES: [&str; 3] = ["22.05", "24.11", "26.05"];
 pub const USUAL_RELEASE: &str = "24.11";
 /// Names the Slurm release for scenarios that don't ask for one.
 pub const RELEASE_VARIABLE: &str = "GPUACCT_LAB_SLURM";
+/// The releases of NVIDIA's driver whose libraries the tests fetch, oldest first. Each has its Debian
+/// suite, and its packages of NVML and CUDA.
+pub const DRIVERS: [(u32, &str, [&str; 2]); 4] = [
+    (470, "bookworm", ["libnvidia-tesla-470-ml1", "libnvidia-tesla-470-cuda1"]),
+    (525, "bookworm", ["libnvidia-tesla-ml1", "libnvidia-tesla-cuda1"]),
+    (535, "bookworm", ["libnvidia-ml1", "libcuda1"]),
+    (550, "trixie", ["libnvidia-ml1", "libcuda1"]),
+];
 
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the lab is in the workspace")
@@ -37,6 +45,16 @@ pub fn web_tools() -> PathBuf {
 /// A proxy from conda-forge.
 pub fn oauth2_proxy() -> PathBuf {
     target().join("oauth2-proxy")
+}
+
+/// This folder holds that release's real `libnvidia-ml.so.1` and `libcuda.so.1`.
+pub fn driver(release: u32) -> PathBuf {
+    target().join("drivers").join(release.to_string())
+}
+
+/// A layer for the lab's root, with conda-forge's Apptainer in `opt/apptainer`.
+pub fn apptainer() -> PathBuf {
+    target().join("lab/apptainer")
 }
 
 pub fn packages() -> PathBuf {

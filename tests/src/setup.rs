@@ -43,6 +43,7 @@ pub struct Setup {
     files: Vec<(String, String)>,
     /// What stands in for gpuacct as `cargo xtask install` lays it out.
     product: Option<PathBuf>,
+    more_layers: Vec<PathBuf>,
 }
 
 impl Setup {
@@ -59,6 +60,7 @@ impl Setup {
             slurm_conf: Vec::new(),
             files: Vec::new(),
             product: None,
+            more_layers: Vec::new(),
         }
     }
 
@@ -83,6 +85,7 @@ impl Setup {
         let scripts = layout::workspace().join("tests/lab");
         let product = self.product.clone().unwrap_or(stage);
         let layers = [dir.join("files"), product, layout::simulator(), scripts.join("root"), tree];
+        let layers = self.more_layers.iter().chain(&layers);
         let mut command = Command::new(scripts.join(script));
         command.arg(dir).arg(std::env::join_paths(layers).unwrap());
         command
@@ -99,6 +102,13 @@ impl Setup {
     /// A cluster that has never had gpuacct, with that folder's files laid over its root.
     pub fn newcomer_with(self, folder: &Path) -> Self {
         Self { product: Some(folder.to_owned()), install: Install::None, ..self }
+    }
+
+    /// Lays that folder's files over the cluster's root.
+    pub fn layer(mut self, folder: &Path) -> Self {
+        assert!(folder.exists(), "{} is missing: use `cargo xtask test`", folder.display());
+        self.more_layers.push(folder.to_owned());
+        self
     }
 
     pub fn gpus(self, gpus: u32) -> Self {

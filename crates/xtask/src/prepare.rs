@@ -16,7 +16,7 @@ use crate::shell::{self, announce};
 const LAB_TOOLS: [(&str, &str); 7] = [
     ("cc", "gcc"),
     ("git", "git"),
-    ("/usr/share/keyrings/debian-archive-keyring.gpg", "debian-archive-keyring"),
+    (apt::KEYRING, "debian-archive-keyring"),
     ("debootstrap", "debootstrap"),
     ("unshare", "util-linux"),
     ("nsenter", "util-linux"),

@@ -11,13 +11,17 @@ use gpuacct_lab::layout::{self, RELEASE_VARIABLE, RELEASES, USUAL_RELEASE};
 use crate::build::Build;
 use crate::shell::{self, announce};
 use crate::toolchain::{Toolchain, X86_64};
-use crate::{conda, package, prepare};
+use crate::{conda, drivers, package, prepare};
 
 /// Scenarios mostly wait, so more of them than cores can run at once.
 const SCENARIOS_AT_ONCE: usize = 16;
 /// This is in the name of each scenario that can't run without Slurm's cgroup plugins.
 const NEEDS_CGROUP_V1: &str = "with_cgroups";
+/// These are in the names of the scenarios that need something fetched for them alone.
+const NEEDS_APPTAINER: &str = "apptainer::";
+const NEEDS_DRIVERS: &str = "real_libraries";
 
+const APPTAINER: &str = "apptainer=1.4.5";
 const OAUTH2_PROXY: &str = "oauth2-proxy=7.15.1";
 const NVIDIA_TOOLS: [&str; 2] = ["cuda-nvml-dev=13.2", "cuda-nvcc-tools=13.2"];
 
@@ -63,6 +67,14 @@ pub fn run(options: &Options) -> Result<()> {
     ensure!(!chosen.is_empty(), "no scenario's name contains {}", options.filters.join(" or "));
     if chosen.iter().any(|scenario| scenario.is("PACKAGES")) {
         package::build(&[X86_64])?;
+    }
+    let is_needed = |word: &str| chosen.iter().any(|scenario| scenario.0.contains(word));
+    if is_needed(NEEDS_APPTAINER) {
+        let folder = layout::apptainer().join("opt/apptainer");
+        conda::provide(&folder, &[APPTAINER.to_owned()], "Apptainer")?;
+    }
+    if options.full || is_needed(NEEDS_DRIVERS) {
+        drivers::provide()?;
     }
     if !is_narrowed {
         tests_without_slurm(options.full)?;
