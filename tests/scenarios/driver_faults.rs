@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use gpuacct_lab::{Lab, Outcome, until};
+use gpuacct_lab::{Lab, Outcome, layout, until};
 use gpuacct_marks::scenario;
 use gpuacct_record::{FaultKind, Reason, Status};
 
-use crate::{IMPATIENT, LOAD_BY_NODE};
+use crate::{IMPATIENT, LOAD_BY_NODE, refusal};
 
 fn assert_unknown(outcome: &Outcome, reason: Reason) {
     assert_eq!((outcome.record.gpuacct.status, outcome.figures()), (Status::Unknown, [None; 4]));
@@ -21,6 +21,24 @@ fn no_driver() {
     assert!(not_loaded.report().contains("Its 2 GPUs could not be measured."));
     lab.root("rm /usr/lib/libnvidia-ml.so.1");
     assert_unknown(&lab.submit("--gres=gpu:1", "true").completed(), Reason::NoDriver);
+    lab.assert_unharmed();
+}
+
+#[scenario(slow)]
+fn nvidias_real_libraries_without_their_kernel_module() {
+    // On a host with GPUs, the libraries would make the device file that leads to its module.
+    let lab = Lab::of(1).on_each_node("mount -o remount,bind,ro /dev").start();
+    for (release, ..) in layout::DRIVERS {
+        for name in ["libnvidia-ml.so.1", "libcuda.so.1"] {
+            fs::copy(layout::driver(release).join(name), lab.path("/usr/lib").join(name)).unwrap();
+        }
+        assert_unknown(&lab.submit("--gres=gpu:1", "true").completed(), Reason::NoDriver);
+        // A library that can't be loaded counts as no driver too, but with other words.
+        let said = refusal(&lab, "n1", "alice", "gpuacct selftest");
+        assert!(said.contains("driver is not loaded"), "with {release}: {said}");
+        let said = refusal(&lab, "n1", "alice", "gpuacct selftest-load");
+        assert!(said.contains("no CUDA-capable device is detected"), "with {release}: {said}");
+    }
     lab.assert_unharmed();
 }
 
@@ -195,20 +213,17 @@ fn hide_symbols(lab: &Lab, node: &str, functions: &[&str]) {
 
 #[test]
 fn driver_470_gives_processes_and_memory_through_its_earlier_calls() {
-    let lab = Lab::of(1)
-        .each_gpu(|gpu| (gpu.peak_reads_zero, gpu.gpm) = (true, false))
-        .on_each_node(OWN_LIBRARY)
-        .start();
-    let later_calls = [
-        "nvmlDeviceGetMemoryInfo_v2",
-        "nvmlDeviceGetComputeRunningProcesses_v3",
-        "nvmlDeviceGetGraphicsRunningProcesses_v3",
-        "nvmlDeviceGetMPSComputeRunningProcesses_v3",
-    ];
-    hide_symbols(&lab, "n1", &later_calls);
+    let lab =
+        Lab::of(1).each_gpu(|gpu| gpu.peak_reads_zero = true).on_each_node(OWN_LIBRARY).start();
+    let listed = include_str!("../lab/driver-470-lacks").lines();
+    let lacking: Vec<_> = listed.filter(|line| !line.starts_with('#')).collect();
+    hide_symbols(&lab, "n1", &lacking);
     let outcome = lab.submit("--gres=gpu:1", "gpuload --secs 2 --mib 640").completed();
     outcome.assert_exact([2, 2, 640, 640]);
     assert_eq!(outcome.gpu().total_bytes, Some(81_559 << 20));
+    let called = lab.driver("n1").functions_called;
+    assert!(!called.iter().any(|function| lacking.contains(&function.as_str())), "{called:?}");
+    lab.assert_unharmed();
 }
 
 #[test]
