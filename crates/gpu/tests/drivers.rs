@@ -111,9 +111,11 @@ fn release_after(words: &str, text: &str) -> u32 {
 }
 
 #[test]
-fn every_function_that_we_call_is_among_those_that_are_checked() {
+fn the_functions_that_are_checked_are_those_that_we_call() {
     let unlisted = &called() - &listed();
     assert!(unlisted.is_empty(), "add {unlisted:?} to NEEDED or OPTIONAL in {}", file!());
+    let unused = &listed() - &called();
+    assert!(unused.is_empty(), "nothing calls {unused:?}: remove them from {}", file!());
 }
 
 #[test]
