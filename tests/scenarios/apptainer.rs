@@ -27,10 +27,13 @@ fn measure_in_container(lab: &Lab, options: &str) -> (bool, bool) {
             ml-box /bin/sh -ec '{RUN}' run paused-$SLURM_JOB_ID"
     );
     let job = lab.submit("--gres=gpu:1", &script);
+    // `show --live` runs a step too, so it waits until the container's step has the id 0.
+    until("the container to pause", || {
+        assert_ne!(job.state(), "", "the job ended early: {}", job.output());
+        lab.read(&format!("/home/alice/paused-{}", job.id)).is_some()
+    });
     until("the container to be seen", || {
-        assert_ne!(job.state(), "", "{}", job.output());
-        let live = lab.try_run("n1", "alice", &format!("gpuacct show --live {} --json", job.id));
-        String::from_utf8_lossy(&live.stdout).contains("\"ml-box\"")
+        lab.alice(&format!("gpuacct show {} --live --json", job.id)).contains("\"ml-box\"")
     });
     let outcome = job.resume().completed();
     outcome.assert_exact([4, 4, 640, 640]);
