@@ -190,6 +190,17 @@ fn a_waiting_gpus_time_has_its_own_series() {
 }
 
 #[scenario(slow)]
+fn waiting_that_cannot_be_told_has_no_series() {
+    let lab = exporting(1).hardware(|_, gpus| gpus[0].model = "NVIDIA X9".into()).start();
+    lab.submit("--gres=gpu:1", "gpuload --profile waiting --secs 900");
+    until("the GPU's time to be unknown, and not waiting", || {
+        let text = lab.on("n1", "cat /tmp/textfile/*.prom || true");
+        let has = |part| text.lines().any(|line| !line.starts_with('#') && line.contains(part));
+        has("gpu_unknown_milliseconds") && has(r#"part="working""#) && !has("waiting")
+    });
+}
+
+#[scenario(slow)]
 fn a_hung_driver_gives_a_fresh_file_with_no_gpu_figures_and_counts_as_a_missed_deadline() {
     let lab = exporting(1).start();
     let job = lab.submit("--gres=gpu:1", "gpuload --secs 900 & pause");

@@ -1,6 +1,8 @@
 //! Work is told from waiting.
 
 use gpuacct_lab::Lab;
+use gpusim::card::Card;
+use gpusim::spec::GpuSpec;
 
 use crate::{assert_near, gpuacct};
 
@@ -12,9 +14,8 @@ fn findings(lab: &Lab, job: &str) -> String {
 
 #[test]
 fn a_job_that_hangs_is_told_so_with_the_gpu_that_stopped_first() {
-    let hardware = |node, gpus: &mut Vec<gpusim::spec::GpuSpec>| {
-        gpus.iter_mut().for_each(|gpu| gpu.gpm = node == 1)
-    };
+    let hardware =
+        |node, gpus: &mut Vec<GpuSpec>| gpus.iter_mut().for_each(|gpu| gpu.gpm = node == 1);
     let lab = Lab::of(2).config(CONFIG).hardware(hardware).start();
     let script = r#"srun bash -c '
         gpuload --gpu $SLURM_LOCALID --profile training --secs 5
@@ -86,6 +87,90 @@ fn every_kind_of_work_is_working_and_a_site_can_move_the_rule() {
             .waitingsecs,
         Some(0)
     );
+}
+
+#[test]
+fn a_hang_is_told_from_work_on_each_model() {
+    let cards = [[Card::T4, Card::L4, Card::L40S], [Card::V100, Card::A100, Card::Gb200]];
+    let hardware = move |node: usize, gpus: &mut Vec<GpuSpec>| {
+        gpus.iter_mut().zip(cards[node - 1]).for_each(|(gpu, card)| gpu.turn_into(card));
+    };
+    let lab = Lab::of(2).config(CONFIG).hardware(hardware).start();
+    let run = |load: &str| {
+        let script = format!(
+            "srun bash -c 'load() {{ gpuload --gpu $SLURM_LOCALID --profile $1 --secs $2; }}; {load}'"
+        );
+        lab.submit("-N2 --gres=gpu:4 --ntasks-per-node=4", &script)
+    };
+    let works = run("load memory 3; load arithmetic 3").completed();
+    assert_eq!(works.record.gpuacct.waitingsecs, Some(0), "{:?}", works.record);
+    let job = run("load training 2; load waiting 13");
+    let hangs = job.completed();
+    let models: Vec<_> = hangs.record.gpuacct.each_gpu().map(|(_, gpu)| &gpu.model).collect();
+    assert!(models.len() == 8 && models[0].as_deref() == Some("Tesla T4"), "{:?}", hangs.record);
+    for (_, gpu) in hangs.record.gpuacct.each_gpu() {
+        assert_near(gpu.waiting_ms(), 13_000, 3000, &hangs);
+    }
+    assert!(job.report().contains("\nHung: "), "{}", job.report());
+}
+
+#[test]
+fn waiting_is_unknown_on_an_unknown_model_until_it_is_seen_at_rest_or_the_site_says() {
+    let hardware = |node, gpus: &mut Vec<GpuSpec>| {
+        for gpu in gpus.iter_mut().filter(|_| node == 1) {
+            gpu.turn_into(Card::L40S);
+            gpu.model = "NVIDIA X9".into();
+        }
+    };
+    let lab = Lab::of(2).config(CONFIG).hardware(hardware).start();
+    let submit = |script| lab.submit("-w n1 --gres=gpu:1", script);
+    let rested = submit("gpuload --idle-before 8 --profile waiting --secs 5");
+    let works = submit("gpuload --profile memory --secs 3; gpuload --profile arithmetic --secs 3");
+    let untold = submit("gpuload --secs 2; gpuload --profile waiting --secs 10");
+    let mixed = lab.submit(
+        "-N2 --gres=gpu:1",
+        "srun bash -c 'gpuload --secs 5 --profile $([ $SLURM_NODEID = 0 ] && echo waiting || echo dense)'",
+    );
+    assert_eq!(works.completed().record.gpuacct.waitingsecs, Some(0));
+    assert!(!works.report().contains("Waiting is unknown"), "{}", works.report());
+    for job in [&untold, &mixed] {
+        let outcome = job.completed();
+        assert_eq!(outcome.record.gpuacct.waitingsecs, None, "{:?}", outcome.record);
+        let report = job.report();
+        assert!(report.contains("Waiting is unknown.") && !report.contains("did work"), "{report}");
+        let row = &gpuacct(&lab, "alice", &format!("jobs -j {}", job.id))[0];
+        assert!(row["waiting_gpu_hours"].is_null() && !row["busy_gpu_hours"].is_null(), "{row}");
+    }
+    let outcome = rested.completed();
+    assert_near(outcome.record.gpuacct.waitingsecs, 5, 2, &outcome);
+
+    let selftest = lab.run("n1", "alice", "gpuacct selftest --seconds 2");
+    assert!(selftest.contains("doesn't know what this model draws"), "{selftest}");
+    lab.root("printf '\n[waiting]\nmost_power_pct = 50\n' >>/etc/gpuacct/gpuacct.toml");
+    let outcome = submit("gpuload --profile waiting --secs 4").completed();
+    assert_near(outcome.record.gpuacct.waitingsecs, 4, 2, &outcome);
+}
+
+#[test]
+fn light_work_that_shows_progress_is_no_hang_but_a_stop_after_it_is() {
+    let lab = Lab::of(1).config(CONFIG).start();
+    let submit = |wait_secs: u64, lines: u64| {
+        let script = format!(
+            r#"say() {{ for n in $(seq $1 $2); do echo "iter $n: loss 3.1, time 1000.00ms"; sleep 1; done; }}
+            gpuload --secs 2; gpuload --profile waiting --secs {wait_secs} & say 1 {lines}; wait
+            gpuload --secs 6 & say 100 104; wait"#
+        );
+        lab.submit("--gres=gpu:1", &script)
+    };
+    let (light, stops) = (submit(14, 14), submit(30, 8));
+    assert!(light.completed().record.gpuacct.stalls[0].waiting);
+    assert!(!light.report().contains("Hung"), "{}", light.report());
+    let outcome = stops.completed();
+    let report = stops.report();
+    let length = report.split_once("the GPUs only waited for ").map(|(_, rest)| rest);
+    let secs =
+        length.and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok());
+    assert!(matches!(secs, Some(8..=25_u64)), "{report}{:?}", outcome.record);
 }
 
 #[test]

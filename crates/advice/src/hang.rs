@@ -12,6 +12,8 @@ const END_SLACK_SECS: u64 = 5;
 pub struct Hang {
     pub(crate) stall: Stall,
     pub lost_gpu_secs: u64,
+    /// Where the job's waiting time is unknown, `lost_gpu_secs` lacks it.
+    is_loss_known: bool,
     /// No GPU was busy after it.
     pub lasted_to_the_end: bool,
     /// It lasted to the end or took a fifth of the job, so the job's other figures say little.
@@ -28,11 +30,20 @@ impl Hang {
         if is_self_test || details.suspendedsecs.is_some() || advice.off.contains("hung") {
             return None;
         }
-        let hangs = run.stalls().filter_map(|stall| Self::in_stall(stall, run, advice));
+        let progress = details.output.as_ref().and_then(|output| output.progress.as_ref());
+        let pace_secs = progress.and_then(|progress| progress.pace_secs).unwrap_or(0);
+        let hangs = run.stalls().flat_map(|whole| {
+            // After light work, the next lines may simply not have been due.
+            let is_overdue =
+                move |part: &Stall| part.start == whole.start || part.secs / 2 > pace_secs;
+            let parts = run.silent_parts(&whole).into_iter().filter(is_overdue);
+            parts.filter_map(move |part| Self::in_stall(part, whole.before_work, run, advice))
+        });
         hangs.max_by_key(|hang| (hang.lasted_to_the_end, hang.stall.secs))
     }
 
-    fn in_stall(stall: Stall, run: &Run, advice: &Advice) -> Option<Self> {
+    /// `is_from_the_start` says that no GPU had worked before.
+    fn in_stall(stall: Stall, is_from_the_start: bool, run: &Run, advice: &Advice) -> Option<Self> {
         let details = &run.record.gpuacct;
         let after = |secs: u64| stall.start.saturating_add_unsigned(secs);
         let own = run.own_time();
@@ -40,17 +51,13 @@ impl Hang {
             own.and_then(|own| own.idle_tail_secs).unwrap_or(0).saturating_add(END_SLACK_SECS);
         let lasted_to_the_end =
             Some(after(stall.secs.saturating_add(slack_secs))) >= own.map(|own| own.end);
-        // Very light work looks like waiting. It shows itself by its progress, or by completing.
-        let until = if lasted_to_the_end { i64::MAX } else { after(stall.secs.saturating_sub(1)) };
-        let last_progress =
-            details.output.as_ref().and_then(|output| output.progress.as_ref()?.last);
-        let is_light_work = last_progress
-            .is_some_and(|time| (after(stall.secs / 2)..until).contains(&time))
-            || (stall.before_work && lasted_to_the_end && run.job.is(State::Completed));
+        // Very light work looks like waiting. It may show itself only by completing.
+        let is_light_work = lasted_to_the_end && is_from_the_start && run.job.is(State::Completed);
         let is_hang = stall.waiting && !stall.traffic && stall.secs >= advice.hung_secs;
         let lost_gpu_secs = stall.secs.saturating_mul(details.gpus?).min(GpuTime::of(run).unused());
         (is_hang && !is_light_work).then_some(Self {
             lost_gpu_secs,
+            is_loss_known: !details.waiting_went_untold(),
             lasted_to_the_end,
             shaped_the_job: lasted_to_the_end
                 || Some(stall.secs.saturating_mul(5)) >= run.ran_secs(),
@@ -60,8 +67,9 @@ impl Hang {
 
     pub(crate) fn sentence(&self, zone: &TimeZone) -> String {
         let since = format::or_unknown(format::time(self.stall.start, zone));
-        let (length, lost) =
-            (format::duration(self.stall.secs), format::gpu_time(self.lost_gpu_secs));
-        format!("Hung: from {since} on, the GPUs only waited for {length}, which lost {lost}.")
+        let length = format::duration(self.stall.secs);
+        let lost = format!(", which lost {}", format::gpu_time(self.lost_gpu_secs));
+        let lost = if self.is_loss_known { &lost } else { "" };
+        format!("Hung: from {since} on, the GPUs only waited for {length}{lost}.")
     }
 }

@@ -75,15 +75,20 @@ impl Verdict {
     pub fn sentence(self, run: &Run, zone: &TimeZone) -> String {
         let time = GpuTime::of(run);
         let of_all = |part: Option<u64>| format::share_of_gpu_time(part, time.own());
+        let (did_work, doubt) = if run.record.gpuacct.waiting_went_untold() {
+            ("were busy", " Waiting is unknown.")
+        } else {
+            ("did work", "")
+        };
         match self {
             Self::NoVerdictYet => format!("No verdict yet: {}.", why_not_measurable(run)),
             Self::Efficient | Self::Failed if bad_ending(run).is_some() => {
-                format!("Until then, {} did work.", of_all(time.working))
+                format!("Until then, {} {did_work}.{doubt}", of_all(time.working))
             }
             Self::Efficient | Self::Failed => {
-                format!("Efficient: {} did work.", of_all(time.working))
+                format!("Efficient: {} {did_work}.{doubt}", of_all(time.working))
             }
-            Self::Wasteful => format!("Wasteful: {} went unused.", of_all(time.wasted)),
+            Self::Wasteful => format!("Wasteful: {} went unused.{doubt}", of_all(time.wasted)),
             Self::HardwareFault => {
                 let fault = run.record.gpuacct.hardware_failure();
                 let what = fault.map(|fault| describe_fault(fault, zone));

@@ -1,6 +1,6 @@
 //! Jobs that only look as if they hung, had a slow GPU or had an idle step.
 
-use gpuacct_advice::findings;
+use gpuacct_advice::{Hang, findings};
 use gpuacct_config::Advice;
 use gpuacct_lab::story::Story;
 use gpuacct_record::{GpuTime, IterationTimes, Output, Progress, Run, Step, Stretch};
@@ -34,6 +34,65 @@ fn light_work_that_makes_progress_or_completes_is_no_hang() {
     };
     assert!(is_hung("TIMEOUT", None) && is_hung("TIMEOUT", Some(100)));
     assert!(!is_hung("TIMEOUT", Some(10_000)) && !is_hung("COMPLETED", None));
+}
+
+/// The GPUs wait from second 4000 to second 6000 of the job. Gives the hang's GPU-seconds, of one GPU.
+fn hang_in_mid_job(progress: impl FnOnce(i64) -> Progress) -> Option<u64> {
+    let run = Story::with(|story| {
+        story.gpus = vec![vec![Some(100)]];
+        story.hang(2000);
+        let start = story.start;
+        (stall(story).from_ms, stall(story).to_ms) = ((start + 4000) * 1000, (start + 6000) * 1000);
+        with_progress(story, progress(start));
+    })
+    .run();
+    let hang = Hang::of(&run, &Advice::default());
+    assert_eq!(hang.is_some(), names(&run).contains(&"hung".into()));
+    hang.map(|hang| hang.lost_gpu_secs)
+}
+
+#[test]
+fn only_a_part_of_a_stall_without_progress_is_a_hang() {
+    let hang = |silences: &[[i64; 2]], pace_secs| {
+        hang_in_mid_job(|start| Progress {
+            first: Some(start + 10),
+            last: Some(start + 9990),
+            silences: Some(silences.iter().map(|both| both.map(|secs| start + secs)).collect()),
+            pace_secs,
+            ..Progress::default()
+        })
+    };
+    assert_eq!(hang(&[], None), None);
+    assert_eq!(hang(&[[100, 3000], [4100, 4350], [5800, 7000]], None), None);
+    assert_eq!(hang(&[[3990, 6010]], None), Some(2000));
+    assert_eq!(hang(&[[4020, 5980]], None), Some(2000));
+    assert_eq!(hang(&[[4800, 6010]], None), Some(1200));
+    assert_eq!(hang(&[[5500, 6010]], None), Some(500));
+    assert_eq!(hang(&[[5500, 6010]], Some(400)), None);
+}
+
+#[test]
+fn an_earlier_releases_record_shows_a_silence_by_its_first_last_and_slowest_iteration() {
+    let hang = |first: i64, last: i64, slowest_secs: u64| {
+        let times = IterationTimes { slowest: slowest_secs * 1_000_000, ..Default::default() };
+        hang_in_mid_job(|start| Progress {
+            first: Some(start + first),
+            last: Some(start + last),
+            iteration_us: Some(times),
+            ..Progress::default()
+        })
+    };
+    assert_eq!([hang(10, 9990, 2), hang(10, 5900, 2)], [None; 2]);
+    assert_eq!([hang(10, 9990, 2001), hang(10, 3990, 2), hang(6100, 9990, 2)], [Some(2000); 3]);
+    assert_eq!(hang(10, 4800, 2), Some(1200));
+}
+
+#[test]
+fn a_job_without_a_waiting_stall_stores_no_silences() {
+    let silences = Some(vec![[0, i64::MAX]]);
+    let progress = Progress { silences, pace_secs: Some(9), ..Progress::default() };
+    let run = Story::with(|story| with_progress(story, progress)).run();
+    assert_eq!(run.record.gpuacct.output.unwrap().progress, Some(Progress::default()));
 }
 
 #[test]

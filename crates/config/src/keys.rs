@@ -64,7 +64,7 @@ pub const KEYS: &[(&str, Setter)] = keys! { value:
     "imex.wait_secs" => imex.wait = secs(value, 1..=600)?,
     "waiting.least_util_pct" => waiting.least_util_pct = pct(value)?,
     "waiting.most_memory_pct" => waiting.most_memory_pct = pct(value)?,
-    "waiting.most_power_pct" => waiting.most_power_pct = pct(value)?,
+    "waiting.most_power_pct" => waiting.most_power_pct = Some(pct(value)?),
     "output.progress" => output.progress = typed(value)?,
     "output.causes" => output.causes = typed(value)?,
     "output.progress_lines" => output.patterns = check_patterns(typed(value)?)?,

@@ -66,7 +66,8 @@ pub enum Destination {
 pub struct Waiting {
     pub least_util_pct: u64,
     pub most_memory_pct: u64,
-    pub most_power_pct: u64,
+    /// Without it, power is judged against what the GPU draws while it is held and idle.
+    pub most_power_pct: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -119,7 +120,7 @@ impl Default for Config {
             slurm_prefix: None,
             record_format: RecordFormat::Json,
             record_names: None,
-            waiting: Waiting { least_util_pct: 95, most_memory_pct: 2, most_power_pct: 30 },
+            waiting: Waiting { least_util_pct: 95, most_memory_pct: 2, most_power_pct: None },
             output: OutputSettings::default(),
             advice: Advice::default(),
             rates: Rates::default(),

@@ -109,8 +109,8 @@ fn stalls(run: &Run) -> Vec<Stall> {
         let lengths = [Some(&mut stall.secs), stall.quiet_secs.as_mut()];
         lengths.into_iter().flatten().for_each(|secs| *secs = secs.saturating_add(overhang_secs));
     }
-    stalls.extend(seen_live(details));
-    stalls
+    let parts = |stall: Stall| if stall.waiting { run.silent_parts(&stall) } else { vec![stall] };
+    stalls.into_iter().flat_map(parts).chain(seen_live(details)).collect()
 }
 
 /// What the live policy saw holds even where the job's nodes lost their figures later.

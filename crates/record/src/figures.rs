@@ -245,7 +245,7 @@ declare! {
             label: "Working", unit: Milliseconds, merge: Sum, batch: 2,
             name: "working_ms", series: Some("gpuacct_job_gpu_working_milliseconds"),
         }
-        /// Busy time that could not be told apart, as on a shared GPU or a MIG instance.
+        /// Busy time that could not be told apart, as on a shared GPU, a MIG instance or an unknown model.
         unknown {
             label: "Working or waiting", unit: Milliseconds, merge: Sum, batch: 2,
             name: "unknown_ms", series: Some("gpuacct_job_gpu_unknown_milliseconds"),

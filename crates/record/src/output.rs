@@ -54,6 +54,11 @@ pub struct Progress {
     /// Those two are the log's own times. Otherwise each is the latest that it can have been.
     #[serde(skip_serializing_if = "is_false")]
     pub timed_by_log: bool,
+    /// The longest times in which no counter of the output showed progress, each from and to an
+    /// epoch second. A record has only those that overlap a stall in which GPUs waited.
+    pub silences: Option<Vec<[i64; 2]>>,
+    /// The latest lines came at once for this much work, as in a log that is buffered or sparse.
+    pub pace_secs: Option<u64>,
     /// Means of `tokens_per_sec`, `samples_per_sec`, `ns_per_day`, `tflops`, `mfu_pct`,
     /// `forward_ms`, `backward_ms` and `data_ms`, as far as the output has them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

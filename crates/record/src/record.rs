@@ -54,8 +54,8 @@ pub struct Details {
     pub measuredsecs: Option<u64>,
     /// Seconds for which a process held a GPU, summed over GPUs.
     pub heldsecs: Option<u64>,
-    /// The part of `gpusecs` in which kernels ran and did nothing. It is absent where that could
-    /// not be told for any GPU.
+    /// The part of `gpusecs` in which kernels ran and did nothing. It is absent where too much of
+    /// the busy time could not be told apart.
     pub waitingsecs: Option<u64>,
     /// How much the driver may have left out of `gpusecs`. It is given only where that is over 1 s
     /// + 1 %.
@@ -269,6 +269,11 @@ impl Details {
     pub fn is_whole(&self) -> bool {
         let mut gaps = self.reasons.keys().filter(|reason| reason.makes_incomplete()).peekable();
         self.complete || (gaps.peek().is_some() && gaps.all(|reason| reason.is_about_sampling()))
+    }
+
+    /// Whether the rule for waiting could not judge GPUs that the job had whole and to itself.
+    pub fn waiting_went_untold(&self) -> bool {
+        self.waitingsecs.is_none() && self.each_gpu().any(|(_, gpu)| gpu.waiting_went_untold())
     }
 
     pub fn shares_a_gpu(&self) -> bool {

@@ -63,7 +63,8 @@ impl Tally {
     fn add_course(&self, record: &mut Record) {
         let (details, course) = (&mut record.gpuacct, &self.course);
         let total = |name| self.totals.as_ref()?.value(name);
-        details.waitingsecs = total("waiting_ms")
+        details.waitingsecs = self
+            .waiting_ms()
             .map(round_secs)
             .zip(record.gpusecs)
             .map(|(waiting, busy)| waiting.min(busy));
@@ -73,6 +74,7 @@ impl Tally {
         {
             [details.stalls, details.other_stalls] = Stretch::to_store(stalls, to.abs_diff(from));
         }
+        details.keep_silences_of_waits();
         let idlest =
             course.idlest_gpu.as_ref().filter(|idle| idle.length_ms() >= SHORTEST_STALL_MS);
         details.idlest_gpu = idlest
@@ -98,6 +100,17 @@ impl Tally {
             let seen = course.steps_seen.max(course.steps.len() as u64);
             details.steps_seen = Some(seen).filter(|&seen| seen > details.steps.len() as u64);
         }
+    }
+
+    /// Where only some GPUs can tell, their waiting stands for the job's unless the busy time that
+    /// nobody could tell is longer.
+    fn waiting_ms(&self) -> Option<u64> {
+        let totals = self.totals.as_ref()?;
+        let waiting_ms = totals.value("waiting_ms")?;
+        let told_ms = waiting_ms.saturating_add(totals.value("working_ms").unwrap_or(0));
+        let untold_ms = self.count(Sum::BusyMs).saturating_sub(told_ms);
+        let of_all = totals.value_of_all("waiting_ms", self.count(Sum::Gpus));
+        of_all.or((untold_ms <= waiting_ms).then_some(waiting_ms))
     }
 
     /// A GPU that was busy shows that the job could run, whatever else was seen.

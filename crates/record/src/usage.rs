@@ -144,6 +144,12 @@ impl Gpu {
         })
     }
 
+    /// Whether the rule for waiting could not judge it, though the job had it whole and to itself.
+    pub fn waiting_went_untold(&self) -> bool {
+        let is_untold = self.work_ms.as_ref().is_some_and(|work| work.waiting.is_none());
+        is_untold && !self.shared && !self.uuid.starts_with("MIG-")
+    }
+
     pub fn waiting_ms(&self) -> Option<u64> {
         self.work_ms.as_ref()?.waiting
     }

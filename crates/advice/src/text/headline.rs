@@ -77,6 +77,7 @@ pub fn one_line(run: &Run, node: Option<&str>) -> Option<String> {
             let waiting = waiting
                 .filter(|&pct| pct > 0)
                 .map(|pct| format!(" ({pct} % only waiting)"))
+                .or(details.waiting_went_untold().then(|| " (waiting unknown)".to_owned()))
                 .unwrap_or_default();
             let peak = or_unknown(run.record.summem.map(format::size));
             let used = or_unknown(used.map(|used| used.to_string()));

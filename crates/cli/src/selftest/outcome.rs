@@ -11,6 +11,11 @@ use serde::{Serialize, Serializer};
 /// A CUDA context takes a few hundred MiB of its own.
 const MAX_CONTEXT_BYTES: u64 = 1024 * MIB;
 const MOST_MISJUDGED_PCT: u64 = 10;
+const MISJUDGES: &str =
+    "FAILED: the rule takes work for waiting, so set a lower waiting.most_power_pct";
+const UNKNOWN_MODEL: &str = "The rule doesn't know what this model draws while it is held and idle.\n\
+    A job's waiting is unknown until its GPU has been seen so, or waiting.most_power_pct is set.";
+const UNTOLD: &str = "Work can't be told from waiting on this GPU, so waiting is unknown and busy time counts as work.";
 
 #[derive(Clone, Serialize, serde::Deserialize)]
 pub struct Tested {
@@ -71,6 +76,9 @@ struct Waiting {
     of_waiting_kernel_pct: Option<u64>,
     of_working_kernel_pct: Option<u64>,
     told_apart: Option<bool>,
+    /// The GPU gave all that the rule reads, so only its held power was lacking.
+    #[serde(skip)]
+    lacks_held_power: bool,
 }
 
 impl Waiting {
@@ -83,7 +91,9 @@ impl Waiting {
         let both = of_waiting_kernel_pct.zip(of_working_kernel_pct);
         let told_apart =
             both.map(|(waiting, working)| waiting >= 50 && working <= MOST_MISJUDGED_PCT);
-        Self { of_waiting_kernel_pct, of_working_kernel_pct, told_apart }
+        let told_work = working.per_gpu[0].work_ms.as_ref().and_then(|work| work.working);
+        let lacks_held_power = of_waiting_kernel_pct.is_none() && told_work > Some(0);
+        Self { of_waiting_kernel_pct, of_working_kernel_pct, told_apart, lacks_held_power }
     }
 
     /// Missing a wait loses a finding, but calling work waiting would blame a user.
@@ -92,19 +102,22 @@ impl Waiting {
     }
 
     fn sentence(&self) -> String {
-        let Some((waiting, working)) = self.of_waiting_kernel_pct.zip(self.of_working_kernel_pct)
-        else {
-            return "Work can't be told from waiting on this GPU, so busy time counts as work."
-                .to_owned();
+        let (waiting, working) = match (self.of_waiting_kernel_pct, self.of_working_kernel_pct) {
+            (Some(waiting), Some(working)) => (waiting, working),
+            (_, Some(working)) if !self.is_safe() => {
+                return format!(
+                    "{MISJUDGES}.\nIt called {working} % of the working kernel's time waiting."
+                );
+            }
+            _ if self.lacks_held_power => return UNKNOWN_MODEL.to_owned(),
+            _ => return UNTOLD.to_owned(),
         };
         let result = match (self.told_apart, self.is_safe()) {
             (Some(true), _) => "The rule tells work from waiting on this GPU",
             (_, true) => {
                 "The rule misses waiting on this GPU, so look at the settings under [waiting]"
             }
-            (_, false) => {
-                "FAILED: the rule takes work for waiting, so lower waiting.most_power_pct"
-            }
+            (_, false) => MISJUDGES,
         };
         format!(
             "{result}.\nIt called {waiting} % of the waiting kernel's time waiting, and {working} % of the working one's."

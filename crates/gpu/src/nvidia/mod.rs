@@ -3,7 +3,7 @@
 pub mod cuda;
 pub mod imex;
 pub mod kernel_log;
-mod models;
+pub(crate) mod models;
 pub mod numbering;
 pub mod nvml;
 pub mod visible;

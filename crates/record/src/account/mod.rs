@@ -1,5 +1,6 @@
 //! The one account of a job's GPU time. Every verdict, finding, view and series reads it.
 
+mod silences;
 mod stretches;
 
 pub use self::stretches::OwnTime;

@@ -89,6 +89,8 @@ struct Place {
     lost_count: bool,
     /// When the file had last been written at the look before.
     modified: i64,
+    /// When that look was.
+    looked: i64,
 }
 
 #[derive(Clone, Debug)]
@@ -119,7 +121,7 @@ impl Scan {
             self.ends.push(End { file, role: look.role, modified: look.modified, lines });
             self.settle_cause(look.now);
         }
-        *self.place_of(look) = Place { modified: look.modified, ..place };
+        *self.place_of(look) = Place { modified: look.modified, looked: look.now, ..place };
         Ok(())
     }
 
@@ -148,9 +150,11 @@ impl Scan {
         let writing = Writing {
             job_start: look.job_start,
             after: place.modified,
+            looked: place.looked,
             by: look.modified,
             nodes: look.nodes,
         };
+        self.counters.begin_look(writing);
         let add_lines = |scan: &mut Self, bytes: &[u8]| {
             for line in bytes.split(is_line_end).map(text_of) {
                 scan.counts.add(&line);

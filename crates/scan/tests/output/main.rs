@@ -2,6 +2,7 @@
 
 mod bars;
 mod causes;
+mod silences;
 
 use std::io::{Cursor, Read, Seek, SeekFrom};
 

@@ -70,8 +70,16 @@ impl Gpus {
                 let row = rows.entry((gpu.index, gpu.uuid.clone())).or_default();
                 row.jobs.push(run.id());
                 row.users.insert(run.job.user.clone());
-                row.state =
-                    if row.jobs.len() > 1 { "shared" } else { activity(gpu.stall, gpu.recent_ms) };
+                let mut so_far = run.record.gpuacct.each_gpu().map(|(_, so_far)| so_far);
+                row.state = match activity(gpu.stall, gpu.recent_ms) {
+                    _ if row.jobs.len() > 1 => "shared",
+                    "working"
+                        if so_far.any(|own| own.waiting_went_untold() && own.uuid == gpu.uuid) =>
+                    {
+                        "busy"
+                    }
+                    other => other,
+                };
                 gpu.used_bytes = add_known(gpu.used_bytes, row.gpu.used_bytes);
                 (row.index, row.age_secs, row.gpu) =
                     (Some(gpu.index.into()), Some(node.age_ms / 1000), gpu);

@@ -46,6 +46,11 @@ impl Running {
         self.job.run.record.gpuacct.faults.iter().find(|fault| fault.is_hardware_failure())
     }
 
+    /// Whether its GPUs have been busy, and may have waited unnoticed.
+    pub(super) fn cannot_tell_waiting(&self) -> bool {
+        self.job.time.waiting.is_none() && self.job.time.busy > Some(0)
+    }
+
     /// Whether its idle time is its own doing.
     pub(super) fn can_waste(&self) -> bool {
         self.job.time.wasted.is_some() && self.job.run.job.is(State::Running)
@@ -58,6 +63,7 @@ impl Running {
             _ if !run.job.is(State::Running) => "suspended",
             _ if self.failure().is_some() => "faulty",
             "waiting" if is_hung() => "hung",
+            "working" if run.record.gpuacct.waiting_went_untold() => "busy",
             other => other,
         }
     }

@@ -25,6 +25,7 @@ impl Running {
         let activity = self.activity(advice);
         let [idle_secs, hung_secs] =
             self.stall().map_or([None; 2], |stall| idle_and_hung_secs(stall).map(Some));
+        let hung_secs = hung_secs.filter(|&secs| secs > 0 || !self.cannot_tell_waiting());
         let hundredths = self.all_gpus().filter(|_| self.can_waste()).and_then(wasting);
         Status {
             activity: Some(activity.to_owned()),
@@ -43,7 +44,8 @@ impl Running {
 /// The job's first node learns of a snooze or of new work only at its next look.
 fn due(now: &Running, activity: &str) -> Option<i64> {
     let idle = now.job.run.record.gpuacct.idle.as_ref()?;
-    idle.due.filter(|_| !idle.dry_run && !now.is_snoozed && activity != "working")
+    idle.due
+        .filter(|_| !idle.dry_run && !now.is_snoozed && !["working", "busy"].contains(&activity))
 }
 
 fn policy(now: &Running, activity: &str) -> Option<&'static str> {

@@ -4,6 +4,7 @@
 //! open device is to the kernel: when it closes, the process has left the GPU.
 #![forbid(unsafe_code)]
 
+pub mod card;
 pub mod client;
 pub mod model;
 mod nvml;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::profile::{HELD_WATTS, IDLE_WATTS, Profile};
+use crate::profile::Profile;
 use crate::spec::{Accounting, GpuSpec};
 
 pub const FINISHED_KEPT: usize = 128;
@@ -243,17 +243,18 @@ impl Gpu {
     }
 
     pub fn milliwatts(&self, now: Time) -> u64 {
-        let resting = if self.live.is_empty() { IDLE_WATTS } else { HELD_WATTS };
-        resting * 1000 + self.lately(now, |profile| (profile.look().watts - HELD_WATTS) * 1000)
+        let (card, sheet) = (self.spec.card, self.spec.card.sheet());
+        let resting = if self.live.is_empty() { sheet.idle_mw } else { sheet.held_mw };
+        resting + self.lately(now, |profile| card.rise_mw(profile))
     }
 
     /// Since the driver was loaded.
     pub fn millijoules(&self, now: Time) -> u64 {
-        let busy = Profile::ALL.iter().zip(self.busy_us(None, now.us));
-        let for_work: u64 =
-            busy.map(|(profile, us)| us * (profile.look().watts - HELD_WATTS)).sum();
-        (now.us as u64 * IDLE_WATTS + self.held_us(now.us) * (HELD_WATTS - IDLE_WATTS) + for_work)
-            / 1000
+        let (card, sheet) = (self.spec.card, self.spec.card.sheet());
+        let busy = Profile::ALL.into_iter().zip(self.busy_us(None, now.us));
+        let for_work: u64 = busy.map(|(profile, us)| us * card.rise_mw(profile)).sum();
+        let for_holding = self.held_us(now.us) * (sheet.held_mw - sheet.idle_mw);
+        (now.us as u64 * sheet.idle_mw + for_holding + for_work) / 1_000_000
     }
 
     fn held_us(&self, until_us: i64) -> u64 {

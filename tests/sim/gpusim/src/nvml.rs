@@ -1,7 +1,6 @@
 //! The server's answer to each NVML function, as a list of numbers that the library lays out.
 
 use crate::model::{ProcessSample, Time};
-use crate::profile::{POWER_LIMIT_WATTS, TOP_CLOCK_MHZ};
 use crate::protocol::{Control, Reply, Unit};
 use crate::server::{Board, Server};
 use crate::spec::Accounting;
@@ -167,9 +166,9 @@ fn read(
             supported(instance.is_none())?;
             vec![gpu.milliwatts(now)]
         }
-        "nvmlDeviceGetPowerManagementDefaultLimit" => vec![POWER_LIMIT_WATTS * 1000],
-        "nvmlDeviceGetMaxClockInfo" => vec![TOP_CLOCK_MHZ],
-        "nvmlDeviceGetClockInfo" => vec![TOP_CLOCK_MHZ * board.clock_pct / 100],
+        "nvmlDeviceGetPowerManagementDefaultLimit" => vec![spec.card.sheet().limit_mw],
+        "nvmlDeviceGetMaxClockInfo" => vec![spec.card.sheet().top_clock_mhz],
+        "nvmlDeviceGetClockInfo" => vec![spec.card.sheet().top_clock_mhz * board.clock_pct / 100],
         "nvmlDeviceGetComputeRunningProcesses_v2" | "nvmlDeviceGetComputeRunningProcesses_v3" => {
             processes(false)
         }

@@ -2,11 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-pub const POWER_LIMIT_WATTS: u64 = 700;
-pub const IDLE_WATTS: u64 = 70;
-/// A GPU draws this much while it has a context and runs no kernel.
-pub const HELD_WATTS: u64 = 130;
-pub const TOP_CLOCK_MHZ: u64 = 1980;
 /// The ids of GPM's metrics: busy, SMs, occupancy, tensor, DRAM, FP64, FP32 and FP16 in per cent,
 /// then PCIe and NVLink in MiB a second, then integers in per cent and C2C in MiB a second.
 pub const GPM_METRICS: [u32; 15] = [1, 2, 3, 5, 10, 11, 12, 13, 20, 21, 60, 61, 4, 100, 101];
@@ -40,6 +35,8 @@ pub enum Profile {
     Fp32,
     /// Work on a Grace CPU's memory, which shows only as C2C traffic. Its figures are made up
     HostMemory,
+    /// Arithmetic at the power cap that leaves the memory alone. Its figures are made up
+    Arithmetic,
 }
 
 /// The figures of a GPU that is fully busy with it.
@@ -50,7 +47,7 @@ pub struct Look {
 }
 
 impl Profile {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Mixed,
         Self::Waiting,
         Self::Dense,
@@ -58,6 +55,7 @@ impl Profile {
         Self::Memory,
         Self::Fp32,
         Self::HostMemory,
+        Self::Arithmetic,
     ];
 
     pub fn look(self) -> Look {
@@ -73,6 +71,7 @@ impl Profile {
             Self::Memory => (200, 90, [100, 95, 80, 0, 85, 1, 1, 0, 5, 5, 0, 0, 0, 0, 0]),
             Self::Fp32 => (550, 25, [100, 95, 50, 0, 20, 0, 65, 0, 100, 300, 0, 0, 0, 0, 0]),
             Self::HostMemory => (180, 0, [100, 30, 10, 0, 0, 0, 0, 0, 2, 2, 0, 0, 2, 900, 90_000]),
+            Self::Arithmetic => (700, 0, [100, 99, 60, 0, 0, 90, 0, 0, 2, 2, 0, 0, 5, 0, 0]),
         };
         Look { watts, memory_pct, gpm }
     }

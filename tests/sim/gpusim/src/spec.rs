@@ -5,11 +5,16 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::card::Card;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GpuSpec {
     pub uuid: String,
     pub minor: u32,
     pub model: String,
+    /// Whose power and clocks it has, whatever its name.
+    #[serde(default)]
+    pub card: Card,
     /// `None` as on GB10, where the driver has no memory information.
     pub total_mib: Option<u64>,
     pub gpm: bool,
@@ -80,12 +85,14 @@ pub enum Accounting {
 impl GpuSpec {
     /// The UUID is made of the node's number and the GPU's index.
     pub fn h100(node: usize, index: u32) -> Self {
+        let sheet = Card::H100.sheet();
         Self {
             uuid: format!("GPU-{node:08x}-0000-4000-8000-{index:012x}"),
             minor: index,
-            model: "Simulated H100 80GB HBM3".to_owned(),
-            total_mib: Some(81_559),
-            gpm: true,
+            model: sheet.name.to_owned(),
+            card: Card::H100,
+            total_mib: Some(sheet.total_mib),
+            gpm: sheet.has_gpm,
             mig: Vec::new(),
             fabric_clique: None,
             accounting: Accounting::Off,
@@ -95,6 +102,12 @@ impl GpuSpec {
             hides_finished: false,
             pids: Pids::Own,
         }
+    }
+
+    pub fn turn_into(&mut self, card: Card) {
+        let sheet = card.sheet();
+        (self.card, self.model) = (card, sheet.name.to_owned());
+        (self.total_mib, self.gpm) = (Some(sheet.total_mib), sheet.has_gpm);
     }
 
     pub fn split(&mut self, instances: usize) {

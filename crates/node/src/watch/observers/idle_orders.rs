@@ -22,7 +22,7 @@ const READING_LIMIT: Duration = Duration::from_secs(5);
 pub struct IdleOrders {
     call: Option<Call>,
     /// The iterations that the job's output last showed, and when they were first seen.
-    progress: Option<([Option<i64>; 3], Instant)>,
+    progress: Option<([Option<i64>; 4], Instant)>,
     /// How often any count in it has risen, and when that was first seen.
     rises: Option<(u64, Instant)>,
 }
@@ -99,7 +99,10 @@ impl IdleOrders {
         let output = context.state.output.as_ref().and_then(|scan| scan.output(false));
         let Some(progress) = output.and_then(|output| output.progress) else { return };
         let count = |count: Option<u64>| count.map(|count| count as i64);
-        let shown = [count(progress.iterations), count(progress.last_iteration), progress.last];
+        // The last silence begins anew with any counter's progress, such as an evaluation's.
+        let of_any = progress.silences.iter().flatten().map(|&[from, _]| from).max();
+        let shown =
+            [count(progress.iterations), count(progress.last_iteration), progress.last, of_any];
         if self.progress.is_none_or(|(before, _)| before != shown) {
             self.progress = Some((shown, Instant::now()));
         }

@@ -6,7 +6,9 @@ use gpuacct_record::Progress;
 use serde::{Deserialize, Serialize};
 
 use super::draw::Draw;
+use super::silences::Advance;
 use super::times::Times;
+use super::track::Written;
 
 /// Iterations are timed together until they have taken this long.
 const WINDOW_SECS: u64 = 20;
@@ -25,6 +27,8 @@ const SET_UP_SHARE: u64 = 50;
 pub struct Writing {
     pub job_start: i64,
     pub after: i64,
+    /// They were not yet in the file at this time, though the job may have held them in a buffer.
+    pub looked: i64,
     pub by: i64,
     pub nodes: u32,
 }
@@ -44,6 +48,8 @@ struct Pass {
     before: Mark,
     /// It began no earlier than this, in epoch seconds.
     began: i64,
+    /// It began no later than this.
+    began_by: Option<i64>,
     /// Its last drawing was made no earlier than this.
     drawn: i64,
     /// A resumed run did not do this many.
@@ -95,7 +101,7 @@ impl Bar {
         (self.has_gap, self.at_least) = (true, true);
     }
 
-    pub fn add(&mut self, draw: &Draw, writing: Writing) {
+    pub fn add(&mut self, draw: &Draw, writing: Writing) -> Option<Advance> {
         let now = Mark { count: draw.count, secs: draw.secs };
         let is_next_epoch = draw.epoch > self.pass.epoch
             && (self.has_gap
@@ -103,18 +109,18 @@ impl Bar {
                 || now.secs < self.pass.last.secs
                 || self.is_complete());
         if now.count == 0 {
-            return;
+            return None;
         } else if is_next_epoch {
             self.begin_pass(draw);
             self.earlier = None;
         } else if now.count > self.pass.last.count && draw.epoch >= self.pass.epoch {
             if self.is_late_copy(now) {
-                return;
+                return None;
             }
         } else if self.starts_anew(draw, writing) {
             self.begin_pass(draw);
         } else {
-            return;
+            return None;
         }
         // The job had no time for another pass, so this is the last one as another rank drew it.
         let outruns =
@@ -124,8 +130,9 @@ impl Bar {
         };
         if let Some(earlier) = self.earlier.take_if(is_copy) {
             self.pass = earlier;
-            return;
+            return None;
         }
+        let advance = self.pass.date(now, writing);
         self.pass.advance(now, &mut self.times);
         // A finished bar ends its line, so srun has not held that drawing back.
         let written = if Some(now.count) == self.total { writing.after } else { 0 };
@@ -133,6 +140,7 @@ impl Bar {
         self.pass.epoch = draw.epoch;
         self.span = Some((self.span.map_or(writing.by, |(first, _)| first), writing.by));
         (self.is_interrupted, self.has_gap) = (false, false);
+        Some(advance)
     }
 
     /// A bar that clears itself doesn't draw its last count.
@@ -240,6 +248,21 @@ impl Bar {
 impl Pass {
     fn iterations(&self) -> u64 {
         self.before.count.saturating_add(self.last.count - self.resumed_at)
+    }
+
+    /// A drawing is read only once the next has begun, which a hang puts off. So the bar's own
+    /// clock dates it.
+    fn date(&mut self, now: Mark, writing: Writing) -> Advance {
+        let began_by = writing.by.saturating_sub_unsigned(now.secs);
+        let began_by = *self.began_by.insert(self.began_by.map_or(began_by, |by| by.min(began_by)));
+        let done = self.last.count.saturating_sub(self.resumed_at);
+        let step = now.count.saturating_sub(self.last.count);
+        let usual_secs = match done {
+            0 => now.secs as f64,
+            _ => self.last.secs as f64 / done as f64 * step as f64,
+        };
+        let written = Written::At(began_by.saturating_add_unsigned(now.secs));
+        Advance { written, usual_secs: Some(usual_secs) }
     }
 
     fn advance(&mut self, now: Mark, times: &mut Times) {

@@ -2,6 +2,7 @@
 
 mod bar;
 mod draw;
+mod silences;
 mod times;
 mod track;
 mod trainers;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use self::bar::Bar;
 pub use self::bar::Writing;
 pub use self::draw::Draw;
+use self::silences::Silences;
 use self::track::{Track, Written};
 pub use self::trainers::Parser;
 use self::trainers::{OF_SITE, OWN_FILE, Told};
@@ -44,6 +46,7 @@ pub struct Counters {
     epoch: Option<u64>,
     /// Some lines were not read.
     is_sampled: bool,
+    silences: Silences,
     pub serves: bool,
 }
 
@@ -80,7 +83,9 @@ impl Counters {
         }
         for bar in &mut self.bars {
             if is_own(bar) {
-                bar.add(draw, writing);
+                bar.add(draw, writing)
+                    .into_iter()
+                    .for_each(|more| self.silences.add(more, writing));
             } else {
                 bar.is_interrupted = true;
             }
@@ -102,13 +107,19 @@ impl Counters {
             self.tracks.push(Track::new(told));
         }
         let written = own_time.map_or(Written::NoLaterThan(writing.by), Written::At);
-        if let Some(track) = self.tracks.iter_mut().find(|track| track.follows(told)) {
-            track.add(told, written, self.run_secs.take());
+        if let Some(track) = self.tracks.iter_mut().find(|track| track.follows(told))
+            && let Some(advance) = track.add(told, written, self.run_secs.take())
+        {
+            self.silences.add(advance, writing);
         }
     }
 
+    pub fn begin_look(&mut self, writing: Writing) {
+        self.silences.begin_look(writing);
+    }
+
     pub fn skip_lines(&mut self) {
-        (self.is_sampled, self.run_secs) = (true, None);
+        (self.is_sampled, self.silences.has_gap, self.run_secs) = (true, true, None);
         self.bars.iter_mut().for_each(Bar::skip_lines);
     }
 
@@ -137,6 +148,8 @@ impl Counters {
             progress.means.entry(name).or_insert(mean);
         }
         progress.at_least |= self.is_sampled;
+        progress.silences = self.silences.list();
+        progress.pace_secs = self.silences.pace_secs();
         Some(progress)
     }
 }

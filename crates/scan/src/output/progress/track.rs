@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpuacct_record::Progress;
 use serde::{Deserialize, Serialize};
 
+use super::silences::Advance;
 use super::times::Times;
 use super::trainers::{OF_SITE, OWN_FILE, Told};
 
@@ -65,13 +66,10 @@ impl Track {
     }
 
     /// `run_secs` is the length of the simulation that the line sums up, if it does.
-    pub fn add(&mut self, told: &Told, written: Written, run_secs: Option<f64>) {
+    pub fn add(&mut self, told: &Told, written: Written, run_secs: Option<f64>) -> Option<Advance> {
         let figure = |name| told.figures.get(name).copied();
-        let Some(step) =
-            figure("iteration").map_or(Some(None), |iteration| self.advance(iteration as u64))
-        else {
-            return;
-        };
+        let step =
+            figure("iteration").map_or(Some(None), |iteration| self.advance(iteration as u64))?;
         let stamp_ms = told.time.and_then(|time| {
             Some(time.to_zoned(jiff::tz::TimeZone::UTC).ok()?.timestamp().as_millisecond())
         });
@@ -109,6 +107,9 @@ impl Track {
         let (Written::At(time) | Written::NoLaterThan(time)) = written;
         self.timed_by_reading |= matches!(written, Written::NoLaterThan(_));
         self.span = Some((self.span.map_or(time, |(first, _)| first), time));
+        let each_secs = self.times.quantile_secs(0.5).or(secs);
+        let usual_secs = each_secs.map(|secs| secs * step.unwrap_or(1) as f64);
+        self.counts().then_some(Advance { written, usual_secs })
     }
 
     /// Gives `None` for a line that repeats another rank's, and else the iterations since the last.
@@ -174,6 +175,7 @@ impl Track {
             last: self.span.map(|(_, last)| last).filter(|_| self.counts()),
             timed_by_log: self.counts() && !self.timed_by_reading,
             means: self.sums.iter().map(mean).collect(),
+            ..Progress::default()
         }
     }
 }
