@@ -12,10 +12,10 @@ use gpuacct_record::Job;
 use gpuacct_slurm::listing::saved_run;
 
 use crate::error::{Error, at, say};
-use crate::site::Site;
-use crate::traces::Ending;
 use crate::run::Ending as CommandEnding;
 use crate::selftest;
+use crate::site::Site;
+use crate::traces::Ending;
 
 /// A trace names neither its command, nor its user or host.
 const NAME: &str = "traced";

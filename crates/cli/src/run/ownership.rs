@@ -69,7 +69,8 @@ impl Ownership {
     fn pair_up(&mut self, pid: u32) -> bool {
         self.taken_for.retain(|_, own| processes::exists(*own));
         if !self.taken_for.contains_key(&pid) {
-            let free = self.holders().find(|own| !self.taken_for.values().any(|it| it == own));
+            let free =
+                self.holders().find(|own| !self.taken_for.values().any(|taken| taken == own));
             self.taken_for.extend(free.map(|own| (pid, own)));
         }
         self.taken_for.contains_key(&pid)

@@ -111,12 +111,13 @@ fn test(
     trace: &RefCell<Option<Trace>>,
     out: &mut impl Write,
 ) -> Result<(), Error> {
-    let end = |ending: &Ending| trace.borrow_mut().iter_mut().for_each(|it| it.writer.end(ending));
+    let end =
+        |ending: &Ending| trace.borrow_mut().iter_mut().for_each(|open| open.writer.end(ending));
     let tracer = &mut Tracer::default();
     if trace.borrow().is_some() {
         Library::keep_answers();
         *tracer =
-            Tracer::to(|line| trace.borrow_mut().iter_mut().for_each(|it| it.writer.add(line)));
+            Tracer::to(|line| trace.borrow_mut().iter_mut().for_each(|open| open.writer.add(line)));
     }
     let failed = |tracer: &mut Tracer, error: Error| {
         tracer.note_opening(Library::take_answers());

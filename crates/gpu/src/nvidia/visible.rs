@@ -23,7 +23,8 @@ impl Visibility {
         let list = std::env::var_os("CUDA_VISIBLE_DEVICES");
         Self {
             list: list.map(|list| list.to_string_lossy().into_owned()),
-            is_in_pci_order: std::env::var("CUDA_DEVICE_ORDER").is_ok_and(|it| it == "PCI_BUS_ID"),
+            is_in_pci_order: std::env::var("CUDA_DEVICE_ORDER")
+                .is_ok_and(|order| order == "PCI_BUS_ID"),
         }
     }
 
