@@ -6,6 +6,7 @@ use std::io::{self, IoSliceMut};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::errno::Errno;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
@@ -38,10 +39,26 @@ pub fn detach() {
     }
 }
 
+/// Rust's runtime ignores SIGPIPE before `main`, so only a constructor can see what was inherited.
+static INHERITED_IGNORING_SIGPIPE: AtomicBool = AtomicBool::new(false);
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = note_sigpipe;
+
+extern "C" fn note_sigpipe() {
+    // SAFETY: the struct is plain numbers, and without a new action the call changes nothing.
+    let action = unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGPIPE, std::ptr::null(), &mut action);
+        action.sa_sigaction
+    };
+    INHERITED_IGNORING_SIGPIPE.store(action == libc::SIG_IGN, Ordering::Relaxed);
+}
+
 /// Has the command start with that signal mask, and with SIGCHLD as this process inherited it. Since
 /// SIGKILL can't be passed on, the command dies when this thread does.
 pub(crate) fn start_as_if_directly(command: &mut Command, mask: SigSet) {
-    // SAFETY: neither handler is a function, and the closure makes only system calls.
+    // SAFETY: no handler is a function, and the closure makes only system calls.
     unsafe {
         // While it is ignored, no child's status can be had.
         let inherited = signal(Signal::SIGCHLD, SigHandler::SigDfl)
@@ -49,6 +66,9 @@ pub(crate) fn start_as_if_directly(command: &mut Command, mask: SigSet) {
         command.pre_exec(move || {
             if inherited {
                 signal(Signal::SIGCHLD, SigHandler::SigIgn)?;
+            }
+            if INHERITED_IGNORING_SIGPIPE.load(Ordering::Relaxed) {
+                signal(Signal::SIGPIPE, SigHandler::SigIgn)?;
             }
             nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
             Ok(mask.thread_set_mask()?)

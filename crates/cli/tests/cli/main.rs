@@ -14,6 +14,7 @@ mod notes;
 mod output;
 mod pages;
 mod policy;
+mod run;
 mod views;
 mod work;
 
