@@ -25,7 +25,11 @@ fn each_job_gets_its_four_figures(lab: &Lab) {
         let [gpusecs, maxgpusecs, maxmem, summem] = outcome.figures();
         assert_eq!((maxgpusecs, maxmem, summem), (gpusecs, Some(8192), Some(8192)));
         let details = &outcome.record.gpuacct;
-        assert_eq!((details.status, details.programs.len()), (Status::Used, 0), "{details:?}");
+        assert_eq!(
+            (details.status, details.per_node[0].programs.len()),
+            (Status::Used, 0),
+            "{details:?}"
+        );
         let report = job.report();
         assert!(report.contains("\nEfficient: ") && !report.contains("Incomplete"), "{report}");
         let is_sampled =

@@ -112,11 +112,23 @@ fn another_users_work_is_not_the_commands() {
         start_bobs(&lab, node, "--util 30");
         let idle = Ran::of(&lab, node, "run sleep 4");
         assert_eq!((idle.record.gpusecs, idle.record.maxmem), (Some(0), Some(0)), "{idle:?}");
+        // The command may have had a service do its work, so it is not blamed.
+        assert!(idle.report.contains("\nNot measurable"), "{}", idle.report);
         let beside = Ran::of(&lab, node, &format!("run {LOAD}"));
         beside.assert_has_the_load();
         assert!(beside.report.contains("Other programs worked on GPU 0"), "{}", beside.report);
         assert!(!beside.report.contains("Wasteful"), "{}", beside.report);
     });
+}
+
+#[scenario(slow)]
+fn a_gpu_that_another_has_taken_is_left_out() {
+    let lab = workstation(2).start();
+    start_bobs(&lab, "n1", "");
+    let ran = Ran::of(&lab, "n1", &format!("run {LOAD} --gpu 1"));
+    ran.assert_has_the_load();
+    assert_eq!(ran.gpus().iter().map(|gpu| gpu.index).collect::<Vec<_>>(), [1]);
+    assert!(ran.report.contains("\nEfficient: "), "{}", ran.report);
 }
 
 #[scenario(slow)]
@@ -141,9 +153,10 @@ fn a_desktop_that_only_holds_the_gpu_spoils_nothing() {
 #[scenario(slow)]
 fn the_users_own_other_work_is_not_the_commands_but_its_daemons_is() {
     let lab = workstation(1).start();
-    let other = "(sleep 1; gpuload --secs 4 --mib 5000) & run sleep 6; wait";
+    let other = "(sleep 1; gpuload --secs 4 --mib 5000) & run sleep 12; wait";
     let ran = Ran::of(&lab, "n1", other);
     assert_eq!((ran.record.gpusecs, ran.record.maxmem), (Some(0), Some(0)), "{ran:?}");
+    assert!(!ran.report.contains("never used"), "{}", ran.report);
     let daemon = format!("run sh -c 'setsid -f {LOAD} | cat'");
     Ran::of(&lab, "n1", &daemon).assert_has_the_load();
 }
@@ -178,7 +191,7 @@ fn in_a_job_it_takes_the_jobs_gpus_and_name() {
         until("bob's job to start", || lab.driver("n1").contexts == 1);
         let script = "gpuacct run --json n1.json -- srun gpuload --gpu 1 --secs 4 --mib 900";
         let job = lab.submit("--gres=gpu:2 -J train", script);
-        let title = format!("Batch Job Summary Report for Job \"train\" ({}) on lab\n", job.id);
+        let title = format!("\nBatch Job Summary Report for Job \"train\" ({}) on lab\n", job.id);
         assert!(job.await_end().report().starts_with(&title), "{}", job.output());
         let ran = Ran::of(&lab, "n1", "");
         assert_eq!(ran.gpus().iter().map(|gpu| gpu.index).collect::<Vec<_>>(), [1, 2]);

@@ -10,9 +10,9 @@ use crate::{gpuacct, refusal};
 
 /// Leaves out what a trace doesn't hold.
 fn without_names(json: &Value) -> Value {
-    let text = json.to_string().replace("\"n1\"", "\"traced\"");
+    let text = json.to_string().replace("\"n1\"", "\"host\"");
     let mut json: Value = serde_json::from_str(&text).unwrap();
-    json["gpuacct"].as_object_mut().unwrap().remove("programs");
+    json["gpuacct"]["per_node"][0].as_object_mut().unwrap().remove("programs");
     json["job"] = ["start", "end", "state"].map(|key| json["job"][key].clone()).into();
     json
 }
@@ -24,7 +24,7 @@ fn traced(lab: &Lab, script: &str) -> String {
     let live = serde_json::from_str(&lab.alice("cat live.json")).unwrap();
     assert_eq!(without_names(&gpuacct(lab, "alice", "replay trace.gz")), without_names(&live));
     let report = lab.alice("gpuacct replay trace.gz");
-    assert_eq!(report.lines().nth(1), live_report.lines().nth(1));
+    assert_eq!(report.lines().nth(1), live_report.replace("n1", "host").lines().nth(1));
     report
 }
 

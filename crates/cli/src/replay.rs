@@ -19,6 +19,7 @@ use crate::traces::Ending;
 
 /// A trace names neither its command, nor its user or host.
 const NAME: &str = "traced";
+const NODE: &str = "host";
 
 #[derive(Args)]
 pub struct Options {
@@ -71,7 +72,7 @@ fn command(
     }
     ending.thresholds.set_in(&mut config.advice);
     let (name, cluster) = (Some(NAME.to_owned()), "an unnamed host".to_owned());
-    let run = ending.run(Job { name, cluster, ..Job::default() }, NAME, meter);
+    let run = ending.run(Job { name, cluster, ..Job::default() }, NODE, meter);
     let report = Report { run: &run, config: &config, zone: &zone };
     let text = match (options.json, options.all) {
         (true, _) => saved_run::to_json(&run),

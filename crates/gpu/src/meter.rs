@@ -184,7 +184,9 @@ impl Meter {
                 self.gpus[gpu].ask_for_recovery(driver);
             }
             let interval = self.gpus[gpu].read(thorough, &self.rule, driver, surroundings, now);
-            self.add_to_timeline(gpu, &interval);
+            if !self.leaves_out(&self.gpus[gpu]) {
+                self.add_to_timeline(gpu, &interval);
+            }
             loads.push((self.gpus[gpu].device.index, interval.load));
             pids.extend(interval.pids);
             shares.extend(interval.shares);
@@ -227,6 +229,11 @@ impl Meter {
         let rate = exits as u64 * 1_000_000 / length_us((last.us, self.read_at.us)).max(1000);
         self.exits_per_sec = rate.max(self.exits_per_sec / 2);
         exits
+    }
+
+    /// A job that works on a GPU of its own is not answerable for those that others have taken.
+    fn leaves_out(&self, gpu: &GpuMeter) -> bool {
+        gpu.is_left_to_strangers() && self.gpus.iter().any(GpuMeter::was_opened)
     }
 
     fn add_to_timeline(&mut self, gpu: usize, interval: &Interval) {
@@ -288,9 +295,12 @@ impl Meter {
     /// Gives the GPUs' side of the node's usage. `cut_short` says why the readings ended before the
     /// job did.
     pub fn usage(&self, node_name: &str, cut_short: Option<Reason>) -> NodeUsage {
+        let (left_out, gpus): (Vec<_>, Vec<_>) =
+            self.gpus.iter().partition(|gpu| self.leaves_out(gpu));
+        let count = self.count.saturating_sub(left_out.len() as u64);
         let mut node = Node {
             name: node_name.to_owned(),
-            gpus: Some(self.count),
+            gpus: Some(count),
             held_ms: self.held.covered_ms(),
             programs: self.programs.clone(),
             host: (self.far_tasks.as_ref())
@@ -298,7 +308,7 @@ impl Meter {
             reasons: self.reasons.iter().copied().chain(cut_short).collect(),
             ..Node::default()
         };
-        for gpu in &self.gpus {
+        for gpu in gpus {
             let (mut usage, reasons) = gpu.usage(cut_short.is_some());
             // A counter that jumped says more than any GPU can have drawn.
             usage.joules.take_if(|joules| {
@@ -309,7 +319,7 @@ impl Meter {
         }
         let on_node = |fault: &Fault| Fault { node: node_name.to_owned(), ..fault.clone() };
         let live: Vec<_> = self.gpus.iter().flat_map(GpuMeter::live_shares).collect();
-        let has_all = node.per_gpu.len() as u64 == self.count;
+        let has_all = node.per_gpu.len() as u64 == count;
         let knows_busy = has_all
             && cut_short.is_none()
             && node
@@ -322,7 +332,7 @@ impl Meter {
             last_work_ms: self.stalls.last_work_ms(),
             recent: self.recent.clone(),
             beat: self.stalls.beat(),
-            steps: self.steps.usage(self.count, &live, knows_busy),
+            steps: self.steps.usage(count, &live, knows_busy),
             steps_seen: self.steps.seen(),
             tickets: self.gpus.iter().map(|gpu| gpu.ticket(node_name)).collect(),
             ..Course::default()

@@ -86,6 +86,10 @@ impl Case<'_> {
 
 fn unused(case: &Case) -> Option<Finding> {
     let (all, used) = (case.gpus, case.used_gpus());
+    // The other programs on a command's GPU may have worked for it.
+    if case.run.record.gpuacct.command && case.run.record.gpuacct.shares_a_gpu() {
+        return None;
+    }
     let script = &case.run.record.gpuacct.script;
     // These programs have findings of their own, which say how to make them use the GPUs.
     let could_use_them =

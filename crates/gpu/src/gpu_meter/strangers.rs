@@ -44,6 +44,11 @@ fn is_strange(present: &Present) -> bool {
 }
 
 impl GpuMeter {
+    /// Whether others work on it, and the job has surely left it to them.
+    pub fn is_left_to_strangers(&self) -> bool {
+        self.strangers.took_much() && !self.was_opened() && !self.ever_shared && !self.lost
+    }
+
     /// Leaves only the job's own work in the sample. Returns false if that can't be told.
     pub(super) fn set_strangers_apart(
         &mut self,

@@ -18,7 +18,7 @@ impl GpuMeter {
         let held_us = self.held.covered_ms().map_or(u64::MAX, |ms| ms * 1000);
         let busy_us = add_known(totals.busy_us, self.sampled.busy_us).map(|us| us.min(held_us));
         let unattributed_us = add_known(totals.unattributed_us, self.sampled.unattributed_us);
-        let opened = self.held.covered_ms().is_some() || self.peak_bytes > 0;
+        let opened = self.was_opened();
         let ended = !cut_short && !self.lost;
         let blind_us = Some(self.sampled.blind_us).filter(|&us| us > MAX_DISAGREEMENT_US);
         let measured_ms = (self.known_from_us).map(|from_us| {
@@ -84,6 +84,10 @@ impl GpuMeter {
         ];
         let found = found.into_iter().filter_map(|(reason, holds)| holds.then_some(reason));
         (gpu, self.reasons.iter().copied().chain(found).collect())
+    }
+
+    pub fn was_opened(&self) -> bool {
+        self.held.covered_ms().is_some() || self.peak_bytes > 0
     }
 
     fn method(&self, accounted_some: bool) -> Method {

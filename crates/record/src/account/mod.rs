@@ -114,7 +114,8 @@ impl GpuTime {
     fn divide(&mut self, allocated: u64, run: &Run) {
         let details = &run.record.gpuacct;
         // The driver can't say whose kernels ran on a shared GPU, unless the job never opened it.
-        if details.shares_a_gpu() && details.status != Status::Unused {
+        // Even then, a command may have had a service such as Docker do its work.
+        if details.shares_a_gpu() && (details.status != Status::Unused || details.command) {
             (self.working, self.waiting) = (None, None);
         }
         let busy = self.working.and(self.busy).unwrap_or(0);

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 
 use crate::protocol::{Reply, Request, SOCKET, Unit};
@@ -34,14 +35,17 @@ impl Client {
 
     /// Opens a context, which lasts as long as the connection.
     pub fn attach(&mut self, unit: Unit, mps_client: bool) -> io::Result<Reply> {
-        self.device = open_device(&self.gpus[unit.gpu]).ok();
+        // The lab's device files have no driver behind them, so only their paths can be held.
+        let path = device_path(&self.gpus[unit.gpu]);
+        self.device = File::options().read(true).custom_flags(nix::libc::O_PATH).open(path).ok();
         self.ask(&Request::Attach { unit, mps_client })
     }
 
     /// The GPUs that the process's device cgroup lets it open, by their index on the node.
     pub fn visible(&self) -> Vec<usize> {
         let is_denied = |gpu: &GpuSpec| {
-            open_device(gpu).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+            File::open(device_path(gpu))
+                .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
         };
         (0..self.gpus.len()).filter(|&index| !is_denied(&self.gpus[index])).collect()
     }
@@ -61,6 +65,6 @@ impl Client {
     }
 }
 
-fn open_device(gpu: &GpuSpec) -> io::Result<File> {
-    File::open(format!("/dev/nvidia{}", gpu.minor))
+fn device_path(gpu: &GpuSpec) -> String {
+    format!("/dev/nvidia{}", gpu.minor)
 }
