@@ -37,7 +37,7 @@ const FIELDS: &[Field<Entry>] = &[
     ("first", "First", 4, |entry| Cell::Time(entry.fault.time)),
     ("last", "Last", 3, |entry| Cell::Time(entry.last)),
     ("job_count", "Jobs", 1, |entry| Cell::Count(entry.jobs.len() as u64)),
-    ("jobs", "Jobs hit", 0, |entry| Cell::List(entry.jobs.clone())),
+    ("jobs", "Jobs hit", 0, |entry| Cell::List(entry.jobs[..].into())),
 ];
 
 /// Faults are grouped by cluster, node, GPU, kind, code and harm.

@@ -212,7 +212,7 @@ fn hours_of(job: &Judged, part: Part) -> Cell {
 }
 
 fn findings(job: &Judged, advice: &Advice) -> Cell {
-    Cell::List(finding_names(&job.run, advice))
+    Cell::List(finding_names(&job.run, advice).into())
 }
 
 fn busiest_file_system(job: &Judged) -> Cell {

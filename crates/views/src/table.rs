@@ -63,7 +63,8 @@ pub type Field<T> = (&'static str, &'static str, u8, fn(&T) -> Cell);
 pub enum Cell {
     Unknown,
     Text(String),
-    List(Vec<String>),
+    /// A second vector among the kinds would make every cell a third larger.
+    List(Box<[String]>),
     Count(u64),
     Figure(f64),
     /// A difference between two figures.
@@ -94,7 +95,7 @@ impl Cell {
     pub fn names(self) -> Vec<String> {
         match self {
             Self::Text(name) => vec![name],
-            Self::List(names) => names,
+            Self::List(names) => names.into(),
             _ => Vec::new(),
         }
     }
@@ -196,7 +197,7 @@ impl Table {
 
     /// Hides empty columns from the terminal only. JSON and CSV always have the same columns.
     pub fn hide_if_empty(&mut self, keys: &[&str]) {
-        let nothing = [Cell::Unknown, Cell::List(Vec::new())];
+        let nothing = [Cell::Unknown, Cell::List(Box::default())];
         for (place, column) in self.columns.iter_mut().enumerate() {
             if keys.contains(&column.key)
                 && self.rows.iter().all(|row| nothing.contains(&row[place]))

@@ -159,7 +159,7 @@ impl Top {
             self.lists_accounts().then(|| Cell::List(group.accounts.iter().cloned().collect())),
         );
         row.extend(table::row(&[GPU_FIELDS, HOST_FIELDS, COST_FIELDS].concat(), &group.totals));
-        row.push(Cell::List(wasting(&group.totals, advice)));
+        row.push(Cell::List(wasting(&group.totals, advice).into()));
         row.extend(table::row(WORK_FIELDS, &group.totals));
         row
     }

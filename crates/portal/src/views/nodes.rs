@@ -68,7 +68,7 @@ const NODE: &[Field<GpuNode>] = &[
     ("state", "State", 0, |node| Cell::text(Some(&node.state))),
     ("gpus", "GPUs", 0, |node| Cell::Count(node.gpus)),
     ("allocated_gpus", "GPUs in jobs", 0, |node| Cell::Count(node.allocated)),
-    ("partitions", "Partitions", 0, |node| Cell::List(node.partitions.clone())),
+    ("partitions", "Partitions", 0, |node| Cell::List(node.partitions[..].into())),
     ("reason", "Reason", 0, |node| Cell::text(node.reason.as_ref())),
 ];
 

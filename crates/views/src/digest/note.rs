@@ -88,7 +88,7 @@ pub fn table(notes: &[Note]) -> Table {
         ("body", "Body", 0, |note| Cell::Text(note.body.clone())),
         ("wasted_pct", "Wasted", 0, |note| Cell::Percent(note.wasted_pct)),
         ("account", "Account", 0, |note| Cell::text(note.account.as_ref())),
-        ("copies", "Copies", 0, |note| Cell::List(note.copies.clone())),
+        ("copies", "Copies", 0, |note| Cell::List(note.copies[..].into())),
     ];
     Table::of(FIELDS, notes)
 }

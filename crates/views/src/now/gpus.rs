@@ -43,7 +43,7 @@ const FIELDS: &[Field<Row>] = &[
     ("uuid", "UUID", DATA_ONLY, |row| Cell::text(Some(&row.gpu.uuid))),
     ("state", "State", 0, |row| Cell::text(Some(row.state))),
     ("node_state", "Node's\nstate", 7, |row| Cell::text(Some(&row.node_state))),
-    ("jobs", "Job", 0, |row| Cell::List(row.jobs.clone())),
+    ("jobs", "Job", 0, |row| Cell::List(row.jobs[..].into())),
     ("users", "User", 1, |row| Cell::List(row.users.iter().cloned().collect())),
     ("recent_working_pct", "Working\n10 min", 1, |row| {
         Cell::of(Cell::Percent, working_pct(row.gpu.recent_ms))
