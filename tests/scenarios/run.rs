@@ -194,7 +194,9 @@ fn in_a_job_it_takes_the_jobs_gpus_and_name() {
         let title = format!("\nBatch Job Summary Report for Job \"train\" ({}) on lab\n", job.id);
         assert!(job.await_end().report().starts_with(&title), "{}", job.output());
         let ran = Ran::of(&lab, "n1", "");
-        assert_eq!(ran.gpus().iter().map(|gpu| gpu.index).collect::<Vec<_>>(), [1, 2]);
+        // In a device cgroup, NVML counts the job's GPUs from 0. A simulated UUID ends with its place.
+        let places: String = ran.gpus().iter().filter_map(|gpu| gpu.uuid.chars().last()).collect();
+        assert_eq!(places, "12", "{ran:?}");
         assert!(matches!(ran.record.gpusecs, Some(3..=5)), "{ran:?}");
         assert_eq!(ran.record.maxmem, Some(900 << 20));
 
@@ -202,6 +204,21 @@ fn in_a_job_it_takes_the_jobs_gpus_and_name() {
         assert!(without_gpus.contains("found no GPU") && without_gpus.ends_with("ran\n"));
         assert_eq!(neighbour.state(), "RUNNING");
     }
+}
+
+#[scenario(slow)]
+fn its_report_hides_neither_progress_nor_an_error_from_the_jobs_own() {
+    let lab = Lab::of(1).start();
+    let script = r#"gpuacct run -- sh -c 'gpuload --secs 3
+        for n in 1 2 3 4 5 6 7 8 9; do echo "iter $n: loss 3.1000, time 300.00ms, mfu 30.50%"; done
+        echo "Traceback (most recent call last):"
+        echo "  File \"train.py\", line 40, in <module>"
+        echo "torch.OutOfMemoryError: CUDA out of memory."; exit 1'"#;
+    let job = lab.submit("--gres=gpu:1", script);
+    let output = job.outcome().record.gpuacct.output.unwrap();
+    assert!(job.output().contains("\nBy gpuacct run."), "{}", job.output());
+    assert_eq!(output.cause.map(|cause| cause.line), Some(Some(12)), "{}", job.output());
+    assert!(output.progress.is_some());
 }
 
 #[test]

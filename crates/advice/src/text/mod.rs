@@ -130,7 +130,7 @@ impl Report<'_> {
 
     fn foot(&self, remarks: &[String]) -> Block {
         if self.run.record.gpuacct.command {
-            return vec!["By gpuacct. For more, save the record with --json FILE, and run `gpuacct show --from FILE --all`.".to_owned()];
+            return vec!["By gpuacct run. For more, save the record with --json FILE, and run `gpuacct show --from FILE --all`.".to_owned()];
         }
         let last = format!(
             "By gpuacct. For more, run `gpuacct show {} --all`. To turn it off: --comment=gpuacct:report=off",

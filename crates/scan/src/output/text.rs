@@ -8,6 +8,9 @@ use regex_lite::Regex;
 const MAX_LINE_BYTES: usize = 1024;
 /// The report's last line starts so. What stands before it is an earlier job's.
 pub const END_OF_REPORT: &str = "By gpuacct.";
+/// The report of a `gpuacct run` ends otherwise, since it stands amid the job's own output.
+pub const END_OF_COMMANDS_REPORT: &str = "By gpuacct run.";
+pub const IN_TITLE_OF_REPORT: &str = "Summary Report for ";
 
 /// A progress bar ends its lines with a carriage return, and Keras with backspaces.
 pub fn is_line_end(byte: &u8) -> bool {

@@ -4,7 +4,9 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use crate::output::text::{END_OF_REPORT, is_line_end, text_of};
+use crate::output::text::{
+    END_OF_COMMANDS_REPORT, END_OF_REPORT, IN_TITLE_OF_REPORT, is_line_end, text_of,
+};
 
 /// These marks say which process wrote the line: srun's, torchrun's, Open MPI's, Ray's and vLLM's,
 /// and pdsh's host name.
@@ -40,17 +42,21 @@ impl Line {
     }
 }
 
-/// Leaves out what stands before an earlier job's report.
+/// Leaves out what stands before an earlier job's report, and the reports of `gpuacct run`.
 pub fn lines(tail: &[u8]) -> Vec<Line> {
     static MARKS: LazyLock<[Regex; 2]> =
         LazyLock::new(|| [WRITER, LOGGER].map(|marks| Regex::new(marks).expect("it is valid")));
     let [writer, logger] = &*MARKS;
-    let mut lines = Vec::new();
+    let (mut lines, mut is_in_report) = (Vec::new(), false);
     for (breaks_after, whole) in (0..).zip(tail.rsplit(|&byte| byte == b'\n')) {
         for part in whole.rsplit(is_line_end).map(text_of) {
             if part.starts_with(END_OF_REPORT) || lines.len() == MAX_LINES {
                 lines.reverse();
                 return lines;
+            }
+            if is_in_report || part.starts_with(END_OF_COMMANDS_REPORT) {
+                is_in_report = !part.contains(IN_TITLE_OF_REPORT);
+                continue;
             }
             let mut start = 0;
             while let Some(mark) = writer.find(&part[start..]) {
