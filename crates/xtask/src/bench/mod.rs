@@ -5,6 +5,8 @@ mod load;
 mod median;
 mod portal;
 mod relay;
+mod run;
+mod spending;
 mod turnaround;
 mod watcher;
 
@@ -15,10 +17,11 @@ use gpuacct_lab::missed_targets;
 
 use crate::{prepare, shell};
 
-const PARTS: [&str; 9] = [
+const PARTS: [&str; 10] = [
     "turnaround",
     "load",
     "watcher",
+    "run",
     "simulated",
     "memory",
     "commands",
@@ -79,6 +82,9 @@ pub fn run(options: &Options) -> Result<()> {
         simulated_are_met = cargo.status()?.success();
     }
     steady_job.into_iter().for_each(watcher::measure);
+    if wanted("run") {
+        run::measure(options.rounds);
+    }
     if wanted("memory") {
         commands::memory_of_jobs()?;
     }
