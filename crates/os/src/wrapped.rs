@@ -79,7 +79,9 @@ fn pass_on(signals: &SignalFd, pid: i32, mut witness: Witness) -> io::Result<Exi
             }
             is_stopped = status.stopped();
         }
-        // A shell waits for this process to stop, and that must not be before the command has.
+        // A shell waits for this process to stop, and that must not be before the command has. It
+        // names the signal, so the same one is used. A second that comes before this process has
+        // run again is therefore not passed on.
         if let Some(signal) = told_to_stop.take_if(|_| is_stopped) {
             sys::obey(signal);
         }

@@ -15,6 +15,7 @@ mod output;
 mod pages;
 mod policy;
 mod run;
+mod traces;
 mod views;
 mod work;
 

@@ -92,7 +92,9 @@ fn the_command_inherits_just_what_it_would_without_gpuacct() {
         let through = |wrapper: &[&str]| {
             let mut shell = Command::new("bash");
             shell.args(["-c", &format!("{before}\nexec \"$@\""), "bash"]).args(wrapper);
-            String::from_utf8(shell.args(["sh", "-c", state]).output().unwrap().stdout).unwrap()
+            let state = shell.args(["sh", "-c", state]).output().unwrap().stdout;
+            // glibc keeps signal 33 for itself, and any program with threads resets it.
+            String::from_utf8(state).unwrap().replace("SigIgn:\t00000001", "SigIgn:\t00000000")
         };
         let direct = through(&[]);
         assert!(direct.contains("SigIgn"), "{direct}");
@@ -115,13 +117,15 @@ fn a_signal_reaches_the_command_once_whether_it_is_for_gpuacct_or_for_the_group(
 
 #[test]
 fn both_stop_and_go_on_together() {
-    let listener = Listener::start();
+    let mut listener = Listener::start();
     let both = [listener.pid(), listener.command];
     for send in [killpg::<Signal>, kill] {
         send(listener.pid(), Signal::SIGTSTP).unwrap();
         until("both to stop", || both.into_iter().all(is_stopped));
         send(listener.pid(), Signal::SIGCONT).unwrap();
         until("both to go on", || !both.into_iter().any(is_stopped));
+        kill(listener.pid(), Signal::SIGUSR1).unwrap();
+        listener.assert_got_once(Signal::SIGUSR1);
     }
     listener.end();
 }

@@ -1,5 +1,6 @@
 //! The file that `gpuacct run --json` saves: a record, with its job under the key `job`.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 
 use gpuacct_record::{Job, Record, Run};
@@ -22,7 +23,8 @@ pub fn to_json(run: &Run) -> String {
     serde_json::to_string(&saved).expect("plain data always serialises") + "\n"
 }
 
-/// Reads the rest of a file that began with `text`. It may be several such files joined.
+/// Reads the rest of a file that began with `text`. It may be several such files joined, and a
+/// record that is there twice counts once.
 pub(super) fn read(mut text: String, lines: &mut Lines<impl Read>) -> Result<Vec<Job>, Error> {
     #[derive(Deserialize)]
     struct Saved {
@@ -45,5 +47,9 @@ pub(super) fn read(mut text: String, lines: &mut Lines<impl Read>) -> Result<Vec
         let Saved { job, record } = saved.map_err(|error| Problem::BadJson(error.to_string()))?;
         Ok(Job { admin_comment: Value::Object(record).to_string().into_bytes(), ..job })
     };
-    Deserializer::from_str(&text).into_iter().map(job).collect()
+    let mut jobs: Vec<Job> =
+        Deserializer::from_str(&text).into_iter().map(job).collect::<Result<_, Error>>()?;
+    let mut seen = BTreeSet::new();
+    jobs.retain(|job| seen.insert((job.id, job.start, job.admin_comment.clone())));
+    Ok(jobs)
 }

@@ -18,7 +18,7 @@ pub fn take() -> Vec<String> {
     KEPT.with_borrow_mut(|kept| kept.as_mut().map(std::mem::take).unwrap_or_default())
 }
 
-/// Passes on the answer to a call, which is named without `nvml` or `nvmlDeviceGet`.
+/// Passes on the answer to a call, which is named without the prefix that NVML's calls share.
 pub fn noted<T: Debug>(call: &str, answer: Result<T, NvmlError>) -> Result<T, NvmlError> {
     note(call, answer.as_ref());
     answer
