@@ -14,7 +14,7 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
     SerializeDisplay,
     DeserializeFromStr,
 )]
-#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE", ascii_case_insensitive)]
 pub enum State {
     Pending,
     Configuring,

@@ -140,6 +140,10 @@ fn a_replayed_record_can_be_read_like_any_other() {
     assert_eq!(super::json("show", &saved)[0]["record"]["gpusecs"], 25);
     let indented = format!("{:#}", serde_json::from_str::<Value>(&saved).unwrap());
     assert_eq!(super::printed("show", &indented), super::printed("show", &saved));
+    assert_eq!(
+        super::json("show", &saved.replace("COMPLETED", "completed"))[0]["state"],
+        "COMPLETED"
+    );
     let other = replayed("replay --json", &Path::new(FOLDER).join("simulated-h100-container.gz"));
     let joined = [saved.as_str(), &other, &saved].concat();
     assert_eq!(super::json("jobs", &joined).as_array().unwrap().len(), 2);
