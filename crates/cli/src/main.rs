@@ -3,6 +3,7 @@
 
 mod arguments;
 mod bundle;
+mod command_ending;
 mod digest;
 mod doctor;
 mod error;
@@ -12,6 +13,7 @@ mod framing;
 mod html;
 mod jobs;
 mod keys;
+mod known_load;
 mod last_line;
 mod live;
 mod manual;

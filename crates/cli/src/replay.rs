@@ -11,8 +11,8 @@ use gpuacct_gpu::trace::{Measurement, Replay};
 use gpuacct_record::Job;
 use gpuacct_slurm::listing::saved_run;
 
+use crate::command_ending::CommandEnding;
 use crate::error::{Error, at, say};
-use crate::run::Ending as CommandEnding;
 use crate::selftest;
 use crate::site::Site;
 use crate::traces::Ending;

@@ -7,9 +7,9 @@ use clap::Args;
 use gpuacct_gpu::trace::{MAX_KIB, Writer};
 use serde::{Deserialize, Serialize};
 
+use crate::command_ending::CommandEnding;
 use crate::error::{Error, at, say};
-use crate::run::Ending as CommandEnding;
-use crate::selftest;
+use crate::known_load::KnownLoad;
 
 #[derive(Args)]
 pub struct TraceOptions {
@@ -26,7 +26,7 @@ pub struct TraceOptions {
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     Command(CommandEnding),
-    Load(selftest::KnownLoad),
+    Load(KnownLoad),
     /// The self-test could not run its load.
     FailedTest,
 }

@@ -3,7 +3,6 @@
 //! This process only stands between the command and its caller. A child calls the driver, so a
 //! driver that hangs or crashes can't harm the command.
 
-mod ending;
 mod link;
 pub mod measuring;
 mod ownership;
@@ -22,10 +21,10 @@ use gpuacct_os::clock::Clock;
 use gpuacct_os::wrapped::{self, Blocked};
 use gpuacct_slurm::listing::saved_run;
 
-pub use self::ending::Ending;
 use self::link::{Heard, Link};
 use self::ownership::Mark;
 use self::place::Place;
+use crate::command_ending::CommandEnding;
 use crate::error::{Error, at, say};
 use crate::site::Site;
 use crate::traces::{self, TraceOptions};
@@ -82,7 +81,7 @@ fn measure(options: &Options, site: &Site) -> Result<ExitStatus, Error> {
     let span_ms = (began.ms(), clock.now().ms());
     let Heard { meter, cut_short, mut trace } = link.finish();
     let status = outcome.as_ref().ok().map(|&(_, status)| status);
-    let ending = Ending::new(span_ms, status, cut_short, &site.config.advice);
+    let ending = CommandEnding::new(span_ms, status, cut_short, &site.config.advice);
 
     if let Some(mut trace) = trace.take() {
         trace.writer.end(&traces::Ending::Command(ending.clone()));

@@ -20,10 +20,10 @@ use gpuacct_node::waiting_rule;
 use gpuacct_os::clock::{Clock, Now};
 use gpuacct_os::processes;
 use gpuacct_record::units::MIB;
-use serde::{Deserialize, Serialize};
 
-use self::outcome::{Outcome, Tested};
+use self::outcome::Outcome;
 use crate::error::Error;
+use crate::known_load::{KnownLoad, Tested};
 use crate::output;
 use crate::traces::{Ending, Trace, TraceOptions};
 
@@ -88,14 +88,6 @@ impl Surroundings for Bench {
     fn was_shared(&mut self, _: &str) -> bool {
         false
     }
-}
-
-/// What a load says that it did. This goes into a trace.
-#[derive(Serialize, Deserialize)]
-pub struct KnownLoad {
-    pub tested: Tested,
-    busy_ms: u32,
-    mib: u32,
 }
 
 pub fn run(options: &Options, config: &Config, out: &mut impl Write) -> Result<(), Error> {

@@ -1,12 +1,13 @@
 //! What the self-test found, as text and as JSON.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::io::{self, Write};
 
 use gpuacct_record::units::{MIB, percent};
 use gpuacct_record::{Node, Reason};
 use serde::{Serialize, Serializer};
+
+use crate::known_load::Tested;
 
 /// A CUDA context takes a few hundred MiB of its own.
 const MAX_CONTEXT_BYTES: u64 = 1024 * MIB;
@@ -16,22 +17,6 @@ const MISJUDGES: &str =
 const UNKNOWN_MODEL: &str = "The rule doesn't know what this model draws while it is held and idle.\n\
     A job's waiting is unknown until its GPU has been seen so, or waiting.most_power_pct is set.";
 const UNTOLD: &str = "Work can't be told from waiting on this GPU, so waiting is unknown and busy time counts as work.";
-
-#[derive(Clone, Serialize, serde::Deserialize)]
-pub struct Tested {
-    pub index: u64,
-    pub uuid: String,
-    pub model: Option<String>,
-    pub driver: Option<String>,
-}
-
-impl fmt::Display for Tested {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let model = self.model.as_deref().unwrap_or("unknown model");
-        let driver = self.driver.as_deref().unwrap_or("unknown");
-        write!(f, "GPU {}: {model}, {}, driver {driver}", self.index, self.uuid)
-    }
-}
 
 #[derive(Serialize)]
 struct Check {

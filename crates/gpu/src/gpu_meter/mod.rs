@@ -1,5 +1,6 @@
 //! One GPU's figures: from accounting while that works, and from samples after.
 
+mod own_work;
 mod strangers;
 mod unnamed;
 mod usage;

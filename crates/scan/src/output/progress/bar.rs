@@ -6,9 +6,8 @@ use gpuacct_record::Progress;
 use serde::{Deserialize, Serialize};
 
 use super::draw::Draw;
-use super::silences::Advance;
 use super::times::Times;
-use super::track::Written;
+use super::writing::{Advance, Writing, Written};
 
 /// Iterations are timed together until they have taken this long.
 const WINDOW_SECS: u64 = 20;
@@ -21,17 +20,6 @@ const RESUMED_STEPS: u64 = 10;
 /// In a job of this length, a bar that ran once and took under a fiftieth of it only set things up.
 const LONG_JOB_SECS: u64 = 600;
 const SET_UP_SHARE: u64 = 50;
-
-/// When the lines of one look were written, in epoch seconds, and by how many nodes.
-#[derive(Clone, Copy)]
-pub struct Writing {
-    pub job_start: i64,
-    pub after: i64,
-    /// They were not yet in the file at this time, though the job may have held them in a buffer.
-    pub looked: i64,
-    pub by: i64,
-    pub nodes: u32,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Mark {

@@ -6,6 +6,7 @@ mod silences;
 mod times;
 mod track;
 mod trainers;
+mod writing;
 
 use std::cmp::Reverse;
 
@@ -14,12 +15,13 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use self::bar::Bar;
-pub use self::bar::Writing;
 pub use self::draw::Draw;
 use self::silences::Silences;
-use self::track::{Track, Written};
+use self::track::Track;
 pub use self::trainers::Parser;
 use self::trainers::{OF_SITE, OWN_FILE, Told};
+pub use self::writing::Writing;
+use self::writing::Written;
 use super::text::END_OF_REPORT;
 
 /// So many counters of each sort are followed.

@@ -7,21 +7,12 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use super::bar::Writing;
-use super::track::Written;
+use super::writing::{Advance, Writing, Written};
 
 const KEPT: usize = 16;
 const SHORTEST_SECS: u64 = 2;
 /// A log can give any number, and the checkpoint holds only finite ones.
 const LONGEST_SECS: f64 = 1e9;
-
-/// What a line tells of the work since the line before.
-#[derive(Clone, Copy)]
-pub struct Advance {
-    pub written: Written,
-    /// How long that work usually takes.
-    pub usual_secs: Option<f64>,
-}
 
 /// This is part of the watcher's checkpoint, so a field may be added but not changed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

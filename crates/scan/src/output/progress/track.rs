@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpuacct_record::Progress;
 use serde::{Deserialize, Serialize};
 
-use super::silences::Advance;
 use super::times::Times;
 use super::trainers::{OF_SITE, OWN_FILE, Told};
+use super::writing::{Advance, Written};
 
 /// A rank's lines may come this many iterations after another's.
 const LAG: u64 = 50;
@@ -40,13 +40,6 @@ pub struct Track {
     warming_up: BTreeSet<String>,
     span: Option<(i64, i64)>,
     timed_by_reading: bool,
-}
-
-/// When a line was written, in epoch seconds.
-#[derive(Clone, Copy)]
-pub enum Written {
-    At(i64),
-    NoLaterThan(i64),
 }
 
 impl Track {

@@ -17,7 +17,7 @@ const LATEST_MS: i64 = 10_000_000_000_000;
 const CANCELLING: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Ending {
+pub struct CommandEnding {
     span_ms: (i64, i64),
     state: Option<State>,
     /// Why the readings ended before the command did, or never began.
@@ -40,7 +40,7 @@ impl Thresholds {
     }
 }
 
-impl Ending {
+impl CommandEnding {
     /// There is no `status` if the command could not be started.
     pub fn new(
         span_ms: (i64, i64),
