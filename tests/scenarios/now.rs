@@ -25,11 +25,8 @@ fn await_now(lab: &Lab, words: &str, columns: &str, expected: &str) {
 
 #[test]
 fn a_job_whose_waiting_cannot_be_told_is_only_busy() {
-    let unknown_model = |_, gpus: &mut Vec<gpusim::spec::GpuSpec>| {
-        gpus.truncate(1);
-        gpus[0].model = "NVIDIA X9".into();
-    };
-    let lab = Lab::of(1).config(CONFIG).hardware(unknown_model).start();
+    let lab =
+        Lab::of(1).gpus(1).config(CONFIG).each_gpu(|gpu| gpu.model = "NVIDIA X9".into()).start();
     lab.start_relay("n1");
     lab.submit("--gres=gpu:1", "gpuload --profile waiting --secs 900");
     await_now(&lab, "", "job,activity,hung_secs", "1|busy|");

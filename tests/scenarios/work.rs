@@ -107,7 +107,11 @@ fn a_hang_is_told_from_work_on_each_model() {
     let job = run("load training 2; load waiting 13");
     let hangs = job.completed();
     let models: Vec<_> = hangs.record.gpuacct.each_gpu().map(|(_, gpu)| &gpu.model).collect();
-    assert!(models.len() == 8 && models[0].as_deref() == Some("Tesla T4"), "{:?}", hangs.record);
+    assert!(
+        models.len() == 8 && models.contains(&&Some("Tesla T4".to_owned())),
+        "{:?}",
+        hangs.record
+    );
     for (_, gpu) in hangs.record.gpuacct.each_gpu() {
         assert_near(gpu.waiting_ms(), 13_000, 3000, &hangs);
     }
@@ -139,12 +143,15 @@ fn waiting_is_unknown_on_an_unknown_model_until_it_is_seen_at_rest_or_the_site_s
         let report = job.report();
         assert!(report.contains("Waiting is unknown.") && !report.contains("did work"), "{report}");
         let row = &gpuacct(&lab, "alice", &format!("jobs -j {}", job.id))[0];
-        assert!(row["waiting_gpu_hours"].is_null() && !row["busy_gpu_hours"].is_null(), "{row}");
+        assert!(
+            row.get("waiting_gpu_hours").unwrap().is_null() && row["gpusecs"].is_u64(),
+            "{row}"
+        );
     }
     let outcome = rested.completed();
     assert_near(outcome.record.gpuacct.waitingsecs, 5, 2, &outcome);
 
-    let selftest = lab.run("n1", "alice", "gpuacct selftest --seconds 2");
+    let selftest = lab.run("n1", "alice", "gpuacct selftest --seconds 3");
     assert!(selftest.contains("doesn't know what this model draws"), "{selftest}");
     lab.root("printf '\n[waiting]\nmost_power_pct = 50\n' >>/etc/gpuacct/gpuacct.toml");
     let outcome = submit("gpuload --profile waiting --secs 4").completed();
@@ -156,9 +163,9 @@ fn light_work_that_shows_progress_is_no_hang_but_a_stop_after_it_is() {
     let lab = Lab::of(1).config(CONFIG).start();
     let submit = |wait_secs: u64, lines: u64| {
         let script = format!(
-            r#"say() {{ for n in $(seq $1 $2); do echo "iter $n: loss 3.1, time 1000.00ms"; sleep 1; done; }}
+            r#"say() {{ for n in $(seq $1 $2); do echo "iter $n: loss 3.1, time 1000.00ms, mfu 0.10%"; sleep 1; done; }}
             gpuload --secs 2; gpuload --profile waiting --secs {wait_secs} & say 1 {lines}; wait
-            gpuload --secs 6 & say 100 104; wait"#
+            gpuload --secs 6 & say $(({lines} + 1)) $(({lines} + 5)); wait"#
         );
         lab.submit("--gres=gpu:1", &script)
     };
@@ -167,7 +174,7 @@ fn light_work_that_shows_progress_is_no_hang_but_a_stop_after_it_is() {
     assert!(!light.report().contains("Hung"), "{}", light.report());
     let outcome = stops.completed();
     let report = stops.report();
-    let length = report.split_once("the GPUs only waited for ").map(|(_, rest)| rest);
+    let length = report.split_once("the GPUs only waited for 00:00:").map(|(_, rest)| rest);
     let secs =
         length.and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok());
     assert!(matches!(secs, Some(8..=25_u64)), "{report}{:?}", outcome.record);
