@@ -1,6 +1,9 @@
 //! One GPU's figures: from accounting while that works, and from samples after.
 
+mod accounting;
+mod judging;
 mod own_work;
+mod sampling;
 mod strangers;
 mod unnamed;
 mod usage;
@@ -8,19 +11,19 @@ mod usage;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuacct_os::clock::Now;
-use gpuacct_record::units::{MIB, add_known};
+use gpuacct_record::units::MIB;
 use gpuacct_record::{Fabric, FaultKind, Point, Reason, Ticket, Timeline};
 use serde::{Deserialize, Serialize};
 use serde_with::{As, MapSkipError, Same};
 
 use self::strangers::Strangers;
-use self::unnamed::{EMPTY_BYTES, PROGRAM_BYTES, Unnamed};
+use self::unnamed::{EMPTY_BYTES, Unnamed};
 use crate::counters::Counters;
 use crate::coverage::{Coverage, Span, length_us};
-use crate::ledger::{Context, Ledger};
+use crate::ledger::Ledger;
 use crate::load::{Load, WorkingTime};
 use crate::pipes::PipeMeans;
-use crate::presence::{Owner, Presence};
+use crate::presence::Presence;
 use crate::steps::Share;
 use crate::work::{Doing, WorkMeter};
 use crate::{
@@ -29,10 +32,6 @@ use crate::{
 
 /// One sample can stand for an interval of this length at most.
 pub const MAX_SAMPLE_SPAN_US: i64 = 5_000_000;
-/// How long accounting may disagree with the samples. Samples lag by up to a second.
-const MAX_DISAGREEMENT_US: u64 = 2_500_000;
-/// This stands for the processes that the driver doesn't name.
-const NO_PID: u32 = 0;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GpuMeter {
@@ -145,7 +144,7 @@ impl GpuMeter {
         meter.work.rating = driver.rating(&uuid);
         driver.pipes(&uuid);
         let sample = driver.sample(&uuid).unwrap_or_default();
-        let accounting = start_accounting(&meter.device, start, driver);
+        let accounting = meter.start_accounting(start, driver);
         let now = surroundings.now();
         let late = now.us > start.job_starts_us;
         meter.known_from_us = Some(start.began.us);
@@ -254,22 +253,6 @@ impl GpuMeter {
         interval
     }
 
-    /// Memory that is taken on a GPU which only the job may open, and which it found empty, is the
-    /// job's.
-    fn look_for_unnamed(&mut self, sample: &Sample) {
-        let is_hiding = !self.unnamed.driver_names_some;
-        // An earlier job's memory may be freed only after the start.
-        let is_freed =
-            |&bytes: &u64| is_hiding && bytes < EMPTY_BYTES && bytes < self.baseline_bytes;
-        if let Some(bytes) = sample.used_bytes.filter(is_freed) {
-            (self.baseline_bytes, self.began_empty) = (bytes, true);
-        }
-        let is_alone = !self.shared_now && !self.strangers.is_unnamed;
-        let rise = sample.used_bytes.map(|bytes| bytes.saturating_sub(self.baseline_bytes));
-        let is_its_own = is_hiding && is_alone && self.began_empty;
-        self.unnamed.note(rise.filter(|&bytes| is_its_own && bytes >= PROGRAM_BYTES));
-    }
-
     fn give_up(&mut self, error: &Error, driver: &mut dyn Driver) -> Interval {
         self.lost = true;
         self.latest = Latest::default();
@@ -299,51 +282,6 @@ impl GpuMeter {
         }
     }
 
-    /// Power and memory activity are those of the whole GPU, so they say nothing of a part of it.
-    fn judge(&mut self, rule: &WaitingRule, sample: &Sample, interval: &mut Interval) {
-        let by_sample = if self.shared_now || self.device.is_mig() {
-            Doing::Unknown
-        } else {
-            self.work.judge(rule, sample, &self.latest.pipes)
-        };
-        let span_us = length_us(interval.span);
-        self.work.add(by_sample, sample, span_us);
-        let is_held = interval
-            .held
-            .iter()
-            .any(|&(from, to)| from <= interval.span.0 && to >= interval.span.1);
-        self.work.note_power(by_sample, sample, is_held, span_us);
-        // A short process may have come and gone between two samples.
-        let had_burst =
-            by_sample == Doing::Nothing && interval.shares.iter().any(|share| share.busy_us > 0);
-        interval.doing = if had_burst { Doing::Unknown } else { by_sample };
-        let is_empty =
-            sample.running.as_ref().is_some_and(Vec::is_empty) && self.unnamed.bytes.is_none();
-        interval.load = match sample.util_pct {
-            _ if self.shared_now => Load::Unknown,
-            Some(pct) if by_sample == Doing::Waiting => Load::Waiting(pct),
-            Some(pct) if pct > 0 || had_burst => Load::Working(pct),
-            Some(_) if self.sampling && !is_empty => Load::Open,
-            Some(_) if interval.exits > 0 || !interval.new_pids.is_empty() => Load::Visited,
-            Some(_) => Load::Idle,
-            None if is_empty => Load::Idle,
-            None => Load::Unknown,
-        };
-        let named = self.presence.ours(self.shared_now).map(|(pid, present)| (pid, present.bytes));
-        let mut ours: Vec<_> = named.collect();
-        interval.pids = ours.iter().map(|&(pid, _)| pid).collect();
-        ours.extend(self.unnamed.bytes.map(|bytes| (NO_PID, Some(bytes))));
-        let is_sampled = (self.sampling || self.unnamed.bytes.is_some()) && !self.shared_now;
-        let busy_us = span_us * sample.util_pct.unwrap_or(0) / 100 / ours.len().max(1) as u64;
-        interval.shares.extend(ours.iter().map(|&(pid, peak_bytes)| Share {
-            pid,
-            busy_us: if is_sampled { busy_us } else { 0 },
-            waiting_us: if by_sample == Doing::Waiting { busy_us } else { 0 },
-            peak_bytes,
-            now_on_gpu: Some(self.device.index),
-        }));
-    }
-
     pub fn live_shares(&self) -> impl Iterator<Item = Share> {
         self.ledger.iter().flat_map(Ledger::live_shares)
     }
@@ -363,119 +301,6 @@ impl GpuMeter {
         for (pipe, mean) in pipes.means {
             self.pipes.add(pipe, mean, pipes.over_ms);
             self.latest.pipes.extend((!self.shared_now).then_some((pipe, mean.round() as u64)));
-        }
-    }
-
-    /// Counts the interval by accounting. Returns false if accounting doesn't cover it.
-    fn account(
-        &mut self,
-        buffer: Result<Buffer, Error>,
-        sample: &Sample,
-        before: &Presence,
-        now: Now,
-        surroundings: &mut dyn Surroundings,
-        interval: &mut Interval,
-    ) -> bool {
-        let (buffer, ledger) = match (buffer, &mut self.ledger) {
-            (Ok(buffer), Some(ledger)) => (buffer, ledger),
-            (Err(Error::Unsupported), _) => return self.stop_accounting(Reason::AccountingLost),
-            _ => return self.stop_accounting(Reason::AccountingFailed),
-        };
-        let shared = self.shared_now || self.strangers.were_met;
-        let context = Context { now, shared, before, present: &self.presence };
-        let drained = ledger.drain(&buffer, &context, surroundings);
-        if drained.exits > 0 {
-            self.unnamed = Unnamed { driver_names_some: true, ..Unnamed::default() };
-        }
-        let ours = || self.presence.ours(self.shared_now);
-        let behind_old_record = ours().any(|(pid, _)| buffer.listed_twice.contains(&pid));
-        let untracked = ours().next().is_some() && !ledger.has_live_of_job() && !behind_old_record;
-        let is_in_use = sample.util_pct > Some(0) || self.unnamed.bytes.is_some();
-        let unexplained = is_in_use && !ledger.has_live() && self.presence.is_empty();
-        let left_no_record = self.unnamed.uncounted.is_some() && self.unnamed.bytes.is_none();
-        // Short processes can all end while their records are read, but those show that it works.
-        self.disagreement_us = if (untracked || unexplained) && drained.exits == 0 {
-            self.disagreement_us + length_us(interval.span)
-        } else {
-            0
-        };
-        // An MPS client is never tracked, so there is nothing to wait for.
-        let hidden = (untracked && ours().any(|(_, present)| present.mps_client))
-            || left_no_record
-            || self.disagreement_us > MAX_DISAGREEMENT_US;
-        if behind_old_record {
-            // This process's record appears only when it ends. Busy time is capped by held time, so
-            // the process counts from the earliest moment at which it may have begun.
-            interval.held.push(interval.span);
-        }
-        self.watched = true;
-        self.has_hole &= self.reasons.contains(&Reason::LateStart);
-        self.peak_bytes = self.peak_bytes.max(drained.peak_bytes);
-        self.peak_sampled |= drained.peak_missing;
-        interval.held.extend(drained.held);
-        interval.busy = drained.bursts;
-        interval.exits = drained.exits;
-        interval.shares = drained.shares;
-        interval.new_pids.extend(drained.new_pids);
-        for reason in drained.reasons {
-            self.reasons.insert(reason);
-            self.sampling |= matches!(reason, Reason::AccountingHidden | Reason::AccountingFailed);
-        }
-        !hidden || self.stop_accounting(Reason::AccountingHidden)
-    }
-
-    fn stop_accounting(&mut self, reason: Reason) -> bool {
-        self.fall_back(reason);
-        false
-    }
-
-    fn fall_back(&mut self, reason: Reason) {
-        self.sampling = true;
-        self.reasons.insert(reason);
-    }
-
-    /// A sample covers the whole GPU, so it is the job's only while no other job is there.
-    fn count_sample(&mut self, sample: &Sample, before: &Presence, interval: &mut Interval) {
-        let shared = self.shared_now;
-        let either = || [&self.presence, before].into_iter();
-        if let Some(earlier) = self.unnamed.uncounted.take() {
-            interval.held.push(earlier.span);
-            self.sampled.busy_us = add_known(self.sampled.busy_us, Some(earlier.busy_us));
-            self.peak_bytes = self.peak_bytes.max(earlier.peak_bytes);
-        }
-        let ours_now = self.presence.ours(shared).next().is_some() || self.unnamed.bytes.is_some();
-        let ours = ours_now || before.ours(shared).next().is_some() || self.unnamed.was_there;
-        // Strangers' work is out of the sample already.
-        let has_other_job = !self.strangers.may_come
-            && either().any(|presence| presence.any(|present| present.owner == Owner::OtherJob));
-        let nobody = !ours && either().all(Presence::is_empty);
-        let span_us = length_us(interval.span);
-        let busy_us = sample.util_pct.map(|pct| span_us * pct / 100);
-        // Work with no process in sight may be short processes between samples, or the last job's
-        // lagging figure. So it counts only when two samples in a row are busy.
-        let unseen = nobody && busy_us > Some(0) && self.was_busy;
-        // It may also be the GPU scrubbing its memory, unless the job is known to use the GPU. A GPU
-        // that tells no memory can show that only by having been idle before the job.
-        let is_in_use = self.held.covered_ms().is_some()
-            || (self.unnamed.began_idle && sample.used_bytes.is_none());
-        let others = shared || has_other_job || (unseen && (!is_in_use || self.strangers.were_met));
-        self.watched |= sample.running.is_some() || sample.util_pct.is_some();
-        self.peak_sampled = true;
-        if ours_now || (unseen && !others) {
-            interval.held.push(interval.span);
-        } else if let Some(us) = busy_us.filter(|&us| us > 0 && ours && !others) {
-            // The process has ended since the last sample, and held the GPU while it was busy.
-            interval.held.push((interval.span.0, interval.span.0 + us as i64));
-        }
-        let sampled = &mut self.sampled;
-        match busy_us {
-            None if ours || sample.running.is_none() => sampled.blind_us += span_us,
-            None => {}
-            Some(_) if !ours && !unseen => {}
-            Some(_) if others => {
-                sampled.unattributed_us = add_known(sampled.unattributed_us, busy_us)
-            }
-            Some(_) => sampled.busy_us = add_known(sampled.busy_us, busy_us),
         }
     }
 
@@ -524,28 +349,4 @@ impl GpuMeter {
     pub fn margin_us(&self) -> u64 {
         self.ledger.as_ref().map_or(0, |ledger| ledger.totals().margin_us)
     }
-}
-
-/// Returns the buffer and whether the mode was on already, or else the reason why there is no
-/// accounting.
-fn start_accounting(
-    device: &Device,
-    start: &Start,
-    driver: &mut dyn Driver,
-) -> Result<(Buffer, bool), Reason> {
-    let reason = |error| match error {
-        Error::Unsupported => Reason::AccountingUnsupported,
-        Error::NotPermitted => Reason::AccountingOff,
-        _ => Reason::AccountingFailed,
-    };
-    if device.is_mig() {
-        return Err(Reason::AccountingUnsupported);
-    }
-    let was_on = driver.accounting_is_on(&device.uuid).map_err(reason)?;
-    match (was_on, start.may_change_mode) {
-        (true, _) => {}
-        (false, true) => driver.turn_accounting_on(&device.uuid).map_err(reason)?,
-        (false, false) => return Err(Reason::AccountingOff),
-    }
-    Ok((driver.accounting(&device.uuid).map_err(reason)?, was_on))
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use gpuacct_record::units::add_known;
 use gpuacct_record::{Gpu, Method, Reason};
 
-use super::{GpuMeter, MAX_DISAGREEMENT_US};
+use super::GpuMeter;
+use super::accounting::MAX_DISAGREEMENT_US;
 use crate::Counter;
 use crate::coverage::length_us;
 use crate::ledger::Ledger;
