@@ -147,7 +147,7 @@ impl Gpu {
     /// Whether the rule for waiting could not judge it, though the job had it whole and to itself.
     pub fn waiting_went_untold(&self) -> bool {
         let is_untold = self.work_ms.as_ref().is_some_and(|work| work.waiting.is_none());
-        is_untold && !self.shared && !self.uuid.starts_with("MIG-")
+        is_untold && !self.shared && !self.is_mig()
     }
 
     pub fn waiting_ms(&self) -> Option<u64> {

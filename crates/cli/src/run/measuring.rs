@@ -49,8 +49,7 @@ pub fn run(order: &str) -> Result<(), Error> {
     if let Err(error) = outcome {
         tracer.note_opening(Library::take_answers());
         remark(format!("{error}; the command runs without being measured"));
-        let has_none = matches!(error, gpuacct_gpu::Error::NoDriver(_));
-        publish(&Checkpoint::Failed(if has_none { Reason::NoDriver } else { Reason::DriverError }));
+        publish(&Checkpoint::Failed(error.reason()));
     }
     Ok(())
 }

@@ -121,10 +121,7 @@ pub fn run(order: Order) -> Result<(), Error> {
     // A live watcher waits for this process, so it must not touch a folder that could hang.
     let _ = series_file.filter(|_| watcher.is_gone()).map(std::fs::remove_file);
     let Err(error) = outcome else { return Ok(()) };
-    let reason = match error {
-        gpuacct_gpu::Error::NoDriver(_) => Reason::NoDriver,
-        _ => Reason::DriverError,
-    };
+    let reason = error.reason();
     if expects_gpus || reason != Reason::NoDriver {
         log::job(job, format_args!("can't open the GPUs: {error}"));
     }
