@@ -153,6 +153,9 @@ fn why_not_measurable(run: &Run) -> &'static str {
         (_, Some(reason)) => run.explain(*reason),
         _ if run.job.is(State::NodeFail) => "a node was lost",
         _ if never_ran(&GpuTime::of(run)) => "the job ended before its program could run",
+        _ if run.record.gpuacct.command && run.record.gpuacct.shares_a_gpu() => {
+            "other programs used its GPU too, so the time that it left unused can't be judged"
+        }
         _ if run.record.gpuacct.shares_a_gpu() => {
             "its GPU was shared, so its use can't be told from the other jobs'"
         }
