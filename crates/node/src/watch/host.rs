@@ -112,11 +112,11 @@ impl HostWatch {
     }
 
     /// Asks for a sample that also looks at what the job's threads wait for. Until that is in, the
-    /// job counts as held up.
-    pub fn ask_for_waits(&mut self) -> Ticket {
+    /// job counts as held up, so an older sample won't do and the caller sets the limit.
+    pub fn ask_for_waits(&mut self, limit: Duration) -> Ticket {
         self.next.get_or_insert_default().looks_for_waits = true;
         self.is_blocked = true;
-        self.ask_for_sample()
+        Ticket { expires: Instant::now() + limit, ..self.ask_for_sample() }
     }
 
     pub fn has_served(&self, ticket: Ticket) -> bool {

@@ -73,7 +73,7 @@ impl Observer for IdleOrders {
                     came: Instant::now(),
                     came_ms: context.state.clock.now().ms(),
                     checkpoints: context.sampler.checkpoints(),
-                    ticket: context.host.ask_for_waits(),
+                    ticket: context.host.ask_for_waits(READING_LIMIT),
                 });
             }
             Order::Print { job, text } => print(*job, text, caller, context),
