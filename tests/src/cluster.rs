@@ -218,6 +218,11 @@ impl Lab {
             "turn-3.lock",
             "trial.txt",
             "reported",
+            "gpus.json",
+            "gpus.lock",
+            "probe.lock",
+            "telling.lock",
+            "relayed-failures.json",
             "relay.lock",
             "relay.sock",
         ];

@@ -57,6 +57,11 @@ pub fn apptainer() -> PathBuf {
     target().join("lab/apptainer")
 }
 
+/// A layer for the lab's root, with conda-forge's Python and PyTorch in `opt/torch`.
+pub fn torch() -> PathBuf {
+    target().join("lab/torch")
+}
+
 pub fn packages() -> PathBuf {
     target().join("packages")
 }

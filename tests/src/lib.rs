@@ -20,6 +20,7 @@ mod services;
 mod setup;
 mod spare_cpu;
 pub mod story;
+mod trainer;
 mod waiting;
 
 pub use benchmark::{missed_targets, own_memory_kib, print_figure};

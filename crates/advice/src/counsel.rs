@@ -1,5 +1,7 @@
 //! All the advice for one job: its findings, one plan that mends them, and the thing to do first.
 
+use std::collections::BTreeSet;
+
 use gpuacct_config::Advice;
 use gpuacct_record::{Run, State};
 use gpuacct_scan::output::cause_advice;
@@ -7,7 +9,7 @@ use gpuacct_scan::output::cause_advice;
 use crate::case::Case;
 use crate::ending::{ended_early, ran_out_of_memory, shown_cause};
 use crate::findings::{self, Finding};
-use crate::hang::Hang;
+use crate::hang::{self, Hang};
 use crate::plan::{Adjustment, Obstacle, Plan, Planner};
 use crate::verdict::Verdict;
 
@@ -18,6 +20,8 @@ const NOTABLE_SHARE: u64 = 20;
 const FORECASTS: usize = 3;
 /// Whoever measures a command wants advice on it, even if it is only a short trial.
 const SHORTEST_COMMAND_SECS: u64 = 10;
+/// A longer list of nodes would be broken across lines.
+const MAX_EXCLUDE_COLUMNS: usize = 100;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Counsel {
@@ -128,6 +132,23 @@ fn try_adjustments<'a>(case: &'a Case, findings: &mut [Finding], is_task: bool) 
     planner
 }
 
+/// Slurm would otherwise hand the same GPU out again.
+pub fn run_again_elsewhere(run: &Run) -> String {
+    let failures = run.record.gpuacct.faults.iter().filter(|fault| fault.is_hardware_failure());
+    // The option is there to be pasted into a shell, and a dump may hold any name.
+    let is_plain = |name: &&str| {
+        name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    };
+    let nodes: BTreeSet<_> = failures.map(|fault| fault.node.as_str()).filter(is_plain).collect();
+    let option = format!(" with --exclude={}", Vec::from_iter(nodes.clone()).join(","));
+    let fits = !nodes.is_empty() && option.len() <= MAX_EXCLUDE_COLUMNS;
+    format!(
+        "Run the job again{}, and tell the site about the fault.",
+        if fits { &option } else { "" }
+    )
+}
+
 fn next_step(run: &Run, advice: &Advice, first: Option<&Finding>, is_long: bool) -> Option<String> {
     let details = &run.record.gpuacct;
     let verdict = Verdict::of(run, advice);
@@ -173,8 +194,8 @@ fn next_step(run: &Run, advice: &Advice, first: Option<&Finding>, is_long: bool)
         (None, Verdict::HardwareFault) if run.is_outside_slurm() => {
             "Tell whoever looks after this machine about the fault"
         }
-        (None, Verdict::HardwareFault) => "Run the job again, and tell the site about the fault",
-        (None, _) if Hang::of(run, advice).is_some() => "Read the log of the first rank to stop",
+        (None, Verdict::HardwareFault) => return Some(run_again_elsewhere(run)),
+        (None, _) if Hang::of(run, advice).is_some() => hang::READ_THE_LOG,
         (None, Verdict::Wasteful) if ended_early(run) => Obstacle::EndedEarly.sentence(),
         (None, Verdict::Wasteful)
             if details.used_gpus.is_some_and(|used| Some(used) < details.gpus) =>

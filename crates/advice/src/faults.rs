@@ -1,6 +1,6 @@
 //! Faults in words.
 
-use gpuacct_record::{Blame, Fault, FaultKind, Harm};
+use gpuacct_record::{Blame, Fault, FaultKind, Harm, xid_meaning};
 use jiff::tz::TimeZone;
 
 use crate::format::{self, count};
@@ -49,6 +49,24 @@ pub fn describe_fault(fault: &Fault, zone: &TimeZone) -> String {
     let time = format::or_unknown(format::time(fault.time, zone));
     let instance = fault.instance.map(|id| format!(" MIG instance {id}")).unwrap_or_default();
     format!("{what} on {}{gpu}{instance} at {time}", fault.node)
+}
+
+/// Says in a few words what a failure of a GPU means.
+pub fn fault_meaning(fault: &Fault) -> Option<&'static str> {
+    let meaning = match fault.kind {
+        FaultKind::Xid => xid_meaning(fault.xid?),
+        FaultKind::GpuLost => "the GPU no longer answers",
+        FaultKind::ResetRequired => "the driver asks for a reset of the GPU",
+        FaultKind::EccUncorrected => "the GPU's memory had an error that it could not correct",
+        _ => return None,
+    };
+    (fault.harm() <= Harm::Driver).then_some(meaning)
+}
+
+/// Works like [`describe_fault`], and adds what a failure means.
+pub fn explain_fault(fault: &Fault, zone: &TimeZone) -> String {
+    let meaning = fault_meaning(fault).map(|meaning| format!(": {meaning}"));
+    describe_fault(fault, zone) + &meaning.unwrap_or_default()
 }
 
 fn with_code(words: &str, code: Option<u64>, count: u64) -> String {

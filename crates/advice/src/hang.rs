@@ -9,6 +9,11 @@ use crate::format;
 /// The last reading and the epilog may come this long after a stall that lasted to the job's end.
 const END_SLACK_SECS: u64 = 5;
 
+pub(crate) const READ_THE_LOG: &str = "Read the log of the first rank to stop";
+pub(crate) const CHECK_THE_START: &str = "Check that all ranks start and meet";
+pub(crate) const FIND_OUT: &str = "Find out what the program waited for";
+pub(crate) const SENTENCE_START: &str = "Hung: ";
+
 pub struct Hang {
     pub(crate) stall: Stall,
     pub lost_gpu_secs: u64,
@@ -65,11 +70,17 @@ impl Hang {
         })
     }
 
+    /// Whether that time, in epoch seconds, lies in the hang.
+    pub fn holds(&self, time: i64) -> bool {
+        (self.stall.start..=self.stall.end().saturating_add_unsigned(END_SLACK_SECS))
+            .contains(&time)
+    }
+
     pub(crate) fn sentence(&self, zone: &TimeZone) -> String {
         let since = format::or_unknown(format::time(self.stall.start, zone));
         let length = format::duration(self.stall.secs);
         let lost = format!(", which lost {}", format::gpu_time(self.lost_gpu_secs));
         let lost = if self.is_loss_known { &lost } else { "" };
-        format!("Hung: from {since} on, the GPUs only waited for {length}{lost}.")
+        format!("{SENTENCE_START}from {since} on, the GPUs only waited for {length}{lost}.")
     }
 }

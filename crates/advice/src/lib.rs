@@ -19,17 +19,17 @@ mod totals;
 mod verdict;
 
 pub use cost::Cost;
-pub use counsel::{Counsel, finding_names, findings, plan_for_array};
+pub use counsel::{Counsel, finding_names, findings, plan_for_array, run_again_elsewhere};
 pub use ending::bad_ending;
-pub use faults::{describe_fault, fault_label};
+pub use faults::{describe_fault, explain_fault, fault_label, fault_meaning};
 pub use findings::{Finding, waits_for};
 pub use gpuacct_scan::output::{Culprit, culprit};
 pub use hang::Hang;
 pub use jiff::tz::TimeZone;
 pub use plan::{Changes, Plan};
 pub use text::{
-    Bar, Components, FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, bars, idle_state, one_line,
-    option_remarks, step_report,
+    Bar, Components, Extras, FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, bars, idle_state,
+    one_line, option_remarks, step_report,
 };
 pub use totals::{WordedTotal, worded_totals};
 pub use verdict::{Verdict, is_ground_for_advice};

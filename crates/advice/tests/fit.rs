@@ -1,6 +1,6 @@
 //! Advice fits the job, and is worth following.
 
-use gpuacct_advice::{Components, Counsel, MAX_COLUMNS, MAX_LINES, Report, TimeZone};
+use gpuacct_advice::{Components, Counsel, Extras, MAX_COLUMNS, MAX_LINES, Report, TimeZone};
 use gpuacct_config::{Advice, Config};
 use gpuacct_lab::story::Story;
 use gpuacct_record::{Beat, Cause, Job, Output, Purpose, Run};
@@ -16,7 +16,7 @@ fn words(change: impl FnOnce(&mut Story)) -> String {
 }
 
 fn report(run: &Run) -> String {
-    Report { run, config: &Config::default(), zone: &TimeZone::UTC }.text(&[], &[])
+    Report { run, config: &Config::default(), zone: &TimeZone::UTC }.text(&Extras::default())
 }
 
 #[test]
@@ -133,7 +133,9 @@ fn components(stories: &[Story]) -> String {
         run
     };
     let (config, zone) = (Config::default(), TimeZone::UTC);
-    Components::new((0..).zip(stories).map(run).collect(), &config, &zone).unwrap().text(&[], &[])
+    Components::new((0..).zip(stories).map(run).collect(), &config, &zone)
+        .unwrap()
+        .text(&Extras::default())
 }
 
 #[test]
@@ -154,7 +156,8 @@ fn a_component_without_a_record_makes_its_figures_and_the_sums_unknown() {
     first.job.printed_id = Some("4242+0".into());
     let second = Run::of_row(Job { printed_id: Some("4242+1".into()), ..Job::default() });
     let (config, zone) = (Config::default(), TimeZone::UTC);
-    let text = Components::new(vec![first, second], &config, &zone).unwrap().text(&[], &[]);
+    let text =
+        Components::new(vec![first, second], &config, &zone).unwrap().text(&Extras::default());
     let rows: Vec<_> =
         text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     for row in [

@@ -1,4 +1,4 @@
-use gpuacct_advice::{FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, TimeZone};
+use gpuacct_advice::{Extras, FileUsage, MAX_COLUMNS, MAX_LINES, Quota, Report, TimeZone};
 use gpuacct_config::Config;
 use gpuacct_lab::made_up;
 use gpuacct_lab::story::Story;
@@ -8,7 +8,8 @@ use proptest::test_runner::RngSeed;
 
 fn render(job: &Job, record: &Record, quotas: &[Quota], zone: &TimeZone) -> String {
     let run = Run::of_record(job.clone(), record.clone());
-    Report { run: &run, config: &Config::default(), zone }.text(quotas, &[])
+    Report { run: &run, config: &Config::default(), zone }
+        .text(&Extras { quotas, ..Extras::default() })
 }
 
 fn job() -> Job {
@@ -73,7 +74,9 @@ fn told(story: &Story, toml: &str, text: fn(&Report) -> String) -> String {
 
 #[test]
 fn an_efficient_job() {
-    insta::assert_snapshot!(told(&Story::default(), RATES, |report| report.text(&[], &[])));
+    insta::assert_snapshot!(
+        told(&Story::default(), RATES, |report| report.text(&Extras::default()))
+    );
 }
 
 #[test]
@@ -91,13 +94,13 @@ fn a_job_hit_by_a_hardware_fault() {
         (story.gpus, story.xids, story.idle_tail_secs, story.state) =
             (vec![vec![Some(90); 4]; 2], vec![79], 2500, "FAILED");
     });
-    insta::assert_snapshot!(told(&story, "", |report| report.text(&[], &[])));
+    insta::assert_snapshot!(told(&story, "", |report| report.text(&Extras::default())));
 }
 
 #[test]
 fn the_first_lines_say_how_the_job_ended_the_verdict_and_what_to_do() {
     let head = |change: fn(&mut Story)| {
-        let text = told(&Story::with(change), "", |report| report.text(&[], &[]));
+        let text = told(&Story::with(change), "", |report| report.text(&Extras::default()));
         text.lines().skip(1).take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
     };
     assert_eq!(
@@ -129,7 +132,7 @@ fn a_job_that_hung_says_so_first() {
         };
         story.output = Some(Output { progress: Some(progress), ..Output::default() });
     });
-    insta::assert_snapshot!(told(&story, "", |report| report.text(&[], &[])));
+    insta::assert_snapshot!(told(&story, "", |report| report.text(&Extras::default())));
 }
 
 #[test]
@@ -141,7 +144,7 @@ fn a_healthy_jobs_progress_and_steps_are_only_in_the_full_report() {
             Progress { iterations: Some(5000), last_iteration: Some(5000), ..Progress::default() };
         story.output = Some(Output { progress: Some(progress), ..Output::default() });
     });
-    let text = |story| told(story, "", |report| report.text(&[], &[]));
+    let text = |story| told(story, "", |report| report.text(&Extras::default()));
     assert_eq!(text(&story), text(&Story::default()));
     let full = told(&story, "", |report| report.full_text());
     assert!(full.contains("Progress: 5000 iterations.") && full.contains("\n4242.9 "), "{full}");
@@ -190,7 +193,7 @@ fn a_forged_course_is_shown_as_plain_text() {
     details.steps = [escape(), "0".into(), "1".into()].map(|id| (id, step.clone())).into();
     details.waitingsecs = Some(most);
     let report = Report { run: &run, config: &Config::default(), zone: &TimeZone::UTC };
-    for line in report.text(&[], &[]).lines().chain(report.full_text().lines()) {
+    for line in report.text(&Extras::default()).lines().chain(report.full_text().lines()) {
         assert!(line.len() <= MAX_COLUMNS && !line.contains('\x1b'), "{line:?}");
     }
 }
@@ -200,7 +203,7 @@ fn a_job_with_no_gpu() {
     insta::assert_snapshot!(told(
         &Story::with(|story| story.gpus = vec![vec![]]),
         RATES,
-        |report| report.text(&[], &[])
+        |report| report.text(&Extras::default())
     ));
 }
 
@@ -215,10 +218,8 @@ fn with_all_that_a_site_can_add_the_advice_and_the_worst_nodes_still_fit() {
     let links = ["slow_start", "idle_tail", "low_gpu_use"]
         .map(|finding| format!("{finding} = 'https://example.org'\n"));
     let text = told(&story, &format!("{RATES}[advice.links]\n{}", links.concat()), |report| {
-        report.text(
-            &vec![Quota { file_system: "/scratch".into(), usage: Err("no answer".into()) }; 6],
-            &[],
-        )
+        let quota = Quota { file_system: "/scratch".into(), usage: Err("no answer".into()) };
+        report.text(&Extras { quotas: &vec![quota; 6], ..Extras::default() })
     });
     assert!(text.lines().count() <= MAX_LINES, "{text}");
     assert!(

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::{
-    bundle, digest, doctor, flush, html, mig, now, policy, priority, replay, run, selftest, show,
-    snooze, summary, tables, top,
+    bundle, check, digest, doctor, faults, flush, html, job_mail, mig, now, policy, priority,
+    replay, run, selftest, show, snooze, summary, tables, top, why,
 };
 
 /// Tells every Slurm job, and the site, what the job did with its GPUs.
@@ -34,12 +34,14 @@ pub enum Command {
     Now(now::Options),
     /// Keep a running job from being warned and cancelled while its GPUs are idle
     Snooze(snooze::Options),
+    /// Say where a running job's processes are, and which is the odd one out
+    Why(why::Options),
     /// Say whether the jobs used their GPUs, and how well
     Summary(summary::Options),
     /// Say how many GPUs to split into which MIG profiles, and how many that frees
     Mig(mig::Options),
     /// List hardware faults by node and GPU, with the jobs that they hit
-    Faults(tables::FaultsOptions),
+    Faults(faults::Options),
     /// Write a web page about one job, or a review of many
     Html(html::Options),
     /// Write a note for each wasteful user, ready for the site's mailer
@@ -52,6 +54,8 @@ pub enum Command {
     Bundle(bundle::Options),
     /// Check this node's set-up, and say how to mend it (changes nothing)
     Doctor(doctor::Options),
+    /// List this node's failed GPUs, and exit with 1 if it has any (a health check)
+    Check(check::Options),
     /// Deliver the records that wait in this node's spool (needs root)
     Flush(flush::Options),
     /// Deliver nodes' records, and hold running jobs' figures (a service; needs root)
@@ -70,6 +74,16 @@ pub enum Command {
     RunWitness,
     #[command(hide = true)]
     LivePart { job: u32 },
+    #[command(hide = true)]
+    WhyPart {
+        #[arg(long)]
+        all: bool,
+        job: u32,
+    },
+    #[command(hide = true)]
+    JobMail(job_mail::Options),
+    #[command(hide = true)]
+    CheckProbe,
     #[command(hide = true)]
     LastLine { job: u32 },
     #[command(hide = true)]

@@ -6,9 +6,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use gpuacct_config::is_address;
 use gpuacct_config::{DigestSettings, Mail};
 use gpuacct_delivery::mail;
-use gpuacct_delivery::mail::{Letter, is_plain_name};
+use gpuacct_delivery::mail::Letter;
 use gpuacct_slurm::sacctmgr;
 use gpuacct_views::Judged;
 use gpuacct_views::digest::{self, Digest, Note};
@@ -147,7 +148,7 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     if !format.is_for_people() {
         return Ok(format.print(&digest::table(&notes), "", &site.zone, out)?);
     }
-    for note in notes.extract_if(.., |note| !is_plain_name(&note.user)) {
+    for note in notes.extract_if(.., |note| !is_address(&note.user)) {
         say(format_args!(
             "no note for {:?}, which is neither an address nor a file's name",
             note.user
@@ -210,8 +211,7 @@ fn send(
 fn coordinators(site: &Site) -> Result<BTreeMap<String, Vec<String>>, Error> {
     let listed = sacctmgr::coordinators(site.slurm("sacctmgr"), site.config.deadlines.listing);
     let mut listed = listed.map_err(Error::Coordinators)?;
-    let odd =
-        listed.values_mut().flat_map(|users| users.extract_if(.., |user| !is_plain_name(user)));
+    let odd = listed.values_mut().flat_map(|users| users.extract_if(.., |user| !is_address(user)));
     for user in odd.collect::<BTreeSet<_>>() {
         say(format_args!("no copy for {user:?}, which is not an address"));
     }

@@ -81,6 +81,20 @@ pub enum Error {
     NotYours { id: String, owner: String },
     #[error("no node watches job {0}; gpuacct may be off for it, or it has just ended")]
     NotWatched(String),
+    #[error("squeue shows you no running job {0}")]
+    NoRunningJob(String),
+    #[error("job {id} is {owner}'s, and only its owner may see where its processes are")]
+    OnlyForOwner { id: String, owner: String },
+    #[error("no node of job {0} gave an answer; is gpuacct installed there?")]
+    NoNodeAnswered(String),
+    #[error("this site has switched that off, with `stacks` under [hangs]")]
+    StacksAreOff,
+    #[error("the wait ran out before job {0} had both ended and got its record")]
+    WaitRanOut(String),
+    #[error("none of the recipients is a mail address")]
+    NoAddress,
+    #[error("only root can clear a GPU or drain a node; use sudo")]
+    ClearingNeedsRoot,
     #[error("can't reach the job's nodes: {0}")]
     Srun(gpuacct_slurm::Error),
     #[error("{0}")]

@@ -88,6 +88,25 @@ impl FilterOptions {
         Ok(filter)
     }
 
+    pub fn looks_at_records(&self) -> bool {
+        let Self {
+            verdict,
+            status,
+            finding,
+            label,
+            name,
+            program,
+            model,
+            min_wasted,
+            max_busy,
+            node: _,
+        } = self;
+        [verdict, status, finding, label].iter().any(|list| !list.is_empty())
+            || [name, program, model].iter().any(|text| text.is_some())
+            || min_wasted.is_some()
+            || max_busy.is_some()
+    }
+
     pub fn keeps_node(&self, name: &str) -> bool {
         self.node.is_empty() || self.node.iter().any(|nodes| nodes.contains(name))
     }

@@ -3,14 +3,17 @@
 
 mod arguments;
 mod bundle;
+mod check;
 mod command_ending;
 mod digest;
 mod doctor;
 mod error;
+mod faults;
 mod filter;
 mod flush;
 mod framing;
 mod html;
+mod job_mail;
 mod jobs;
 mod keys;
 mod known_load;
@@ -22,6 +25,7 @@ mod noted;
 mod now;
 mod origin;
 mod output;
+mod overlap;
 mod policy;
 mod priority;
 mod relay;
@@ -36,8 +40,11 @@ mod snooze;
 mod step;
 mod summary;
 mod tables;
+mod this_node;
 mod top;
 mod traces;
+mod waiting;
+mod why;
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -77,9 +84,10 @@ fn run(command: Command, config: Option<&Path>) -> Result<(), Error> {
         Command::Top(options) => top::run(&options, &site()?, out),
         Command::Now(options) => now::run(&options, site()?, out),
         Command::Snooze(options) => snooze::run(&options, &site()?, out),
+        Command::Why(options) => why::run(&options, &site()?, out),
         Command::Summary(options) => summary::run(&options, &site()?, out),
         Command::Mig(options) => mig::run(&options, &site()?, out),
-        Command::Faults(options) => tables::faults(&options, &site()?, out),
+        Command::Faults(options) => faults::run(&options, &site()?, out),
         Command::Html(options) => html::run(options, &site()?, out),
         Command::Digest(options) => digest::run(&options, &site()?, out),
         Command::Policy(options) => policy::run(&options, &site()?, out),
@@ -87,6 +95,7 @@ fn run(command: Command, config: Option<&Path>) -> Result<(), Error> {
         Command::Relay => relay::run(),
         Command::Bundle(options) => bundle::run(&options, &site()?, out),
         Command::Doctor(options) => doctor::run(&options, config, out),
+        Command::Check(options) => check::run(&options, lines),
         Command::Flush(options) => flush::run(&options, lines),
         Command::Selftest(options) => selftest::run(&options, &site()?.config, lines),
         Command::Replay(options) => replay::run(&options, site()?, out),
@@ -95,6 +104,9 @@ fn run(command: Command, config: Option<&Path>) -> Result<(), Error> {
         Command::RunMeter { order } => run::measuring::run(&order),
         Command::RunWitness => run::witness_until_input_ends(),
         Command::LivePart { job } => live::print_part(job, lines),
+        Command::WhyPart { all, job } => why::print_part(job, all, lines),
+        Command::JobMail(options) => job_mail::run(&options),
+        Command::CheckProbe => check::probe(out),
         Command::LastLine { job } => last_line::run(job, &site()?, out),
         Command::DoctorProbe => doctor::probe(out),
         Command::ManPages { folder } => manual::man_pages(&folder),

@@ -103,9 +103,11 @@ fn look(options: &Options, filter: &Filter, site: &Site) -> Result<Table, Error>
         }
     })?;
     let mut table = match (nodes, by.is_empty()) {
-        (true, _) => {
-            gpus.table(nodes_in_slurm(&options.filter, site)?, &listed.heading.failures, &site.zone)
-        }
+        (true, _) => gpus.table(
+            nodes_in_slurm(&options.filter, site)?,
+            &listed.heading.failed_gpus,
+            &site.zone,
+        ),
         (false, true) => jobs.table(),
         (false, false) => groups.table(),
     };

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use clap::Args;
 use gpuacct_advice::format::{self, count};
-use gpuacct_delivery::mail::is_plain_name;
+use gpuacct_config::is_address;
 use gpuacct_os::child;
 use gpuacct_slurm::listing::Query;
 use gpuacct_slurm::sacctmgr::{self, Association};
@@ -159,7 +159,7 @@ fn plan(
         (Standing::Mended, true) => ["defaultqos=-1".to_owned(), format!("qos-={qos}")],
         _ => return None,
     };
-    if ![cluster, account, user].iter().all(|name| is_plain_name(name)) {
+    if ![cluster, account, user].iter().all(|name| is_address(name)) {
         say(format_args!(
             "no command for {user:?} in {account:?}, since a shell could misread those names"
         ));

@@ -1,11 +1,11 @@
 //! `gpuacct relay`, and the way in which other commands ask it.
 
 use gpuacct_protocol::relay::Question;
-use gpuacct_slurm::{Installation, cluster, conf};
 use gpuacct_views::relay::{self, Answer};
 
 use crate::error::Error;
 use crate::site::Site;
+use crate::this_node;
 
 pub fn run() -> Result<(), Error> {
     if !nix::unistd::geteuid().is_root() {
@@ -24,13 +24,9 @@ pub fn ask(question: &Question, site: &Site) -> Result<Answer, Error> {
 /// Says why no relay listens on this host.
 fn absence(site: &Site) -> Error {
     let hosts = &site.config.relay.hosts;
-    let prefix = Installation::find(site.config.slurm_prefix.as_deref(), None).prefix;
-    let slurm_conf =
-        conf::find_slurm_conf(&prefix).and_then(|path| conf::read_slurm_conf(&path).ok());
-    let (listed, short) = cluster::names_of_this_host(&slurm_conf.unwrap_or_default());
     if hosts.is_empty() {
         Error::NoRelay
-    } else if hosts.contains(&listed.unwrap_or(short)) {
+    } else if hosts.contains(&this_node::find(&site.config).name) {
         Error::RelayDown
     } else {
         Error::RelayElsewhere(hosts.join(" or "))

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
-use gpuacct_advice::{Report, format};
+use gpuacct_advice::{Extras, Report, format};
 use gpuacct_gpu::Meter;
 use gpuacct_gpu::trace::{Measurement, Replay};
 use gpuacct_record::Job;
@@ -77,7 +77,7 @@ fn command(
     let text = match (options.json, options.all) {
         (true, _) => saved_run::to_json(&run),
         (_, true) => report.full_text(),
-        _ => report.text(&[], &[]),
+        _ => report.text(&Extras::default()),
     };
     Ok(out.write_all(text.as_bytes())?)
 }

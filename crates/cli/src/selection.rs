@@ -81,7 +81,7 @@ pub struct Selection {
     #[command(flatten)]
     pub origin: Origin,
     #[command(flatten)]
-    filter: FilterOptions,
+    pub filter: FilterOptions,
 }
 
 /// Whose jobs are meant when nobody is named.
@@ -140,6 +140,17 @@ impl Selection {
                 take(job);
             }
         })
+    }
+
+    /// Whether it is about this cluster as it is now, and picks jobs by their nodes at most.
+    pub fn is_of_all_jobs_until_now(&self) -> bool {
+        let Who { jobs, users, me, accounts, partitions, qos, allusers: _ } = &self.who;
+        let lists = [jobs, users, accounts, partitions, qos, &self.states, &self.origin.clusters];
+        lists.iter().all(|list| list.is_empty())
+            && !me
+            && self.endtime.is_none()
+            && self.origin.from.is_none()
+            && !self.filter.looks_at_records()
     }
 
     /// Gives the period that was asked for. An end that is left open is the least or the greatest

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
+use std::time::Duration;
 
 use clap::Args;
 use gpuacct_advice::format::count;
@@ -15,7 +16,7 @@ use crate::origin::{Found, Origin};
 use crate::output::{self, Format, Layout, Terminal};
 use crate::site::Site;
 use crate::step::{self, job_or_step_id};
-use crate::{live, running};
+use crate::{live, running, waiting};
 
 const WORST_TASKS: usize = 10;
 const COMMON_FINDINGS: usize = 3;
@@ -40,6 +41,9 @@ pub struct Options {
     /// A running job's figures so far, which uses up one step id. With no JOB, this node's jobs
     #[arg(long, conflicts_with_all = ["from", "clusters"])]
     live: bool,
+    /// First wait until the job has ended and has its record, or for SECS at most
+    #[arg(long, value_name = "SECS", require_equals = true, conflicts_with_all = ["from", "live"])]
+    wait: Option<Option<u32>>,
     #[command(flatten)]
     origin: Origin,
     #[command(flatten)]
@@ -52,6 +56,20 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     let mut ids = [options.job.as_slice(), &options.jobs].concat();
     let mut seen = BTreeSet::new();
     ids.retain(|id| seen.insert(id.clone()));
+    let origin = &options.origin;
+    let Some(secs) = options.wait else { return show(&ids, options, site, out) };
+    if ids.is_empty() {
+        let latest = origin.latest_job(site, options.user.as_deref())?;
+        ids.extend(latest.first().map(|job| job.run.job.whole_id()));
+    }
+    let jobs: Vec<_> = ids.iter().flat_map(|id| id.split('.').next()).map(str::to_owned).collect();
+    let limit = secs.map(|secs| Duration::from_secs(secs.into()));
+    let has_run_out = waiting::for_records(limit, &site.config, || origin.each_of(site, &jobs))?;
+    show(&ids, options, site, out)?;
+    if has_run_out { Err(Error::WaitRanOut(jobs.join(", "))) } else { Ok(()) }
+}
+
+fn show(ids: &[String], options: &Options, site: &Site, out: &mut impl Write) -> Result<(), Error> {
     let origin = &options.origin;
     if let Some((job, name)) = ids.iter().find_map(|id| id.split_once('.')) {
         if ids.len() > 1 || (options.layout.is_for_scripts(options.format) && !options.format.json)
@@ -70,7 +88,7 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
         (false, true) => {
             all_of(ids.iter().map(|id| live::of_job(site, origin, id)).collect::<Result<_, _>>()?)
         }
-        (false, false) => origin.each_of(site, &ids)?,
+        (false, false) => origin.each_of(site, ids)?,
     };
     running::fill_in(jobs.iter_mut().flatten(), origin, site);
     if !jobs.is_empty() {

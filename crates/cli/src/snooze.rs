@@ -29,10 +29,7 @@ pub fn run(
     site: &Site,
     out: &mut impl Write,
 ) -> Result<(), Error> {
-    let whole = id.split(['_', '+']).next().unwrap_or_default();
-    let mut jobs = queue::list(site.slurm("squeue"), &[format!("--jobs={whole}")], LIMIT)
-        .map_err(Error::Slurm)?;
-    jobs.retain(|job| whole == id || job.shown_id() == *id);
+    let jobs = queue::named(site.slurm("squeue"), id, LIMIT).map_err(Error::Slurm)?;
     if jobs.is_empty() {
         return Err(Error::NothingToSnooze(id.clone()));
     }

@@ -1,15 +1,13 @@
-//! `gpuacct faults`, and the options of every command that prints one table.
+//! The options of every command that prints one table.
 
 use std::io::Write;
 
 use clap::Args;
-use gpuacct_views::faults::Faults;
-use gpuacct_views::suspects::Suspects;
 use gpuacct_views::table::Table;
 
 use crate::error::Error;
 use crate::output::{Format, Layout};
-use crate::selection::{Selection, Whose};
+use crate::selection::Selection;
 use crate::site::Site;
 
 #[derive(Args)]
@@ -76,7 +74,7 @@ impl Options {
         self.layout.pick(self.order.apply(empty, 0)?).map(drop)
     }
 
-    fn print(
+    pub fn print(
         &self,
         table: Table,
         if_empty: &str,
@@ -85,36 +83,4 @@ impl Options {
     ) -> Result<(), Error> {
         self.layout.print(self.format, self.order.apply(table, 0)?, if_empty, &site.zone, out)
     }
-}
-
-#[derive(Args)]
-pub struct FaultsOptions {
-    /// Also the faults that programs caused, the unclear ones, and the errors in jobs' output
-    #[arg(long)]
-    all: bool,
-    /// Rank the nodes on which jobs fail most often, with what a repair ticket needs
-    #[arg(long, conflicts_with = "all")]
-    suspects: bool,
-    #[command(flatten)]
-    table: Options,
-}
-
-pub fn faults(options: &FaultsOptions, site: &Site, out: &mut impl Write) -> Result<(), Error> {
-    let FaultsOptions { all, suspects, table: table @ Options { selection, .. } } = options;
-    if *suspects {
-        let mut suspects = Suspects::default();
-        table.check(suspects.table())?;
-        selection.each(site, Whose::Everyones, |job| suspects.add(&job))?;
-        return table.print(
-            suspects.table(),
-            &format!("No node is suspect {}.", selection.period()),
-            site,
-            out,
-        );
-    }
-    let mut faults = Faults::new(*all);
-    table.check(faults.table())?;
-    selection.each(site, Whose::Everyones, |job| faults.add(&job))?;
-    let if_empty = format!("No such fault was recorded {}.", selection.period());
-    table.print(faults.table(), &if_empty, site, out)
 }

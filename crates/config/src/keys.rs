@@ -11,7 +11,7 @@ use toml::de::DeValue;
 use crate::error::Cause;
 use crate::idle::check_names;
 use crate::output::check_patterns;
-use crate::{ByModel, Config, Idle, Pattern, Template};
+use crate::{ByModel, Config, Idle, Pattern, Template, is_address};
 
 pub type Value<'a> = Spanned<DeValue<'a>>;
 type Checked<T> = Result<T, Cause>;
@@ -22,6 +22,8 @@ pub const RULES: &str = "idle.rules";
 const DAY_SECS: u64 = 86_400;
 const MAX_QUOTA_FILE_SYSTEMS: usize = 6;
 const MAX_RELAY_HOSTS: usize = 4;
+/// This is less than a node waits for a relay that runs the program for it.
+const MAX_PROGRAM_SECS: u64 = 12;
 
 macro_rules! keys {
     ($value:ident: $($key:literal => $($field:ident).+ = $checked:expr,)*) => {
@@ -123,6 +125,14 @@ pub const KEYS: &[(&str, Setter)] = keys! { value:
     "mail.sendmail" => mail.sendmail = Some(path(value)?),
     "mail.domain" => mail.domain = Some(word(typed(value)?)?),
     "mail.sender" => mail.sender = Some(typed(value)?),
+    "faults.drain" => faults.drain = typed(value)?,
+    "faults.max_drained" => faults.max_drained = Some(number(value, 0..=1_000_000)?),
+    "faults.requeue" => faults.requeue = typed(value)?,
+    "faults.dry_run" => faults.dry_run = typed(value)?,
+    "hangs.stacks" => stacks = typed(value)?,
+    "notify.staff" => notify.staff = addresses(value)?,
+    "notify.program" => notify.program = Some(path(value)?),
+    "notify.program_secs" => notify.limit = secs(value, 1..=MAX_PROGRAM_SECS)?,
     "portal.prefix" => portal.prefix = prefix(typed(value)?)?,
     "portal.public" => portal.public = typed(value)?,
     "portal.refresh_secs" => portal.refresh_secs = number(value, 1..=3600)?,
@@ -202,6 +212,13 @@ fn relay_hosts(value: &Value) -> Checked<Vec<String>> {
         return Err(Cause::TooManyRelays(MAX_RELAY_HOSTS));
     }
     hosts.into_iter().map(word).collect()
+}
+
+fn addresses(value: &Value) -> Checked<Vec<String>> {
+    let check = |address: String| {
+        if is_address(&address) { Ok(address) } else { Err(Cause::NotOneName(address)) }
+    };
+    typed::<Vec<String>>(value)?.into_iter().map(check).collect()
 }
 
 fn word(text: String) -> Checked<String> {

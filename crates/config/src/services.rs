@@ -37,3 +37,10 @@ pub struct Mail {
     pub domain: Option<String>,
     pub sender: Option<String>,
 }
+
+/// Whether it is a user's name or a mail address, which no mailer takes for an option, a file or a
+/// program.
+pub fn is_address(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-@+".contains(&byte))
+        && text.starts_with(|first| !matches!(first, '.' | '-'))
+}

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::{
-    Advice, HostSettings, Idle, Mail, OutputSettings, PortalSettings, Rates, RelaySettings, Staff,
+    Advice, Faults, HostSettings, Idle, Mail, Notify, OutputSettings, PortalSettings, Rates,
+    RelaySettings, Staff,
 };
 
 /// `slurm-conf-examples/gpuacct.toml` explains each setting.
@@ -37,6 +38,10 @@ pub struct Config {
     pub staff: Staff,
     pub relay: RelaySettings,
     pub idle: Idle,
+    pub faults: Faults,
+    /// Whether a hung job's processes are looked at.
+    pub stacks: bool,
+    pub notify: Notify,
     pub mail: Mail,
     pub portal: PortalSettings,
 }
@@ -136,6 +141,9 @@ impl Default for Config {
             staff: Staff::default(),
             relay: RelaySettings::default(),
             idle: Idle::default(),
+            faults: Faults::default(),
+            stacks: true,
+            notify: Notify::default(),
             mail: Mail::default(),
             portal: PortalSettings::default(),
         }

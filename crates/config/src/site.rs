@@ -4,7 +4,7 @@ use std::path::Path;
 
 use gpuacct_os::log;
 
-use crate::{Config, PATH};
+use crate::{Config, Faults, PATH};
 
 pub struct Site {
     pub config: Config,
@@ -14,9 +14,9 @@ pub struct Site {
     complaints: Vec<String>,
 }
 
-/// Changes no GPU setting, and reads no job's output.
+/// Changes no GPU setting, and reads neither a job's output nor its processes.
 fn cautious() -> Config {
-    let mut config = Config { change_accounting_mode: false, ..Config::default() };
+    let mut config = Config { change_accounting_mode: false, stacks: false, ..Config::default() };
     (config.output.progress, config.output.causes) = (false, false);
     config
 }
@@ -43,6 +43,12 @@ impl Site {
             log::warn(format_args!("{PATH}: {complaint}"));
         }
         site
+    }
+
+    /// Says what may be done about a failed GPU. On trial, that is a dry run at most.
+    pub fn faults(&self) -> Faults {
+        let Config { faults, enabled, trial, .. } = &self.config;
+        Faults { drain: faults.drain && *enabled, dry_run: faults.dry_run || *trial, ..*faults }
     }
 
     /// Whether the database and users' files may be written.

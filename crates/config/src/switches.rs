@@ -17,7 +17,7 @@ struct Switch {
 }
 
 const OFF: &str = "gpuacct is switched off";
-const SWITCHES: [Switch; 9] = [
+const SWITCHES: [Switch; 10] = [
     Switch {
         name: "enabled",
         lets_go: Some(true),
@@ -67,6 +67,12 @@ const SWITCHES: [Switch; 9] = [
         effect: "jobs' output is not read for errors",
     },
     Switch {
+        name: "stacks",
+        lets_go: Some(true),
+        hold: |config| config.stacks = false,
+        effect: "hung jobs' processes are not looked at",
+    },
+    Switch {
         name: "names",
         lets_go: Some(true),
         hold: |config| config.record_names = Some(false),
@@ -82,8 +88,30 @@ pub fn hold_back(config: &mut Config, key: &str, value: &Value) -> Option<&'stat
     // Any key may have been meant as an exemption, and a cancelled job can't be brought back.
     let had_policy = !config.idle.all_terms().is_empty();
     config.idle.dry_run |= had_policy;
-    let of_switch = hold_switch(config, key, value);
-    of_switch.or(had_policy.then_some("idle jobs are neither warned nor cancelled"))
+    let stops_drains = is_about_faults(key, value) && std::mem::take(&mut config.faults.drain);
+    let of_policies = match (had_policy, stops_drains) {
+        (true, true) => Some("no node is drained, and idle jobs are neither warned nor cancelled"),
+        (true, false) => Some("idle jobs are neither warned nor cancelled"),
+        (false, true) => Some("no node is drained and no job requeued"),
+        (false, false) => None,
+    };
+    hold_switch(config, key, value).or(of_policies)
+}
+
+fn is_like(name: &str, known: &str) -> bool {
+    strsim::normalized_damerau_levenshtein(&name.to_lowercase(), known) >= LEAST_LIKENESS
+}
+
+/// Any key of that section may have been meant to limit what is done.
+fn is_about_faults(key: &str, value: &Value) -> bool {
+    let known = ["faults", "drain", "max_drained", "requeue", "dry_run"];
+    let in_fields = || match value.get_ref() {
+        DeValue::Table(fields) => {
+            fields.iter().any(|(name, value)| is_about_faults(name.get_ref(), value))
+        }
+        _ => false,
+    };
+    key.split('.').any(|name| known.iter().any(|known| is_like(name, known))) || in_fields()
 }
 
 fn hold_switch(config: &mut Config, key: &str, value: &Value) -> Option<&'static str> {
@@ -95,11 +123,8 @@ fn hold_switch(config: &mut Config, key: &str, value: &Value) -> Option<&'static
             fields.filter_map(|(name, value)| hold_switch(config, name.get_ref(), value)).collect();
         return effects.first().copied();
     }
-    let name = key.rsplit('.').next()?.to_lowercase();
-    let is_meant = |switch: &&Switch| {
-        strsim::normalized_damerau_levenshtein(&name, switch.name) >= LEAST_LIKENESS
-    };
-    let switch = SWITCHES.iter().find(is_meant)?;
+    let name = key.rsplit('.').next()?;
+    let switch = SWITCHES.iter().find(|switch| is_like(name, switch.name))?;
     let is_harmless = match value.get_ref() {
         DeValue::Boolean(flag) => switch.lets_go == Some(*flag),
         DeValue::Array(list) => list.is_empty() && switch.lets_go.is_none(),

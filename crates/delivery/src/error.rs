@@ -17,6 +17,8 @@ pub enum Error {
     Task(String),
     #[error("{0}")]
     Mail(&'static str),
+    #[error("notify.program is not set")]
+    NoProgram,
     /// sacct gave no answer at all, so other records are unlikely to fare better.
     #[error("{0}")]
     Outage(gpuacct_slurm::Error),

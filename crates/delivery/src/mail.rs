@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use gpuacct_config::Mail;
+use gpuacct_config::{Mail, is_address};
 use gpuacct_os::child;
 use mail_builder::encoders::base64::base64_encode;
 use mail_builder::headers::HeaderType;
@@ -69,17 +69,11 @@ fn address(user: &str, site: &Mail) -> String {
     }
 }
 
-/// A dump may hold anything in its User column.
-pub fn is_plain_name(user: &str) -> bool {
-    user.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-@".contains(&byte))
-        && !user.starts_with(['.', '-'])
-}
-
 /// Success means that the mailer has taken the message.
 pub fn send(letter: &Letter, site: &Mail) -> Result<(), Error> {
     let refusal = |why: &'static str| Error::Mail(why);
     let sendmail = site.sendmail.as_ref().ok_or_else(|| refusal("mail.sendmail is not set"))?;
-    if !is_plain_name(letter.user) {
+    if !is_address(letter.user) {
         return Err(refusal("the user's name is not an address"));
     }
     // Without -i, a line with one dot would end the message.

@@ -33,6 +33,10 @@ impl Counters {
         self.current.append(&mut other.current);
     }
 
+    pub fn last(&self, counter: Counter) -> Option<u64> {
+        self.readings.get(&counter).map(|&(_, last)| last)
+    }
+
     pub fn forget(&mut self, counter: Counter) {
         self.readings.remove(&counter);
     }

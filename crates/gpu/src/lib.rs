@@ -3,6 +3,7 @@
 //! A [`Meter`] turns a [`Driver`]'s readings into usage and stalls. Only a vendor's folder, such as
 //! [`nvidia`], touches the machine.
 
+mod condition;
 mod counters;
 mod coverage;
 mod driver;
@@ -20,6 +21,7 @@ mod surroundings;
 pub mod trace;
 mod work;
 
+pub use condition::Condition;
 pub use driver::{
     Buffer, Counter, Device, Driver, Pipe, PipeSample, ProcessRecord, Rating, Running, Sample,
     Selection, Xid,

@@ -18,7 +18,7 @@ use crate::load::Load;
 use crate::stalls::Stalls;
 use crate::steps::StepMeter;
 use crate::work::Doing;
-use crate::{Device, Driver, Latest, Pipe, Selection, Start, Surroundings, WaitingRule};
+use crate::{Condition, Device, Driver, Latest, Pipe, Selection, Start, Surroundings, WaitingRule};
 
 /// This pause keeps wake-ups under one a second, and still catches a sudden 100 exits a second.
 const USUAL_PAUSE: Duration = Duration::from_millis(1100);
@@ -131,6 +131,11 @@ impl Meter {
             power_mw: gpu.latest.power_mw.filter(|_| !gpu.device.is_mig()),
         };
         self.gpus.iter().enumerate().map(now).collect()
+    }
+
+    /// Gives the condition of the whole GPU with that index, if the job has it or a part of it.
+    pub fn condition(&self, index: u32) -> Option<Condition> {
+        self.gpus.iter().find(|gpu| gpu.device.index == index).map(GpuMeter::condition)
     }
 
     fn listen(&mut self, driver: &mut dyn Driver) {

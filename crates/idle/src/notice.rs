@@ -9,17 +9,35 @@ use crate::decision::Warning;
 
 const SUGGESTED_SNOOZE_SECS: u64 = 7200;
 
-/// A message to a job's owner. It has none of their own text, apart from the job's id.
+/// A message to a job's owner.
 pub struct Notice {
     pub subject: String,
+    /// These have none of the owner's own text, apart from the job's id.
     pub lines: Vec<String>,
+    /// Where a hung job's processes are. It follows the first line.
+    pub stacks: Vec<String>,
 }
 
 impl Notice {
-    /// Each line says who speaks, since it stands among the job's own.
-    pub fn for_job(&self) -> String {
-        self.lines.iter().map(|line| format!("gpuacct: {line}\n")).collect()
+    pub fn all_lines(&self) -> impl Iterator<Item = &String> {
+        self.lines.iter().take(1).chain(&self.stacks).chain(self.lines.iter().skip(1))
     }
+
+    pub fn for_job(&self) -> String {
+        among_its_own(self.all_lines())
+    }
+
+    /// This text becomes an argument of scontrol, which any user of the node can read.
+    pub fn for_terminal(&self, id: &str) -> String {
+        let hint = (!self.stacks.is_empty())
+            .then(|| format!("To see where it hangs, run: gpuacct why {id}"));
+        among_its_own(self.lines.iter().chain(&hint))
+    }
+}
+
+/// Each line says who speaks, since it stands among the job's own.
+fn among_its_own<'a>(lines: impl Iterator<Item = &'a String>) -> String {
+    lines.map(|line| format!("gpuacct: {line}\n")).collect()
 }
 
 impl Warning {
@@ -70,7 +88,7 @@ impl Warning {
             }
         };
         lines.push(format!("If you no longer need it, free its GPUs with: scancel {id}"));
-        Notice { subject, lines }
+        Notice { subject, lines, stacks: Vec::new() }
     }
 }
 
@@ -84,7 +102,7 @@ pub fn unused_gpus(id: &str, unused: u64, gpus: u64, terms: &Terms) -> Notice {
         "The job is not cancelled for that. Next time, ask for the GPUs that the program uses."
             .to_owned(),
     ];
-    Notice { subject, lines: lines.into() }
+    Notice { subject, lines: lines.into(), stacks: Vec::new() }
 }
 
 /// This is for a job on a terminal, which gets no report.

@@ -6,7 +6,7 @@ mod large_job;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use gpuacct_advice::{Report, TimeZone};
+use gpuacct_advice::{Extras, Report, TimeZone};
 use gpuacct_config::Config;
 use gpuacct_lab::{missed_targets, own_memory_kib, print_figure};
 use gpuacct_record::{Job, Run};
@@ -21,7 +21,7 @@ fn main() -> ExitCode {
             config: &Config::default(),
             zone: &TimeZone::UTC,
         }
-        .text(&[], &[])
+        .text(&Extras::default())
         .lines()
         .count(),
     );

@@ -1,6 +1,6 @@
 mod large_job;
 
-use gpuacct_advice::{MAX_LINES, Report, TimeZone};
+use gpuacct_advice::{Extras, MAX_LINES, Report, TimeZone};
 use gpuacct_config::Config;
 use gpuacct_record::{Job, MAX_RECORD_BYTES, Run};
 use large_job::{NODES, usage};
@@ -25,7 +25,7 @@ fn the_totals_are_exact_and_record_and_report_keep_their_size() {
             config: &Config::default(),
             zone: &TimeZone::UTC
         }
-        .text(&[], &[])
+        .text(&Extras::default())
         .lines()
         .count()
             <= MAX_LINES

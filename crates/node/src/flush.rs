@@ -19,11 +19,12 @@ pub fn flush(mut outcome: impl FnMut(&PathBuf, Result<Pending, Error>)) -> Resul
     health::refresh(config);
     job_map::update(config, None, Vec::new());
     gpuacct_export::settle();
+    let helper = Helper::in_libexec().map_err(gpuacct_os::Error::Io)?;
+    gpuacct_failures::tell(&site, &helper);
     if !site.may_write() {
         return if Spool::of_node(config).waiting() > 0 { Err(Error::Held) } else { Ok(0) };
     }
     let mut failures = 0;
-    let helper = Helper::in_libexec().map_err(gpuacct_os::Error::Io)?;
     let courier = Courier { config, route: &helper };
     // A timer's unit kills what its command leaves running, so the checks that are due are made here.
     gpuacct_delivery::recheck::run(&courier);

@@ -34,12 +34,15 @@ use crate::{Error, dead_jobs, finished, job};
 /// This limit holds until the config file has been read, since that read may hang too.
 const FIRST_LIMIT: Duration = Duration::from_secs(8);
 const GRACE: Duration = Duration::from_millis(500);
+/// After a GPU's failure, the epilog waits this much longer for the drain and the requeue.
+pub const FAILURE_LIMIT: Duration = Duration::from_secs(90);
 
 /// The longest that Slurm waits for the prolog.
 pub fn prolog_limit(deadlines: &Deadlines) -> Duration {
     deadlines.prolog + GRACE
 }
 
+/// The longest that Slurm waits for the epilog, unless a GPU has failed.
 pub fn epilog_limit(deadlines: &Deadlines) -> Duration {
     deadlines.epilog + deadlines.delivery + GRACE
 }
@@ -59,7 +62,7 @@ pub fn epilog() {
         let site = Site::load_and_complain();
         set_limit(epilog_limit(&site.config.deadlines));
         let job = local_job(&site)?;
-        let outcome = finish_watching(&site, &job);
+        let outcome = finish_watching(&site, &job, set_limit);
         claims::release_all(job.id());
         outcome
     });
@@ -131,14 +134,14 @@ fn start_watching(site: &Site) -> Result<(), Error> {
         return Ok(());
     }
     let mut watcher = launch(&job, false)?;
-    if !wait_for(&mut watcher, Some(Progress::Watching), deadline) {
+    if !watcher.wait_for(Some(Progress::Watching), deadline) {
         log::job(id, "the watcher is not ready; the job starts without waiting for it");
         health::update(&site.config, |health| health.late_prologs += 1);
     }
     Ok(())
 }
 
-fn finish_watching(site: &Site, job: &LocalJob) -> Result<(), Error> {
+fn finish_watching(site: &Site, job: &LocalJob, set_limit: &dyn Fn(Duration)) -> Result<(), Error> {
     let (id, deadlines) = (job.id(), site.config.deadlines);
     let deadline = Instant::now() + deadlines.epilog;
     let was_watched = paths::job_folder(id).exists();
@@ -152,7 +155,11 @@ fn finish_watching(site: &Site, job: &LocalJob) -> Result<(), Error> {
     }
     State::leave_comment(job);
     match close_watcher(job, was_watched, deadline) {
-        Some(mut watcher) => _ = wait_for(&mut watcher, None, Instant::now() + deadlines.delivery),
+        Some(mut watcher) => {
+            let limit = deadlines.delivery + FAILURE_LIMIT * u32::from(watcher.is_holding);
+            set_limit(limit + GRACE);
+            watcher.wait_for(None, Instant::now() + limit);
+        }
         None if Instant::now() < deadline => return spool_unwatched(site, job),
         None => {
             log::job(id, "the watcher is late; the node is released without it");
@@ -163,9 +170,9 @@ fn finish_watching(site: &Site, job: &LocalJob) -> Result<(), Error> {
 }
 
 /// Returns the watcher once it has closed the driver.
-fn close_watcher(job: &LocalJob, was_watched: bool, deadline: Instant) -> Option<File> {
-    let close = |mut watcher: File| {
-        wait_for(&mut watcher, Some(Progress::Closed), deadline).then_some(watcher)
+fn close_watcher(job: &LocalJob, was_watched: bool, deadline: Instant) -> Option<WatcherLine> {
+    let close = |mut watcher: WatcherLine| {
+        watcher.wait_for(Some(Progress::Closed), deadline).then_some(watcher)
     };
     // A watcher that died is replaced by one that starts from its checkpoint.
     let mut watcher = was_watched.then(|| tell_to_finish(job).ok()).flatten().and_then(close);
@@ -175,14 +182,14 @@ fn close_watcher(job: &LocalJob, was_watched: bool, deadline: Instant) -> Option
     watcher
 }
 
-fn tell_to_finish(job: &LocalJob) -> std::io::Result<File> {
+fn tell_to_finish(job: &LocalJob) -> std::io::Result<WatcherLine> {
     let mut watcher = UnixStream::connect(paths::socket(job.id()))?;
     watcher.write_all(&Message::Finish.to_frame())?;
-    non_blocking(watcher)
+    non_blocking(watcher).map(WatcherLine::new)
 }
 
 /// Returns the pipe on which the watcher tells its progress.
-fn launch(job: &LocalJob, finishing: bool) -> Result<File, Error> {
+fn launch(job: &LocalJob, finishing: bool) -> Result<WatcherLine, Error> {
     let mut command = Helper::beside_this_program()?.command(Task::Watch);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut watcher = command.spawn().map_err(at(command.get_program().as_ref()))?;
@@ -194,23 +201,36 @@ fn launch(job: &LocalJob, finishing: bool) -> Result<File, Error> {
     let pipes = watcher.stdin.take().zip(watcher.stdout.take());
     let (mut input, output) = pipes.expect("both were piped");
     input.write_all(&serde_json::to_vec(&launch)?)?;
-    Ok(non_blocking(OwnedFd::from(output))?)
+    Ok(WatcherLine::new(non_blocking(OwnedFd::from(output))?))
 }
 
-/// Waits for that progress, or for the hang-up if it is `None`. Returns false if that doesn't come
-/// in time.
-fn wait_for(watcher: &mut File, progress: Option<Progress>, deadline: Instant) -> bool {
-    while Instant::now() < deadline {
-        let _ = poll_until(&mut [PollFd::new(watcher.as_fd(), PollFlags::POLLIN)], deadline);
-        let mut byte = [0];
-        match watcher.read(&mut byte) {
-            Ok(1) if progress.is_some_and(|wanted| wanted as u8 == byte[0]) => return true,
-            Ok(1) => {}
-            Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
-            _ => return progress.is_none(),
-        }
+/// A hook's line to the watcher.
+struct WatcherLine {
+    line: File,
+    /// The watcher has said [`Progress::Holding`].
+    is_holding: bool,
+}
+
+impl WatcherLine {
+    fn new(line: File) -> Self {
+        Self { line, is_holding: false }
     }
-    false
+
+    /// Waits for that progress, or for the hang-up if it is `None`. Returns false if that doesn't
+    /// come in time.
+    fn wait_for(&mut self, progress: Option<Progress>, deadline: Instant) -> bool {
+        while Instant::now() < deadline {
+            let _ = poll_until(&mut [PollFd::new(self.line.as_fd(), PollFlags::POLLIN)], deadline);
+            let mut byte = [0];
+            match self.line.read(&mut byte) {
+                Ok(1) if progress.is_some_and(|wanted| wanted as u8 == byte[0]) => return true,
+                Ok(1) => self.is_holding |= byte[0] == Progress::Holding as u8,
+                Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
+                _ => return progress.is_none(),
+            }
+        }
+        false
+    }
 }
 
 /// If no watcher can be started, this spools a record, so that the job gets one once gpuacct is

@@ -4,6 +4,7 @@
 //! `docs/architecture.md` shows how the processes fit together.
 #![forbid(unsafe_code)]
 
+pub mod announce;
 mod dead_jobs;
 mod error;
 mod finish;
@@ -20,6 +21,7 @@ mod recheck;
 mod report;
 mod sampler;
 mod script;
+mod stacks;
 mod state;
 mod step_files;
 mod task;

@@ -3,16 +3,22 @@
 use std::ffi::CString;
 use std::io::{self, BufRead, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use gpuacct_delivery::helper::Parcel;
-use gpuacct_os::{log, sys};
+use gpuacct_os::{background, log, sys};
 use gpuacct_slurm::libslurm::{CommentUpdate, LibSlurm};
 use gpuacct_slurm::{Installation, hostlist};
 use serde::de::DeserializeOwned;
 
 use crate::task::Task;
 use crate::watch::{Launch, Watcher};
-use crate::{Error, finish, imex, output, readings, recheck, report, sampler, script};
+use crate::{
+    Error, announce, finish, imex, output, readings, recheck, report, sampler, script, stacks,
+};
+
+/// Mail and events that are still under way after this long are tried again by the next job.
+const UNFINISHED_LIMIT: Duration = Duration::from_secs(300);
 
 pub fn main() -> ExitCode {
     let name = std::env::args_os().nth(1).unwrap_or_default();
@@ -51,11 +57,17 @@ fn run(task: Task) -> Result<(), Error> {
         }
         Task::Report => report::writer::run(input()?),
         Task::Notice => report::writer::add_notice(input()?),
+        Task::Copy => report::copies::run(input()?),
+        Task::Stacks => stacks::run(input()?),
         Task::Tell => readings::tell_relays(input()?),
         Task::Script => script::run(input()?),
         Task::Output => output::run(input()?),
         Task::Imex => imex::run(input()?),
-        Task::Standby => finish::stand_by(),
+        Task::Standby => finish::stand_by().inspect(|()| settle()),
+        Task::Announce => {
+            announce::run();
+            Ok(())
+        }
         Task::Recheck => {
             sys::detach();
             recheck::run();
@@ -69,8 +81,13 @@ fn watch_and_finish(launch: Launch) -> Result<(), Error> {
     let Some(mut watcher) = Watcher::start(launch)? else { return Ok(()) };
     let ended = if finishing { watcher.state.clock.now() } else { watcher.watch() };
     finish::run(watcher, ended);
-    gpuacct_export::settle();
+    settle();
     Ok(())
+}
+
+fn settle() {
+    gpuacct_export::settle();
+    background::await_unfinished(UNFINISHED_LIMIT);
 }
 
 fn input<T: DeserializeOwned>() -> Result<T, Error> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use gpuacct_delivery::helper;
 use gpuacct_delivery::helper::Helper;
+use gpuacct_failures::store;
 use gpuacct_os::paths;
 use gpuacct_protocol::live;
 use gpuacct_protocol::message::{MAX_BYTES, SEND_LIMIT};
@@ -48,6 +49,7 @@ pub fn tell_relays(TellTask { slurm, node, relays, period }: TellTask) -> Result
         node,
         period_secs: period.as_secs(),
         jobs,
+        failed: store::load().ok().flatten().map(|memory| memory.list()),
     }))?;
     let (library, socket) = (LibSlurm::open(&slurm)?, paths::relay_socket().display().to_string());
     let outcomes: Vec<_> =

@@ -11,6 +11,7 @@ use gpuacct_gpu::nvidia::kernel_log::LoggedXids;
 use gpuacct_host::{HostActivity, Pace, Sources};
 use gpuacct_os::clock::{Clock, Now};
 use gpuacct_os::{files, log, paths};
+use gpuacct_protocol::idle::Sighting;
 use gpuacct_protocol::message::{Part, Sender};
 use gpuacct_protocol::running::{Marks, Slot};
 use gpuacct_protocol::versioned;
@@ -67,6 +68,9 @@ pub struct State {
     pub imex_failed_at: Option<i64>,
     /// Only the first node has this.
     pub intervention: Option<Intervention>,
+    /// Only the node that writes the report has these.
+    #[serde(default)]
+    pub sightings: Vec<Sighting>,
     /// The last look at the output failed, so newer progress may have been missed.
     #[serde(skip)]
     pub output_is_stale: bool,
@@ -177,6 +181,7 @@ impl State {
             runs_imex: false,
             imex_failed_at: None,
             intervention: None,
+            sightings: Vec::new(),
             output_is_stale: false,
             output_read_at: None,
             prologs_ended: None,

@@ -17,13 +17,25 @@ const MAX_MATCHES: usize = 256;
 /// A file server's clock may lag by this much.
 const CLOCK_SLACK_SECS: i64 = 2;
 
-/// Gives the files that were written last. One that the job has not written to is an earlier job's.
+/// Gives the files that were written last.
 pub fn latest(
     named: &[StepFile],
     env: &HookEnv,
     job: &Job,
     job_start: i64,
 ) -> Vec<(Role, Vec<Vec<u8>>)> {
+    let latest = written(named, env, job, job_start).into_iter().take(MAX_STEP_FILES);
+    // The task that failed first wrote its error first.
+    latest.rev().map(|(role, path)| (role, vec![path.into_os_string().into_vec()])).collect()
+}
+
+/// Lists the files, the newest first. One that the job has not written to is an earlier job's.
+pub fn written(
+    named: &[StepFile],
+    env: &HookEnv,
+    job: &Job,
+    job_start: i64,
+) -> Vec<(Role, PathBuf)> {
     let mut found = Vec::new();
     for StepFile { line, pattern } in named.iter().rev() {
         let Some(pattern) = pattern.as_ref().and_then(|pattern| OfStep::new(pattern, env, job))
@@ -41,13 +53,7 @@ pub fn latest(
         }
     }
     found.sort_by_key(|&(modified, ..)| std::cmp::Reverse(modified));
-    found.truncate(MAX_STEP_FILES);
-    // The task that failed first wrote its error first.
-    found
-        .into_iter()
-        .rev()
-        .map(|(_, role, path)| (role, vec![path.into_os_string().into_vec()]))
-        .collect()
+    found.into_iter().map(|(_, role, path)| (role, path)).collect()
 }
 
 fn paths(pattern: &OfStep) -> Vec<(PathBuf, Option<u32>)> {

@@ -15,4 +15,7 @@ pub enum Task {
     Recheck,
     Notice,
     Tell,
+    Copy,
+    Announce,
+    Stacks,
 }

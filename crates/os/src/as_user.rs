@@ -12,6 +12,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{Gid, Uid, initgroups, setgroups, setresgid, setresuid};
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, at};
@@ -89,6 +90,17 @@ impl Handle {
 }
 
 impl Assumed {
+    /// Becoming another user ends root's capabilities, but a job may be root's own. No program
+    /// that this process starts gets any back.
+    pub fn give_up_capabilities(&self) -> io::Result<()> {
+        let none = CapabilitySet::empty();
+        set_no_new_privs(true)?;
+        Ok(set_capabilities(
+            None,
+            CapabilitySets { effective: none, permitted: none, inheritable: none },
+        )?)
+    }
+
     /// Gives `None` if the user has sent the output to a device or a pipe, or has removed it.
     pub fn locate(&self, target: &Target) -> Result<Option<Handle>, Error> {
         let find = |bytes: &Vec<u8>| find(&path(bytes), self.uid).transpose();

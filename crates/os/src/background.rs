@@ -1,9 +1,9 @@
 //! Work that may block, done on a thread of its own while a `poll` loop goes on.
 
 use std::os::fd::AsFd;
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
-use std::time::Instant;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use nix::poll::{PollFd, PollFlags};
@@ -18,6 +18,45 @@ pub struct Waker(Arc<EventFd>);
 /// A piece of work that has been started. Dropping it leaves the thread to end by itself.
 pub struct BackgroundTask<T>(Receiver<T>);
 
+static UNFINISHED: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
+
+/// While one of these is held, [`await_unfinished`] keeps the process from ending.
+pub struct Unfinished(());
+
+impl Unfinished {
+    pub fn begin() -> Self {
+        *UNFINISHED.0.lock().unwrap_or_else(PoisonError::into_inner) += 1;
+        Self(())
+    }
+
+    /// Does work that nobody waits for, but that the process must not cut short.
+    pub fn spawn(work: impl FnOnce() + Send + 'static) {
+        let unfinished = Self::begin();
+        start_thread(move || {
+            work();
+            drop(unfinished);
+        });
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        *UNFINISHED.0.lock().unwrap_or_else(PoisonError::into_inner) -= 1;
+        UNFINISHED.1.notify_all();
+    }
+}
+
+pub fn await_unfinished(limit: Duration) {
+    let count = UNFINISHED.0.lock().unwrap_or_else(PoisonError::into_inner);
+    drop(UNFINISHED.1.wait_timeout_while(count, limit, |count| *count > 0));
+}
+
+fn start_thread(work: impl FnOnce() + Send + 'static) {
+    if let Err(error) = thread::Builder::new().spawn(work) {
+        log::once("thread", format_args!("can't start a thread: {error}"));
+    }
+}
+
 impl Waker {
     pub fn new() -> io::Result<Self> {
         let flags = EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK;
@@ -29,13 +68,10 @@ impl Waker {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> BackgroundTask<T> {
         let ((sender, result), waker) = (mpsc::channel(), self.clone());
-        let task = move || {
+        start_thread(move || {
             let _ = sender.send(work());
             let _ = waker.0.write(1);
-        };
-        if let Err(error) = thread::Builder::new().spawn(task) {
-            log::once("thread", format_args!("can't start a thread: {error}"));
-        }
+        });
         BackgroundTask(result)
     }
 

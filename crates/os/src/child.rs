@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 
 use crate::Error;
 
@@ -54,8 +54,12 @@ pub fn run_with_own_stdout(
 }
 
 /// Kills the child and waits only briefly, because a process that is stuck in the kernel outlives
-/// the signal.
+/// the signal. A child that leads a process group is killed with all of it.
 pub fn kill(mut child: Child) {
+    // Once the child is reaped, its id may be another's.
+    if matches!(child.try_wait(), Ok(None)) {
+        let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+    }
     let _ = child.kill();
     let _ = wait_until(&mut child, Instant::now() + Duration::from_millis(200));
 }

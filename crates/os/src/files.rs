@@ -23,10 +23,7 @@ pub fn make_public_folder(path: &Path) -> io::Result<()> {
 
 /// Locks a file and gives its text to `change`, which returns the new text, if there is any.
 pub fn edit<T>(path: &Path, change: impl FnOnce(&str) -> (Option<String>, T)) -> io::Result<T> {
-    make_folder(folder_of(path))?;
-    let mut file =
-        File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-    file.lock()?;
+    let mut file = lock(path)?;
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
     let (text, outcome) = change(&String::from_utf8_lossy(&bytes));
@@ -44,6 +41,22 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     draft.as_file().set_permissions(Permissions::from_mode(0o644))?;
     draft.persist(path)?;
     Ok(())
+}
+
+/// Works like [`replace`] for a private file that must outlast a crash of the machine.
+pub fn replace_durably(path: &Path, content: &[u8]) -> io::Result<()> {
+    make_folder(folder_of(path))?;
+    let draft = draft(path, content)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    File::open(folder_of(path))?.sync_all()
+}
+
+/// Waits for a lock on the file, which holds until the result is dropped.
+pub fn lock(path: &Path) -> io::Result<File> {
+    make_folder(folder_of(path))?;
+    let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    file.lock().map(|()| file)
 }
 
 /// Writes a new file beside `path`. The file is removed unless the caller persists it.

@@ -7,6 +7,7 @@ pub mod child;
 pub mod clock;
 mod error;
 pub mod files;
+pub mod kernel_log;
 pub mod log;
 pub mod paths;
 pub mod processes;

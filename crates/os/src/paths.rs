@@ -14,6 +14,10 @@ pub const STORED: &str = "/var/lib/gpuacct/stored";
 pub const RECHECK_LOCK: &str = "/var/lib/gpuacct/recheck.lock";
 /// Records that can't be stored are kept here for good.
 pub const SET_ASIDE: &str = "/var/lib/gpuacct/set-aside";
+/// A node's GPUs as they were last seen, and those that have failed.
+pub const GPUS: &str = "/var/lib/gpuacct/gpus.json";
+/// A relay keeps all nodes' failed GPUs here.
+pub const RELAYED_FAILURES: &str = "/var/lib/gpuacct/relayed-failures.json";
 
 /// On trial, the records of the jobs that this node collects are added to this file.
 pub const TRIAL: &str = "/var/lib/gpuacct/trial.txt";
@@ -39,6 +43,11 @@ pub fn socket(job: impl Display) -> PathBuf {
 /// Where a batch host that isn't the collector waits for the record.
 pub fn report_socket(job: impl Display) -> PathBuf {
     in_run(&format!("{job}.report.sock"))
+}
+
+/// Where a node with a failed GPU waits until the job's requeue is decided.
+pub fn requeue_socket(job: impl Display) -> PathBuf {
+    in_run(&format!("{job}.requeue.sock"))
 }
 
 /// Nodes reach a relay here.

@@ -47,7 +47,12 @@ impl Process {
     }
 
     pub fn is_roots(&self) -> bool {
-        self.status().is_some_and(|status| status.ruid == 0)
+        self.uid() == Some(0)
+    }
+
+    /// Gives its real uid.
+    pub fn uid(&self) -> Option<u32> {
+        self.status().map(|status| status.ruid)
     }
 
     /// Whether it is in a PID namespace below the reader's, as a container's processes are.

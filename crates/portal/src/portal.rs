@@ -61,6 +61,8 @@ pub struct Reach {
 #[derive(Default)]
 pub struct Moment {
     pub gpus: Table,
+    /// This is unknown without the relay.
+    pub failed_gpus: Option<Table>,
     pub waiting: Table,
 }
 

@@ -198,8 +198,8 @@ pub static ROUTES: [Route; 22] = [
         Staff,
         nodes::ranking,
         &[PERIOD, SORT],
-        "Suspect nodes, hardware faults and all nodes",
-        &["suspects", "faults", "nodes"],
+        "Failed GPUs, suspect nodes, hardware faults and all nodes",
+        &["failed_gpus", "suspects", "faults", "nodes"],
     ),
     get(
         "/nodes/{name}",
@@ -207,7 +207,7 @@ pub static ROUTES: [Route; 22] = [
         nodes::page,
         &[PERIOD],
         "A node's state, jobs, events and faults",
-        &["node", "total", "gpus", "jobs", "events", "faults"],
+        &["node", "total", "gpus", "failed_gpus", "jobs", "events", "faults"],
     ),
     get(
         "/software",

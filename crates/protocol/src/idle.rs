@@ -1,7 +1,8 @@
-//! What a job's first node, which decides about an idle job, and its other nodes tell each other.
+//! What a job's first node, which decides about an idle or hung job, and its other nodes tell each other.
 
 use gpuacct_record::units::combine;
 use gpuacct_record::{Intervention, Job, JobId, OpenStall, Quiet};
+use gpuacct_stacks::Whereabouts;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -37,6 +38,18 @@ pub enum Order {
     Print { job: Box<Job>, text: String },
     /// Keep this for the record.
     Keep(Intervention),
+    /// Look at where the job's processes are.
+    Look,
+    /// The node that writes the report keeps this for it.
+    KeepSighting(Sighting),
+}
+
+/// Where a hung job's processes were. It is the user's text, and is for their eyes alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    /// In epoch seconds.
+    pub time: i64,
+    pub lines: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,6 +64,7 @@ pub struct Answer {
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Pulse(Pulse),
+    Seen(Whereabouts),
     Done,
     Failed(String),
 }

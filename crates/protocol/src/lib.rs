@@ -5,6 +5,7 @@
 
 mod ended;
 mod error;
+pub mod failed;
 pub mod frame;
 pub mod idle;
 pub mod inbox;

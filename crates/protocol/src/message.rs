@@ -47,6 +47,8 @@ pub enum Message {
     /// The figures of these nodes have arrived, and are safe even if the receiver is killed.
     Receipt(NodeSet),
     Idle(Box<Note>),
+    /// The job is requeued, or will not be. A node with a failed GPU holds its epilog until then.
+    RequeueDecided,
 }
 
 /// Some nodes' figures, on their way to the collector.
@@ -92,6 +94,9 @@ pub enum Progress {
     Watching = b'w' as isize,
     /// The last reading is taken, the driver is closed, and the job's folder is gone.
     Closed = b'c' as isize,
+    /// A GPU has failed. The epilog must go on waiting after `Closed`, so that the node gets no job
+    /// before it is drained.
+    Holding = b'h' as isize,
 }
 
 impl Message {

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use gpuacct_record::{Fault, JobId};
+use gpuacct_record::JobId;
 use serde::{Deserialize, Serialize};
 
+use crate::failed::{FailedGpu, FailedGpus};
 use crate::running::PackedFigures;
 use crate::{Ended, Pending, live};
 
@@ -27,6 +28,7 @@ pub struct Readings {
     pub node: String,
     pub period_secs: u64,
     pub jobs: Vec<PackedFigures>,
+    pub failed: Option<FailedGpus>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,6 +40,10 @@ pub enum RelayRequest {
         subject: String,
         body: String,
     },
+    /// The relay keeps these on its disk, in place of what the node has said before.
+    Failed(FailedGpus),
+    /// The relay gives this to the site's program.
+    Event(serde_json::Value),
     /// Would a record get through?
     Check,
 }
@@ -77,6 +83,6 @@ pub struct Heading {
     pub accounts: Vec<String>,
     /// Why the caller may be shown less than is their due.
     pub doubt: Option<String>,
-    /// The last fault of each GPU that has not worked since.
-    pub failures: Vec<Fault>,
+    /// Only a caller who sees everyone's jobs is told which jobs they hit.
+    pub failed_gpus: Vec<FailedGpu>,
 }

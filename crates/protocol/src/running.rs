@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_record::{CLOCK_SLACK_SECS, Fault, GpuNow, Job, JobId, OpenStall, packing};
+use gpuacct_record::{CLOCK_SLACK_SECS, GpuNow, Job, JobId, OpenStall, packing};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -56,8 +56,6 @@ pub struct Vitals {
     #[serde(rename = "lull")]
     pub stall: Option<OpenStall>,
     pub gpus: Vec<GpuNow>,
-    /// The faults that call for staff.
-    pub failures: Vec<Fault>,
     pub labels: BTreeMap<String, String>,
 }
 
@@ -95,11 +93,6 @@ pub struct PackedFigures {
     pub job: JobId,
     pub uid: u32,
     pub account: Option<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub failures: Vec<Fault>,
-    /// The GPUs that have worked for the job without a fault, by their index.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub sound_gpus: Vec<u32>,
     pub packed: String,
 }
 
@@ -110,16 +103,10 @@ impl PackedFigures {
             figures.so_far.node_list.clear();
         }
         let Figures { so_far, vitals } = &figures;
-        let is_sound = |gpu: &&GpuNow| {
-            gpu.recent_ms.is_some_and(|(working_ms, _)| working_ms > 0)
-                && vitals.failures.iter().all(|fault| fault.gpu != Some(gpu.index))
-        };
         Self {
             job: so_far.job.id,
             uid: vitals.uid,
             account: so_far.job.account.clone(),
-            failures: vitals.failures.clone(),
-            sound_gpus: vitals.gpus.iter().filter(is_sound).map(|gpu| gpu.index).collect(),
             packed: packing::pack(&serde_json::to_string(&figures).expect("it is plain data")),
         }
     }

@@ -73,6 +73,17 @@ pub struct Ticket {
     pub recovery: Option<String>,
 }
 
+impl Ticket {
+    /// A reboot is left out, since the driver asks for it on behalf of all the node's GPUs.
+    pub fn asks_for_reset(&self) -> bool {
+        matches!(self.recovery.as_deref(), Some("reset" | "drain_and_reset"))
+    }
+
+    pub fn asks_for_recovery(&self) -> bool {
+        self.recovery.as_deref().is_some_and(|action| action != "none")
+    }
+}
+
 impl Course {
     pub(crate) fn merge(&mut self, other: Self) {
         let both = self.stalls.take().zip(other.stalls);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::units::is_false;
-use crate::{Blame, Harm, Severity, xid};
+use crate::{Blame, Harm, Severity, Ticket, xid};
 
 /// Faults sort by their harm, so that those that matter most are the last to be dropped.
 #[skip_serializing_none]
@@ -119,6 +119,22 @@ impl Fault {
     /// Whether the GPU, its firmware or its driver failed the job.
     pub fn is_hardware_failure(&self) -> bool {
         self.harm() <= Harm::Driver && !self.bystander
+    }
+
+    /// Whether a whole GPU has failed, so that the next job must not get it. An error that may be
+    /// confined to one program or MIG instance counts only if the driver asks for a reset.
+    pub fn fails_whole_gpu(&self, is_partitioned: bool, ticket: Option<&Ticket>) -> bool {
+        let is_confined = match (self.kind, self.xid) {
+            (FaultKind::GpuLost | FaultKind::ResetRequired, _) => false,
+            (FaultKind::EccUncorrected, _) => is_partitioned,
+            (FaultKind::Xid, Some(xid)) => {
+                let has_instances = is_partitioned || self.instance.is_some();
+                xid::may_be_contained(xid)
+                    || (has_instances && !xid::xid_hits_whole_gpu(xid, self.severity))
+            }
+            _ => return false,
+        };
+        self.harm() <= Harm::Driver && (!is_confined || ticket.is_some_and(Ticket::asks_for_reset))
     }
 
     /// Whether the job's GPUs may be idle through no fault of its own.

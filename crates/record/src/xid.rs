@@ -48,6 +48,11 @@ pub fn xid_hits_whole_gpu(xid: u64, severity: Option<Severity>) -> bool {
     is_failure && !matches!(xid, 48 | 94 | 109 | 171 | 172)
 }
 
+/// Whether the error may have hit only the program that ran into it. A program can cause Xid 109.
+pub(crate) fn may_be_contained(xid: u64) -> bool {
+    matches!(xid, 94 | 109)
+}
+
 /// Says what NVIDIA's driver means by an Xid that failed a job. The words fit after "Xid 79 means
 /// that".
 pub fn xid_meaning(xid: u64) -> &'static str {

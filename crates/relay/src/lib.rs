@@ -6,6 +6,7 @@
 
 mod board;
 mod error;
+mod failures;
 mod query_server;
 mod requests;
 mod rights;

@@ -16,6 +16,7 @@ use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
 use crate::Error;
 use crate::board::Board;
+use crate::failures::Failures;
 use crate::rights::Rights;
 
 const MAX_QUESTION_BYTES: u64 = 256 << 10;
@@ -35,7 +36,7 @@ pub fn listen() -> Result<UnixListener, Error> {
     Ok(listen().map_err(at(&path))?)
 }
 
-pub fn serve(listener: &UnixListener, board: &Mutex<Board>, rights: &Rights) {
+pub fn serve(listener: &UnixListener, board: &Mutex<Board>, failures: &Failures, rights: &Rights) {
     thread::scope(|scope| {
         let mut calls = Vec::<(u32, thread::ScopedJoinHandle<_>)>::new();
         for stream in listener.incoming().flatten() {
@@ -52,8 +53,8 @@ pub fn serve(listener: &UnixListener, board: &Mutex<Board>, rights: &Rights) {
                         "it answers {MAX_CALLS_OF_A_USER} calls of a user at once, and {MAX_CALLS} in all; try again"
                     ),
                 );
-            } else if let Ok(thread) =
-                thread::Builder::new().spawn_scoped(scope, move || answer(call, uid, board, rights))
+            } else if let Ok(thread) = thread::Builder::new()
+                .spawn_scoped(scope, move || answer(call, uid, board, failures, rights))
             {
                 calls.push((uid, thread));
             }
@@ -66,7 +67,13 @@ fn refuse(call: &mut Call, why: String) -> io::Result<()> {
     call.write_all(format!("{heading}\n").as_bytes())
 }
 
-fn answer(mut call: Call, uid: u32, board: &Mutex<Board>, rights: &Rights) -> io::Result<()> {
+fn answer(
+    mut call: Call,
+    uid: u32,
+    board: &Mutex<Board>,
+    failures: &Failures,
+    rights: &Rights,
+) -> io::Result<()> {
     let mut line = Vec::new();
     BufReader::new((&mut call).take(MAX_QUESTION_BYTES)).read_until(b'\n', &mut line)?;
     let Ok(Question { everyones, jobs }) = serde_json::from_slice(&line) else {
@@ -84,7 +91,7 @@ fn answer(mut call: Call, uid: u32, board: &Mutex<Board>, rights: &Rights) -> io
         (has_everyones || reading.uid == uid || is_coordinated)
             && (wanted.is_empty() || wanted.contains(&reading.job))
     };
-    let (nodes, failures) = board.lock().unwrap_or_else(PoisonError::into_inner).copy();
+    let nodes = board.lock().unwrap_or_else(PoisonError::into_inner).copy();
     let mut by_job = BTreeMap::<_, Vec<Held>>::new();
     for posted in &nodes {
         let held_ms = posted.at.elapsed().as_millis() as u64;
@@ -93,13 +100,15 @@ fn answer(mut call: Call, uid: u32, board: &Mutex<Board>, rights: &Rights) -> io
             by_job.entry((reading.job, reading.uid)).or_default().push((held_ms, &reading.packed));
         }
     }
+    let mut failed_gpus = failures.all();
+    failed_gpus.iter_mut().filter(|_| !has_everyones).for_each(|gpu| gpu.jobs.clear());
     let heading = Heading {
         refusal: None,
         jobs: by_job.len(),
         has_everyones,
         accounts: sight.role.accounts.clone(),
         doubt: sight.doubt.clone(),
-        failures,
+        failed_gpus,
     };
     let mut out = BufWriter::with_capacity(64 << 10, call);
     serde_json::to_writer(&mut out, &heading)?;

@@ -10,7 +10,7 @@ use gpuacct_config::Site;
 use gpuacct_delivery::helper::Helper;
 use gpuacct_delivery::mail::Letter;
 use gpuacct_delivery::spool::Spool;
-use gpuacct_delivery::{Courier, Error, keep_for_recheck, mail, recheck};
+use gpuacct_delivery::{Courier, Error, events, keep_for_recheck, mail, recheck};
 use gpuacct_os::{log, paths};
 use gpuacct_protocol::message::SEND_LIMIT;
 use gpuacct_protocol::relay::{RelayRequest, Reply};
@@ -18,6 +18,8 @@ use gpuacct_protocol::versioned::FORMAT_VERSION;
 use gpuacct_protocol::{Ended, Pending};
 use gpuacct_record::JobId;
 use gpuacct_slurm::{Installation, sacct};
+
+use crate::failures::Failures;
 
 const WORKERS: usize = 16;
 const MAX_QUEUED: usize = 512;
@@ -42,6 +44,7 @@ pub struct Asked {
 pub struct RequestServer {
     pub slurm: Installation,
     pub helper: Helper,
+    pub failures: Arc<Failures>,
 }
 
 impl RequestServer {
@@ -67,7 +70,13 @@ impl RequestServer {
     fn attend(&self, Asked { request, from, token }: Asked) {
         let site = Site::load();
         let done = match request {
+            RelayRequest::Failed(gpus) => (self.failures.put(&from, gpus))
+                .map(|()| Reply::Done)
+                .map_err(|error| gpuacct_os::Error::Io(error).into()),
             _ if !site.may_write() => Err(Error::Held),
+            RelayRequest::Event(event) => {
+                events::run_program(&event, &site.config.notify).map(|()| Reply::Done)
+            }
             RelayRequest::Store(pending) => {
                 self.take(*pending, site).map(|row| Reply::Kept(row.map(Box::new)))
             }

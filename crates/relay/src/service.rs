@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 
 use gpuacct_config::Site;
 use gpuacct_delivery::helper::Helper;
-use gpuacct_os::{at, clock, files, log, paths};
+use gpuacct_os::{at, files, log, paths};
 use gpuacct_protocol::inbox::Inbox;
-use gpuacct_protocol::relay::{RelayRequest, ToRelay};
+use gpuacct_protocol::relay::ToRelay;
 use gpuacct_slurm::{Installation, cluster, conf};
 
 use crate::board::Board;
+use crate::failures::Failures;
 use crate::requests::{Asked, RequestServer};
 use crate::rights::Rights;
 use crate::{Error, query_server};
@@ -36,10 +37,14 @@ pub fn run() -> Result<Infallible, Error> {
     let _only_one = lock()?;
     let board = Arc::new(Mutex::new(Board::default()));
     let slurm_user = conf::setting(&slurm_conf, "SlurmUser").map(str::to_owned);
-    let requests = RequestServer { slurm: slurm.clone(), helper: Helper::in_libexec()? }.open()?;
+    let failures = Arc::new(Failures::load(paths::RELAYED_FAILURES.into()));
+    let (helper, failed) = (Helper::in_libexec()?, failures.clone());
+    let requests =
+        RequestServer { slurm: slurm.clone(), helper, failures: failed.clone() }.open()?;
     let listener = query_server::listen()?;
     let (shown, rights) = (board.clone(), Rights::new(slurm, slurm_user));
-    thread::Builder::new().spawn(move || query_server::serve(&listener, &shown, &rights))?;
+    thread::Builder::new()
+        .spawn(move || query_server::serve(&listener, &shown, &failed, &rights))?;
     let mut inbox = Inbox::at(paths::relay_socket())?;
     log::warn(format_args!("the relay on {name} is ready"));
     let mut tidied = Instant::now();
@@ -49,11 +54,15 @@ pub fn run() -> Result<Infallible, Error> {
         let mut board = board.lock().unwrap_or_else(PoisonError::into_inner);
         for (message, _) in messages {
             match message {
-                ToRelay::Readings(readings) => board.put(readings, Instant::now()),
-                ToRelay::Request { request, from, token } => {
-                    if let RelayRequest::Store(pending) = &request {
-                        board.add_failures_of(&pending.record, Instant::now(), clock::epoch_secs());
+                ToRelay::Readings(mut readings) => {
+                    let failed = readings.failed.take();
+                    if let Some(Err(error)) = failed.map(|gpus| failures.put(&readings.node, gpus))
+                    {
+                        log::once("failures", format_args!("can't save the failed GPUs: {error}"));
                     }
+                    board.put(readings, Instant::now());
+                }
+                ToRelay::Request { request, from, token } => {
                     // A node that gets no reply keeps its record, and tries again.
                     if requests.try_send(Asked { request, from, token }).is_err() {
                         log::once("busy", "the relay has more requests than it can take");

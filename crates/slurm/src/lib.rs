@@ -14,6 +14,7 @@ mod linking;
 #[cfg(feature = "listing")]
 pub mod listing;
 mod local_job;
+pub mod nodes;
 pub mod orders;
 pub mod partition;
 pub mod privacy;

@@ -1,4 +1,4 @@
-//! The only commands by which gpuacct changes a running job.
+//! The only commands by which gpuacct changes a job.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -57,6 +57,11 @@ pub fn set_countdown(
     })?;
     let new = countdown.map_or_else(|| Countdown::take_out_of(old), |new| new.put_into(old));
     update(slurm, job, &format!("AdminComment={new}"))
+}
+
+/// An array's own id would requeue every task.
+pub fn requeue(slurm: &Installation, job: &Job) -> Result<(), Error> {
+    run(slurm.command("scontrol").args(["--local", "requeue", &job.label()]))
 }
 
 pub fn forbid_requeue(slurm: &Installation, job: &Job) -> Result<(), Error> {

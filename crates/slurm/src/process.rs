@@ -1,6 +1,6 @@
 //! Which job a process belongs to.
 
-use gpuacct_os::processes::{Process, ancestors, file_of};
+use gpuacct_os::processes::{self, Process, ancestors, file_of};
 use gpuacct_os::read;
 
 pub use crate::job_name::JobName;
@@ -11,6 +11,15 @@ use crate::{HookEnv, cgroup};
 pub fn belongs_to(pid: u32, env: &HookEnv) -> Option<bool> {
     let by_cgroup = cgroup::of_process(pid).and_then(|cgroup| cgroup.job.is(env));
     by_cgroup.or_else(|| ancestors(pid).find_map(|ancestor| step_daemon_of(&ancestor))?.is(env))
+}
+
+/// Lists the job's processes on this node that run as its owner, without Slurm's own.
+pub fn of_owner(env: &HookEnv) -> impl Iterator<Item = Process> {
+    processes::all().filter(|found| {
+        found.uid() == Some(env.uid)
+            && !found.is_daemon("slurmstepd")
+            && belongs_to(found.pid, env) == Some(true)
+    })
 }
 
 pub fn runs_step_of(process: &Process, env: &HookEnv) -> bool {

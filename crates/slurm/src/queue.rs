@@ -53,20 +53,62 @@ pub fn list(squeue: Command, choice: &[String], limit: Duration) -> Result<Vec<J
     parse(&output, &delimiter)
 }
 
+/// Works like [`list`] for an id such as `7`, `7_2` or `7+1`. A plain one means all its parts.
+pub fn named(squeue: Command, id: &str, limit: Duration) -> Result<Vec<Job>, Error> {
+    let whole = id.split(['_', '+']).next().unwrap_or_default();
+    let mut jobs = list(squeue, &[format!("--jobs={whole}")], limit)?;
+    jobs.retain(|job| whole == id || job.shown_id() == id);
+    Ok(jobs)
+}
+
 /// Also lists the jobs that wait, and those that have just ended. One that waits has no start.
 pub fn list_all(squeue: Command, choice: &[String], limit: Duration) -> Result<Vec<Job>, Error> {
     let fields = [&["Reason", "PriorityLong", "EndTime"], &FIELDS[..]].concat();
     let (output, delimiter) = ask(squeue, &fields, "all", choice, limit)?;
-    rows(&output, &delimiter, |[reason, priority, end, rest @ ..]: &[_; FIELDS.len() + 3]| {
-        let [reason, priority, end] =
-            [reason, priority, end].map(|field| String::from_utf8_lossy(field).trim().to_owned());
-        let mut job = parse_row(rest)?;
-        let waits = job.is(State::Pending);
-        job.expected_start =
-            job.start.take_if(|_| job.node_list.is_none() || waits).filter(|_| waits);
-        job.end = end.parse().ok().filter(|_| !waits && !job.holds_nodes());
-        Some(Job { reason: Some(reason), priority: priority.parse().ok(), ..job })
-    })
+    rows(
+        "squeue",
+        &output,
+        &delimiter,
+        |[reason, priority, end, rest @ ..]: &[_; FIELDS.len() + 3]| {
+            let [reason, priority, end] = [reason, priority, end]
+                .map(|field| String::from_utf8_lossy(field).trim().to_owned());
+            let mut job = parse_row(rest)?;
+            let waits = job.is(State::Pending);
+            job.expected_start =
+                job.start.take_if(|_| job.node_list.is_none() || waits).filter(|_| waits);
+            job.end = end.parse().ok().filter(|_| !waits && !job.holds_nodes());
+            Some(Job { reason: Some(reason), priority: priority.parse().ok(), ..job })
+        },
+    )
+}
+
+/// A job as it stands in any state, with what decides about its requeue.
+#[derive(Clone, Debug)]
+pub struct Standing {
+    pub job: Job,
+    /// The job's options and the site's allow it.
+    pub may_be_requeued: bool,
+    /// Its script ended with an error or by a signal, and nobody had cancelled it.
+    pub has_failed: bool,
+}
+
+pub fn standing(squeue: Command, id: JobId, limit: Duration) -> Result<Option<Standing>, Error> {
+    // A job shows as COMPLETING while its epilogs run, so only its reason says how it ended.
+    // Slurm 22.05 gives the last of these for a signal.
+    const FAILURES: [&str; 3] = ["NonZeroExitCode", "RaisedSignal", "JobLaunchFailure"];
+    let fields = [&["Reason", "Requeue"], &FIELDS[..]].concat();
+    let (output, delimiter) = ask(squeue, &fields, "all", &[format!("--jobs={id}")], limit)?;
+    let standing = |[reason, requeue, rest @ ..]: &[&[u8]; FIELDS.len() + 2]| {
+        Some(Standing {
+            job: parse_row(rest)?,
+            may_be_requeued: requeue.trim_ascii() == b"1",
+            has_failed: FAILURES
+                .iter()
+                .any(|name| reason.trim_ascii().starts_with(name.as_bytes())),
+        })
+    };
+    // An array's own id also lists its other tasks.
+    Ok(rows("squeue", &output, &delimiter, standing)?.into_iter().find(|found| found.job.id == id))
 }
 
 /// Gives the output, and the delimiter in it.
@@ -102,10 +144,11 @@ pub(crate) fn forget_defaults(command: &mut Command, prefix: &str) {
 }
 
 fn parse(output: &[u8], delimiter: &str) -> Result<Vec<Job>, Error> {
-    rows(output, delimiter, parse_row)
+    rows("squeue", output, delimiter, parse_row)
 }
 
-fn rows<T, const WIDTH: usize>(
+pub(crate) fn rows<T, const WIDTH: usize>(
+    program: &'static str,
     output: &[u8],
     delimiter: &str,
     parse_row: impl Fn(&[&[u8]; WIDTH]) -> Option<T>,
@@ -116,8 +159,7 @@ fn rows<T, const WIDTH: usize>(
     let (rows, rest) = fields.as_chunks();
     let is_whole = rest.is_empty() && output[start..].trim_ascii().is_empty();
     let jobs: Option<Vec<_>> = rows.iter().map(parse_row).collect();
-    let unexpected =
-        || Error::Output { program: "squeue", what: "rows of another shape".to_owned() };
+    let unexpected = || Error::Output { program, what: "rows of another shape".to_owned() };
     jobs.filter(|_| is_whole).ok_or_else(unexpected)
 }
 

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_advice::{Culprit, culprit};
-use gpuacct_record::{Blame, Fault, FaultKind, Harm};
+use gpuacct_advice::{Culprit, TimeZone, culprit, fault_meaning};
+use gpuacct_protocol::failed::FailedGpu;
+use gpuacct_record::{Blame, CLOCK_SLACK_SECS, Fault, FaultKind, Harm, Ticket};
 
-use crate::Judged;
 use crate::table::{Cell, DATA_ONLY, Field, Table};
+use crate::{Judged, failed};
 
 struct Entry {
     /// This has the count of all such faults, and the time of the first.
@@ -17,6 +18,12 @@ struct Entry {
     class: Option<(String, Culprit)>,
     last: i64,
     jobs: Vec<String>,
+    /// The GPU's ticket, if its node still holds it to have failed by this fault.
+    failed_now: Option<Ticket>,
+}
+
+fn of_ticket(entry: &Entry, pick: fn(&Ticket) -> &Option<String>) -> Cell {
+    Cell::text(entry.failed_now.as_ref().and_then(|ticket| pick(ticket).as_ref()))
 }
 
 const FIELDS: &[Field<Entry>] = &[
@@ -38,6 +45,13 @@ const FIELDS: &[Field<Entry>] = &[
     ("last", "Last", 3, |entry| Cell::Time(entry.last)),
     ("job_count", "Jobs", 1, |entry| Cell::Count(entry.jobs.len() as u64)),
     ("jobs", "Jobs hit", 0, |entry| Cell::List(entry.jobs[..].into())),
+    ("meaning", "Meaning", DATA_ONLY, |entry| Cell::text(fault_meaning(&entry.fault))),
+    ("now", "Now", 0, |entry| Cell::text(entry.failed_now.as_ref().map(|_| "failed"))),
+    ("serial", "Serial", DATA_ONLY, |entry| of_ticket(entry, |ticket| &ticket.serial)),
+    ("pci", "PCI", DATA_ONLY, |entry| of_ticket(entry, |ticket| &ticket.pci)),
+    ("driver", "Driver", DATA_ONLY, |entry| of_ticket(entry, |ticket| &ticket.driver)),
+    ("vbios", "VBIOS", DATA_ONLY, |entry| of_ticket(entry, |ticket| &ticket.vbios)),
+    ("recovery", "Recovery", DATA_ONLY, |entry| of_ticket(entry, |ticket| &ticket.recovery)),
 ];
 
 /// Faults are grouped by cluster, node, GPU, kind, code and harm.
@@ -51,6 +65,7 @@ pub struct Faults {
     causes: BTreeMap<(String, String), Entry>,
     dropped: u64,
     unwatched_jobs: u64,
+    of_failed_now: Vec<String>,
 }
 
 impl Faults {
@@ -70,22 +85,7 @@ impl Faults {
             .filter(|fault| self.of_any_blame || is_of_hardware(fault))
             .filter(|fault| is_in_cut(job, fault.time))
         {
-            let key = (
-                cluster.clone(),
-                fault.node.clone(),
-                fault.gpu,
-                fault.kind,
-                code(fault),
-                fault.harm(),
-            );
-            let entry = self.entries.entry(key).or_insert_with(|| Entry {
-                fault: Fault { count: 0, ..fault.clone() },
-                cluster: cluster.clone(),
-                uuid: None,
-                class: None,
-                last: fault.time,
-                jobs: Vec::new(),
-            });
+            let entry = entry_for(&mut self.entries, cluster, fault);
             let mut gpus = details.each_gpu();
             let gpu =
                 gpus.find(|(node, gpu)| node.name == fault.node && Some(gpu.index) == fault.gpu);
@@ -97,6 +97,19 @@ impl Faults {
                 entry.jobs.push(job.run.id());
             }
         }
+    }
+
+    /// Call this after all jobs are added. The GPU's job may have no record yet, or there was none.
+    pub fn add_failed_now(&mut self, cluster: &str, gpu: &FailedGpu, zone: &TimeZone) {
+        let entry = entry_for(&mut self.entries, cluster, &gpu.fault);
+        if entry.fault.count == 0 || entry.last < gpu.fault.time.saturating_sub(CLOCK_SLACK_SECS) {
+            entry.fault.count = entry.fault.count.saturating_add(gpu.fault.count);
+            entry.last = entry.last.max(gpu.fault.time);
+            entry.jobs.extend(gpu.jobs.iter().cloned());
+        }
+        entry.uuid = gpu.uuid.clone().or(entry.uuid.take());
+        entry.failed_now = Some(gpu.ticket.clone());
+        self.of_failed_now.push(failed::note(gpu, zone));
     }
 
     fn add_cause(&mut self, job: &Judged) {
@@ -118,6 +131,7 @@ impl Faults {
                 class: Some((cause.kind.clone(), culprit(cause))),
                 last: time,
                 jobs: Vec::new(),
+                failed_now: None,
             });
         (entry.fault.count, entry.fault.time, entry.last) =
             (entry.fault.count + 1, entry.fault.time.min(time), entry.last.max(time));
@@ -133,13 +147,20 @@ impl Faults {
         totals
     }
 
-    /// Failures come before corrected errors, and those that hit the most jobs come first.
+    /// GPUs that have failed now come first, then other failures, and then corrected errors. Among
+    /// each, those that hit the most jobs come first.
     pub fn table(&self) -> Table {
         let mut entries: Vec<_> = self.entries.values().chain(self.causes.values()).collect();
         entries.sort_by_key(|entry| {
-            std::cmp::Reverse((entry.fault.harm() <= Harm::Driver, entry.jobs.len()))
+            std::cmp::Reverse((
+                entry.failed_now.is_some(),
+                entry.fault.harm() <= Harm::Driver,
+                entry.jobs.len(),
+            ))
         });
         let mut table = Table::of(FIELDS, entries);
+        table.hide_if_empty(&["now"]);
+        table.notes.clone_from(&self.of_failed_now);
         let (dropped, unwatched) = (self.dropped, self.unwatched_jobs);
         table.notes.extend(
             (dropped > 0)
@@ -150,6 +171,24 @@ impl Faults {
         }));
         table
     }
+}
+
+fn entry_for<'a>(
+    entries: &'a mut BTreeMap<Key, Entry>,
+    cluster: &str,
+    fault: &Fault,
+) -> &'a mut Entry {
+    let key =
+        (cluster.to_owned(), fault.node.clone(), fault.gpu, fault.kind, code(fault), fault.harm());
+    entries.entry(key).or_insert_with(|| Entry {
+        fault: Fault { count: 0, ..fault.clone() },
+        cluster: cluster.to_owned(),
+        uuid: None,
+        class: None,
+        last: fault.time,
+        jobs: Vec::new(),
+        failed_now: None,
+    })
 }
 
 fn code(fault: &Fault) -> Option<u64> {

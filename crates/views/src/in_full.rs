@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_advice::{Components, Counsel, Report, TimeZone};
+use gpuacct_advice::{Components, Counsel, Extras, Report, TimeZone};
 use gpuacct_config::Config;
 use gpuacct_record::State;
 use serde_json::{Value, json};
@@ -90,16 +90,16 @@ pub fn reports(jobs: &[Judged], in_full: bool, config: &Config, zone: &TimeZone)
                 let full = |run| Report { run, config, zone }.full_text();
                 match (whole_of(job), in_full) {
                     (Some(whole), _) => {
-                        texts.push(heading + &whole.text(&[], &[]));
+                        texts.push(heading + &whole.text(&Extras::default()));
                         let parts = whole.runs().iter().enumerate().filter(|_| in_full);
                         texts.extend(
                             parts.map(|(nth, run)| format!("== Component {nth}\n{}", full(run))),
                         );
                     }
                     (None, true) => texts.push(heading + &full(&job.run)),
-                    (None, false) => {
-                        texts.push(heading + &Report { run: &job.run, config, zone }.text(&[], &[]))
-                    }
+                    (None, false) => texts.push(
+                        heading + &Report { run: &job.run, config, zone }.text(&Extras::default()),
+                    ),
                 }
             }
         }

@@ -10,6 +10,7 @@ pub mod calendar;
 pub mod daily;
 pub mod delimited;
 pub mod digest;
+pub mod failed;
 pub mod faults;
 pub mod fields;
 pub mod filter;

@@ -11,8 +11,14 @@ use crate::toolchain::Toolchain;
 
 pub const RELEASES: [&str; 8] =
     ["22.05", "23.02", "23.11", "24.05", "24.11", "25.05", "25.11", "26.05"];
-const PACKAGES: [&str; 5] =
-    ["gpuacct", "gpuacct-node", "gpuacct-prolog", "gpuacct-epilog", "gpuacct-spank"];
+const PACKAGES: [&str; 6] = [
+    "gpuacct",
+    "gpuacct-node",
+    "gpuacct-python",
+    "gpuacct-prolog",
+    "gpuacct-epilog",
+    "gpuacct-spank",
+];
 /// The portal is a package of its own. This is its crate, its program and its unit.
 pub const PORTAL: &str = "gpuacct-portal";
 const SIMULATOR: [&str; 2] = ["gpusim", "gpusim-nvml"];

@@ -14,8 +14,9 @@ use crate::build::{Build, PORTAL};
 use crate::shell::{self, announce};
 
 /// What cargo builds, and where it goes under the prefix.
-pub const PROGRAMS: [(&str, &str); 4] = [
+pub const PROGRAMS: [(&str, &str); 5] = [
     ("watcher", "libexec/gpuacct/watcher"),
+    ("python-stack", "libexec/gpuacct/python-stack"),
     ("prolog", "libexec/gpuacct/prolog"),
     ("epilog", "libexec/gpuacct/epilog"),
     ("gpuacct", "bin/gpuacct"),
@@ -27,7 +28,9 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "share/fish/vendor_completions.d/gpuacct.fish"),
 ];
 /// The source tree's files that go along, and their folders under the prefix.
-const TEXTS: [(&str, &str); 9] = [
+const TEXTS: [(&str, &str); 11] = [
+    ("packaging/health-check", "libexec/gpuacct"),
+    ("packaging/mail-prog", "libexec/gpuacct"),
     ("slurm-conf-examples", "share/gpuacct"),
     ("packaging/gpuacct-flush.service", "lib/systemd/system"),
     ("packaging/gpuacct-flush.timer", "lib/systemd/system"),
@@ -152,7 +155,7 @@ impl<'a> Tree<'a> {
                 .replace("gpuacct.so\n", &format!("gpuacct.so libexec={}\n", libexec.display()))
                 .into();
         }
-        place(&content, &self.path(name), 0o644)
+        place(&content, &self.path(name), if content.starts_with(b"#!") { 0o755 } else { 0o644 })
     }
 }
 

@@ -19,9 +19,12 @@ const SCENARIOS_AT_ONCE: usize = 16;
 const NEEDS_CGROUP_V1: &str = "with_cgroups";
 /// These are in the names of the scenarios that need something fetched for them alone.
 const NEEDS_APPTAINER: &str = "apptainer::";
+const NEEDS_TORCH: &str = "real_torch";
 const NEEDS_DRIVERS: &str = "real_libraries";
 
 const APPTAINER: &str = "apptainer=1.4.5";
+/// This build needs neither CUDA nor MKL.
+const TORCH: [&str; 2] = ["pytorch ==2.13.0 cpu_generic*", "python=3.12"];
 const OAUTH2_PROXY: &str = "oauth2-proxy=7.15.1";
 const NVIDIA_TOOLS: [&str; 2] = ["cuda-nvml-dev=13.2", "cuda-nvcc-tools=13.2"];
 
@@ -72,6 +75,9 @@ pub fn run(options: &Options) -> Result<()> {
     if is_needed(NEEDS_APPTAINER) {
         let folder = layout::apptainer().join("opt/apptainer");
         conda::provide(&folder, &[APPTAINER.to_owned()], "Apptainer")?;
+    }
+    if is_needed(NEEDS_TORCH) {
+        conda::provide(&layout::torch().join("opt/torch"), &TORCH.map(str::to_owned), "PyTorch")?;
     }
     if options.full || is_needed(NEEDS_DRIVERS) {
         drivers::provide()?;

@@ -6,7 +6,7 @@ use gpuacct_record::units::percent;
 use super::rule::{Finding, Rule};
 use crate::case::Case;
 use crate::format::{self, count};
-use crate::hang::Hang;
+use crate::hang::{self, Hang};
 use crate::plan::Adjustment;
 
 pub const RULES: &[Rule] =
@@ -32,13 +32,12 @@ fn hung(case: &Case) -> Option<Finding> {
     let (seen, cure) = match stall.node.as_ref().zip(stall.gpu) {
         Some((node, gpu)) if case.gpus > 1 => (
             format!("The job hung for {length}, and {node} GPU {gpu} stopped first"),
-            "Read the log of the first rank to stop",
+            hang::READ_THE_LOG,
         ),
-        _ if stall.before_work => (
-            format!("The job hung for {length} before any GPU worked"),
-            "Check that all ranks start and meet",
-        ),
-        _ => (format!("The job hung for {length}"), "Find out what the program waited for"),
+        _ if stall.before_work => {
+            (format!("The job hung for {length} before any GPU worked"), hang::CHECK_THE_START)
+        }
+        _ => (format!("The job hung for {length}"), hang::FIND_OUT),
     };
     // Such a hang is why the job went wrong, so it comes first.
     let cost = if shaped_the_job { 2 * case.gpus * case.secs } else { lost_gpu_secs };

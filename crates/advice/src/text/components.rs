@@ -5,7 +5,7 @@ use gpuacct_record::{Energy, GpuTime, Record, Run, Script, Status};
 use jiff::tz::TimeZone;
 
 use super::table::{MAX_COLUMNS, table};
-use super::{Block, MAX_LINES, Quota, Report, blocks, headline, join, notes, wrapped};
+use super::{Block, Extras, MAX_LINES, Report, blocks, headline, join, notes, wrapped};
 use crate::columns::Align::{Left, Right};
 use crate::counsel::MAX_FINDINGS;
 use crate::format::{self, count, or_unknown};
@@ -64,7 +64,7 @@ impl<'a> Components<'a> {
 
     /// Writes the report within [`MAX_LINES`]. If not all fits, the notes are left out first, then
     /// the quotas, and then the advice for the components that matter least.
-    pub fn text(&self, quotas: &[Quota], remarks: &[String]) -> String {
+    pub fn text(&self, extras: &Extras) -> String {
         let advice = &self.config.advice;
         let mut parts: Vec<_> = self
             .runs
@@ -89,16 +89,19 @@ impl<'a> Components<'a> {
             let notes = self.runs.iter().enumerate().filter(|_| with_notes).flat_map(each_note);
             join(
                 [
-                    [blocks::title(&whole)].into_iter().chain(self.headline(&parts)).collect(),
+                    [blocks::title(&whole)]
+                        .into_iter()
+                        .chain(self.headline(&parts, extras))
+                        .collect(),
                     blocks::times(&whole, self.zone),
                     blocks::owner(&whole),
                     blocks::totals(&whole.record),
                     self.table(),
-                    blocks::quotas(if with_quotas { quotas } else { &[] }),
+                    blocks::quotas(if with_quotas { extras.quotas } else { &[] }),
                     wrapped(notes),
                     blocks::cost(&self.cost().cells(&self.config.rates)),
                     advice_lines(&parts, advised),
-                    self.report(&whole).foot(remarks),
+                    self.report(&whole).foot(extras.remarks),
                 ]
                 .iter(),
             )
@@ -112,7 +115,7 @@ impl<'a> Components<'a> {
             .unwrap_or_else(|| with((false, false, 0)))
     }
 
-    fn headline(&self, parts: &[(usize, Verdict, Counsel)]) -> Block {
+    fn headline(&self, parts: &[(usize, Verdict, Counsel)], extras: &Extras) -> Block {
         let (first, advice) = (&self.runs[0], &self.config.advice);
         let judged = parts.iter().filter(|(_, verdict, _)| *verdict != Verdict::NoGpu);
         let mut verdicts: Vec<_> = judged
@@ -141,9 +144,9 @@ impl<'a> Components<'a> {
             .chain(parts.iter().filter(|part| !is_fine(part)));
         let next = steps.find_map(|(nth, _, counsel)| {
             let (first, rest) = counsel.next_step.as_ref()?.split_at_checked(1)?;
-            Some(format!("Next: For component {nth}, {}{rest}", first.to_lowercase()))
+            Some(format!("For component {nth}, {}{rest}", first.to_lowercase()))
         });
-        wrapped(ending.into_iter().chain(verdicts).chain(next))
+        wrapped(extras.add_to([ending, verdicts].concat(), next.as_deref()))
     }
 
     /// Gives the first component with the sums of all. A sum is unknown if one of its parts is.

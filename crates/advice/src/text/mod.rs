@@ -3,6 +3,7 @@
 mod blocks;
 mod components;
 mod course;
+mod extras;
 mod headline;
 mod intervention;
 mod notes;
@@ -16,6 +17,7 @@ use jiff::tz::TimeZone;
 
 pub use self::components::Components;
 pub use self::course::step_report;
+pub use self::extras::Extras;
 pub use self::headline::one_line;
 pub use self::intervention::idle_state;
 pub use self::notes::option_remarks;
@@ -43,10 +45,10 @@ type Block = Vec<String>;
 impl Report<'_> {
     /// Writes the report within [`MAX_LINES`]. If not all fits, the pictures are left out first,
     /// then most of the notes, and then the quotas. Each remark on the user's options gets a line.
-    pub fn text(&self, quotas: &[Quota], remarks: &[String]) -> String {
+    pub fn text(&self, extras: &Extras) -> String {
         let counsel = Counsel::of(self.run, &self.config.advice);
-        let (head, quotas) = (self.head(&counsel), blocks::quotas(quotas));
-        let [cost, advice, foot] = [self.cost(), counsel.lines(), self.foot(remarks)];
+        let (head, quotas) = (self.head(&counsel, extras), blocks::quotas(extras.quotas));
+        let [cost, advice, foot] = [self.cost(), counsel.lines(), self.foot(extras.remarks)];
         // How far the job got matters only if it didn't get to its end.
         let is_cut_short =
             bad_ending(self.run).is_some() || Hang::of(self.run, &self.config.advice).is_some();
@@ -92,7 +94,7 @@ impl Report<'_> {
             self.cost(),
             counsel.lines(),
         ];
-        join(self.head(&counsel).iter().chain(&rest))
+        join(self.head(&counsel, &Extras::default()).iter().chain(&rest))
     }
 
     /// Says how the job ended, the verdict, and what that rests on.
@@ -110,12 +112,12 @@ impl Report<'_> {
         notes::notes(self.run, self.zone, usize::MAX)
     }
 
-    fn head(&self, counsel: &Counsel) -> [Block; 4] {
-        let next = counsel.next_step.as_ref().map(|step| format!("Next: {step}"));
+    fn head(&self, counsel: &Counsel, extras: &Extras) -> [Block; 4] {
         let part = self.run.component().map(|nth| {
             format!("These are the figures of component {nth} alone. `gpuacct show {}` has the whole job.", self.run.job.whole_id())
         });
-        let verdict = wrapped(self.verdict_lines().into_iter().chain(part).chain(next));
+        let verdict = self.verdict_lines().into_iter().chain(part).collect();
+        let verdict = wrapped(extras.add_to(verdict, counsel.next_step.as_deref()));
         [
             [blocks::title(self.run)].into_iter().chain(verdict).collect(),
             blocks::times(self.run, self.zone),

@@ -190,6 +190,9 @@ fn mapping(gres: NodeGres, probe: &Probe, checks: &mut Checks) {
         Err(cause) => Err(gpuacct_gpu::Error::Failed(cause.clone())),
     };
     let inventory: Vec<_> = probe.gpus.iter().map(device).collect();
+    if inventory.iter().any(Result::is_err) {
+        return checks.skip(TOPIC, "it can't be checked while a GPU doesn't answer");
+    }
     let units = select(&Allocation::WholeNode, &inventory);
     let listed = gres.count().unwrap_or(units.count) as u32;
     // Slurm names MIG instances to the prolog by UUID, which leaves nothing to get wrong.

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gpuacct_node::hooks::{epilog_limit, prolog_limit};
+use gpuacct_node::hooks::{FAILURE_LIMIT, epilog_limit, prolog_limit};
 use gpuacct_slurm::conf;
 use gpuacct_slurm::prologs::matching;
 
@@ -125,6 +125,15 @@ fn time_outs(host: &Host, checks: &mut Checks) {
             );
             checks.fail(TOPIC, text, format!("raise {key}, or lower deadlines.{hook}_secs"));
         }
+    }
+    let after_failure = epilog_limit(deadlines) + FAILURE_LIMIT;
+    let limit = secs("EpilogTimeout").or(secs("PrologEpilogTimeout"));
+    if host.config.faults.drain && limit.is_some_and(|limit| limit <= after_failure) {
+        let text = format!(
+            "after a GPU's failure our epilog may take {} s, and Slurm would kill it sooner",
+            after_failure.as_secs() + 1
+        );
+        checks.warn(TOPIC, text, "raise EpilogTimeout or PrologEpilogTimeout");
     }
     for key in ["BatchStartTimeout", "MessageTimeout"] {
         let limit = secs(key).unwrap_or(Duration::from_secs(10));

@@ -4,6 +4,7 @@
 
 mod checks;
 mod delivery;
+mod failures;
 mod gpus;
 mod hooks;
 mod host;
@@ -41,6 +42,7 @@ pub fn run(options: &Options, config: Option<&Path>, out: &mut impl Write) -> Re
     if let Some(host) = host::find_slurm(config, options.node.clone(), checks) {
         settings::check(&host, checks);
         idle::check(&host, checks);
+        failures::check(&host, checks);
         hooks::check(&host, checks);
         if host.runs_jobs {
             gpus::check(&host, checks);

@@ -101,7 +101,7 @@ impl Link {
             Ok(Checkpoint::Finished(meter)) => (Some(meter), None),
             Ok(Checkpoint::Measuring(meter)) => (Some(meter), silence),
             Ok(Checkpoint::Failed(reason)) => (None, Some(reason)),
-            Err(_) => (None, silence),
+            Ok(Checkpoint::Surveyed(_)) | Err(_) => (None, silence),
         };
         Heard { meter, cut_short, trace }
     }

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use clap::Args;
-use gpuacct_advice::Report;
+use gpuacct_advice::{Extras, Report};
 use gpuacct_os::clock::Clock;
 use gpuacct_os::wrapped::{self, Blocked};
 use gpuacct_slurm::listing::saved_run;
@@ -99,7 +99,7 @@ fn measure(options: &Options, site: &Site) -> Result<ExitStatus, Error> {
     // Without a GPU to measure, all has been said at the start.
     if meter.is_some_and(|meter| meter.uuids().next().is_some()) {
         let report = Report { run: &run, config: &site.config, zone: &site.zone };
-        let _ = io::stderr().write_all(format!("\n{}", report.text(&[], &[])).as_bytes());
+        let _ = io::stderr().write_all(format!("\n{}", report.text(&Extras::default())).as_bytes());
     }
     Ok(status)
 }

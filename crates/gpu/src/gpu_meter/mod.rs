@@ -18,6 +18,7 @@ use serde_with::{As, MapSkipError, Same};
 
 use self::strangers::Strangers;
 use self::unnamed::{EMPTY_BYTES, Unnamed};
+use crate::condition::Condition;
 use crate::counters::Counters;
 use crate::coverage::{Coverage, Span, length_us};
 use crate::ledger::Ledger;
@@ -279,6 +280,19 @@ impl GpuMeter {
             gpu: self.device.index,
             instance: self.device.instance_id,
             ..self.work.rating.ticket.clone()
+        }
+    }
+
+    /// Gives its whole GPU's condition at the last reading.
+    pub fn condition(&self) -> Condition {
+        let whole = Some(&self.device).filter(|device| !device.is_mig());
+        Condition {
+            ticket: Ticket { instance: None, ..self.ticket("") },
+            uuid: whole.map(|device| device.uuid.clone()),
+            model: whole.and_then(|device| device.model.clone()),
+            is_partitioned: whole.is_none(),
+            energy_mj: self.counters.last(Counter::EnergyMj),
+            error: self.lost.then_some(Error::Lost),
         }
     }
 

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use gpuacct_delivery::helper::Helper;
 use gpuacct_os::{at, log, paths};
-use gpuacct_protocol::idle::{Answer, Caller, Note, Order, Outcome, Pulse};
+use gpuacct_protocol::idle::{Answer, Caller, Note, Order, Outcome, Pulse, Sighting};
 use gpuacct_protocol::message::{Message, SEND_LIMIT};
 use gpuacct_protocol::running::Slot;
 use gpuacct_record::{Intervention, Job, JobId};
 use gpuacct_slurm::{LocalJob, hostlist};
+use gpuacct_stacks::{LOOK_LIMIT, Whereabouts};
 
 use crate::Error;
 
@@ -30,18 +31,13 @@ pub struct Messenger {
 
 impl Messenger {
     pub fn new(job: LocalJob, answers: Receiver<Answer>) -> Self {
-        Self { job, answers, calls: 0 }
+        // A watcher has several messengers, and each gets all answers.
+        Self { job, answers, calls: gpuacct_os::random() >> 16 }
     }
 
     /// Merges the fresh pulses of all nodes of all components. It fails if any is missing.
     pub fn pulse(&mut self, parts: &[Job], unused_after_ms: u64) -> Result<Pulse, Error> {
-        self.calls += 1;
-        let mut awaited = BTreeSet::new();
-        for part in parts {
-            let nodes = hostlist::of(part)?;
-            self.order(part, &nodes, Order::Pulse { unused_after_ms })?;
-            awaited.extend(nodes.into_iter().map(|node| (part.id, node)));
-        }
+        let mut awaited = self.call_all(parts, &Order::Pulse { unused_after_ms })?;
         let (deadline, mut merged) = (Instant::now() + PULSE_LIMIT, None::<Pulse>);
         while let Some((_, silent)) = awaited.first().cloned() {
             let answer = self.next_answer(deadline, &silent)?;
@@ -52,6 +48,45 @@ impl Messenger {
             }
         }
         Ok(merged.unwrap_or_default())
+    }
+
+    /// Gathers where the job's processes are, on the nodes that answer in time.
+    pub fn look(&mut self, parts: &[Job]) -> Result<Whereabouts, Error> {
+        let mut awaited = self.call_all(parts, &Order::Look)?;
+        let (deadline, mut all) =
+            (Instant::now() + LOOK_LIMIT + PULSE_LIMIT, Whereabouts::default());
+        while !awaited.is_empty()
+            && let Ok(answer) = self.next_answer(deadline, "")
+        {
+            match (awaited.remove(&(answer.job, answer.node)), answer.outcome) {
+                (true, Outcome::Seen(seen)) => all.add(seen),
+                (is_awaited, _) => all.silent_nodes += u64::from(is_awaited),
+            }
+        }
+        all.silent_nodes += awaited.len() as u64;
+        Ok(all)
+    }
+
+    /// Has the job's batch host keep this for its report.
+    pub fn keep_sighting(&self, own: &Job, sighting: Sighting) -> Result<(), Error> {
+        let host = own.batch_host.as_ref().unwrap_or(&self.job.env.node);
+        self.order(own, std::slice::from_ref(host), Order::KeepSighting(sighting))
+    }
+
+    /// Returns those who owe an answer.
+    fn call_all(
+        &mut self,
+        parts: &[Job],
+        order: &Order,
+    ) -> Result<BTreeSet<(JobId, String)>, Error> {
+        self.calls += 1;
+        let mut awaited = BTreeSet::new();
+        for part in parts {
+            let nodes = hostlist::of(part)?;
+            self.order(part, &nodes, order.clone())?;
+            awaited.extend(nodes.into_iter().map(|node| (part.id, node)));
+        }
+        Ok(awaited)
     }
 
     /// Succeeds once the text is in the job's output.
@@ -65,7 +100,9 @@ impl Messenger {
         match self.next_answer(Instant::now() + PRINT_LIMIT, batch_host)?.outcome {
             Outcome::Done => Ok(()),
             Outcome::Failed(why) => Err(Error::NotDone(why)),
-            Outcome::Pulse(_) => Err(Error::NotDone("the answer was to another order".to_owned())),
+            Outcome::Pulse(_) | Outcome::Seen(_) => {
+                Err(Error::NotDone("the answer was to another order".to_owned()))
+            }
         }
     }
 

@@ -1,11 +1,9 @@
 //! Gets a warning to a job's owner.
 
 use gpuacct_config::Config;
+use gpuacct_delivery::Outbox;
 use gpuacct_delivery::helper::Helper;
-use gpuacct_delivery::mail;
-use gpuacct_delivery::mail::Letter;
 use gpuacct_os::log;
-use gpuacct_protocol::relay::RelayRequest;
 use gpuacct_record::Job;
 use gpuacct_slurm::{LocalJob, orders};
 
@@ -41,32 +39,22 @@ pub fn deliver(
 
 /// Returns whether slurmctld took the notice. It does so even if nobody will ever see it.
 pub fn try_terminal(job: &LocalJob, own: &Job, notice: &Notice) -> bool {
-    let notify = || orders::notify(&job.slurm, own, notice.for_job().trim_end());
+    let notify = || orders::notify(&job.slurm, own, notice.for_terminal(&own.label()).trim_end());
     own.batch_host.is_none() && log::or_log(job.id(), "show it its warning", notify()).is_some()
 }
 
-/// Many compute nodes have no mailer, and then a relay sends it.
 fn mail(
     job: &LocalJob,
     user: &str,
     notice: &Notice,
     config: &Config,
 ) -> Result<(), gpuacct_delivery::Error> {
-    let body = format!(
-        "{}\n\nThis mail is from gpuacct on cluster {}.\n",
-        notice.lines.join("\n"),
-        job.env.cluster
-    );
-    let has_own_mailer = config.mail.sendmail.as_ref().is_some_and(|path| path.exists());
-    if has_own_mailer || config.relay.hosts.is_empty() {
-        return mail::send(
-            &Letter { user, copies: &[], subject: &notice.subject, body: &body },
-            &config.mail,
-        );
-    }
-    let request =
-        RelayRequest::Mail { user: user.to_owned(), subject: notice.subject.clone(), body };
-    Helper::this_program()
-        .ask_relays(&job.slurm, &job.env.node, &config.relay.hosts, &request)
-        .map(drop)
+    let lines: String = notice.all_lines().map(|line| format!("{line}\n")).collect();
+    let body = format!("{lines}\nThis mail is from gpuacct on cluster {}.\n", job.env.cluster);
+    let helper = &Helper::this_program();
+    Outbox { config, slurm: &job.slurm, node: &job.env.node, helper }.mail(
+        user,
+        &notice.subject,
+        &body,
+    )
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use gpuacct_advice::TimeZone;
 use gpuacct_config::{Config, Site, Terms};
+use gpuacct_os::background::Unfinished;
 use gpuacct_os::clock::{Clock, epoch_secs};
 use gpuacct_os::log;
 use gpuacct_protocol::idle::Answer;
@@ -15,11 +16,13 @@ use gpuacct_protocol::running::Marks;
 use gpuacct_record::{Intervention, Spared};
 use gpuacct_scan::comment::Signal;
 use gpuacct_slurm::{LocalJob, conf, orders};
+use serde_json::{Value, json};
 
 use super::countdown::Shown;
+use super::hangs::LastLook;
 use super::messenger::Messenger;
-use super::notices;
 use super::view::View;
+use super::{events, notices};
 use crate::notice::Notice;
 use crate::{Episode, Error, Situation, Step, Warning, notice};
 
@@ -29,6 +32,7 @@ pub struct Enforcer {
     messenger: Messenger,
     clock: Clock,
     marks: Marks,
+    last_look: LastLook,
     /// A job that the policy leaves alone is looked at this often, in case that changes.
     usual_pause: Duration,
     episode: Episode,
@@ -57,6 +61,7 @@ impl Enforcer {
         clock: Clock,
         marks: Marks,
         answers: Receiver<Answer>,
+        last_look: LastLook,
         usual_pause: Duration,
     ) -> Self {
         let (episode, done, kept) = Default::default();
@@ -64,6 +69,7 @@ impl Enforcer {
             messenger: Messenger::new(job, answers),
             clock,
             marks,
+            last_look,
             usual_pause,
             episode,
             done,
@@ -192,7 +198,13 @@ impl Enforcer {
 
     fn warn(&mut self, round: &Round, warning: &Warning) -> u64 {
         let terms = &round.terms;
+        let mut stacks = Vec::new();
+        if warning.is_hang && !terms.dry_run {
+            let times = (self.now_ms(), warning.idle_secs * 1000);
+            stacks = self.last_look.lines(&mut self.messenger, round.view, round.config, times);
+        }
         let notice = warning.notice(&round.view.id(), terms, epoch_secs(), &TimeZone::system());
+        let notice = Notice { stacks, ..notice };
         // A job that pauses again and again gets one mail, unless it is to be cancelled.
         if !self.deliver(round, notice, warning.end.is_ok() || self.done.warnings == 0) {
             if !std::mem::replace(&mut self.has_tried_terminal, true) {
@@ -221,6 +233,8 @@ impl Enforcer {
             ..Intervention::default()
         };
         self.log(round, "warned", warning.idle_secs);
+        let figures = json!({"idle_secs": warning.idle_secs, "hung": warning.is_hang, "cancel_at": self.done.due});
+        self.send_event(round, "job_warned", figures);
         warning.end.unwrap_or(terms.warn_secs) * 1000
     }
 
@@ -235,6 +249,7 @@ impl Enforcer {
                 round,
                 format_args!("warned it that it leaves {unused} of its {gpus} GPUs idle"),
             );
+            self.send_event(round, "job_warned_of_unused_gpus", json!({"unused_gpus": unused}));
         }
         self.episode.note_warning_of_unused();
         round.terms.warn_secs * 1000
@@ -311,12 +326,15 @@ impl Enforcer {
                 orders::forbid_requeue(&job.slurm, view.own()),
             );
         }
+        // The watcher may be done with the job before this thread has seen it go.
+        let _unfinished = Unfinished::begin();
         orders::cancel(&job.slurm, view.own())?;
         if let Ok(Some(_)) = View::ask(&job, self.marks) {
             log::job(job.id(), "scancel did not cancel it");
             return Ok(Some(self.usual_pause));
         }
         self.log(round, "cancelled", idle_secs);
+        self.send_event(round, "job_cancelled", json!({"idle_secs": idle_secs, "hung": is_hang}));
         Ok(None)
     }
 
@@ -329,6 +347,12 @@ impl Enforcer {
         Ok(now.is_some_and(|now| {
             now.is_like(view) && !now.shows_suspension(&mut self.suspended_secs.clone())
         }))
+    }
+
+    fn send_event(&self, Round { config, view, terms, .. }: &Round, name: &str, figures: Value) {
+        if !terms.dry_run {
+            events::send(name, figures, &self.messenger.job, view, config);
+        }
     }
 
     fn log(&self, round: &Round, deed: &str, idle_secs: u64) {

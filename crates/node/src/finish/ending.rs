@@ -3,12 +3,16 @@
 use gpuacct_config::Site;
 use gpuacct_os::clock::Now;
 use gpuacct_protocol::Pending;
+use gpuacct_protocol::idle::Sighting;
 use gpuacct_protocol::message::Sender;
-use gpuacct_record::{Request, Tally};
+use gpuacct_protocol::running::Marks;
+use gpuacct_record::{Job, Request, Tally};
+use gpuacct_scan::script::StepFile;
 use gpuacct_slurm::scontrol::Description;
 use gpuacct_slurm::{LocalJob, conf};
 
 use crate::job;
+use crate::report::copies::CopyTask;
 use crate::state::State;
 
 pub struct Ending {
@@ -23,6 +27,9 @@ pub struct Ending {
     pub description: Option<Description>,
     pub is_batch_host: bool,
     pub sender: Sender,
+    pub marks: Marks,
+    step_files: Vec<StepFile>,
+    pub sightings: Vec<Sighting>,
 }
 
 impl Ending {
@@ -37,6 +44,21 @@ impl Ending {
             description: state.description.clone(),
             is_batch_host: state.is_batch_host,
             sender: state.sender(Some(ended.secs())),
+            marks: state.marks(),
+            step_files: (state.output.as_ref().and_then(|scan| scan.step_files.clone()))
+                .unwrap_or_default(),
+            sightings: state.sightings.clone(),
+        }
+    }
+
+    /// Gives the order to copy the job's output files to names with that suffix.
+    pub fn outputs(&self, facts: &Job, suffix: String) -> CopyTask {
+        CopyTask {
+            job: self.job.clone(),
+            facts: facts.clone(),
+            step_files: self.step_files.clone(),
+            job_start: self.prolog.unwrap_or(self.epilog),
+            suffix,
         }
     }
 

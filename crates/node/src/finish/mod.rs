@@ -3,6 +3,7 @@
 mod ending;
 mod holdings;
 mod reporting;
+mod requeue;
 mod standby;
 mod transport;
 mod trial;
@@ -11,7 +12,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gpuacct_config::{RecordFormat, Site};
+use gpuacct_config::{Faults, RecordFormat, Site};
 use gpuacct_delivery::Courier;
 use gpuacct_delivery::helper::Helper;
 use gpuacct_delivery::spool::Spool;
@@ -24,7 +25,7 @@ use gpuacct_os::{log, paths};
 use gpuacct_protocol::Pending;
 use gpuacct_protocol::inbox::Inbox;
 use gpuacct_protocol::message::Progress;
-use gpuacct_record::{MAX_JS1_NODES, NodeUsage, Status, Tally};
+use gpuacct_record::{Fault, MAX_JS1_NODES, NodeUsage, Status, Tally};
 use gpuacct_slurm::conf;
 
 use self::ending::Ending;
@@ -81,11 +82,10 @@ pub fn stand_by() -> Result<(), Error> {
         receipts: Receipts::default(),
     };
     merge_report_and_store(state, ended, own, Inbox::open(id, paths::socket(id)), holdings);
-    gpuacct_export::settle();
     Ok(())
 }
 
-/// Leaves the GPUs free, and tells the epilog so. Returns this node's figures and the job's end.
+/// Leaves the GPUs free, tells the epilog so, and drains the node if that is due. Returns this node's figures and the job's end.
 fn take_last_reading(watcher: &mut Watcher, ended: Now, standby: &mut Standby) -> (Tally, Now) {
     let limit = watcher.site.config.deadlines.epilog.saturating_sub(CLOSING_RESERVE);
     let deadline = Instant::now() + limit;
@@ -101,8 +101,19 @@ fn take_last_reading(watcher: &mut Watcher, ended: Now, standby: &mut Standby) -
     claims::release_all(watcher.state.job.id());
     // The hook may be the next attempt's prolog, which needs the folder as soon as it is told.
     watcher.state.remove();
+    let news = watcher.failures.news(&watcher.state, &mut watcher.sampler, &usage);
+    let faults =
+        if watcher.failures.saw_failure { Site::load().faults() } else { Faults::default() };
+    if faults.drain && !faults.dry_run {
+        watcher.hook.tell(Progress::Holding);
+    }
     watcher.hook.tell(Progress::Closed);
 
+    let is_out_of_service = watcher.failures.finish(&watcher.state.job, news);
+    let was_hit = usage.faults.iter().any(Fault::is_hardware_failure);
+    if is_out_of_service && was_hit && faults.requeues() && !faults.dry_run {
+        requeue::hold_epilog(watcher.state.job.id(), watcher.hook.copy());
+    }
     watcher.each_observer(|observer, context| observer.before_merge(context, &usage));
     (tally(watcher, usage), ended)
 }

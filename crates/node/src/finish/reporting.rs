@@ -11,11 +11,14 @@ use gpuacct_record::{CLOCK_SLACK_SECS, Grant, Job, Record, State};
 use gpuacct_slurm::scontrol::{self, Description};
 
 use super::ending::Ending;
+use super::requeue::Requeue;
+use crate::Error;
+use crate::report::writer::Additions;
 use crate::report::{self, Stdout};
 
 /// The collector calls this. `ended` is the job's row, if slurmdbd gave it in time.
 pub fn write_report(ending: &Ending, stdout: &Stdout, pending: &Pending, ended: Option<Ended>) {
-    let Ending { site, job, .. } = ending;
+    let job = &ending.job;
     if !ending.may_report || ended.as_ref().is_some_and(|ended| ended.superseded) {
         return;
     }
@@ -40,9 +43,23 @@ pub fn write_report(ending: &Ending, stdout: &Stdout, pending: &Pending, ended: 
                 .send(&job.slurm, &host, socket, &order, SEND_LIMIT)
                 .map_err(Into::into)
         }
-        host => report::write(&site.config, job, order, host.map(|_| stdout)),
+        host => write_here(ending, order, host.map(|_| stdout)),
     };
     log::or_log(job.id(), "write the report", written);
+}
+
+/// A requeue comes after the report, so that the copy of the output has that too.
+fn write_here(ending: &Ending, order: Ended, stdout: Option<&Stdout>) -> Result<(), Error> {
+    let requeue = Requeue::decide(ending, &order).zip(stdout);
+    let additions = Additions {
+        next_step: requeue.as_ref().map(|(requeue, _)| requeue.next_step()),
+        sightings: ending.sightings.clone(),
+    };
+    let written = report::write(&ending.site.config, &ending.job, order, stdout, additions);
+    if let Some((requeue, stdout)) = requeue {
+        requeue.carry_out(stdout);
+    }
+    written
 }
 
 /// Gathers all that a report tells, from slurmctld's description and slurmdbd's row if they came.
@@ -101,7 +118,7 @@ pub fn await_report(ending: &Ending, stdout: &mut Stdout, mut inbox: Inbox, dead
                 if ending.job.env.leads_components {
                     stdout.let_go();
                 }
-                let written = report::write(&site.config, &ending.job, *order, Some(stdout));
+                let written = write_here(ending, *order, Some(stdout));
                 log::or_log(ending.job.id(), "write the report", written);
                 return;
             }

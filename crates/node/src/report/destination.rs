@@ -19,7 +19,7 @@ use gpuacct_slurm::{HookEnv, LocalJob, stdout_pattern};
 use super::components;
 use super::log_file::{Names, Stream};
 use super::place::Place;
-use super::writer::{Notice, ReportTask};
+use super::writer::{Additions, Notice, ReportTask};
 use crate::Error;
 use crate::task::Task;
 
@@ -68,6 +68,7 @@ pub fn write(
     job: &LocalJob,
     order: Ended,
     stdout: Option<&Stdout>,
+    additions: Additions,
 ) -> Result<(), Error> {
     let files = Files { env: &job.env, job: &order.job, stdout };
     let mut remarks = gpuacct_advice::option_remarks(&job.env.comment);
@@ -93,7 +94,7 @@ pub fn write(
     } else {
         Vec::new()
     };
-    let request = ReportTask { user: job.owner(), places, remarks, order, components };
+    let request = ReportTask { user: job.owner(), places, remarks, order, components, additions };
     Ok(helper::ask(
         &mut writer(Task::Report, stdout)?,
         &request,
@@ -175,7 +176,7 @@ impl Files<'_> {
     }
 }
 
-fn expand(pattern: &[u8], env: &HookEnv, job: &Job) -> Result<Vec<Vec<u8>>, Error> {
+pub(super) fn expand(pattern: &[u8], env: &HookEnv, job: &Job) -> Result<Vec<Vec<u8>>, Error> {
     let host = nix::unistd::gethostname().unwrap_or_default();
     let paths = stdout_pattern::candidates(pattern, env, job, &host.to_string_lossy())?;
     Ok(paths.into_iter().map(|path| path.into_os_string().into_vec()).collect())

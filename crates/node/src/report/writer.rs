@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::{self, Write};
 
-use gpuacct_advice::{FileUsage, Quota, Report, TimeZone};
+use gpuacct_advice::{Extras, FileUsage, Hang, Quota, Report, TimeZone};
 use gpuacct_config::{Config, Site};
 use gpuacct_os::as_user::{Target, User};
 use gpuacct_os::quota;
 use gpuacct_protocol::Ended;
+use gpuacct_protocol::idle::Sighting;
 use gpuacct_record::Run;
 use serde::{Deserialize, Serialize};
 
@@ -25,10 +26,19 @@ pub struct ReportTask {
     pub order: Ended,
     /// The other components of a heterogeneous job, in their order.
     pub components: Vec<Component>,
+    pub additions: Additions,
+}
+
+/// What only the report in the job's own output has.
+#[derive(Serialize, Deserialize)]
+pub struct Additions {
+    /// This takes the place of the usual one.
+    pub next_step: Option<String>,
+    pub sightings: Vec<Sighting>,
 }
 
 pub fn run(
-    ReportTask { user, places, mut remarks, order, components }: ReportTask,
+    ReportTask { user, places, mut remarks, order, components, additions }: ReportTask,
 ) -> Result<(), Error> {
     // The config is read while this process is still root, since the user may not be allowed to
     // read it.
@@ -37,6 +47,12 @@ pub fn run(
     let run = Run::of_record(order.job, order.record);
     let whole = components::whole_job(&run, components, &config, &zone);
     let report = Report { run: &run, config: &config, zone: &zone };
+    let runs = whole.as_ref().map_or(std::slice::from_ref(&run), |whole| whole.runs());
+    let hangs: Vec<_> = runs.iter().filter_map(|run| Hang::of(run, &config.advice)).collect();
+    // The job may have had other hangs than the one that the report tells of.
+    let is_of_hang = |sighting: &&Sighting| hangs.iter().any(|hang| hang.holds(sighting.time));
+    let stacks =
+        additions.sightings.iter().rfind(is_of_hang).map_or(&[][..], |sighting| &sighting.lines);
     let mut outcome = Ok(());
     for place in &places {
         outcome = match place.open(&as_user) {
@@ -45,8 +61,10 @@ pub fn run(
             Ok(None) => continue,
             Ok(Some(file)) => {
                 let quotas = known_quotas.get_or_insert_with(|| quotas(&config, user.uid));
-                let text = whole.as_ref().map(|whole| whole.text(quotas, &remarks));
-                append(file, &text.unwrap_or_else(|| report.text(quotas, &remarks)))
+                let next_step = additions.next_step.as_deref();
+                let extras = Extras { quotas, remarks: &remarks, stacks, next_step };
+                let text = whole.as_ref().map(|whole| whole.text(&extras));
+                append(file, &text.unwrap_or_else(|| report.text(&extras)))
             }
             Err(error) => Err(error),
         };

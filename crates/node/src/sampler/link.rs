@@ -10,10 +10,11 @@ use std::time::{Duration, Instant};
 use gpuacct_config::{Config, Waiting};
 use gpuacct_delivery::helper::Helper;
 use gpuacct_export::job_file;
+use gpuacct_failures::memory::Survey;
 use gpuacct_gpu::{Meter, Start, WaitingRule};
 use gpuacct_os::child::{self, non_blocking, poll_until, read_available};
 use gpuacct_os::log;
-use gpuacct_record::{NodeUsage, Reason};
+use gpuacct_record::{Fault, NodeUsage, Reason};
 use nix::poll::{PollFd, PollFlags};
 
 use super::process::{CHECKPOINT_PLEASE, FAREWELL, Order};
@@ -37,6 +38,9 @@ pub struct SamplerLink {
     /// The last checkpoint that held a meter. It is parsed only when it is needed.
     checkpoint: Option<Vec<u8>>,
     checkpoints: u64,
+    /// The last checkpoint tells of a failure.
+    has_failures: bool,
+    survey: Option<Survey>,
     series_file: Option<PathBuf>,
     /// Why no sampler runs, unless it has finished.
     absence: Option<Reason>,
@@ -50,6 +54,12 @@ pub struct SamplerLink {
     /// How long the driver may take before it counts as stuck.
     patience: Duration,
     born: Instant,
+}
+
+/// What the watcher needs of each checkpoint, which is quicker to read than the whole.
+#[derive(serde::Deserialize)]
+struct Glance {
+    faults: Vec<Fault>,
 }
 
 struct Process {
@@ -72,6 +82,8 @@ impl SamplerLink {
             starts: 0,
             checkpoint: finishing.then(|| state.saved_gpus()).flatten(),
             checkpoints: 0,
+            has_failures: false,
+            survey: None,
             series_file: config
                 .textfile_dir
                 .as_ref()
@@ -195,6 +207,14 @@ impl SamplerLink {
         self.checkpoints
     }
 
+    pub fn has_failures(&self) -> bool {
+        self.has_failures
+    }
+
+    pub fn take_survey(&mut self) -> Option<Survey> {
+        self.survey.take()
+    }
+
     /// Gives the GPUs' side of a running job's usage. `meter` is that of the last checkpoint.
     pub fn so_far(&self, meter: Option<&Meter>, state: &State) -> NodeUsage {
         let absence = match &self.process {
@@ -215,7 +235,7 @@ impl SamplerLink {
     pub fn meter(&self) -> Option<Meter> {
         match serde_json::from_slice(self.checkpoint.as_ref()?).ok()? {
             Checkpoint::Measuring(meter) | Checkpoint::Finished(meter) => Some(meter),
-            Checkpoint::Failed(_) => None,
+            Checkpoint::Failed(_) | Checkpoint::Surveyed(_) => None,
         }
     }
 
@@ -255,21 +275,27 @@ impl SamplerLink {
         let closed = read_available(&mut process.output, &mut process.unread).unwrap_or(true);
         while let Some(end) = process.unread.iter().position(|&byte| byte == b'\n') {
             let line: Vec<u8> = process.unread.drain(..=end).collect();
+            let parsed = serde_json::from_slice::<Checkpoint<Glance>>(&line);
+            if let Ok(Checkpoint::Surveyed(survey)) = parsed {
+                self.survey = Some(survey);
+                continue;
+            }
             process.has_spoken = true;
             process.due = Instant::now()
                 + readings::next_checkpoint_within(self.born.elapsed())
                 + self.patience;
             process.unmark();
-            match serde_json::from_slice::<Checkpoint<serde::de::IgnoredAny>>(&line) {
+            match parsed {
                 Ok(Checkpoint::Failed(reason)) => self.absence = Some(reason),
                 Ok(Checkpoint::Finished(_)) => (self.absence, self.checkpoint) = (None, Some(line)),
-                Ok(Checkpoint::Measuring(_)) => {
+                Ok(Checkpoint::Measuring(glance)) => {
+                    self.has_failures = glance.faults.iter().any(Fault::is_hardware_failure);
                     state.save_gpus(&line);
                     self.checkpoints += 1;
                     self.checkpoint = Some(line);
                 }
                 // A line that isn't JSON is a complaint that the driver printed.
-                Err(_) => {}
+                Err(_) | Ok(Checkpoint::Surveyed(_)) => {}
             }
         }
         closed

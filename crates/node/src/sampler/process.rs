@@ -9,14 +9,16 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use gpuacct_gpu::nvidia::numbering::{Allocation, select};
+use gpuacct_failures::memory::Survey;
+use gpuacct_failures::store;
+use gpuacct_gpu::nvidia::numbering::{Allocation, Numbering, select};
 use gpuacct_gpu::nvidia::nvml::Library;
 use gpuacct_gpu::nvidia::visible::has_gpu_open;
 use gpuacct_gpu::trace::Tracer;
-use gpuacct_gpu::{Driver, Meter, Selection, Start, Surroundings, WaitingRule};
+use gpuacct_gpu::{Condition, Device, Driver, Meter, Selection, Start, Surroundings, WaitingRule};
 use gpuacct_host::claims::Claim;
 use gpuacct_os::child::poll_until;
-use gpuacct_os::clock::{Clock, Now};
+use gpuacct_os::clock::{self, Clock, Now};
 use gpuacct_os::{log, processes};
 use gpuacct_record::Reason;
 use gpuacct_slurm::{HookEnv, cluster, conf, process, steps};
@@ -131,15 +133,21 @@ pub fn run(order: Order) -> Result<(), Error> {
 
 /// All GPUs are listed to find the job's. After that only those are held, if the driver allows.
 fn open_and_measure(order: Order, watcher: &mut WatcherLine) -> Result<(), gpuacct_gpu::Error> {
-    let library = Library::open()?;
-    let inventory = library.driver().devices();
-    let inventory = match inventory {
+    let (began, library) = (clock::uptime(), Library::open()?);
+    let mut driver = library.driver();
+    let inventory = match driver.devices() {
         Ok(inventory) => inventory,
         Err(error) => {
+            drop(driver);
             library.close();
             return Err(error);
         }
     };
+    // In a job's device cgroup the driver shows only that job's GPUs.
+    if !matches!(order.allocation, Allocation::Listed { numbering: Numbering::Confined, .. }) {
+        survey_if_due(&inventory, &mut driver, began);
+    }
+    drop(driver);
     let selection = select(&order.allocation, &inventory);
     let mut own: BTreeSet<_> = selection.devices.iter().map(|device| device.index).collect();
     let measured_before = order.resume.iter().flat_map(Meter::latest);
@@ -148,6 +156,20 @@ fn open_and_measure(order: Order, watcher: &mut WatcherLine) -> Result<(), gpuac
     let outcome = measure(order, selection, &mut library.driver_of(Some(own)), watcher);
     library.close();
     outcome
+}
+
+/// A sound node's GPUs are surveyed once after each boot, so that their tickets are known.
+fn survey_if_due(
+    inventory: &[Result<Device, gpuacct_gpu::Error>],
+    driver: &mut dyn Driver,
+    began: Duration,
+) {
+    let memory = store::load().ok().flatten().unwrap_or_default();
+    let has_failed = !memory.failed.is_empty();
+    if has_failed || !memory.is_surveyed || inventory.iter().any(Result::is_err) {
+        let gpus = Condition::of_all(inventory, driver, has_failed);
+        publish(&Checkpoint::Surveyed(Survey { gpus, uptime_ms: began.as_millis() as u64 }));
+    }
 }
 
 fn measure(

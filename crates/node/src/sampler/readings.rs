@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gpuacct_failures::memory::Survey;
 use gpuacct_gpu::trace::Tracer;
 use gpuacct_gpu::{Driver, LONGEST_PAUSE, Meter, Surroundings};
 use gpuacct_os::clock::Now;
@@ -21,6 +22,8 @@ pub enum Checkpoint<M = Meter> {
     /// The last reading has been taken.
     Finished(M),
     Failed(Reason),
+    /// This comes before the first reading, if at all, and is not saved.
+    Surveyed(Survey),
 }
 
 /// The watcher, as the sampler sees it.

@@ -23,6 +23,11 @@ impl Hook {
         Self(Some(OwnedFd::from(epilog).into()))
     }
 
+    /// The hook goes on only when this one and its copy are both released.
+    pub fn copy(&self) -> Self {
+        Self(self.0.as_ref().and_then(|hook| hook.try_clone().ok()))
+    }
+
     pub fn tell(&mut self, progress: Progress) {
         let _ = self.0.as_mut().map(|hook| hook.write_all(&[progress as u8]));
     }

@@ -1,5 +1,6 @@
 //! The watcher while its job runs. `finish` takes over at the job's end.
 
+mod failures;
 mod gate;
 mod hook;
 mod host;

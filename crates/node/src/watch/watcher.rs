@@ -21,6 +21,7 @@ use gpuacct_slurm::{LocalJob, cgroup};
 use nix::poll::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize};
 
+use super::failures::FailureWatch;
 use super::gate::Gate;
 use super::hook::Hook;
 use super::host::HostWatch;
@@ -59,6 +60,7 @@ pub struct Watcher {
     pub hook: Hook,
     pub sampler: SamplerLink,
     pub host: HostWatch,
+    pub failures: FailureWatch,
     pub waker: Waker,
     pub receipts: Receipts,
     pub placeholder: Option<BackgroundTask<Option<Entry>>>,
@@ -93,6 +95,7 @@ impl Watcher {
             sampler,
             gate,
             host: HostWatch::new(&site.config, finishing),
+            failures: FailureWatch::default(),
             observers: observers::all(has_others),
             receipts: Receipts::default(),
             placeholder: None,
@@ -127,6 +130,7 @@ impl Watcher {
             self.sampler.attend(&self.state);
             self.host.collect(&mut self.state);
             self.each_observer(|observer, context| observer.attend(context));
+            self.failures.attend(&self.state, &mut self.sampler, &self.waker);
             if prolog_waits && self.job_may_start() {
                 prolog_waits = false;
                 self.state.note_not_ready();
@@ -230,7 +234,7 @@ impl Watcher {
                 Message::Idle(note) => {
                     self.each_observer(|observer, context| observer.on_note(&note, context))
                 }
-                Message::Report(_) | Message::Receipt(_) => {}
+                Message::Report(_) | Message::Receipt(_) | Message::RequeueDecided => {}
             }
         }
         self.receive_stdout();

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use gpuacct_config::Config;
 use gpuacct_os::log;
+use gpuacct_protocol::failed::FailedGpu;
 use gpuacct_protocol::relay::Question;
 use gpuacct_protocol::running::{Figures, Slot};
-use gpuacct_record::{Fault, Job, JobId, MAX_RECORD_BYTES, State};
+use gpuacct_record::{Job, JobId, MAX_RECORD_BYTES, State};
 use gpuacct_slurm::queue;
 use gpuacct_slurm::sinfo::{self, GpuNode};
 use gpuacct_views::now::{Gpus, Running};
@@ -55,7 +56,7 @@ impl Feed {
                 unseen.insert(job.id, job);
             }
         }
-        let (lines, failures) = from_relay(portal, config);
+        let (lines, failed) = from_relay(portal, config).unzip();
         let (mut entries, mut gpus) = (Vec::new(), Gpus::default());
         let readings = self.readings.transaction()?;
         let mut add = |job: Job, parts: Vec<Figures>| {
@@ -78,7 +79,7 @@ impl Feed {
             entries.push(Entry::of(&stored(&now, &priorities, config), config, zone));
             gpus.add(now);
         };
-        for parts in lines.into_iter().map(|line| running::parts_in(&line)) {
+        for parts in lines.into_iter().flatten().map(|line| running::parts_in(&line)) {
             let Some((id, uid)) =
                 running::newest(&parts).map(|part| (part.so_far.job.id, part.vitals.uid))
             else {
@@ -92,8 +93,10 @@ impl Feed {
         or_log(readings::trim(&readings, &config.portal, now()).and_then(|()| readings.commit()));
 
         let nodes = portal.nodes.get();
-        let gpus = gpus.table(nodes.iter().map(running::node_in_slurm).collect(), &failures, zone);
-        portal.moment.learn(Ok::<_, String>(Moment { gpus, waiting }));
+        let in_slurm = nodes.iter().map(running::node_in_slurm).collect();
+        let gpus = gpus.table(in_slurm, failed.as_deref().unwrap_or_default(), zone);
+        let failed_gpus = failed.as_deref().map(gpuacct_views::failed::table);
+        portal.moment.learn(Ok::<_, String>(Moment { gpus, failed_gpus, waiting }));
         if !nodes.is_empty() {
             portal.notes_db.set_capacity(portal.site.today(), &capacity(&nodes))?;
         }
@@ -111,20 +114,20 @@ fn or_log(outcome: rusqlite::Result<()>) {
     }
 }
 
-fn from_relay(portal: &Portal, config: &Config) -> (Vec<String>, Vec<Fault>) {
+fn from_relay(portal: &Portal, config: &Config) -> Option<(Vec<String>, Vec<FailedGpu>)> {
     if config.relay.hosts.is_empty() {
-        return Default::default();
+        return None;
     }
     let read = |mut answer: Answer| match answer.heading.doubt.take() {
         // The relay then leaves out other users' jobs, which must not pass for their having no figures.
         Some(why) => {
             Err(relay::Error::Failed(format!("it can't check the portal's rights: {why}")))
         }
-        None => Ok((answer.lines()?, answer.heading.failures)),
+        None => Ok((answer.lines()?, answer.heading.failed_gpus)),
     };
     let answer = relay::ask(&Question { everyones: true, jobs: Vec::new() }).and_then(read);
     portal.relay.learn(answer.as_ref().map(drop));
-    answer.unwrap_or_default()
+    answer.ok()
 }
 
 /// For each partition, the priorities of its waiting jobs in rising order.

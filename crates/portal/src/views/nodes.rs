@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use gpuacct_record::Period;
 use gpuacct_slurm::sacctmgr::NodeEvent;
 use gpuacct_slurm::sinfo::GpuNode;
+use gpuacct_views::failed;
 use gpuacct_views::faults::Faults;
 use gpuacct_views::table::{Cell, DATA_ONLY, Field, Table};
 use gpuacct_views::totals::Totals;
@@ -51,12 +52,23 @@ pub fn ranking(visit: &Visit) -> Result<Reply, Refusal> {
     suspects.hide_if_empty(&["gpu", "serial", "recovery"]);
     let none = super::studies::if_none(visit, "There is none.");
     Page::reply("Nodes", [
+        failed_gpus(visit, Table::clone),
         Part::grid("suspects", "Suspect nodes", Grid::of(suspects, none).showing(20))
             .hint(format!("In the last {STUDIED_DAYS} days, these had a hardware fault, or several users' jobs failed there at over twice the usual rate.")),
         Part::grid("faults", "Hardware faults", fault_grid(faults, none).showing(20)).hint(format!("In the last {STUDIED_DAYS} days")),
         forms::period(visit, dates),
         Part::grid("nodes", "All nodes", Grid::of(table, "Slurm shows no node with GPUs.").sortable(visit, "node")?.showing(200)),
     ])
+}
+
+/// `pick` takes the rows to show from those of all nodes.
+fn failed_gpus(visit: &Visit, pick: impl Fn(&Table) -> Table) -> Part {
+    let grid = match &visit.portal.moment.get().failed_gpus {
+        Some(all) => Grid::of(pick(all), "None is known."),
+        None => Grid::of(failed::table(&[]), "That is unknown, since only a relay can tell."),
+    };
+    Part::grid("failed_gpus", "Failed GPUs", grid)
+        .hint("Each stays here until it is reset, replaced or cleared.")
 }
 
 fn fault_grid(mut faults: Table, if_empty: &'static str) -> Grid {
@@ -140,6 +152,7 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
                 "Its GPUs now",
                 Grid::of(is_it(&portal.moment.get().gpus), "sinfo shows none."),
             ),
+            failed_gpus(visit, is_it),
             forms::period(visit, dates),
             gpu_time::tiles(visit, Choice { names: &names, ..Choice::all(sums::NODE, dates) })?,
             Part::chart(

@@ -1,6 +1,6 @@
 //! When a job's time was its own, and when it was a fault's. Times are epoch seconds.
 
-use crate::{Run, Source, Stall, State, Status};
+use crate::{Fault, Run, Source, Stall, State, Status, Ticket};
 
 /// A fault is noticed, and the work that it stopped is last seen, within this time.
 const FAULT_LAG_SECS: i64 = 5;
@@ -98,6 +98,20 @@ impl Run {
             self.record.gpuacct.faults.iter().filter(|fault| fault.is_hardware_failure());
         let of_node = self.job.is(State::NodeFail).then(|| self.last_work()).flatten();
         failures.map(|fault| fault.time).chain(of_node)
+    }
+
+    /// Gives the failures of whole GPUs that hit the job, and after which it never worked again.
+    pub fn failures_that_stopped_it(&self) -> impl Iterator<Item = &Fault> {
+        let details = &self.record.gpuacct;
+        details.faults.iter().filter(move |fault| {
+            let is_of_it =
+                |ticket: &&Ticket| ticket.node == fault.node && Some(ticket.gpu) == fault.gpu;
+            let ticket = details.tickets.iter().find(is_of_it);
+            let is_partitioned = ticket.is_none_or(|ticket| ticket.instance.is_some());
+            fault.is_hardware_failure()
+                && fault.fails_whole_gpu(is_partitioned, ticket)
+                && self.next_work(fault.time).is_none()
+        })
     }
 
     /// Says when the job worked again after that time, if it did.

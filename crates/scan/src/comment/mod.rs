@@ -76,6 +76,9 @@ pub fn mistakes(comment: &[u8]) -> Vec<(String, String)> {
             None if !may_read_output(word) => {
                 return Some((text.into_owned(), "was taken for output=off.".to_owned()));
             }
+            None if !may_read_stacks(word) => {
+                return Some((text.into_owned(), "was taken for stacks=off.".to_owned()));
+            }
             None if word.starts_with(b"gpuacct:signal") => {
                 "Try gpuacct:signal=USR1@60 or B:USR1@60."
             }
@@ -90,18 +93,26 @@ fn is_other_option(word: &[u8]) -> bool {
     [b"gpuacct:labels=".as_slice(), b"gpuacct:progress="]
         .iter()
         .any(|start| word.starts_with(start))
-        || [b"gpuacct:output=off".as_slice(), b"gpuacct:output=on"]
+        || ["output=off", "output=on", "stacks=off", "stacks=on"]
             .iter()
-            .any(|whole| word.eq_ignore_ascii_case(whole))
+            .any(|option| word.eq_ignore_ascii_case(format!("gpuacct:{option}").as_bytes()))
 }
 
 fn last_value<'a>(comment: &'a [u8], start: &[u8]) -> Option<&'a [u8]> {
     comment.rsplit(u8::is_ascii_whitespace).find_map(|word| word.strip_prefix(start))
 }
 
-/// Any value but `on` counts as `off`, so that a slip of the hand can't have a file read.
+/// Any value but `on` counts as `off`, so that a slip of the hand can't have anything read.
+fn is_on(comment: &[u8], start: &[u8]) -> bool {
+    last_value(&comment.to_ascii_lowercase(), start).is_none_or(|value| value == b"on")
+}
+
 pub fn may_read_output(comment: &[u8]) -> bool {
-    last_value(&comment.to_ascii_lowercase(), b"gpuacct:output=").is_none_or(|value| value == b"on")
+    is_on(comment, b"gpuacct:output=")
+}
+
+pub fn may_read_stacks(comment: &[u8]) -> bool {
+    is_on(comment, b"gpuacct:stacks=")
 }
 
 /// The name is a pattern like those of `sbatch -o`.
@@ -173,7 +184,13 @@ mod tests {
             ["The option `gpuacct:output=no` was taken for output=off."]
         );
         assert_eq!(
-            remarks(b"gpu:4 gpuacct test a=b gpuacct:report=x.txt gpuacct:labels=a"),
+            remarks(b"gpuacct:stacks=no"),
+            ["The option `gpuacct:stacks=no` was taken for stacks=off."]
+        );
+        assert_eq!(
+            remarks(
+                b"gpu:4 gpuacct:stacks=off gpuacct test a=b gpuacct:report=x.txt gpuacct:labels=a"
+            ),
             [""; 0]
         );
     }

@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuacct_advice::describe_fault;
+use gpuacct_advice::explain_fault;
 use gpuacct_advice::format::count;
+use gpuacct_protocol::failed::FailedGpu;
+use gpuacct_record::GpuNow;
 use gpuacct_record::units::add_known;
-use gpuacct_record::{Fault, GpuNow};
 use jiff::tz::TimeZone;
 
 use super::running::{Running, activity, idle_and_hung_secs, working_pct};
+use crate::failed;
 use crate::table::{Cell, DATA_ONLY, Field, Table};
 
 /// A node in one of these states starts no job.
@@ -87,24 +89,27 @@ impl Gpus {
         }
     }
 
-    pub fn table(mut self, nodes: Vec<NodeInSlurm>, failures: &[Fault], zone: &TimeZone) -> Table {
-        let failures: BTreeMap<_, _> = failures
-            .iter()
-            .map(|fault| ((fault.node.as_str(), fault.gpu.map(u64::from)), fault))
-            .collect();
-        let mut rows = Vec::new();
+    pub fn table(
+        mut self,
+        nodes: Vec<NodeInSlurm>,
+        failed: &[FailedGpu],
+        zone: &TimeZone,
+    ) -> Table {
+        let mut by_node = BTreeMap::<_, Vec<_>>::new();
+        failed.iter().for_each(|gpu| by_node.entry(&gpu.fault.node).or_default().push(gpu));
+        let (mut rows, mut of_failed) = (Vec::new(), Vec::new());
         for node in nodes {
             let mut own: Vec<_> =
                 self.0.remove(&node.name).unwrap_or_default().into_values().collect();
             own.extend(unreported(&node, &own));
-            own.sort_by_key(|row| (row.index.is_none(), row.index));
-            for mut row in own {
-                let of = |gpu| failures.get(&(node.name.as_str(), gpu));
-                let failure = of(row.index).filter(|_| row.index.is_some());
-                row.state = if failure.is_some() { "faulty" } else { row.state };
-                row.fault = failure.or(of(None)).map(|fault| describe_fault(fault, zone));
-                rows.push(Row { node: node.name.clone(), node_state: node.state.clone(), ..row });
+            for gpu in by_node.remove(&node.name).unwrap_or_default() {
+                mark_as_faulty(&mut own, gpu, zone);
+                of_failed.push(failed::note(gpu, zone));
             }
+            own.sort_by_key(|row| (row.index.is_none(), row.index));
+            let on_node =
+                |row| Row { node: node.name.clone(), node_state: node.state.clone(), ..row };
+            rows.extend(own.into_iter().map(on_node));
         }
         let mut counts = BTreeMap::<_, u64>::new();
         rows.iter().for_each(|row| *counts.entry(row.state).or_default() += 1);
@@ -114,8 +119,31 @@ impl Gpus {
             (!rows.is_empty())
                 .then(|| format!("{}: {}.", count(rows.len() as u64, "GPU"), counts.join(", "))),
         );
+        table.notes.append(&mut of_failed);
         table.hide_if_empty(&["fault"]);
         table
+    }
+}
+
+/// Where no row is known to be that GPU's, it takes one that has no index, or else a new one.
+fn mark_as_faulty(rows: &mut Vec<Row>, gpu: &FailedGpu, zone: &TimeZone) {
+    let index = gpu.fault.gpu.map(u64::from);
+    let mut places: Vec<_> =
+        (0..rows.len()).filter(|&at| index.is_some() && rows[at].index == index).collect();
+    if places.is_empty() {
+        let unnamed = rows.iter().rposition(|row| row.index.is_none() && row.fault.is_none());
+        places.push(unnamed.unwrap_or_else(|| {
+            rows.push(Row::default());
+            rows.len() - 1
+        }));
+    }
+    for place in places {
+        let row = &mut rows[place];
+        (row.index, row.state, row.fault) =
+            (index, "faulty", Some(explain_fault(&gpu.fault, zone)));
+        if row.gpu.uuid.is_empty() {
+            row.gpu.uuid = gpu.uuid.clone().unwrap_or_default();
+        }
     }
 }
 

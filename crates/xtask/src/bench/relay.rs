@@ -101,7 +101,7 @@ fn parcel(node: u64, answer: &Value) -> Value {
     let reading = |job: u64| {
         so_far["job"]["id"] = job.into();
         let packed = packing::pack(&json!({"so_far": so_far, "vitals": vitals}).to_string());
-        json!({"job": job, "uid": vitals["uid"], "sound_gpus": [0], "packed": packed})
+        json!({"job": job, "uid": vitals["uid"], "packed": packed})
     };
     let jobs: Vec<_> =
         (1..=JOBS_ON_A_NODE).map(|nth| node * JOBS_ON_A_NODE + nth).map(reading).collect();

@@ -94,7 +94,8 @@ pub enum Control {
     Count { gpu: usize, field: u64, amount: u64 },
     /// Set a GPU's counters back, as reloading the driver does
     ResetCounters { gpu: usize },
-    /// Reset a GPU, which turns accounting mode off. It fails while any process holds the GPU
+    /// Reset a GPU, which sets its counters back, turns accounting mode off and brings it back if it
+    /// is lost. It fails while any process holds the GPU
     Reset { gpu: usize },
     /// Clear the accounting buffer, as another tool would
     Clear { gpu: usize },

@@ -185,6 +185,7 @@ impl Server {
                     return Reply::Error(IN_USE);
                 }
                 board.counts.clear();
+                (board.lost, board.energy_offset_mj) = (false, 0);
                 board.gpu.set_accounting(false);
             }
             Control::Clear { gpu } => self.boards[*gpu].gpu.clear(),

@@ -29,6 +29,15 @@ pub struct LoggedXids {
     subject: Option<(String, i64)>,
 }
 
+pub struct LoggedFailure {
+    /// The GPU's address, as a ticket has it.
+    pub pci: String,
+    /// It names neither the node nor the GPU's index.
+    pub fault: Fault,
+    /// When it was last logged.
+    pub last: i64,
+}
+
 impl LoggedXids {
     /// Takes a record of /dev/kmsg, and returns whether it told of a fault.
     pub fn add(&mut self, record: &str, now: i64) -> bool {
@@ -75,6 +84,17 @@ impl LoggedXids {
                 lost(self.subject.take().filter(|(_, at)| now - at <= BURST_SECS)?.0)
             }
         })
+    }
+
+    /// Lists the failures of all the node's GPUs, whichever job has them.
+    pub fn failures(&self) -> impl Iterator<Item = LoggedFailure> {
+        let of_gpus = self.entries.iter().filter(|logged| !logged.event.pci.is_empty());
+        let failures = of_gpus.map(|logged| LoggedFailure {
+            pci: format!("{}.0", logged.event.pci),
+            fault: logged.fault(""),
+            last: logged.last,
+        });
+        failures.filter(|failure| failure.fault.is_hardware_failure())
     }
 
     /// Adds the faults of the job's GPUs and of the node's switches. One that the listener heard too

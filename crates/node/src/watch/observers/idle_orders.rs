@@ -1,5 +1,5 @@
-//! Does on this node what the job's first node asks for: a fresh pulse, a warning, or a mark for
-//! the record.
+//! Does on this node what the job's first node asks for: a fresh pulse, a look at the processes, a
+//! warning, or something to keep for the record or the report.
 
 use std::time::{Duration, Instant};
 
@@ -12,15 +12,18 @@ use gpuacct_scan::output::Scan;
 
 use crate::job::Gpus;
 use crate::report::{self, Stdout};
+use crate::stacks;
 use crate::watch::host::Ticket;
 use crate::watch::observer::{Observer, WatchContext};
 
 /// A reading that hasn't come after this long counts as missing.
 const READING_LIMIT: Duration = Duration::from_secs(5);
+const MAX_SIGHTINGS: usize = 8;
 
 #[derive(Default)]
 pub struct IdleOrders {
-    call: Option<Call>,
+    /// The policy and the watch for hangs may call at the same time.
+    calls: Vec<Call>,
     /// The iterations that the job's output last showed, and when they were first seen.
     progress: Option<([Option<i64>; 4], Instant)>,
     /// How often any count in it has risen, and when that was first seen.
@@ -52,7 +55,7 @@ impl Observer for IdleOrders {
             (has_reading && context.host.has_served(call.ticket) && call.has_fresh_output(context))
                 || call.came.elapsed() >= READING_LIMIT
         };
-        if let Some(call) = self.call.take_if(is_ready) {
+        for call in self.calls.extract_if(.., is_ready).collect::<Vec<_>>() {
             let (job, outcome) =
                 (context.state.job.clone(), Outcome::Pulse(self.pulse(&call, context)));
             context.waker.spawn(move || enforcer::answer(&job, &call.caller, outcome));
@@ -67,7 +70,7 @@ impl Observer for IdleOrders {
         match order {
             Order::Pulse { unused_after_ms } => {
                 context.sampler.ask_for_checkpoint();
-                self.call = Some(Call {
+                self.calls.push(Call {
                     caller,
                     unused_after_ms,
                     came: Instant::now(),
@@ -77,6 +80,19 @@ impl Observer for IdleOrders {
                 });
             }
             Order::Print { job, text } => print(*job, text, caller, context),
+            Order::Look => {
+                let (job, is_allowed) = (context.state.job.clone(), context.config.stacks);
+                context.waker.spawn(move || {
+                    let seen = is_allowed.then(|| stacks::look(&job)).flatten();
+                    enforcer::answer(&job, &caller, seen.map_or(Outcome::Done, Outcome::Seen));
+                });
+            }
+            Order::KeepSighting(sighting) => {
+                let sightings = &mut context.state.sightings;
+                sightings.drain(..sightings.len().saturating_sub(MAX_SIGHTINGS - 1));
+                sightings.push(sighting);
+                context.state.save();
+            }
             Order::Keep(intervention) => {
                 context.state.intervention =
                     (intervention != Default::default()).then_some(intervention);
@@ -86,7 +102,7 @@ impl Observer for IdleOrders {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        self.call.as_ref().map(|call| call.came + READING_LIMIT)
+        self.calls.first().map(|call| call.came + READING_LIMIT)
     }
 }
 

@@ -105,12 +105,6 @@ fn answer(callers: Vec<UnixStream>, context: &WatchContext) {
         age_ms: meter.as_ref().map_or(0, |meter| context.age_of(meter).as_millis() as u64),
         stall: meter.as_ref().and_then(Meter::open_stall),
         gpus: meter.as_ref().map(Meter::gpus_now).unwrap_or_default(),
-        failures: usage
-            .faults
-            .iter()
-            .filter(|fault| fault.is_hardware_failure())
-            .cloned()
-            .collect(),
         labels: comment::labels(&env.comment),
     };
     let so_far = SoFar {

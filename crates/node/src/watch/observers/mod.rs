@@ -1,4 +1,4 @@
-//! All that a watcher does on the side. Each file has one observer.
+//! All that a watcher does on the side. Each file but `rounds.rs` has one observer.
 
 mod exporter;
 mod idle_orders;
@@ -12,6 +12,7 @@ mod output;
 mod place;
 mod prologs;
 mod reporter;
+mod rounds;
 mod script;
 
 use super::observer::Observer;

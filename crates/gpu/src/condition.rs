@@ -1,0 +1,56 @@
+//! What the driver says of each whole GPU's health, and what a repair ticket needs.
+
+use gpuacct_record::Ticket;
+use serde::{Deserialize, Serialize};
+
+use crate::{Counter, Device, Driver, Error};
+
+/// A node keeps this on its disk, so a field may be added but not changed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    /// Of a GPU that doesn't answer, this has only the index.
+    pub ticket: Ticket,
+    pub uuid: Option<String>,
+    pub model: Option<String>,
+    pub is_partitioned: bool,
+    /// This counter begins anew when the GPU is reset.
+    pub energy_mj: Option<u64>,
+    pub error: Option<Error>,
+}
+
+impl Condition {
+    /// `inventory` is the driver's whole list. Only a reading shows that the driver refuses a GPU
+    /// until it is reset, but a reading takes a lock that jobs' own calls need.
+    pub fn of_all(
+        inventory: &[Result<Device, Error>],
+        driver: &mut dyn Driver,
+        with_readings: bool,
+    ) -> Vec<Self> {
+        let condition = |(gpu, slot): (u32, &Result<Device, Error>)| match slot {
+            Ok(Device { uuid, model, instances, .. }) => Self {
+                ticket: Ticket {
+                    gpu,
+                    recovery: driver.recovery_action(uuid),
+                    ..driver.rating(uuid).ticket
+                },
+                uuid: Some(uuid.clone()),
+                model: model.clone(),
+                is_partitioned: !instances.is_empty(),
+                energy_mj: driver.counters(uuid).get(&Counter::EnergyMj).copied(),
+                error: with_readings.then(|| driver.sample(uuid).err()).flatten(),
+            },
+            Err(error) => Self {
+                ticket: Ticket { gpu, ..Ticket::default() },
+                error: Some(error.clone()),
+                ..Self::default()
+            },
+        };
+        (0..).zip(inventory).map(condition).collect()
+    }
+
+    /// Whether the driver itself shows that something is wrong with the GPU.
+    pub fn is_ailing(&self) -> bool {
+        self.error.is_some() || self.ticket.asks_for_reset()
+    }
+}
