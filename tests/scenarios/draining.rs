@@ -129,6 +129,7 @@ fn no_node_is_drained_in_a_dry_run_by_a_switch_in_doubt_or_without_a_count() {
 #[scenario(each_release)]
 fn a_job_that_failed_with_its_gpu_is_requeued_once_and_its_first_attempt_is_kept() {
     let lab = Lab::of(4).gpus(1).config(REQUEUE).start();
+    lab.root("scontrol update NodeName=n4 Weight=9");
     // The first node collects, the second runs the script, and the third has the GPU that fails.
     lab.root("scontrol update NodeName=n2 AvailableFeatures=script ActiveFeatures=script");
     let script = format!(
@@ -141,6 +142,10 @@ fn a_job_that_failed_with_its_gpu_is_requeued_once_and_its_first_attempt_is_kept
     let job = lab
         .submit("-N3 --gres=gpu:1 -e train.err --constraint='[script*1]' --batch=script", &script);
     job.await_pause();
+    assert_eq!(lab.root("squeue -h -j 1 -o %N"), "n[1-3]");
+    until("its script to be read", || {
+        lab.on("n2", "jq '.output.step_files | length' /run/gpuacct/job-1/state.json") != "0"
+    });
     let follower = lab.submit("--dependency=afterany:1", "true");
     job.resume();
     lab.await_log("job 1: requeued it");
@@ -161,7 +166,7 @@ fn a_job_that_failed_with_its_gpu_is_requeued_once_and_its_first_attempt_is_kept
     assert_eq!(job.output(), "attempt 1\n");
 
     job.resume();
-    lab.await_log("job 1: it is not requeued: an earlier attempt failed too");
+    lab.await_log("job 1: it is not requeued: an earlier attempt had a fault too");
     follower.completed();
     let failed_on = |outcome: gpuacct_lab::Outcome| outcome.record.gpuacct.faults[0].node.clone();
     assert_eq!(job.outcomes(2).into_iter().map(failed_on).collect::<Vec<_>>(), ["n3", "n4"]);
@@ -190,7 +195,7 @@ fn only_the_task_of_an_array_that_failed_is_requeued_even_without_slurmdbd() {
     };
     assert_eq!(states("1_1", 1), ["COMPLETED 0:0"]);
     let [first, second] = states("1_2", 2).try_into().unwrap();
-    assert!(first.starts_with("FAILED") && second == "COMPLETED 0:0", "{first}, {second}");
+    assert!(first.ends_with(" 0:6") && second == "COMPLETED 0:0", "{first}, {second}");
     assert!(lab.read("/home/alice/slurm-1_2.out.attempt1-of-1_2").unwrap().contains(TITLE));
 }
 

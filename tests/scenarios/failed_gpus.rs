@@ -78,6 +78,7 @@ fn each_failed_gpu_shows_while_its_job_runs_and_outlasts_the_relay_and_slurmdbd(
 fn the_portal_shows_a_failed_gpu_with_its_ticket() {
     let lab = Lab::of(1).config(&format!("{CONFIG}{BEHIND_PROXY}")).start();
     lab.start_relay("n1");
+    lab.enter_network();
     let portal = lab.start_portal("n1", "root", "");
     portal.await_index();
     lab.submit("--gres=gpu:1", "gpuload --secs 1; gpusim xid 0 79; sleep 900");

@@ -188,7 +188,7 @@ kernel = subprocess.Popen(gpu + ["--profile", "waiting", "--util", "0" if rank =
 if rank == 1: load_batch()
 dist.all_reduce(ones)
 kernel.terminate()
-print("sum", int(ones[0]))
+os.write(1, b"sum %d\n" % int(ones[0]))
 "#;
 
 #[scenario(slow)]

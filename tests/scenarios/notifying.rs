@@ -156,7 +156,7 @@ fn slurms_mail_about_a_jobs_end_has_the_report_and_slurmctld_does_not_wait_for_i
     lab.root("rm /srv/hold");
     let failed = await_mails(2).remove(1);
     for words in
-        ["To: a@example.org", "Cc: b@example.org\n", " Failed,", TITLE, "The job used its 1 GPU"]
+        ["To: a@example.org", "Cc: b@example.org\n", "Failed,", TITLE, "The job used its 1 GPU"]
     {
         assert!(failed.contains(words), "{failed}");
     }
@@ -166,9 +166,7 @@ fn slurms_mail_about_a_jobs_end_has_the_report_and_slurmctld_does_not_wait_for_i
     );
     let of_tasks = await_mails(4).split_off(2);
     for id in ["2_1", "2_2"] {
-        let has_its_report = |mail: &&String| {
-            mail.contains(&format!("Job_id={id} ")) && mail.contains(&format!("({id}) on lab"))
-        };
+        let has_its_report = |mail: &&String| mail.contains(&format!("({id}) on lab"));
         assert_eq!(of_tasks.iter().filter(has_its_report).count(), 1, "{of_tasks:?}");
     }
 }

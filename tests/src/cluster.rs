@@ -222,6 +222,7 @@ impl Lab {
             "gpus.lock",
             "probe.lock",
             "telling.lock",
+            "updating.lock",
             "relayed-failures.json",
             "relay.lock",
             "relay.sock",

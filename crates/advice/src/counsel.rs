@@ -194,6 +194,9 @@ fn next_step(run: &Run, advice: &Advice, first: Option<&Finding>, is_long: bool)
         (None, Verdict::HardwareFault) if run.is_outside_slurm() => {
             "Tell whoever looks after this machine about the fault"
         }
+        (None, Verdict::HardwareFault) if run.job.is(State::Requeued) => {
+            "Tell the site about the fault"
+        }
         (None, Verdict::HardwareFault) => return Some(run_again_elsewhere(run)),
         (None, _) if Hang::of(run, advice).is_some() => hang::READ_THE_LOG,
         (None, Verdict::Wasteful) if ended_early(run) => Obstacle::EndedEarly.sentence(),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuacct_protocol::running::{Marks, Slot};
-use gpuacct_record::{Job, Run, State};
+use gpuacct_record::{Job, Run, Source, State};
 use gpuacct_slurm::nodes::Service;
 use gpuacct_slurm::queue::Standing;
 
@@ -34,7 +34,7 @@ impl Evidence<'_> {
             (job.leader.is_none(), "it is a heterogeneous job"),
             (job.batch_host.is_some(), "it is no batch job"),
             (*may_be_requeued, "its options or the site's forbid that"),
-            (self.is_its_first_failure(), "an earlier attempt failed too, or is unknown"),
+            (self.is_its_first_failure(), "an earlier attempt had a fault too, or has no record"),
             (
                 self.is_dry_run || self.to_blame.iter().all(is_drained),
                 "the GPU's node is not drained",
@@ -45,22 +45,27 @@ impl Evidence<'_> {
         conditions.into_iter().find_map(|(holds, refusal)| (!holds).then_some(refusal))
     }
 
-    /// An attempt that gpuacct has requeued stays FAILED in slurmdbd, and a preempted one doesn't.
+    /// A job may have been requeued for other reasons, such as preemption. Only the records tell.
     fn is_its_first_failure(&self) -> bool {
         let job = &self.standing.job;
         let is_earlier =
             |row: &&Job| row.id == job.id && row.start.is_some() && row.start < job.start;
         let mut earlier: Vec<_> = self.rows.iter().filter(is_earlier).collect();
-        // Ids are used again, so the oldest rows may be another job's.
         earlier.retain(|row| !row.is(State::Resizing));
+        // Ids are used again, so the oldest rows may be another job's.
         earlier.sort_by_key(|row| std::cmp::Reverse(row.start));
         let own = job.restarts.and_then(|restarts| earlier.get(..restarts as usize));
-        own.is_some_and(|own| own.iter().all(|row| row.end.is_some() && !row.is(State::Failed)))
+        let had_no_fault = |row: &&Job| {
+            let run = Run::of_row((*row).clone());
+            run.source == Source::Gpuacct && run.record.gpuacct.hardware_failure().is_none()
+        };
+        own.is_some_and(|own| own.iter().all(had_no_fault))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use gpuacct_lab::story::Story;
     use gpuacct_record::JobId;
 
     use super::*;
@@ -113,12 +118,15 @@ mod tests {
     }
 
     #[test]
-    fn a_later_attempt_is_requeued_only_if_all_earlier_ones_are_known_not_to_have_failed() {
-        let is_requeued = |restarts, earlier: &[State]| {
-            let row = |(start, state): (i64, &State)| Job {
+    fn a_later_attempt_is_requeued_only_if_all_earlier_ones_are_known_to_have_had_no_fault() {
+        let record =
+            |xids: &[u64]| Story { xids: xids.to_vec(), ..Story::default() }.run().record.to_json();
+        let (sound, hit) = (&*record(&[13]), &*record(&[79]));
+        let is_requeued = |restarts, earlier: &[&str]| {
+            let row = |(start, comment): (i64, &&str)| Job {
                 start: Some(start),
-                end: Some(start),
-                state: Some(state.clone()),
+                state: Some(State::Requeued),
+                admin_comment: comment.as_bytes().to_vec(),
                 ..Job::default()
             };
             let refusal = refusal(|case| {
@@ -127,9 +135,9 @@ mod tests {
             });
             refusal.is_none()
         };
-        assert!(is_requeued(1, &[State::Preempted]));
-        assert!(is_requeued(1, &[State::Failed, State::Requeued]), "the first had the same id");
-        assert!(!is_requeued(1, &[State::Failed]) && !is_requeued(1, &[]));
-        assert!(!is_requeued(2, &[State::Failed, State::Requeued]));
+        assert!(is_requeued(1, &[sound]));
+        assert!(is_requeued(1, &[hit, sound]), "the first was another job with the same id");
+        assert!(!is_requeued(1, &[hit]) && !is_requeued(2, &[hit, sound]));
+        assert!(!is_requeued(1, &[""]) && !is_requeued(1, &[]));
     }
 }

@@ -27,6 +27,12 @@ fn of_this_boot(mut memory: Memory) -> Memory {
     memory
 }
 
+/// This is held from a GPU's entry until its node's drain is noted, so that nobody tells of the one
+/// without the other.
+pub(crate) fn hold_news() -> io::Result<fs::File> {
+    files::lock(&paths::in_run("updating.lock"))
+}
+
 /// Gives the memory as it is after the change, even if it could not be saved. A full disk must
 /// not keep a node with a lost GPU in service.
 pub(crate) fn edit(change: impl FnOnce(&mut Memory)) -> Memory {

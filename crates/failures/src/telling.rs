@@ -32,7 +32,7 @@ pub fn tell(site: &Site, helper: &Helper) {
     }
     // Two jobs can end on one GPU at the same moment.
     let Ok(_lock) = files::lock(&paths::in_run("telling.lock")) else { return };
-    let Ok(Some(memory)) = store::load() else { return };
+    let Ok(Ok(Some(memory))) = store::hold_news().map(|_held| store::load()) else { return };
     let (config, node) = (&site.config, &memory.node);
     let outbox = Outbox { config, slurm: &node.slurm, node: &node.name, helper };
     for relay in config.relay.hosts.iter().filter(|relay| !memory.relays_told.contains(relay)) {

@@ -33,7 +33,7 @@ pub fn update(
     faults: Option<&Faults>,
     clears: impl Fn(&FailedGpu) -> bool,
 ) -> Outcome {
-    let mut before = Vec::new();
+    let (_held, mut before) = (store::hold_news(), Vec::new());
     let memory = store::edit(|memory| {
         before = memory.list().gpus;
         memory.node = node.clone();

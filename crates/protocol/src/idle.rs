@@ -89,6 +89,8 @@ pub struct Pulse {
     pub has_fault: bool,
     /// A thread is held up in the kernel or the output can't be read, as when a file system hangs.
     pub is_blocked: bool,
+    /// Data has moved for most of the stall, as it does for a checkpoint.
+    pub has_traffic: bool,
 }
 
 impl Pulse {
@@ -102,6 +104,7 @@ impl Pulse {
             count_ms: combine(self.count_ms, other.count_ms, Ord::min),
             has_fault: self.has_fault || other.has_fault,
             is_blocked: self.is_blocked || other.is_blocked,
+            has_traffic: self.has_traffic || other.has_traffic,
         }
     }
 }

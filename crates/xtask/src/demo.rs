@@ -14,11 +14,12 @@ use crate::shell::announce;
 const CONFIG: &str = "[advice]\nmin_secs = 10\nhung_secs = 10\noff = ['idle_cpu', 'memory_over_asked', 'time_over_asked']\n\
     [cost]\ncurrency = 'EUR'\nhardware_per_gpu_hour = 1.2\ncloud_per_gpu_hour = 6\n";
 
+const FAULTS: &str = "[faults]\ndrain = true\nrequeue = true\n";
 const POLICY: &str =
     "[relay]\nhosts = ['n1']\nreport_secs = 2\n[idle]\nwarn_secs = 10\ncancel_secs = 22\n";
 
 /// What each job shows, its user, its sbatch options and its script.
-const JOBS: [(&str, &str, &str, &str); 5] = [
+const JOBS: [(&str, &str, &str, &str); 4] = [
     (
         "A good job",
         "alice",
@@ -32,31 +33,18 @@ const JOBS: [(&str, &str, &str, &str); 5] = [
         "gpuload --idle-before 9 --secs 16 --util 70 --mib 20480",
     ),
     (
-        "One whose GPU falls off the bus",
-        "alice",
-        "-J unlucky -A physics -w n3 --gres=gpu:1 -t 10",
-        "gpuload --secs 12 --mib 12288; sampled; gpusim xid $SLURM_JOB_GPUS 79; gpusim lose $SLURM_JOB_GPUS; sampled; exit 1",
-    ),
-    (
-        "One that hangs after five iterations",
+        "One that hangs, with real Python processes",
         "bob",
         "-J pretrain -A vision -w n4 --gres=gpu:4 --ntasks-per-node=4 -t 10",
         HANGS,
     ),
     ("One with no GPU", "bob", "-J preprocess -A vision -t 10", "true"),
 ];
-/// Rank 2 stops, and the others wait for it until NCCL gives up.
-const HANGS: &str = r#"srun bash -c '
-  load() { gpuload --gpu $SLURM_LOCALID --mib 40960 "$@"; }
-  load --profile training --secs 6 &
-  for n in 1 2 3 4 5; do
-    sleep 1
-    ((SLURM_PROCID)) || echo "[$(date "+%F %T")] iteration $n/ 1000 | elapsed time per iteration (ms): 1000.0 |"
-  done
-  wait
-  load --profile waiting --util $((SLURM_PROCID == 2 ? 0 : 100)) --secs 19
-  ((SLURM_PROCID)) || echo "Watchdog caught collective operation timeout"'
-exit 1"#;
+/// Rank 2 never gets its batch, and the others wait for it until the script gives up.
+const HANGS: &str = "timeout 25 srun --quiet python3 /srv/train.py 2 2>/dev/null";
+const LOSES_ITS_GPU: &str = "gpuload --secs 12 --mib 12288
+    [[ -z $SLURM_RESTART_COUNT ]] || exit 0
+    sampled; gpusim xid $SLURM_JOB_GPUS 79; gpusim lose $SLURM_JOB_GPUS; sampled; exit 1";
 const COMMANDS: [&str; 4] = [
     "sacct -j 2 -XnP -o AdminComment | jq -c 'del(.gpuacct)'",
     "gpuacct top",
@@ -67,15 +55,16 @@ const COMMANDS: [&str; 4] = [
 pub fn run() -> Result<()> {
     prepare::lab("demo", &[USUAL_RELEASE], &[], Build::Demo)?;
     announce("Starting a private cluster of four nodes");
-    let lab = Lab::of(4).release(USUAL_RELEASE).config(CONFIG).start();
+    let lab = Lab::of(4).release(USUAL_RELEASE).config(CONFIG).with_trainer().start();
     println!("\nSlurm {USUAL_RELEASE}, its database and gpuacct are real. The GPUs are SIMULATED.");
-    announce("Running five jobs, for half a minute");
+    announce("Running four jobs, for half a minute");
     let jobs = JOBS.map(|(_, user, options, script)| lab.submit_as(user, options, script));
     for ((story, _, options, _), job) in JOBS.iter().zip(&jobs) {
         job.outcome();
         heading(story);
         println!("\n$ sbatch {options} job.sh\n$ cat slurm-{}.out\n{}", job.id, job.report());
     }
+    failed_gpu(&lab);
     heading("What staff see");
     for command in COMMANDS {
         show(&lab, "head", "root", command);
@@ -91,6 +80,21 @@ pub fn run() -> Result<()> {
     println!();
     announce("Removing the cluster. The GPUs in these reports were simulated");
     Ok(())
+}
+
+/// The job's first attempt loses its GPU, and its second runs on another node.
+fn failed_gpu(lab: &Lab) {
+    heading("One whose GPU falls off the bus, at a site that drains and requeues");
+    lab.set_config(&format!("{CONFIG}{FAULTS}"));
+    let options = "-J unlucky -A physics --exclude=n1,n2 --gres=gpu:1 -t 10";
+    let job = lab.submit(options, LOSES_ITS_GPU);
+    job.await_end().outcomes(2);
+    let (id, kept) = (&job.id, format!("slurm-{0}.out.attempt1-of-{0}", job.id));
+    println!("\n$ sbatch {options} job.sh\n$ cat {kept}\n{}", job.report_in(&kept));
+    show(lab, "head", "root", "sinfo -R -o '%5N %E'");
+    let node = lab.root("sinfo -hR -o %N");
+    show(lab, &node, "root", "gpuacct check || true");
+    show(lab, "head", "root", &format!("sacct -DX -j {id} -o JobID,State,NodeList"));
 }
 
 /// Two jobs stand idle beside one that works. One of the two is snoozed, and the other cancelled.

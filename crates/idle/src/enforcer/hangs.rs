@@ -113,11 +113,11 @@ impl HangWatch {
         let now_ms = self.clock.now().ms();
         let resumed_ms = self.suspended_ms.map_or(u64::MAX, |then| now_ms.abs_diff(then));
         let hung_ms = silent_ms(&pulse).min(resumed_ms);
-        // GPUs that wait while data moves are not hung.
-        let quiet =
-            Duration::from_millis(hung_ms.min(pulse.quiet.map_or(u64::MAX, |quiet| quiet.io_ms)));
-        if quiet < self.usual_pause {
-            return Ok(Some(self.usual_pause - quiet));
+        let left = self.usual_pause.saturating_sub(Duration::from_millis(hung_ms));
+        if !left.is_zero() {
+            return Ok(Some(left));
+        } else if pulse.has_traffic {
+            return Ok(Some(self.usual_pause / 2));
         }
         self.last_look.lines(&mut self.messenger, &view, &site.config, (now_ms, hung_ms));
         if self.told_ms < Some(now_ms.saturating_sub_unsigned(hung_ms)) {

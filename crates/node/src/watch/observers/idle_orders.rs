@@ -150,7 +150,10 @@ impl IdleOrders {
         let is_unused = |gpu: &&GpuNow| {
             gpu.stall.map(|stall| stall.idle_ms).min(ready_ms) >= Some(call.unused_after_ms)
         };
+        let usage = context.usage_so_far(meter.as_ref());
+        let latest = usage.course.stalls.iter().flatten().max_by_key(|stall| stall.to_ms);
         Pulse {
+            has_traffic: latest.is_some_and(|stall| stall.traffic),
             gpus: gpus.len() as u64,
             stall,
             unused_gpus: gpus.iter().filter(is_unused).count() as u64,
@@ -158,7 +161,7 @@ impl IdleOrders {
             progress_ms: self.progress.map(|(_, seen)| ms_since(seen)),
             count_ms: self.rises.map(|(_, seen)| ms_since(seen)),
             has_fault: context.state.imex_failed_at.is_some()
-                || context.usage_so_far(meter.as_ref()).faults.iter().any(Fault::may_stop_work),
+                || usage.faults.iter().any(Fault::may_stop_work),
             is_blocked: context.host.is_blocked
                 || context.state.output_is_stale
                 || !call.has_fresh_output(context),

@@ -36,9 +36,12 @@ impl Prologs {
 }
 
 impl Observer for Prologs {
-    fn on_start(&mut self, WatchContext { config, .. }: &mut WatchContext) {
+    fn on_start(&mut self, WatchContext { config, state, .. }: &mut WatchContext) {
         if self.has_others || !config.idle.all_terms().is_empty() {
             (self.last_ran, self.next_look) = (Some(Instant::now()), Some(Instant::now() + PAUSE));
+        } else {
+            // Ours is the only one, and nothing that could harm the job rests on this time.
+            state.prologs_ended = Some(Instant::now());
         }
     }
 
