@@ -154,6 +154,7 @@ fn check_fails_for_a_failed_gpu_and_for_nothing_else() {
     );
     assert!(refusal(&lab, "n1", "alice", "gpuacct check --clear all").contains("only root"));
     assert_eq!(check(&lab, "n1").0, 1);
+    assert!(refusal(&lab, "n1", "root", "gpuacct check --clear 2").contains("no failed GPU here"));
     lab.on("n1", "gpuacct check --clear 1");
     assert_eq!(check(&lab, "n1"), SOUND);
     lab.assert_unharmed();

@@ -1,5 +1,6 @@
 //! `gpuacct check`. A health check drains by its exit status, so that is 1 only for a failed GPU.
 
+use std::cell::Cell;
 use std::io::Write;
 use std::process::Command;
 use std::time::Duration;
@@ -52,7 +53,20 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<(), Error> {
         options.clear.as_ref().is_some_and(|word| names.contains(&Some(word.to_lowercase())))
     };
     let failed = if is_root {
-        let outcome = update(&node, &news, faults.as_ref(), is_named);
+        let was_found = Cell::new(false);
+        let outcome = update(&node, &news, faults.as_ref(), |gpu| {
+            was_found.set(was_found.get() || is_named(gpu));
+            is_named(gpu)
+        });
+        let unknown = options
+            .clear
+            .clone()
+            .filter(|word| !was_found.get() && !word.eq_ignore_ascii_case("all"));
+        if let Some(word) = unknown {
+            say(format_args!(
+                "no failed GPU here is called {word}; give its index, its PCI address or `all`"
+            ));
+        }
         if let Err(error) = gpuacct_node::announce::start_if_due(&site) {
             say(format_args!("can't tell staff or the relays: {error}"));
         }

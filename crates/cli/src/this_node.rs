@@ -1,8 +1,7 @@
 //! What Slurm calls this host and its cluster, for a command that has no job to ask.
 
 use gpuacct_config::Config;
-use gpuacct_failures::memory::ThisNode;
-use gpuacct_failures::store;
+use gpuacct_failures::{ThisNode, store};
 use gpuacct_slurm::{Installation, cluster, conf};
 
 pub fn find(config: &Config) -> ThisNode {

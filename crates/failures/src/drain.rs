@@ -10,7 +10,7 @@ use gpuacct_protocol::failed::FailedGpu;
 use gpuacct_slurm::nodes::{self, DrainLock, Service};
 use serde::{Deserialize, Serialize};
 
-use crate::memory::ThisNode;
+use crate::this_node::ThisNode;
 
 const REASON_START: &str = "gpuacct:";
 const GPUS_IN_REASON: usize = 2;

@@ -10,7 +10,9 @@ pub mod memory;
 pub mod requeue;
 pub mod store;
 mod telling;
+mod this_node;
 mod updating;
 
 pub use telling::{is_news_owed, tell};
+pub use this_node::ThisNode;
 pub use updating::{News, Outcome, by_survey_alone, update};

@@ -4,23 +4,15 @@ use gpuacct_gpu::nvidia::kernel_log::LoggedFailure;
 use gpuacct_gpu::{Condition, Error};
 use gpuacct_protocol::failed::{FailedGpu, FailedGpus};
 use gpuacct_record::{Blame, Fault, FaultKind, Ticket};
-use gpuacct_slurm::Installation;
 use serde::{Deserialize, Serialize};
 
 use crate::drain::Drain;
+use crate::this_node::ThisNode;
 
 /// A GPU may have been reset unnoticed since an older line of the kernel's log. Such a line counts
 /// only if the driver still shows that something is wrong.
 const FRESH_LINE_SECS: i64 = 3600;
 const MAX_JOBS: usize = 16;
-
-/// The node as Slurm knows it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ThisNode {
-    pub name: String,
-    pub cluster: String,
-    pub slurm: Installation,
-}
 
 /// All of a node's GPUs at one moment, in the driver's order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,27 +62,29 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Whether the GPU sits where the failed one did.
-    fn is_at(&self, ticket: &Ticket) -> bool {
-        match self.gpu.ticket.pci.as_ref().zip(ticket.pci.as_ref()) {
+    /// Whether the GPU sits where the failed one did. `index` is the GPU's, if that is known.
+    fn is_at(&self, gpu: &Condition, index: Option<u32>) -> bool {
+        match self.gpu.ticket.pci.as_ref().zip(gpu.ticket.pci.as_ref()) {
             Some((own, other)) => own == other,
-            None => self.gpu.fault.gpu == Some(ticket.gpu),
+            None => index.is_some() && self.gpu.fault.gpu == index,
         }
     }
 
-    fn is_of(&self, gpu: &Condition) -> bool {
+    fn is_of(&self, gpu: &Condition, index: Option<u32>) -> bool {
         match self.gpu.uuid.as_ref().zip(gpu.uuid.as_ref()) {
             Some((own, other)) => own == other,
-            None => self.is_at(&gpu.ticket),
+            None => self.is_at(gpu, index),
         }
     }
 
     /// What the GPU no longer tells stays as it was.
-    fn learn(&mut self, gpu: &Condition) {
+    fn learn(&mut self, gpu: &Condition, index: Option<u32>) {
         let FailedGpu { fault, ticket, uuid, model, .. } = &mut self.gpu;
         let (new, old) = (gpu.ticket.clone(), std::mem::take(ticket));
+        fault.gpu = index.or(fault.gpu);
         *ticket = Ticket {
             node: fault.node.clone(),
+            gpu: index.unwrap_or(old.gpu),
             serial: new.serial.or(old.serial),
             pci: new.pci.or(old.pci),
             driver: new.driver.or(old.driver),
@@ -99,7 +93,6 @@ impl Entry {
             ..new
         };
         (*uuid, *model) = (gpu.uuid.clone().or(uuid.take()), gpu.model.clone().or(model.take()));
-        fault.gpu = fault.gpu.and(Some(ticket.gpu));
         self.was_refused |= refusal(gpu).is_some();
     }
 }
@@ -171,9 +164,12 @@ impl Memory {
 
     fn has_still_failed(&self, entry: &mut Entry, gpus: &[Condition]) -> bool {
         entry.is_in_doubt = false;
-        let Some(gpu) = gpus.iter().find(|gpu| entry.is_of(gpu)) else {
-            // A GPU that is only missing has not been replaced.
-            return !gpus.iter().any(|gpu| gpu.error.is_none() && entry.is_at(&gpu.ticket));
+        let Some(gpu) = gpus.iter().find(|gpu| entry.is_of(gpu, Some(gpu.ticket.gpu))) else {
+            let mut answering = gpus.iter().filter(|gpu| gpu.error.is_none());
+            let is_replaced = answering.any(|gpu| entry.is_at(gpu, Some(gpu.ticket.gpu)));
+            // It is missing from the driver's list, where its index may be another GPU's now.
+            entry.gpu.fault.gpu.take_if(|index| (*index as usize) < gpus.len());
+            return !is_replaced;
         };
         if gpu.error.is_none() {
             let has_stopped_asking = entry.gpu.ticket.asks_for_recovery()
@@ -181,7 +177,7 @@ impl Memory {
             let is_renewed = gpu.ticket.pci.as_ref().is_some_and(|pci| self.renewed.contains(pci));
             entry.was_reset |= entry.was_refused || has_stopped_asking || is_renewed;
         }
-        entry.learn(gpu);
+        entry.learn(gpu, Some(gpu.ticket.gpu));
         gpu.error.is_some() || !entry.was_reset || gpu.ticket.asks_for_recovery()
     }
 
@@ -195,9 +191,10 @@ impl Memory {
             gpu.uuid = gpu.uuid.or(known.uuid.clone());
             gpu.model = gpu.model.or(known.model.clone());
             gpu.ticket.gpu = known.ticket.gpu;
-            (known.uuid, known.energy_mj) = (gpu.uuid.clone(), gpu.energy_mj);
+            (known.uuid, known.energy_mj) = (gpu.uuid.clone(), gpu.energy_mj.or(known.energy_mj));
         }
-        let jobs = &mut self.add(fault.clone(), &gpu).gpu.jobs;
+        let jobs =
+            &mut self.add(Fault { gpu: Some(gpu.ticket.gpu), ..fault.clone() }, &gpu).gpu.jobs;
         if jobs.len() < MAX_JOBS && !jobs.iter().any(|known| known == job) {
             jobs.push(job.to_owned());
         }
@@ -213,11 +210,8 @@ impl Memory {
         let index = known.map(|gpu| gpu.ticket.gpu);
         let is_confirmed = index.is_some_and(|index| self.ailing.contains(&index));
         let is_fresh = now - last <= FRESH_LINE_SECS && !self.renewed.contains(&pci);
-        let mut gpu = known.cloned().unwrap_or(Condition {
-            ticket: Ticket { gpu: u32::MAX, ..Ticket::default() },
-            is_partitioned: true,
-            ..Condition::default()
-        });
+        let mut gpu =
+            known.cloned().unwrap_or(Condition { is_partitioned: true, ..Condition::default() });
         gpu.ticket.pci = Some(pci);
         if !is_confirmed {
             (gpu.ticket.recovery, gpu.error) = (None, None);
@@ -236,27 +230,28 @@ impl Memory {
     /// One failure shows in several ways. It keeps its first time, and its first Xid.
     fn add(&mut self, fault: Fault, gpu: &Condition) -> &mut Entry {
         let fault = Fault { node: self.node.name.clone(), shared: false, instance: None, ..fault };
-        let place = self.failed.iter().position(|entry| entry.is_of(gpu)).unwrap_or_else(|| {
-            let (ticket, uuid, model, jobs) = Default::default();
-            self.failed.push(Entry {
-                gpu: FailedGpu { fault: fault.clone(), ticket, uuid, model, jobs },
-                was_refused: false,
-                was_reset: false,
-                is_in_doubt: false,
-                drain: None,
-                mailed: Vec::new(),
-                is_passed_on: false,
+        let index = fault.gpu;
+        let place =
+            self.failed.iter().position(|entry| entry.is_of(gpu, index)).unwrap_or_else(|| {
+                let (ticket, uuid, model, jobs) = Default::default();
+                self.failed.push(Entry {
+                    gpu: FailedGpu { fault: fault.clone(), ticket, uuid, model, jobs },
+                    was_refused: false,
+                    was_reset: false,
+                    is_in_doubt: false,
+                    drain: None,
+                    mailed: Vec::new(),
+                    is_passed_on: false,
+                });
+                self.failed.len() - 1
             });
-            self.failed.len() - 1
-        });
         let entry = &mut self.failed[place];
         let known = &mut entry.gpu.fault;
-        known.gpu = known.gpu.or(fault.gpu);
         if known.xid.is_none() && fault.xid.is_some() {
             *known = Fault { time: known.time.min(fault.time), gpu: known.gpu, ..fault };
         }
         (entry.was_reset, entry.is_in_doubt) = (false, false);
-        entry.learn(gpu);
+        entry.learn(gpu, index);
         entry
     }
 }

@@ -11,8 +11,9 @@ use gpuacct_protocol::relay::RelayRequest;
 use serde_json::{Value, json};
 
 use crate::drain::{Drain, headline};
-use crate::memory::{Entry, ThisNode};
+use crate::memory::Entry;
 use crate::store;
+use crate::this_node::ThisNode;
 use crate::updating::is_same;
 
 /// Whether anybody has yet to be told.

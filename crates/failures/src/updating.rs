@@ -7,7 +7,8 @@ use gpuacct_protocol::failed::FailedGpu;
 use gpuacct_record::Fault;
 
 use crate::drain::{self, Drain, headline};
-use crate::memory::{Memory, Survey, ThisNode};
+use crate::memory::{Memory, Survey};
+use crate::this_node::ThisNode;
 use crate::{logged, store};
 
 #[derive(Default)]

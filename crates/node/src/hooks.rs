@@ -156,9 +156,11 @@ fn finish_watching(site: &Site, job: &LocalJob, set_limit: &dyn Fn(Duration)) ->
     State::leave_comment(job);
     match close_watcher(job, was_watched, deadline) {
         Some(mut watcher) => {
-            let limit = deadlines.delivery + FAILURE_LIMIT * u32::from(watcher.is_holding);
-            set_limit(limit + GRACE);
-            watcher.wait_for(None, Instant::now() + limit);
+            if watcher.is_holding {
+                set_limit(FAILURE_LIMIT + deadlines.delivery + GRACE);
+                watcher.wait_for(Some(Progress::Released), Instant::now() + FAILURE_LIMIT);
+            }
+            watcher.wait_for(None, Instant::now() + deadlines.delivery);
         }
         None if Instant::now() < deadline => return spool_unwatched(site, job),
         None => {

@@ -94,9 +94,10 @@ pub enum Progress {
     Watching = b'w' as isize,
     /// The last reading is taken, the driver is closed, and the job's folder is gone.
     Closed = b'c' as isize,
-    /// A GPU has failed. The epilog must go on waiting after `Closed`, so that the node gets no job
-    /// before it is drained.
+    /// A GPU has failed. The epilog must wait for `Released` after `Closed`, so that the node gets no
+    /// job before it is drained.
     Holding = b'h' as isize,
+    Released = b'r' as isize,
 }
 
 impl Message {

@@ -109,7 +109,12 @@ fn a_replaced_gpu_is_forgotten_and_one_that_took_its_index_is_not_taken_for_it()
     let new = Condition { uuid: Some("GPU-new".to_owned()), energy_mj: Some(99_999), ..sound(1) };
     assert_eq!(Node::with_xid_48().survey([sound(0), new]).failed(), "");
     let moved_up = Condition { ticket: Ticket { gpu: 1, ..sound(2).ticket }, ..sound(2) };
-    assert_eq!(Node::with_xid_48().survey([sound(0), moved_up]).failed(), "Some(1) 48 S1");
+    let mut node = Node::with_xid_48();
+    assert_eq!(node.survey([sound(0), moved_up]).log(1, 79, 0).failed(), "None 48 S1");
+    assert_eq!(
+        node.survey([sound(0), asking("reset", sound(1)), sound(2)]).failed(),
+        "Some(1) 48 S1"
+    );
 }
 
 #[test]

@@ -104,15 +104,18 @@ fn take_last_reading(watcher: &mut Watcher, ended: Now, standby: &mut Standby) -
     let news = watcher.failures.news(&watcher.state, &mut watcher.sampler, &usage);
     let faults =
         if watcher.failures.saw_failure { Site::load().faults() } else { Faults::default() };
-    if faults.drain && !faults.dry_run {
+    let may_drain = faults.drain && !faults.dry_run;
+    if may_drain {
         watcher.hook.tell(Progress::Holding);
     }
     watcher.hook.tell(Progress::Closed);
 
     let is_out_of_service = watcher.failures.finish(&watcher.state.job, news);
     let was_hit = usage.faults.iter().any(Fault::is_hardware_failure);
-    if is_out_of_service && was_hit && faults.requeues() && !faults.dry_run {
+    if is_out_of_service && was_hit && may_drain && faults.requeue {
         requeue::hold_epilog(watcher.state.job.id(), watcher.hook.copy());
+    } else if may_drain {
+        watcher.hook.tell(Progress::Released);
     }
     watcher.each_observer(|observer, context| observer.before_merge(context, &usage));
     (tally(watcher, usage), ended)

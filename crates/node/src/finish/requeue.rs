@@ -13,7 +13,7 @@ use gpuacct_os::background::Unfinished;
 use gpuacct_os::{log, paths};
 use gpuacct_protocol::Ended;
 use gpuacct_protocol::inbox::Inbox;
-use gpuacct_protocol::message::{Message, SEND_LIMIT};
+use gpuacct_protocol::message::{Message, Progress, SEND_LIMIT};
 use gpuacct_record::{Job, JobId, Run};
 use gpuacct_slurm::{LocalJob, nodes, orders, queue, sacct};
 
@@ -25,14 +25,15 @@ use crate::watch::Hook;
 
 const LIMIT: Duration = Duration::from_secs(10);
 
-pub fn hold_epilog(job: JobId, hook: Hook) {
+pub fn hold_epilog(job: JobId, mut hook: Hook) {
     let mut inbox = Inbox::open(job, paths::requeue_socket(job));
     let deadline = Instant::now() + FAILURE_LIMIT;
     Unfinished::spawn(move || {
         while inbox.is_listening() && inbox.take().is_empty() && Instant::now() < deadline {
             inbox.wait(deadline);
         }
-        drop((inbox, hook));
+        drop(inbox);
+        hook.tell(Progress::Released);
     });
 }
 

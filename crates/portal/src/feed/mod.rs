@@ -33,7 +33,8 @@ pub fn start(portal: &Arc<Portal>) -> Result<(), Error> {
     let mut lister = history::Lister::new(portal, to_judge)?;
     let (mut accounts, mut studies) =
         (accounts::Feed::default(), studies::Feed::new(portal.readers()?.index));
-    let mut queue = queue::Feed { queue, readings, index: portal.readers()?.index };
+    let mut queue =
+        queue::Feed { queue, readings, index: portal.readers()?.index, failed_gpus: None };
     // Indexing and the studies can take a core for minutes, and visitors should not wait for them.
     spawn(portal, "judge", move |portal| {
         sys::lower_own_priority();

@@ -31,6 +31,8 @@ pub struct Feed {
     pub queue: Connection,
     pub readings: Connection,
     pub index: Connection,
+    /// What the relay said last, which holds while it is away.
+    pub failed_gpus: Option<Vec<FailedGpu>>,
 }
 
 impl Feed {
@@ -56,7 +58,7 @@ impl Feed {
                 unseen.insert(job.id, job);
             }
         }
-        let (lines, failed) = from_relay(portal, config).unzip();
+        let lines = from_relay(portal, config, &mut self.failed_gpus);
         let (mut entries, mut gpus) = (Vec::new(), Gpus::default());
         let readings = self.readings.transaction()?;
         let mut add = |job: Job, parts: Vec<Figures>| {
@@ -79,7 +81,7 @@ impl Feed {
             entries.push(Entry::of(&stored(&now, &priorities, config), config, zone));
             gpus.add(now);
         };
-        for parts in lines.into_iter().flatten().map(|line| running::parts_in(&line)) {
+        for parts in lines.into_iter().map(|line| running::parts_in(&line)) {
             let Some((id, uid)) =
                 running::newest(&parts).map(|part| (part.so_far.job.id, part.vitals.uid))
             else {
@@ -94,8 +96,8 @@ impl Feed {
 
         let nodes = portal.nodes.get();
         let in_slurm = nodes.iter().map(running::node_in_slurm).collect();
-        let gpus = gpus.table(in_slurm, failed.as_deref().unwrap_or_default(), zone);
-        let failed_gpus = failed.as_deref().map(gpuacct_views::failed::table);
+        let gpus = gpus.table(in_slurm, self.failed_gpus.as_deref().unwrap_or_default(), zone);
+        let failed_gpus = self.failed_gpus.as_deref().map(gpuacct_views::failed::table);
         portal.moment.learn(Ok::<_, String>(Moment { gpus, failed_gpus, waiting }));
         if !nodes.is_empty() {
             portal.notes_db.set_capacity(portal.site.today(), &capacity(&nodes))?;
@@ -114,20 +116,29 @@ fn or_log(outcome: rusqlite::Result<()>) {
     }
 }
 
-fn from_relay(portal: &Portal, config: &Config) -> Option<(Vec<String>, Vec<FailedGpu>)> {
+/// Gives the line of each job, and brings `failed` up to date.
+fn from_relay(
+    portal: &Portal,
+    config: &Config,
+    failed: &mut Option<Vec<FailedGpu>>,
+) -> Vec<String> {
     if config.relay.hosts.is_empty() {
-        return None;
+        *failed = None;
+        return Vec::new();
     }
-    let read = |mut answer: Answer| match answer.heading.doubt.take() {
-        // The relay then leaves out other users' jobs, which must not pass for their having no figures.
-        Some(why) => {
-            Err(relay::Error::Failed(format!("it can't check the portal's rights: {why}")))
+    let read = |mut answer: Answer| {
+        *failed = Some(std::mem::take(&mut answer.heading.failed_gpus));
+        match answer.heading.doubt.take() {
+            // The relay then leaves out other users' jobs, which must not pass for their having no figures.
+            Some(why) => {
+                Err(relay::Error::Failed(format!("it can't check the portal's rights: {why}")))
+            }
+            None => answer.lines(),
         }
-        None => Ok((answer.lines()?, answer.heading.failed_gpus)),
     };
     let answer = relay::ask(&Question { everyones: true, jobs: Vec::new() }).and_then(read);
     portal.relay.learn(answer.as_ref().map(drop));
-    answer.ok()
+    answer.unwrap_or_default()
 }
 
 /// For each partition, the priorities of its waiting jobs in rising order.
