@@ -82,6 +82,19 @@ fn the_shipped_health_check_drains_a_node_whose_gpu_is_lost_between_jobs() {
     assert_eq!(drained(&lab), "n2 gpuacct: GPU 1: the GPU no longer answers\nn3 fan, ticket 7");
 }
 
+#[scenario(each_release)]
+fn a_node_that_awaits_its_reboot_keeps_its_reason_and_is_not_said_to_be_out_of_service() {
+    let lab = Lab::of(2).config(DRAIN).slurm_conf("RebootProgram=/bin/true").start();
+    lab.submit("-w n1", "pause").await_pause();
+    lab.root("scontrol reboot n1; scontrol update NodeName=n2 State=DOWN Reason=fan");
+    for node in ["n1", "n2"] {
+        lab.try_run(node, "root", "gpusim lose 0; gpuacct check --drain");
+    }
+    lab.await_log("n1 is not drained, and may give that GPU to the next job: it has a reason");
+    lab.await_log("n2 was out of service already");
+    assert_eq!(lab.root("sinfo -h -N -o %E"), "reboot requested\nfan");
+}
+
 #[test]
 fn nothing_but_the_failure_of_a_whole_gpu_drains_a_node() {
     let lab = Lab::of(1).config(REQUEUE).start();
@@ -235,6 +248,33 @@ fn a_job_is_not_requeued_unless_the_fault_made_it_fail_and_slurm_allows_it() {
     );
     assert_left(&lab, &lab.job(6), "it is no batch job");
     assert_eq!(drained(&lab).lines().count(), 6);
+}
+
+#[test]
+fn a_job_is_requeued_only_with_all_files_of_its_sruns_even_if_its_output_is_not_read() {
+    let config = format!("{REQUEUE}[advice]\nmin_secs = 0\n");
+    let lab = Lab::of(3).config(&config).start();
+    let fail = |options: &str, steps: &str| {
+        let script = format!(
+            "[[ -z $SLURM_RESTART_COUNT ]] || exit 0; gpuload; {steps}; pause; {FALL}; exit 1"
+        );
+        let job = lab.submit(&format!("--gres=gpu:1 {options}"), &script);
+        job.await_pause();
+        let read = format!("jq '.step_files | length' /run/gpuacct/job-{}/state.json", job.id);
+        let node = lab.root(&format!("squeue -h -j {} -o %N", job.id));
+        until("its script to be read", || lab.on(&node, &read) != "0");
+        job.resume();
+        job
+    };
+    let unknown = fail("", "srun -o \"$(pwd)/train.log\" echo loss");
+    assert_left(&lab, &unknown, "its output could not be kept");
+    assert!(unknown.output().contains("the files of the srun on line"), "{}", unknown.output());
+    assert_eq!(lab.alice("cat train.log"), "loss");
+
+    let many = "srun -o rank-%t.log echo 0; for n in {1..299}; do echo $n >rank-$n.log; done";
+    fail("--comment=gpuacct:output=off", many);
+    lab.await_log("job 2: requeued it");
+    assert_eq!(lab.alice("cat rank-*.log.attempt1-of-2 | sort -u | wc -l"), "300");
 }
 
 #[test]

@@ -77,6 +77,30 @@ fn staff_hear_once_of_a_failed_gpu_by_mail_and_webhook_even_if_the_first_mail_fa
 }
 
 #[test]
+fn neither_a_full_disk_nor_a_slow_mailer_makes_a_node_tell_staff_at_every_check() {
+    let config = STAFF.replace("/usr/sbin/sendmail", "/srv/mailer") + "program = '/srv/notify'\n";
+    let lab = Lab::of(1).config(&config).start();
+    lab.root(
+        "printf '#!/bin/sh\\ngrep ^Subject >>/srv/mails; exec sleep 60' >/srv/mailer
+        printf '#!/bin/sh\\ncat >>/srv/events' >/srv/notify; chmod +x /srv/mailer /srv/notify",
+    );
+    lab.on(
+        "n1",
+        "mkdir -p /var/lib/gpuacct; mount -t tmpfs -o size=4k none /var/lib/gpuacct
+        head -c 4096 /dev/zero >/var/lib/gpuacct/filler; gpusim lose 0",
+    );
+    for _ in 0..2 {
+        refusal(&lab, "n1", "root", "gpuacct check");
+        lines(&lab, "/srv/events", 1);
+        until("the node to have told", || lab.processes("n1").is_empty());
+    }
+    assert_eq!(["/srv/mails", "/srv/events"].map(|path| lines(&lab, path, 1).len()), [1, 1]);
+    lab.on("n1", "rm /var/lib/gpuacct/filler");
+    refusal(&lab, "n1", "root", "gpuacct check");
+    assert_eq!(lab.on("n1", "jq .failed[0].is_passed_on /var/lib/gpuacct/gpus.json"), "true");
+}
+
+#[test]
 fn a_relay_runs_the_program_for_a_node_without_it_and_kills_one_that_hangs() {
     let config = "[relay]\nhosts = ['n1']\n[notify]\nprogram = '/tmp/notify'\nprogram_secs = 1\n";
     let lab = Lab::of(2).config(config).start();

@@ -14,7 +14,7 @@ use mail_builder::mime::MimePart;
 use crate::Error;
 
 /// This is less than a node waits for a relay that mails for it.
-const LIMIT: Duration = Duration::from_secs(12);
+pub const LIMIT: Duration = Duration::from_secs(12);
 
 pub struct Letter<'a> {
     pub user: &'a str,

@@ -25,7 +25,7 @@ pub enum Drain {
     Drained,
     Off,
     DryRun,
-    /// It had a reason already, which stays.
+    /// It was drained or down already, and its reason stays.
     AlreadyOut,
     /// It holds the most nodes that may be drained.
     AtLimit(u64),
@@ -90,8 +90,11 @@ fn refusal(node: &str, all: &BTreeMap<String, Service>, faults: &Faults) -> Opti
     let Some(own) = all.get(node) else {
         return Some(Drain::Failed("sinfo doesn't list it".to_owned()));
     };
-    if own.is_drained || own.reason.is_some() {
+    if own.is_out {
         return Some(Drain::AlreadyOut);
+    }
+    if own.reason.is_some() {
+        return Some(Drain::Failed("it has a reason, which a drain would replace".to_owned()));
     }
     let reasons = all.values().filter_map(|node| node.reason.as_ref());
     let drained = reasons.filter(|reason| reason.starts_with(REASON_START)).count() as u64;
@@ -123,7 +126,8 @@ mod tests {
         let refusal = |nodes: usize, reasons: &[&str], max_drained| {
             let node = |nth: usize| {
                 let reason = reasons.get(nth).map(|&reason| reason.to_owned());
-                (format!("n{nth}"), Service { is_drained: reason.is_some(), reason })
+                let is_out = reason.is_some();
+                (format!("n{nth}"), Service { is_drained: is_out, is_out, reason })
             };
             let faults = Faults { max_drained, ..Faults::default() };
             refusal("n9", &(0..nodes).map(node).collect(), &faults)

@@ -12,6 +12,8 @@ use crate::this_node::ThisNode;
 /// A GPU may have been reset unnoticed since an older line of the kernel's log. Such a line counts
 /// only if the driver still shows that something is wrong.
 const FRESH_LINE_SECS: i64 = 3600;
+/// A reset shows only while the energy counter is below its value at the last survey.
+const SURVEY_EVERY_MS: u64 = 3_600_000;
 const MAX_JOBS: usize = 16;
 
 /// All of a node's GPUs at one moment, in the driver's order.
@@ -31,7 +33,7 @@ pub struct Memory {
     boot: String,
     /// Each GPU as it last answered, since a lost one no longer tells its serial number.
     gpus: Vec<Condition>,
-    pub is_surveyed: bool,
+    is_surveyed: bool,
     /// The uptime of the latest news. A survey from before it may show a GPU as it no longer is.
     uptime_ms: u64,
     /// The number of the last record that was read in the kernel's log, and when.
@@ -59,6 +61,8 @@ pub struct Entry {
     pub drain: Option<Drain>,
     pub mailed: Vec<String>,
     pub is_passed_on: bool,
+    /// How often a mail has run out of time, and when the next one may be tried.
+    pub slow_mails: (u32, i64),
 }
 
 impl Entry {
@@ -121,6 +125,10 @@ impl Memory {
                 (entry.was_reset, entry.is_in_doubt) = (true, true);
             }
         }
+    }
+
+    pub fn is_survey_due(&self, uptime_ms: u64) -> bool {
+        !self.is_surveyed || uptime_ms.saturating_sub(self.uptime_ms) >= SURVEY_EVERY_MS
     }
 
     pub fn add_survey(&mut self, Survey { gpus, uptime_ms }: &Survey, now: i64) {
@@ -242,6 +250,7 @@ impl Memory {
                     drain: None,
                     mailed: Vec::new(),
                     is_passed_on: false,
+                    slow_mails: (0, 0),
                 });
                 self.failed.len() - 1
             });

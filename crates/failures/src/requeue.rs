@@ -89,7 +89,7 @@ mod tests {
         let mut case = Case { standing, rows: Vec::new(), is_drained: true, restarts_told: 0 };
         change(&mut case);
         let told = Slot { start: Some(100), restarts: Some(case.restarts_told) };
-        let service = Service { is_drained: case.is_drained, reason: None };
+        let service = Service { is_drained: case.is_drained, ..Service::default() };
         let evidence = Evidence {
             to_blame: &["n2".to_owned()].into(),
             standing: &case.standing,

@@ -1,6 +1,7 @@
 //! Keeps a node's [`Memory`] on its disk.
 
 use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::{fs, io};
 
 use gpuacct_os::clock::Clock;
@@ -13,11 +14,16 @@ const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 /// Only root can read it. A node that has never had a GPU job has none.
 pub fn load() -> Result<Option<Memory>, Error> {
-    let json = match fs::read(paths::GPUS) {
+    let json = match fs::read(unsaved()).or_else(|_| fs::read(paths::GPUS)) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         json => json.map_err(gpuacct_os::at(paths::GPUS.as_ref()))?,
     };
     Ok(Some(of_this_boot(versioned::from_json(&json)?)))
+}
+
+/// The memory is here while the disk doesn't take it, so that staff are still told, and only once.
+fn unsaved() -> PathBuf {
+    paths::in_run("unsaved-gpus.json")
 }
 
 fn of_this_boot(mut memory: Memory) -> Memory {
@@ -52,7 +58,10 @@ pub(crate) fn edit(change: impl FnOnce(&mut Memory)) -> Memory {
     }
     memory.v = versioned::FORMAT_VERSION;
     let save = |_lock| -> io::Result<()> {
-        files::replace_durably(paths::GPUS.as_ref(), &serde_json::to_vec(&memory)?)
+        let json = serde_json::to_vec(&memory)?;
+        files::replace_durably(paths::GPUS.as_ref(), &json)
+            .inspect(|()| _ = fs::remove_file(unsaved()))
+            .inspect_err(|_| _ = files::replace_durably(&unsaved(), &json))
     };
     if may_save && let Err(error) = lock.and_then(save) {
         complain("save", &error);

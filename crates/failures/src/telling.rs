@@ -1,11 +1,13 @@
 //! Tells staff once of each failed GPU, and keeps the relays' lists up to date. Whatever fails is
 //! tried again at the next call.
 
+use std::time::Instant;
+
 use gpuacct_advice::{TimeZone, explain_fault, fault_meaning};
 use gpuacct_config::Site;
 use gpuacct_delivery::helper::Helper;
-use gpuacct_delivery::{Error, Outbox, events};
-use gpuacct_os::{files, log, paths};
+use gpuacct_delivery::{Error, Outbox, events, mail};
+use gpuacct_os::{clock, files, log, paths};
 use gpuacct_protocol::failed::FailedGpu;
 use gpuacct_protocol::relay::RelayRequest;
 use serde_json::{Value, json};
@@ -16,15 +18,23 @@ use crate::store;
 use crate::this_node::ThisNode;
 use crate::updating::is_same;
 
+/// A mailer that ran out of time may have sent the mail, so each pause is four times the last.
+const FIRST_PAUSE_SECS: i64 = 600;
+
 /// Whether anybody has yet to be told.
 pub fn is_news_owed(site: &Site) -> bool {
     let (Ok(Some(memory)), config) = (store::load(), &site.config) else { return false };
     let is_untold = |entry: &Entry| {
-        config.notify.staff.iter().any(|address| !entry.mailed.contains(address))
+        to_be_mailed(entry, site).next().is_some()
             || (config.notify.program.is_some() && !entry.is_passed_on)
     };
     config.relay.hosts.iter().any(|relay| !memory.relays_told.contains(relay))
         || (site.may_write() && memory.failed.iter().any(is_untold))
+}
+
+fn to_be_mailed<'a>(entry: &'a Entry, site: &'a Site) -> impl Iterator<Item = &'a String> {
+    let is_due = clock::epoch_secs() >= entry.slow_mails.1;
+    site.config.notify.staff.iter().filter(move |address| is_due && !entry.mailed.contains(address))
 }
 
 pub fn tell(site: &Site, helper: &Helper) {
@@ -51,10 +61,14 @@ pub fn tell(site: &Site, helper: &Helper) {
             });
         };
         let (subject, body) = letter(entry, node);
-        for address in config.notify.staff.iter().filter(|address| !entry.mailed.contains(address))
-        {
+        for address in to_be_mailed(entry, site) {
+            let began = Instant::now();
             if or_log("mail staff about a failed GPU", outbox.mail(address, &subject, &body)) {
                 mark(&|entry| entry.mailed.push(address.clone()));
+            } else if began.elapsed() >= mail::LIMIT {
+                let tries = entry.slow_mails.0;
+                let next = clock::epoch_secs() + (FIRST_PAUSE_SECS << (2 * tries.min(8)));
+                mark(&|entry| entry.slow_mails = (tries + 1, next));
             }
         }
         let is_due = config.notify.program.is_some() && !entry.is_passed_on;

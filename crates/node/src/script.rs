@@ -10,7 +10,9 @@ use gpuacct_delivery::helper;
 use gpuacct_delivery::helper::Helper;
 use gpuacct_os::as_user::{self, Assumed, User};
 use gpuacct_record::{Script, ScriptLines};
-use gpuacct_scan::script::{MAX_SCRIPT_BYTES, Surroundings, scan, scan_gromacs, sizes, ties};
+use gpuacct_scan::script::{
+    MAX_SCRIPT_BYTES, StepFile, Surroundings, scan, scan_gromacs, sizes, step_files, ties,
+};
 use gpuacct_slurm::LocalJob;
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +48,7 @@ pub struct Found {
     pub lines: ScriptLines,
     /// This is unknown for a script that was gone, or too long to read whole.
     pub sizes: Option<Script>,
+    pub step_files: Vec<StepFile>,
 }
 
 pub fn look_at(subject: Subject, job: &LocalJob) -> Result<Found, Error> {
@@ -96,7 +99,8 @@ fn read(
     if is_whole {
         lines.extend(scan_gromacs(&script, nodes, request.cores));
     }
-    Ok(Found { lines, sizes: is_whole.then(|| sizes(&script, surroundings)) })
+    let step_files = step_files::of_script(&script, surroundings.home.as_deref());
+    Ok(Found { lines, sizes: is_whole.then(|| sizes(&script, surroundings)), step_files })
 }
 
 /// Gives the script, and whether that is all of it. It is gone if the job has just ended.

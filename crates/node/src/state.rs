@@ -18,6 +18,7 @@ use gpuacct_protocol::versioned;
 use gpuacct_record::{Intervention, JobId, NodeUsage, Reason, Script, ScriptLines, Tally};
 use gpuacct_scan::comment;
 use gpuacct_scan::output::Scan;
+use gpuacct_scan::script::StepFile;
 use gpuacct_slurm::LocalJob;
 use gpuacct_slurm::scontrol::Description;
 use serde::{Deserialize, Serialize};
@@ -61,6 +62,9 @@ pub struct State {
     /// This is known once the job's script has been read, which only its batch host can do.
     pub script: Option<ScriptLines>,
     pub script_sizes: Option<Script>,
+    /// A requeue needs these even if the job's output is not read.
+    #[serde(default)]
+    pub step_files: Vec<StepFile>,
     #[serde(default)]
     pub exported_faults: Vec<(FaultKey, u64)>,
     #[serde(default)]
@@ -177,6 +181,7 @@ impl State {
             parts: Vec::new(),
             script: None,
             script_sizes: None,
+            step_files: Vec::new(),
             exported_faults: Vec::new(),
             runs_imex: false,
             imex_failed_at: None,

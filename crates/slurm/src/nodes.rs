@@ -12,10 +12,12 @@ const LIMIT: Duration = Duration::from_secs(8);
 /// The name of the reservation that serves as a lock.
 const LOCK: &str = "gpuacct-drain";
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Service {
     /// Slurm starts no job there until somebody resumes the node.
     pub is_drained: bool,
+    /// Slurm starts no job there now. A reason doesn't show that, since a planned reboot has one.
+    pub is_out: bool,
     pub reason: Option<String>,
 }
 
@@ -26,9 +28,12 @@ pub fn list(slurm: &Installation) -> Result<BTreeMap<String, Service>, Error> {
     sinfo.args(["--local", "--all", "--Node", "--noheader", "--Format", &format.join(",")]);
     let node = |fields: &[&[u8]; 3]| {
         let [name, state, reason] = fields.map(|field| String::from_utf8_lossy(field));
-        let is_drained = state.to_lowercase().contains("drain");
+        let state = state.trim().to_lowercase();
+        let is_drained = state.contains("drain");
+        let is_out = is_drained || state.split('+').any(|part| matches!(part, "down" | "fail"));
         let reason = Some(reason.trim()).filter(|reason| !matches!(*reason, "" | "none"));
-        Some((name.trim().to_owned(), Service { is_drained, reason: reason.map(str::to_owned) }))
+        let reason = reason.map(str::to_owned);
+        Some((name.trim().to_owned(), Service { is_drained, is_out, reason }))
     };
     let nodes = queue::rows("sinfo", &child::run(&mut sinfo, &[], LIMIT)?, &delimiter, node)?;
     Ok(nodes.into_iter().collect())

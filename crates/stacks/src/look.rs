@@ -83,7 +83,10 @@ fn with_memory(mut process: Process, reader: &Path) -> Process {
         String::from_utf8_lossy(&fs::read(file_of(process.pid, name)).unwrap_or_default())
             .into_owned()
     };
-    process.rank = rank(&read("environ"));
+    let environment = read("environ");
+    process.rank = rank(&environment);
+    process.is_under_torchrun =
+        environment.split('\0').any(|entry| entry.starts_with("TORCHELASTIC_RUN_ID="));
     let is_python = |line: &str| {
         line.rsplit_once('/')
             .is_some_and(|(_, file)| file.trim_start_matches("lib").starts_with("python"))
@@ -105,6 +108,8 @@ fn rank(environment: &str) -> Option<u32> {
         .into_iter()
         .find_map(value)
         .or_else(|| value("SLURM_STEP_ID").and(value("SLURM_PROCID")))
+        // Lightning gives no other to the processes that it starts.
+        .or_else(|| value("LOCAL_RANK"))
 }
 
 fn frames(pid: u32, reader: &Path) -> Option<Vec<Frame>> {

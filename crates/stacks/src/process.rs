@@ -13,6 +13,8 @@ pub struct Process {
     pub parent: u32,
     pub name: String,
     pub rank: Option<u32>,
+    /// torchrun has started it, or one of its ancestors.
+    pub is_under_torchrun: bool,
     pub is_python: bool,
     /// The main thread's Python stack, innermost first. It is empty if it could not be read.
     pub frames: Vec<Frame>,

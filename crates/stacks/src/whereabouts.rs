@@ -34,8 +34,8 @@ struct Member {
 impl Whereabouts {
     pub fn of_node(node: &str, processes: &[Process]) -> Self {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for process in ranks::pick(processes) {
-            let Process { rank, pid, .. } = *process;
+        for (process, rank) in ranks::pick(processes) {
+            let pid = process.pid;
             let member = Member { rank, node: plain(node), pid, kind: ranks::kind(process) };
             groups.entry(Place::of(process)).or_default().push(member);
         }
@@ -116,10 +116,13 @@ impl Whereabouts {
                 .iter()
                 .flat_map(|(place, members)| members.iter().map(move |member| (place, member)))
         };
-        let has_ranks = members().any(|(_, member)| member.rank.is_some());
+        let ranked = || members().map(|(_, member)| member).filter(|member| member.rank.is_some());
         let best = members().map(|(_, member)| member.kind).max();
+        // A lone task may be only a shell or a monitor, beside what the script runs itself.
+        let may_be_elsewhere =
+            ranked().all(|member| member.rank == Some(0) && Some(member.kind) < best);
         let works = |member: &Member| {
-            if has_ranks { member.rank.is_some() } else { Some(member.kind) == best }
+            member.rank.is_some() || (may_be_elsewhere && Some(member.kind) == best)
         };
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (place, member) in members().filter(|(_, member)| works(member)) {

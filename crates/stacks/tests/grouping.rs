@@ -70,6 +70,50 @@ fn torchruns_ranks_are_grouped_without_their_launchers_and_data_loaders() {
 }
 
 #[test]
+fn torchruns_only_rank_on_a_node_is_told_from_a_helper_though_both_have_their_parents_number() {
+    let node = |rank| {
+        let agent =
+            "_invoke_run@T/distributed/elastic/agent/server/api.py:870 <module>@/bin/torchrun:8";
+        let started = |process| Process { is_under_torchrun: true, ..process };
+        vec![
+            python(1, 0, Some(rank), agent),
+            started(python(2, 1, Some(rank), &format!("{ALL_REDUCE} run@t.py:5"))),
+            started(python(3, 2, Some(rank), "main@T/_inductor/compile_worker.py:3")),
+        ]
+    };
+    assert_eq!(said(&[0, 1].map(node)), "All 2 ranks wait in all_reduce (t.py:5).");
+}
+
+#[test]
+fn a_rank_that_starts_the_others_as_under_lightning_is_one_of_them() {
+    let fit = "fit@P/site-packages/lightning/pytorch/trainer.py:5 <module>@t.py:9";
+    let waiting = format!("{ALL_REDUCE} step@t.py:5 {fit}");
+    let helper = |pid, parent, rank| python(pid, parent, rank, "_worker_loop@T/worker.py:3");
+    let first = [python(1, 0, None, &waiting), helper(4, 1, None), helper(5, 1, Some(0))];
+    let others = [
+        python(2, 1, Some(1), &waiting),
+        python(3, 1, Some(2), &format!("step@t.py:4 {fit}")),
+        helper(6, 3, Some(2)),
+    ];
+    assert_eq!(
+        said(&[[first.clone(), others].concat()]),
+        "2 ranks wait in all_reduce (t.py:5). Rank 2 on n1 is in step (t.py:4)."
+    );
+    assert_eq!(said(&[first.into()]), "Process 1 on n1 is in all_reduce (t.py:5).");
+}
+
+#[test]
+fn a_shell_in_a_side_step_does_not_hide_the_scripts_program_and_a_monitor_is_no_rank() {
+    let own = || python(1, 0, None, "step@t.py:4");
+    assert_eq!(
+        said(&[vec![own(), program(2, 0, Some(0), "bash", "S")]]),
+        "Process 1 on n1 is in step (t.py:4). Process 2 on n1 is asleep in the kernel's futex_wait (bash)."
+    );
+    let rank = |rank| program(2 + rank, 0, Some(rank), "lmp", "RS");
+    assert_eq!(said(&[vec![own(), rank(0), rank(1)]]), "All 2 ranks are running (lmp).");
+}
+
+#[test]
 fn ranks_in_one_helper_are_told_apart_by_their_callers() {
     let rank = |rank, line| {
         python(rank + 10, 0, Some(rank), &format!("{ALL_REDUCE} sync@u.py:5 main@t.py:{line}"))

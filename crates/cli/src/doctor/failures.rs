@@ -38,7 +38,7 @@ fn failed_gpus(host: &Host, checks: &mut Checks) {
     if host.setting("HealthCheckProgram").is_none() || secs.unwrap_or(0) == 0 {
         checks.warn(
             TOPIC,
-            "without a health check, a GPU that fails between jobs is found only as the next one starts",
+            "without a health check, a GPU that fails between jobs is given to the next one",
             "add the lines of slurm-conf-examples/health-check.conf to slurm.conf",
         );
     }

@@ -88,6 +88,14 @@ fn a_survey_from_before_the_fault_is_no_sign_of_a_reset() {
 }
 
 #[test]
+fn a_sound_node_is_surveyed_after_each_boot_and_then_once_an_hour() {
+    let mut node = Node::surveyed();
+    assert!(!node.0.is_survey_due(3_000_000) && node.0.is_survey_due(4_000_000));
+    node.0.note_boot("another");
+    assert!(node.0.is_survey_due(5));
+}
+
+#[test]
 fn a_reboot_clears_a_gpu_only_once_it_answers_and_asks_for_nothing() {
     let after_boot = |gpus: &dyn Fn(&mut Node)| {
         let mut node = Node::with_xid_48();

@@ -46,7 +46,7 @@ impl Ending {
             sender: state.sender(Some(ended.secs())),
             marks: state.marks(),
             step_files: (state.output.as_ref().and_then(|scan| scan.step_files.clone()))
-                .unwrap_or_default(),
+                .unwrap_or_else(|| state.step_files.clone()),
             sightings: state.sightings.clone(),
         }
     }

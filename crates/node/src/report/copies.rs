@@ -52,8 +52,9 @@ pub fn run(CopyTask { job, facts, step_files, job_start, suffix }: CopyTask) -> 
         let missing = || Error::Refused("one of its files is not where it should be".to_owned());
         paths.insert(candidates.find(|path| path.exists()).ok_or_else(missing)?);
     }
-    let of_steps = step_files::written(&step_files, env, &facts, job_start);
-    paths.extend(of_steps.into_iter().map(|(_, path)| path));
+    let unknown =
+        |line| Error::Refused(format!("the files of the srun on line {line} can't be found"));
+    paths.extend(step_files::all(&step_files, env, &facts, job_start).map_err(unknown)?);
     for path in paths {
         // A device or a pipe has nothing to keep.
         if let Some(file) = as_user.read(&path)? {

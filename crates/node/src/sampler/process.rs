@@ -158,17 +158,17 @@ fn open_and_measure(order: Order, watcher: &mut WatcherLine) -> Result<(), gpuac
     outcome
 }
 
-/// A sound node's GPUs are surveyed once after each boot, so that their tickets are known.
+/// A sound node's GPUs are surveyed now and then, so that their tickets are known and resets show.
 fn survey_if_due(
     inventory: &[Result<Device, gpuacct_gpu::Error>],
     driver: &mut dyn Driver,
     began: Duration,
 ) {
     let memory = store::load().ok().flatten().unwrap_or_default();
-    let has_failed = !memory.failed.is_empty();
-    if has_failed || !memory.is_surveyed || inventory.iter().any(Result::is_err) {
+    let (has_failed, uptime_ms) = (!memory.failed.is_empty(), began.as_millis() as u64);
+    if has_failed || memory.is_survey_due(uptime_ms) || inventory.iter().any(Result::is_err) {
         let gpus = Condition::of_all(inventory, driver, has_failed);
-        publish(&Checkpoint::Surveyed(Survey { gpus, uptime_ms: began.as_millis() as u64 }));
+        publish(&Checkpoint::Surveyed(Survey { gpus, uptime_ms }));
     }
 }
 

@@ -25,6 +25,9 @@ pub struct StepFile {
     pub line: u32,
     /// Its name with Slurm's wildcards. It is unknown if it rests on something that we can't see.
     pub pattern: Option<String>,
+    /// The script can't be followed from this line on, so it may have no such file at all.
+    #[serde(default)]
+    pub is_in_doubt: bool,
 }
 
 pub fn of_script(script: &str, home: Option<&str>) -> Vec<StepFile> {
@@ -61,6 +64,7 @@ pub fn of_script(script: &str, home: Option<&str>) -> Vec<StepFile> {
                 files.push(StepFile {
                     line: command.line,
                     pattern: Some(in_folder(name)).filter(is_known),
+                    is_in_doubt: false,
                 });
             }
         }
@@ -70,8 +74,13 @@ pub fn of_script(script: &str, home: Option<&str>) -> Vec<StepFile> {
             variables.insert(name.to_owned(), value);
         }
     }
-    files.extend(unclear.map(|line| StepFile { line, pattern: None }));
-    files.split_off(files.len().saturating_sub(MAX_FILES))
+    files.extend(unclear.map(|line| StepFile { line, pattern: None, is_in_doubt: true }));
+    let mut last = files.split_off(files.len().saturating_sub(MAX_FILES));
+    // One without a name stands for all that are left out.
+    if !files.is_empty() {
+        last[0].pattern = None;
+    }
+    last
 }
 
 fn names_in<'a>(options: &[&'a str]) -> Vec<&'a str> {

@@ -10,6 +10,7 @@ use gpuacct_slurm::{LocalJob, cluster, conf};
 
 use crate::Error;
 use crate::script::{self, Found, Subject};
+use crate::state::State;
 use crate::watch::observer::{Observer, WatchContext};
 
 /// A busy node can miss the deadline, but a script that is never readable must not fill the log.
@@ -36,7 +37,7 @@ impl Observer for Script {
     fn attend(&mut self, WatchContext { config, state, host, waker, .. }: &mut WatchContext) {
         let outcome = BackgroundTask::take_result(&mut self.task).flatten();
         if let Some(found) = outcome.and_then(|outcome| self.settle(&state.job, outcome)) {
-            (state.script, state.script_sizes) = (Some(found.lines), found.sizes);
+            keep(found, state);
             state.save();
         }
         // A job that may still end too soon for findings is spared the cost.
@@ -55,9 +56,13 @@ impl Observer for Script {
         let deadline = Instant::now() + script::LIMIT;
         let outcome = self.task.take().and_then(|task| task.wait_until(deadline)?);
         if let Some(found) = outcome.and_then(|outcome| self.settle(&context.state.job, outcome)) {
-            (context.state.script, context.state.script_sizes) = (Some(found.lines), found.sizes);
+            keep(found, context.state);
         }
     }
+}
+
+fn keep(Found { lines, sizes, step_files }: Found, state: &mut State) {
+    (state.script, state.script_sizes, state.step_files) = (Some(lines), sizes, step_files);
 }
 
 /// Gives `None` if the script isn't on this node, or not yet.
