@@ -199,14 +199,15 @@ fn it_sees_the_drivers_modes_an_outage_waiting_records_and_another_writer() {
     let noted = lab.submit("", "pause");
     lab.root(&format!("scontrol update JobId={} AdminComment=mine", noted.await_pause().id));
     noted.resume().completed();
+    has(&complaints(&lab, "n1", "root", ""), "error mapping: Slurm's GPU 2");
     lab.on("n1", "gpusim lose 3");
     let found = complaints(&lab, "n1", "root", "");
+    assert!(!found.concat().contains("mapping"), "{found:#?}");
     for start in [
         "warning persistence: GPU 0, 1, 2",
         "warning accounting: GPU 1:",
         "warning mig: GPU 2:",
         "error driver: GPU 3",
-        "error mapping: Slurm's GPU 2, 3",
         "warning other writers: another tool wrote the AdminComment of 1 ",
     ] {
         has(&found, start);

@@ -195,7 +195,7 @@ fn with_cgroups_hung_jobs_and_unused_gpus_are_only_warned_unless_the_site_asks()
     let more = "warn_unused_gpus = true\n[[idle.rules]]\nusers = ['bob']\ncancel_hung = true";
     let lab = Lab::of(2).config(&format!("{POLICY}{more}")).start();
     let hangs = "gpuload --secs 2; gpuload --profile waiting --secs 900";
-    let hung = lab.submit("-w n1 --gres=gpu:1", hangs);
+    let hung = lab.submit("-w n1 --gres=gpu:1 --comment=gpuacct:stacks=off", hangs);
     let partly_used = lab.submit("-N2 --gres=gpu:2", "gpuload --secs 900");
     hung.await_output("The job seems to hang.\ngpuacct: The job is left running, because this site only warns jobs that hang.");
     partly_used.await_output("has left 3 of its 4 GPUs idle");

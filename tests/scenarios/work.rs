@@ -20,7 +20,8 @@ fn a_job_that_hangs_is_told_so_with_the_gpu_that_stopped_first() {
     let script = r#"srun bash -c '
         gpuload --gpu $SLURM_LOCALID --profile training --secs 5
         gpuload --gpu $SLURM_LOCALID --profile waiting --util $((SLURM_PROCID == 3 ? 0 : 100)) --secs 15'"#;
-    let job = lab.submit("-N2 --gres=gpu:2 --ntasks-per-node=2", script);
+    let job =
+        lab.submit("-N2 --gres=gpu:2 --ntasks-per-node=2 --comment=gpuacct:stacks=off", script);
     let outcome = job.completed();
     let details = &outcome.record.gpuacct;
     assert_near(outcome.record.gpusecs, 65, 2, &outcome);
