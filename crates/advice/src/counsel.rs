@@ -134,7 +134,7 @@ fn try_adjustments<'a>(case: &'a Case, findings: &mut [Finding], is_task: bool) 
 
 /// Slurm would otherwise hand the same GPU out again.
 pub fn run_again_elsewhere(run: &Run) -> String {
-    let failures = run.record.gpuacct.faults.iter().filter(|fault| fault.is_hardware_failure());
+    let failures = run.record.gpuacct.hardware_failures();
     // The option is there to be pasted into a shell, and a dump may hold any name.
     let is_plain = |name: &&str| {
         name.starts_with(|c: char| c.is_ascii_alphanumeric())

@@ -76,7 +76,6 @@ fn failed_now(site: &Site) -> (Vec<FailedGpu>, Option<String>) {
     match relay::ask(&Question { everyones: true, jobs: vec![JobId(0)] }, site) {
         Ok(answer) => (answer.heading.failed_gpus, None),
         Err(error) => {
-            let own = store::load().ok().flatten().map(|memory| memory.list().gpus);
             let note = match error {
                 Error::NoRelay => None,
                 Error::RelayElsewhere(hosts) => {
@@ -84,7 +83,7 @@ fn failed_now(site: &Site) -> (Vec<FailedGpu>, Option<String>) {
                 }
                 error => Some(format!("Which GPUs are failed now is unknown: {error}.")),
             };
-            (own.unwrap_or_default(), note)
+            (store::list().unwrap_or_default().gpus, note)
         }
     }
 }

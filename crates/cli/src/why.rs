@@ -90,7 +90,7 @@ pub fn print_part(job: u32, all: bool, out: &mut impl Write) -> Result<(), Error
         steps::of_process(own),
     );
     let is_of_another_step = |found: &Process| steps::of_process(found.pid) != own_step;
-    let reader = std::env::current_exe()?.with_file_name("../libexec/gpuacct").join(PYTHON_READER);
+    let reader = gpuacct_os::paths::in_libexec(PYTHON_READER)?;
     let seen = look(process::of_owner(&env).filter(is_of_another_step).collect(), &reader);
     let each = seen.iter().filter(|_| all);
     let in_full =

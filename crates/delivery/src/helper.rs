@@ -49,10 +49,8 @@ impl Helper {
         Ok(Self(std::env::current_exe()?.with_file_name(NAME)))
     }
 
-    /// The command finds the program from its own place in `bin`.
     pub fn in_libexec() -> io::Result<Self> {
-        let folder = std::env::current_exe()?.with_file_name("../libexec/gpuacct");
-        Ok(Self(folder.join(NAME)))
+        paths::in_libexec(NAME).map(Self)
     }
 
     /// The command inherits no environment, so that nothing of a job's reaches root's processes.

@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use gpuacct_os::clock::Clock;
 use gpuacct_os::{files, log, paths, read};
+use gpuacct_protocol::failed::FailedGpus;
 use gpuacct_protocol::{Error, versioned};
 
 use crate::memory::Memory;
@@ -19,6 +20,11 @@ pub fn load() -> Result<Option<Memory>, Error> {
         json => json.map_err(gpuacct_os::at(paths::GPUS.as_ref()))?,
     };
     Ok(Some(of_this_boot(versioned::from_json(&json)?)))
+}
+
+/// Gives the node's failed GPUs, if its memory can be read.
+pub fn list() -> Option<FailedGpus> {
+    Some(load().ok()??.list())
 }
 
 /// The memory is here while the disk doesn't take it, so that staff are still told, and only once.

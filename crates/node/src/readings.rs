@@ -49,7 +49,7 @@ pub fn tell_relays(TellTask { slurm, node, relays, period }: TellTask) -> Result
         node,
         period_secs: period.as_secs(),
         jobs,
-        failed: store::load().ok().flatten().map(|memory| memory.list()),
+        failed: store::list(),
     }))?;
     let (library, socket) = (LibSlurm::open(&slurm)?, paths::relay_socket().display().to_string());
     let outcomes: Vec<_> =

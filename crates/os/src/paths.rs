@@ -50,6 +50,11 @@ pub fn requeue_socket(job: impl Display) -> PathBuf {
     in_run(&format!("{job}.requeue.sock"))
 }
 
+/// The command finds our other programs from its own place in `bin`.
+pub fn in_libexec(program: &str) -> std::io::Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name("../libexec/gpuacct").join(program))
+}
+
 /// Nodes reach a relay here.
 pub fn relay_socket() -> PathBuf {
     in_run("relay.sock")

@@ -280,12 +280,13 @@ impl Details {
         self.each_gpu().any(|(_, gpu)| gpu.shared)
     }
 
+    pub fn hardware_failures(&self) -> impl Iterator<Item = &Fault> {
+        self.faults.iter().filter(|fault| fault.is_hardware_failure())
+    }
+
     /// Gives the first fault by which a GPU, its firmware or its driver failed the job.
     pub fn hardware_failure(&self) -> Option<&Fault> {
-        self.faults
-            .iter()
-            .filter(|fault| fault.is_hardware_failure())
-            .min_by_key(|fault| fault.time)
+        self.hardware_failures().min_by_key(|fault| fault.time)
     }
 
     pub fn cpu_pct(&self) -> Option<u64> {

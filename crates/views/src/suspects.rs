@@ -101,12 +101,7 @@ impl Suspects {
         if !run.has_started() || run.job.is(State::Running) {
             return;
         }
-        let broken: BTreeSet<_> = details
-            .faults
-            .iter()
-            .filter(|fault| fault.is_hardware_failure())
-            .map(|fault| &fault.node)
-            .collect();
+        let broken: BTreeSet<_> = details.hardware_failures().map(|fault| &fault.node).collect();
         // A job's own words can only excuse a node, or leave its failure counted like any other.
         let is_own = run.cause().map(culprit) == Some(Culprit::Job);
         let has_failed = (run.job.is(State::Failed) && !is_own) || run.job.is(State::NodeFail);

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use gpuacct_advice::TimeZone;
 use gpuacct_failures::store;
-use gpuacct_os::read;
+use gpuacct_os::{paths, read};
 use gpuacct_stacks::PYTHON_READER;
 use gpuacct_views::failed;
 
@@ -23,7 +23,7 @@ pub fn check(host: &Host, checks: &mut Checks) {
 
 fn failed_gpus(host: &Host, checks: &mut Checks) {
     const TOPIC: &str = "failed GPUs";
-    for gpu in store::load().ok().flatten().map(|memory| memory.list().gpus).unwrap_or_default() {
+    for gpu in store::list().unwrap_or_default().gpus {
         let fix = "reset or replace it, and then run `gpuacct check`";
         checks.warn(TOPIC, failed::line(&gpu, &TimeZone::system()), fix);
     }
@@ -71,8 +71,7 @@ fn notifying(host: &Host, checks: &mut Checks) {
 fn stacks(checks: &mut Checks) {
     const TOPIC: &str = "hung jobs";
     const LOSS: &str = "so a hung job's report has only its threads' states";
-    let own = std::env::current_exe().unwrap_or_default();
-    if !own.with_file_name("../libexec/gpuacct").join(PYTHON_READER).exists() {
+    if !paths::in_libexec(PYTHON_READER).is_ok_and(|reader| reader.exists()) {
         let text = format!("libexec/gpuacct/{PYTHON_READER} is missing, {LOSS}");
         checks.warn(TOPIC, text, "install the package gpuacct");
     }

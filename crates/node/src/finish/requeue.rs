@@ -62,8 +62,7 @@ impl Drop for HeldNodes<'_> {
 impl<'a> Requeue<'a> {
     pub fn decide(ending: &'a Ending, order: &Ended) -> Option<Self> {
         let (faults, job) = (ending.site.faults(), &ending.job);
-        let failures =
-            order.record.gpuacct.faults.iter().filter(|fault| fault.is_hardware_failure());
+        let failures = order.record.gpuacct.hardware_failures();
         let hit: BTreeSet<_> = failures.map(|fault| fault.node.clone()).collect();
         if hit.is_empty() || !faults.requeues() {
             return None;

@@ -94,8 +94,7 @@ impl Run {
 
     /// Nobody sees a node fail, but it stops the others' work.
     fn fault_starts(&self) -> impl Iterator<Item = i64> {
-        let failures =
-            self.record.gpuacct.faults.iter().filter(|fault| fault.is_hardware_failure());
+        let failures = self.record.gpuacct.hardware_failures();
         let of_node = self.job.is(State::NodeFail).then(|| self.last_work()).flatten();
         failures.map(|fault| fault.time).chain(of_node)
     }
