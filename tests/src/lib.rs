@@ -16,6 +16,8 @@ pub mod manual;
 pub mod month;
 pub mod peers;
 pub mod portal;
+pub mod requeued_run;
+mod second_cluster;
 mod services;
 mod setup;
 mod spare_cpu;

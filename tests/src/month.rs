@@ -41,6 +41,7 @@ pub fn up_to(now: i64, nodes: usize) -> Vec<(Story, String)> {
         // The queue is emptier on two days of each week.
         let is_weekend = ready(&first).unwrap() / 86_400 % 7 < 2;
         story.start = ready(&first).unwrap() + if is_weekend { 3000 } else { 300 };
+        story.wait_secs = if is_weekend { 20 } else { 60 * i64::from(nth % 90) };
         story.first_node = first as u32 + 1;
         if story.start + story.secs as i64 >= now - 600 {
             break;

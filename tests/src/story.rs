@@ -16,7 +16,11 @@ pub struct Story {
     pub account: String,
     pub state: &'static str,
     pub start: i64,
+    /// It waited in the queue for this long before its start.
+    pub wait_secs: i64,
     pub secs: u64,
+    /// Its count of Slurm's billing resource.
+    pub billing: Option<u64>,
     pub limit_secs: u64,
     /// For each node, each GPU's utilisation while the job works. `None` is never opened.
     pub gpus: Vec<Vec<Option<u64>>>,
@@ -69,6 +73,8 @@ impl Default for Story {
             account: "physics".into(),
             state: "COMPLETED",
             start: START,
+            wait_secs: 600,
+            billing: None,
             secs: 10_000,
             limit_secs: 12_000,
             gpus: vec![vec![Some(90)]],
@@ -133,6 +139,26 @@ impl Story {
         self.waiting_secs = Some(secs);
     }
 
+    /// Has Megatron count from one iteration to another, after a start-up of so many seconds.
+    pub fn train(&mut self, start_up_secs: u64, (from, to): (u64, u64), secs_each: u64) {
+        let (at, us) = (
+            |done: u64| self.start + (start_up_secs + done * secs_each) as i64,
+            secs_each * 1_000_000,
+        );
+        let progress = Progress {
+            source: "megatron".to_owned(),
+            iterations: Some(to - from),
+            last_iteration: Some(to),
+            planned_iterations: Some(5000),
+            iteration_us: Some(IterationTimes { median: us, p10: us, p90: us, slowest: us }),
+            first: Some(at(10)),
+            last: Some(at(to - from)),
+            timed_by_log: true,
+            ..Progress::default()
+        };
+        self.output = Some(Output { progress: Some(progress), ..Output::default() });
+    }
+
     /// Gives the job ten steps of one length. Step 3 is that busy, and the others 90 %.
     pub fn pipeline(&mut self, pct: u64) {
         let (ms, gpu_ms) = (self.secs * 100, self.secs * 100 * self.gpus[0].len() as u64);
@@ -170,13 +196,17 @@ impl Story {
         (self.first_node..).take(self.gpus.len()).map(|number| format!("n{number}")).collect()
     }
 
-    /// What the job was allocated, with these names for CPUs, memory, nodes and GPUs.
-    pub(crate) fn tres(&self, [cpu, memory, node, gpu]: [&str; 4]) -> String {
+    /// What the job was allocated, with these names for CPUs, memory, nodes, billing and GPUs.
+    pub(crate) fn tres(&self, [cpu, memory, node, billing, gpu]: [&str; 5]) -> String {
         let nodes = self.gpus.len() as u64;
         let gpus =
             Some(self.gpu_count()).filter(|&gpus| gpus > 0).map(|gpus| format!(",{gpu}={gpus}"));
         let (cores, mib) = (self.cores * nodes, self.memory_gib * nodes * 1024);
-        format!("{cpu}={cores},{memory}={mib},{node}={nodes}{}", gpus.unwrap_or_default())
+        let billed = self.billing.unwrap_or(cores);
+        format!(
+            "{cpu}={cores},{memory}={mib},{node}={nodes},{billing}={billed}{}",
+            gpus.unwrap_or_default()
+        )
     }
 
     fn gpu_count(&self) -> u64 {
@@ -249,8 +279,9 @@ impl Story {
             user: self.user.clone(),
             account: Some(self.account.clone()),
             partition: Some("gpu".into()),
-            submit: Some(self.start - 600),
-            eligible: Some(self.start - 600),
+            submit: Some(self.start - self.wait_secs),
+            eligible: Some(self.start - self.wait_secs),
+            billing: self.billing,
             start: Some(self.start),
             end: Some(self.start + self.secs as i64),
             time_limit: Some(clock(self.limit_secs)),
@@ -389,12 +420,14 @@ impl Story {
         let gpus =
             Some(self.gpu_count()).filter(|&gpus| gpus > 0).map(|gpus| format!("gres/gpu={gpus},"));
         let tres = format!(
-            "cpu={},{}mem={}G,node={nodes}",
+            "{}cpu={},{}mem={}G,node={nodes}",
+            self.billing.map(|count| format!("billing={count},")).unwrap_or_default(),
             self.cores * nodes,
             gpus.unwrap_or_default(),
             self.memory_gib * nodes
         );
-        let (submit, end, list) = (start - 600, start + *secs as i64, self.names().join(","));
+        let (submit, end, list) =
+            (start - self.wait_secs, start + *secs as i64, self.names().join(","));
         format!(
             "{id}|alps|{user}|{account}|gpu|{state}|{submit}|{submit}|{start}|{end}|{limit}|{list}|{tres}|{name}|{admin_comment}\n"
         )
@@ -437,6 +470,7 @@ pub fn of_a_week(nth: u32, count: u32) -> Story {
         program: ["python3", "gmx", "vasp_std", "lmp", "namd3"][user as usize % 5],
         idle_start_secs: secs * below(4) * below(4) / 40,
         cores: 8 * gpus as u64,
+        billing: Some(10 * (nodes * gpus) as u64),
         cpu_pct: 30 + below(55),
         reasons: (below(25) == 0).then_some(Reason::DriverHung).into_iter().collect(),
         xids: (below(150) == 0).then(|| [79, 48, 74][below(3) as usize]).into_iter().collect(),

@@ -89,10 +89,18 @@ fn money(sum: f64, currency: &str) -> String {
 }
 
 fn mean_rate(run: &Run, rates: &ByModel) -> Option<f64> {
-    let by_slurm = run.job.gpu_type.as_deref().unwrap_or_default();
+    let is_one_model = !run.job.has_shards() && run.job.mixed_gpus.is_empty();
+    let by_slurm = run.job.gpu_type.as_deref().filter(|_| is_one_model).unwrap_or_default();
     let mut models = run.record.gpuacct.each_gpu().map(|(_, gpu)| gpu.model.as_deref());
     let (sum, count) = models.try_fold((0.0, 0_u32), |(sum, count), model| {
         Some((sum + rates.get(model.unwrap_or(by_slurm))?, count + 1))
     })?;
-    if count == 0 { rates.get(by_slurm) } else { Some(sum / f64::from(count)) }
+    if count > 0 {
+        return Some(sum / f64::from(count));
+    } else if run.job.mixed_gpus.is_empty() {
+        return rates.get(by_slurm);
+    }
+    let types = || run.job.mixed_gpus.iter().map(|(name, gpus)| (name, *gpus as f64));
+    let all: Option<f64> = types().map(|(name, gpus)| Some(rates.get(name)? * gpus)).sum();
+    Some(all? / types().map(|(_, gpus)| gpus).sum::<f64>().max(1.0))
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::{
-    bundle, check, digest, doctor, faults, flush, html, job_mail, mig, now, policy, priority,
-    replay, run, selftest, show, snooze, summary, tables, top, why,
+    bundle, check, demand, digest, doctor, faults, flush, html, job_mail, mig, now, policy,
+    priority, replay, run, runs, selftest, show, snooze, statement, summary, tables, top, why,
 };
 
 /// Tells every Slurm job, and the site, what the job did with its GPUs.
@@ -38,6 +38,12 @@ pub enum Command {
     Why(why::Options),
     /// Say whether the jobs used their GPUs, and how well
     Summary(summary::Options),
+    /// Give each account its month: use, waste, charge and credit by user, and its grant's balance
+    Statement(statement::Options),
+    /// Say how long jobs waited for GPUs, and how many stood idle in jobs while all were taken
+    Demand(demand::Options),
+    /// Join jobs into training runs, and say how much of each run's time moved it forward
+    Runs(runs::Options),
     /// Say how many GPUs to split into which MIG profiles, and how many that frees
     Mig(mig::Options),
     /// List hardware faults by node and GPU, with the jobs that they hit

@@ -111,8 +111,8 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     selection.each(site, Whose::Everyones, |job| {
         let user = &job.run.job.user;
         match (&noted, job.run.job.end) {
-            (None, _) => digest.add(&job, advice),
-            (Some(_), None) if selection.origin.from.is_some() && seems_over(&job) => {
+            (None, _) => digest.add(job, advice),
+            (Some(_), None) if selection.origin.from.is_some() && seems_over(job) => {
                 lacks_its_end.get_or_insert_with(|| job.run.id());
             }
             // It is still running, and will be in a later note.
@@ -121,7 +121,7 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
                 _ = had_a_note.insert(user.clone())
             }
             (Some(_), Some(end)) => {
-                digest.add(&job, advice);
+                digest.add(job, advice);
                 last_ends
                     .entry(user.clone())
                     .and_modify(|last| *last = end.max(*last))

@@ -26,6 +26,12 @@ pub enum Error {
     /// It holds the listing's own explanation.
     #[error("{0}")]
     BadPeriod(gpuacct_slurm::Error),
+    #[error("can't list the accounts: {0}")]
+    AccountTree(gpuacct_slurm::Error),
+    #[error("Slurm has no account {0}")]
+    NoSuchAccount(String),
+    #[error("that period has not begun, or ends before it starts")]
+    EmptyPeriod,
     #[error("--by takes one key, or two that differ, such as month,account")]
     BadKeys,
     #[error(
@@ -168,6 +174,7 @@ fn cure_for(error: &gpuacct_slurm::Error) -> &'static str {
         (_, Some(Complaint::UnknownJob | Complaint::UnknownName)) => {
             "check the names that you gave"
         }
+        (_, Some(Complaint::TooMuch)) => "choose a shorter period, or leave out -s",
         (_, None) => "if plain `sacct` fails too, tell the site; `gpuacct doctor` may say more",
     }
 }

@@ -33,7 +33,7 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     if *suspects {
         let mut suspects = Suspects::default();
         table.check(suspects.table())?;
-        selection.each(site, Whose::Everyones, |job| suspects.add(&job))?;
+        selection.each(site, Whose::Everyones, |job| suspects.add(job))?;
         return table.print(
             suspects.table(),
             &format!("No node is suspect {}.", selection.period()),
@@ -43,7 +43,7 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     }
     let mut faults = Faults::new(*all);
     table.check(faults.table())?;
-    let listed = selection.each(site, Whose::Everyones, |job| faults.add(&job));
+    let listed = selection.each(site, Whose::Everyones, |job| faults.add(job));
     let (mut failed, note) =
         if selection.is_of_all_jobs_until_now() { failed_now(site) } else { Default::default() };
     failed.retain(|gpu| selection.filter.keeps_node(&gpu.fault.node));

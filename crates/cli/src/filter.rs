@@ -12,7 +12,7 @@ use gpuacct_views::filter::{Filter, Test};
 
 use crate::error::{Error, say};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Which jobs, by their records")]
 pub struct FilterOptions {
     /// Jobs with one of these verdicts
@@ -105,6 +105,10 @@ impl FilterOptions {
             || [name, program, model].iter().any(|text| text.is_some())
             || min_wasted.is_some()
             || max_busy.is_some()
+    }
+
+    pub fn keeps_all(&self) -> bool {
+        self.node.is_empty() && !self.looks_at_records()
     }
 
     pub fn keeps_node(&self, name: &str) -> bool {

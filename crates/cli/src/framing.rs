@@ -11,7 +11,7 @@ use gpuacct_slurm::sinfo;
 use gpuacct_views::{Frame, Judged, calendar};
 
 use crate::error::Error;
-use crate::selection::{Selection, Whose};
+use crate::selection::{Reading, Selection};
 use crate::site::Site;
 
 const SINFO_LIMIT: Duration = Duration::from_secs(5);
@@ -41,38 +41,57 @@ pub struct Both<T> {
     pub before: T,
 }
 
+/// The time for which a job is passed on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum When {
+    Now,
+    Before,
+    /// Every job comes once like this too, whole, even if it only waited in the period.
+    Any,
+}
+
 impl<T> Both<T> {
     pub fn new(make: impl Fn() -> T) -> Self {
         Self { now: make(), before: make() }
     }
+
+    pub fn of(&mut self, when: When) -> Option<&mut T> {
+        match when {
+            When::Now => Some(&mut self.now),
+            When::Before => Some(&mut self.before),
+            When::Any => None,
+        }
+    }
 }
 
 impl Framing {
-    pub fn read<T: Send>(
+    /// With `has_tree`, each job knows the accounts above its own.
+    pub fn read(
         &self,
         selection: &Selection,
         site: &Site,
-        views: &mut Both<T>,
-        add: impl Fn(&mut T, &Judged) + Sync,
+        has_tree: bool,
+        add: impl FnMut(When, &Judged) + Send,
     ) -> Result<Frame, Error> {
         thread::scope(|scope| {
             let count = || self.gpus(selection, site);
             let counting = thread::Builder::new().spawn_scoped(scope, count);
-            let frame = self.read_jobs(selection, site, views, add)?;
+            let frame = self.read_jobs(selection, site, has_tree, add)?;
             let counted = counting.ok().and_then(|thread| thread.join().ok());
             Ok(Frame { gpus: counted.unwrap_or_else(count), ..frame })
         })
     }
 
-    fn read_jobs<T: Send>(
+    fn read_jobs(
         &self,
         selection: &Selection,
         site: &Site,
-        views: &mut Both<T>,
-        add: impl Fn(&mut T, &Judged) + Sync,
+        has_tree: bool,
+        mut add: impl FnMut(When, &Judged) + Send,
     ) -> Result<Frame, Error> {
+        let is_cut = selection.cuts_sums();
         let bounds = match selection.bounds(site) {
-            Err(error) if selection.truncate || self.compare => return Err(error),
+            Err(error) if is_cut || self.compare => return Err(error),
             // sacct knows more spellings of a time, and has the last word.
             bounds => bounds.unwrap_or(OPEN),
         };
@@ -81,15 +100,27 @@ impl Framing {
 
         let mut ran = None;
         let since = before.ok().map(|before| before.start);
-        let first_end = selection.each_whole(site, Whose::Everyones, since, |mut job| {
-            if before.is_ok_and(|before| enters(&mut job, before, selection.truncate)) {
-                add(&mut views.before, &job);
-            }
-            if enters(&mut job, bounds, selection.truncate) {
-                add(&mut views.now, &job);
-                ran = widened(ran, &job);
-            }
+        let mut add = |when, job: &Judged| {
+            ran = if when == When::Now { widened(ran, job) } else { ran };
+            add(when, job);
+        };
+        let periods = before
+            .ok()
+            .map(|before| (When::Before, before))
+            .into_iter()
+            .chain([(When::Now, bounds)]);
+        let mut cutters: Vec<_> =
+            periods.map(|(when, period)| (when, selection.cutter(site, period, is_cut))).collect();
+        let reading = Reading { is_everyones: true, since, is_for_sums: is_cut, has_tree };
+        let first_end = selection.each_whole(site, reading, |mut job| {
+            add(When::Any, &job);
+            cutters
+                .iter_mut()
+                .for_each(|(when, cutter)| cutter.offer(&mut job, &mut |job| add(*when, job)));
         })?;
+        cutters
+            .into_iter()
+            .try_for_each(|(when, cutter)| cutter.finish(&mut |job| add(when, job)))?;
 
         let is_in_doubt = selection.origin.from.is_some() && !self.compare;
         let covers = |period: Period| {
@@ -116,9 +147,9 @@ impl Framing {
                 end: period.end.saturating_add(slack(asked.end == OPEN.end)),
             }
         });
-        let has_overhang = !selection.truncate
-            && ran.is_some_and(|ran| ran.start < bounds.start || ran.end > bounds.end);
-        let blank = Frame::new(&site.config.rates.currency, site.zone.clone());
+        let has_overhang =
+            !is_cut && ran.is_some_and(|ran| ran.start < bounds.start || ran.end > bounds.end);
+        let blank = Frame::new(&site.config.rates, site.zone.clone());
         Ok(Frame { period, has_overhang, before, known, ..blank })
     }
 
@@ -175,15 +206,6 @@ pub fn widened(ran: Option<Period>, job: &Judged) -> Option<Period> {
         start: ran.start.min(span.start),
         end: ran.end.max(span.end),
     })
-}
-
-/// Whether the job counts in the period. If jobs are split, it is cut to the period.
-pub fn enters(job: &mut Judged, period: Period, is_split: bool) -> bool {
-    job.cut = is_split.then_some(period);
-    let facts = &job.run.job;
-    facts.end.is_none_or(|end| period.start <= end)
-        && facts.start.or(facts.submit).is_none_or(|start| start <= period.end)
-        && job.share() > 0.0
 }
 
 /// An end that was left open is that of the time in which the jobs ran.

@@ -35,7 +35,7 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     let mut outcome = Ok(());
     selection.each(site, Whose::Own, |job| {
         if outcome.is_ok() {
-            jobs.add(&job, &site.config.advice);
+            jobs.add(job, &site.config.advice);
             all += 1;
             if all % BATCH == 0 {
                 outcome = make_room(jobs.so_far());

@@ -19,6 +19,10 @@ pub fn check(keys: &[By]) -> Result<(), Error> {
     }
 }
 
+pub fn need_the_tree(keys: &[By]) -> bool {
+    keys.iter().any(|key| key.name() == "account")
+}
+
 /// A ranking that has dropped jobs must not be shown.
 pub fn check_size(keys: &[By], tops: [&Top; 2]) -> Result<(), Error> {
     match keys {

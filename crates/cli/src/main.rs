@@ -4,7 +4,10 @@
 mod arguments;
 mod bundle;
 mod check;
+mod clusters;
 mod command_ending;
+mod cutting;
+mod demand;
 mod digest;
 mod doctor;
 mod error;
@@ -12,6 +15,7 @@ mod faults;
 mod filter;
 mod flush;
 mod framing;
+mod grants;
 mod html;
 mod job_mail;
 mod jobs;
@@ -21,6 +25,7 @@ mod last_line;
 mod live;
 mod manual;
 mod mig;
+mod models;
 mod noted;
 mod now;
 mod origin;
@@ -32,11 +37,13 @@ mod relay;
 mod replay;
 mod run;
 mod running;
+mod runs;
 mod selection;
 mod selftest;
 mod show;
 mod site;
 mod snooze;
+mod statement;
 mod step;
 mod summary;
 mod tables;
@@ -86,9 +93,12 @@ fn run(command: Command, config: Option<&Path>) -> Result<(), Error> {
         Command::Snooze(options) => snooze::run(&options, &site()?, out),
         Command::Why(options) => why::run(&options, &site()?, out),
         Command::Summary(options) => summary::run(&options, &site()?, out),
+        Command::Statement(options) => statement::run(&options, &site()?, out),
+        Command::Demand(options) => demand::run(&options, &site()?, out),
+        Command::Runs(options) => runs::run(options, &site()?, out),
         Command::Mig(options) => mig::run(&options, &site()?, out),
         Command::Faults(options) => faults::run(&options, &site()?, out),
-        Command::Html(options) => html::run(options, &site()?, out),
+        Command::Html(options) => html::run(&options, &site()?, out),
         Command::Digest(options) => digest::run(&options, &site()?, out),
         Command::Policy(options) => policy::run(&options, &site()?, out),
         Command::Priority(options) => priority::run(&options, &site()?, out),

@@ -9,7 +9,7 @@ use gpuacct_views::mig::{self, SmallJobs};
 use crate::error::{Error, say};
 use crate::framing;
 use crate::output::{Format, Terminal};
-use crate::selection::{Selection, Whose};
+use crate::selection::{Reading, Selection};
 use crate::site::Site;
 
 #[derive(Args)]
@@ -27,12 +27,16 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     let Options { peak, selection, format } = options;
     let bounds = selection.bounds(site)?;
     let (mut small_jobs, mut ran) = (SmallJobs::new(&site.config.advice), None);
-    selection.each_whole(site, Whose::Everyones, None, |mut job| {
-        if framing::enters(&mut job, bounds, true) {
-            small_jobs.add(&job);
-            ran = framing::widened(ran, &job);
-        }
-    })?;
+    selection.each_whole(
+        site,
+        Reading { is_everyones: true, ..Reading::default() },
+        |mut job| {
+            if job.enters(bounds, true) {
+                small_jobs.add(&job);
+                ran = framing::widened(ran, &job);
+            }
+        },
+    )?;
     small_jobs.note().into_iter().for_each(say);
     let period = framing::ends_filled_in(framing::up_to_now(bounds, selection, site), ran);
     let plans = period.map(|period| small_jobs.plans(period, *peak)).unwrap_or_default();
@@ -43,7 +47,7 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
         );
         return Ok(format.print(&mig::table(&plans), &if_empty, &site.zone, out)?);
     }
-    let heading = Frame { period, ..Frame::new("", site.zone.clone()) }.heading();
+    let heading = Frame { period, ..Frame::new(&Default::default(), site.zone.clone()) }.heading();
     let paragraphs = plans.iter().flat_map(|plan| [String::new()].into_iter().chain(plan.lines()));
     let terminal = Terminal::of_stdout();
     let mut lines = heading.into_iter().chain(paragraphs);

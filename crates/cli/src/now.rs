@@ -89,12 +89,18 @@ pub fn run(options: &Options, mut site: Site, out: &mut impl Write) -> Result<()
 
 fn look(options: &Options, filter: &Filter, site: &Site) -> Result<Table, Error> {
     let Options { by, nodes, who, .. } = options;
-    let (advice, query) = (&site.config.advice, who.query());
+    let (advice, mut query) = (&site.config.advice, who.query());
+    let tree = (!who.accounts.is_empty() || keys::need_the_tree(by)).then(|| site.accounts());
+    query.accounts = tree.map(|tree| tree.with_those_below(&who.accounts)).unwrap_or_default();
     let question = Question { everyones: *nodes || who.names_others(), jobs: Vec::new() };
     let keeps = |job: &Judged| query.keeps(&job.run.job) && filter.keeps(job, advice);
     let (mut jobs, mut groups, mut gpus) = (Jobs::default(), Groups::by(by), Gpus::default());
     let mut unreported = 0;
-    let listed = running::each(&question, site, keeps, |now: Running| {
+    let listed = running::each(&question, site, keeps, |mut now: Running| {
+        let job = &mut now.job.run.job;
+        if let Some((tree, account)) = tree.zip(job.account.as_ref()) {
+            job.accounts_above = tree.including(&job.cluster, account, &who.accounts);
+        }
         unreported += u64::from(now.nodes.is_empty());
         match (nodes, by.is_empty()) {
             (true, _) => gpus.add(now),

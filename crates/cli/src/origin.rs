@@ -21,7 +21,7 @@ const PROGRESS_AFTER: Duration = Duration::from_secs(1);
 /// Most users have a job in the first of these periods, and it costs slurmdbd the least.
 const LOOKS_BACK: [&str; 3] = ["now-7days", "now-60days", "now-366days"];
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct Origin {
     /// Jobs on these clusters, or `all`
     #[arg(short = 'M', long, alias = "cluster", value_delimiter = ',')]
@@ -31,10 +31,10 @@ pub struct Origin {
     pub from: Option<PathBuf>,
     /// Changes nothing, since steps are never listed
     #[arg(short = 'X', long)]
-    allocations: bool,
+    pub allocations: bool,
     /// Changes nothing, since every attempt is listed
     #[arg(short = 'D', long)]
-    duplicates: bool,
+    pub duplicates: bool,
 }
 
 pub struct Found {
@@ -127,7 +127,7 @@ impl Origin {
         &self,
         site: &Site,
         query: &Query,
-        judge: fn(Run, &Config) -> Judged,
+        judge: impl Fn(Run, &Config) -> Judged + Sync,
         take: impl FnMut(Judged) + Send,
     ) -> Result<Option<i64>, Error> {
         let progress = progress();
@@ -140,13 +140,24 @@ impl Origin {
                 // Whoever sits at a terminal can decide for themselves how long to wait.
                 let patience =
                     (!io::stderr().is_terminal()).then_some(site.config.deadlines.listing);
-                return listing::list(site.slurm("sacct"), query, patience, each)
-                    .map(|()| None)
-                    .map_err(Error::Sacct);
+                return listing::list_in_slices(
+                    || site.slurm("sacct"),
+                    query,
+                    &site.now,
+                    patience,
+                    each,
+                )
+                .map(|()| None)
+                .map_err(Error::Sacct);
             };
             listing::read_dump(open(path)?, query, &site.now, each).map_err(at(path))
         };
-        let judge = |row| judge(Run::of_row(row), &site.config);
+        let judge = |mut row: Job| {
+            if self.from.is_none() && row.billing.is_some() {
+                row.usage_factor = row.qos.as_ref().and_then(|qos| site.usage_factor(qos));
+            }
+            judge(Run::of_row(row), &site.config)
+        };
         let outcome = parallel::map_in_order(read, judge, take);
         progress.finish_and_clear();
         outcome

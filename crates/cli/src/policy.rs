@@ -8,7 +8,7 @@ use gpuacct_views::policy::Replay;
 
 use crate::error::Error;
 use crate::output::Terminal;
-use crate::selection::Whose;
+use crate::selection::Reading;
 use crate::site::Site;
 use crate::tables;
 
@@ -43,7 +43,13 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     }
     options.table.check(Replay::new(idle.clone()).table())?;
     let mut replay = Replay::new(idle);
-    selection.each(site, Whose::Everyones, |job| replay.add(&job, &site.config.advice))?;
+    // A cancellation can't be split, so a job counts in the period in which it ended.
+    let last_end = if selection.cuts_sums() { selection.bounds(site)?.end } else { i64::MAX };
+    selection.each_whole(site, Reading { is_everyones: true, ..Reading::default() }, |job| {
+        if job.run.job.end < Some(last_end) {
+            replay.add(&job, &site.config.advice);
+        }
+    })?;
     if replay.lacks_qos() {
         return Err(Error::ExclusionNeeds("QOS"));
     }

@@ -1,12 +1,14 @@
 //! Which jobs a command looks at, and where they come from.
 
 use clap::Args;
-use gpuacct_record::Period;
+use gpuacct_record::{Period, Run};
 use gpuacct_slurm::listing::Query;
 use gpuacct_views::Judged;
 
+use crate::cutting::Cutter;
 use crate::error::Error;
 use crate::filter::FilterOptions;
+use crate::models::Models;
 use crate::origin::{Origin, own_name};
 use crate::site::Site;
 
@@ -15,7 +17,7 @@ const WEEK_SECS: i64 = 7 * 86_400;
 const CLOCK_MARGIN_SECS: i64 = 60;
 
 // These options suit running jobs too.
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Which jobs, as for sacct")]
 pub struct Who {
     /// These jobs, such as 123, 123_4 or 123+1
@@ -30,7 +32,7 @@ pub struct Who {
     /// All users' jobs, as far as Slurm lets you see them
     #[arg(short, long)]
     allusers: bool,
-    /// These accounts' jobs
+    /// The jobs of these accounts and of their sub-accounts
     #[arg(short = 'A', long, alias = "account", value_delimiter = ',')]
     pub accounts: Vec<String>,
     /// Jobs in these partitions
@@ -61,7 +63,7 @@ impl Who {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Which jobs, as for sacct")]
 pub struct Selection {
     #[command(flatten)]
@@ -75,9 +77,12 @@ pub struct Selection {
     /// Jobs until then [default: now]
     #[arg(short = 'E', long, value_name = "TIME")]
     endtime: Option<String>,
-    /// Count only a job's share between -S and -E, so that periods add up
+    /// Count only a job's share between -S and -E [default, except for jobs, faults and digest]
     #[arg(short = 'T', long)]
-    pub truncate: bool,
+    truncate: bool,
+    /// Count a job whole even if it reaches beyond the period, so that two periods may both have it
+    #[arg(long, conflicts_with = "truncate")]
+    whole_jobs: bool,
     #[command(flatten)]
     pub origin: Origin,
     #[command(flatten)]
@@ -89,6 +94,18 @@ pub struct Selection {
 pub enum Whose {
     Own,
     Everyones,
+}
+
+/// How jobs are read.
+#[derive(Clone, Copy, Default)]
+pub struct Reading {
+    pub is_everyones: bool,
+    /// It stands in for `-S`, and a few earlier jobs may come with it.
+    pub since: Option<i64>,
+    /// Hours are added up, so each size of a resized job counts for its own time.
+    pub is_for_sums: bool,
+    /// Each job is to know the accounts above its own.
+    pub has_tree: bool,
 }
 
 /// sacct would take a typing error for a step's name, or ignore it.
@@ -104,59 +121,119 @@ pub fn job_id(text: &str) -> Result<String, String> {
 }
 
 impl Selection {
+    /// Chooses all jobs of those accounts, or of all.
+    pub fn of(
+        origin: &Origin,
+        accounts: Vec<String>,
+        starttime: Option<String>,
+        endtime: Option<String>,
+    ) -> Self {
+        let who = Who { accounts, ..Who::default() };
+        Self { who, starttime, endtime, origin: origin.clone(), ..Self::default() }
+    }
+
+    /// Sets the usual period, for when none is given.
+    pub fn look_back_days(&mut self, days: u64) {
+        if self.origin.from.is_none() && self.who.jobs.is_empty() && self.endtime.is_none() {
+            self.starttime.get_or_insert(format!("now-{days}days"));
+        }
+    }
+
+    /// Whether a command that adds hours up cuts jobs to the period.
+    pub fn cuts_sums(&self) -> bool {
+        !self.whole_jobs
+    }
+
+    pub fn cutter<'a>(&self, site: &'a Site, period: Period, is_cut: bool) -> Cutter<'a> {
+        Cutter::new(site, period, is_cut, self.origin.from.is_none())
+    }
+
+    /// Passes whole jobs on, unless `-T` is given.
     pub fn each(
         &self,
         site: &Site,
         whose: Whose,
-        mut take: impl FnMut(Judged) + Send,
+        mut take: impl FnMut(&Judged) + Send,
     ) -> Result<(), Error> {
-        let cut = self.truncate.then(|| self.bounds(site)).transpose()?;
-        let take = |job| {
-            let job = Judged { cut, ..job };
-            if job.share() > 0.0 {
-                take(job);
-            }
-        };
-        self.each_whole(site, whose, None, take).map(drop)
+        let reading = Reading { is_everyones: whose == Whose::Everyones, ..Reading::default() };
+        if !self.truncate {
+            return self.each_whole(site, reading, |job| take(&job)).map(drop);
+        }
+        let mut cutter = self.cutter(site, self.bounds(site)?, true);
+        self.each_whole(site, reading, |mut job| cutter.offer(&mut job, &mut take))?;
+        cutter.finish(&mut take)
     }
 
-    /// Passes jobs on without heeding `-T`. `since` stands in for `-S`, and a few earlier jobs may
-    /// come with it. For a dump, it gives the earliest end among all its jobs.
+    /// Passes jobs on without cutting them. For a dump, it gives the earliest end among all its jobs.
     pub fn each_whole(
         &self,
         site: &Site,
-        whose: Whose,
-        since: Option<i64>,
+        reading: Reading,
         mut take: impl FnMut(Judged) + Send,
     ) -> Result<Option<i64>, Error> {
-        let filter = self.filter.check(&site.config.advice)?;
-        let mut query = self.query(whose);
-        if let Some(since) = since {
+        let (filter, is_live) =
+            (self.filter.check(&site.config.advice)?, self.origin.from.is_none());
+        let mut query = self.query(reading.is_everyones);
+        if let Some(since) = reading.since {
             let offset = since.max(2 * CLOCK_MARGIN_SECS) - site.now.timestamp().as_second();
             query.start = Some(format!("now{:+}", offset - CLOCK_MARGIN_SECS));
         }
-        self.origin.list(site, &query, Judged::new, |job| {
-            if filter.keeps(&job, &site.config.advice) {
+        // A filter could keep a job's last size and drop its earlier ones.
+        query.earlier_sizes =
+            reading.is_for_sums && is_live && self.states.is_empty() && self.filter.keeps_all();
+        query.waits = reading.is_for_sums;
+        let asked = &self.who.accounts;
+        let tree = (is_live && (reading.has_tree || !asked.is_empty())).then(|| site.accounts());
+        if let Some(tree) = tree.filter(|_| !asked.is_empty()) {
+            query.accounts = tree.with_those_below(asked);
+        }
+        let judge = |mut run: Run, config: &_| {
+            let job = &mut run.job;
+            if let Some((tree, account)) = tree.zip(job.account.as_ref()) {
+                job.accounts_above = tree.including(&job.cluster, account, asked);
+            }
+            Judged { has_earlier_sizes_apart: query.earlier_sizes, ..Judged::new(run, config) }
+        };
+        let mut pass_on = |job: Judged| {
+            // An account may lie under another parent on another cluster.
+            let (own, above) =
+                (job.run.job.account.as_deref().unwrap_or_default(), &job.run.job.accounts_above);
+            let is_asked = asked.is_empty()
+                || !above.is_empty()
+                || asked.iter().any(|name| name.eq_ignore_ascii_case(own));
+            if is_asked && filter.keeps(&job, &site.config.advice) {
                 take(job);
             }
-        })
+        };
+        let mut models = Models::new(site, &self.origin);
+        let first_end = self
+            .origin
+            .list(site, &query, judge, |job| models.take(job).into_iter().for_each(&mut pass_on))?;
+        models.finish().for_each(pass_on);
+        Ok(first_end)
+    }
+
+    /// Whether it has every job of its clusters and its period.
+    pub fn is_of_all_jobs(&self) -> bool {
+        self.names_nobody() && self.filter.keeps_all()
     }
 
     /// Whether it is about this cluster as it is now, and picks jobs by their nodes at most.
     pub fn is_of_all_jobs_until_now(&self) -> bool {
+        let is_here = self.origin.clusters.is_empty() && self.origin.from.is_none();
+        self.names_nobody() && is_here && self.endtime.is_none() && !self.filter.looks_at_records()
+    }
+
+    fn names_nobody(&self) -> bool {
         let Who { jobs, users, me, accounts, partitions, qos, allusers: _ } = &self.who;
-        let lists = [jobs, users, accounts, partitions, qos, &self.states, &self.origin.clusters];
-        lists.iter().all(|list| list.is_empty())
+        [jobs, users, accounts, partitions, qos, &self.states].iter().all(|list| list.is_empty())
             && !me
-            && self.endtime.is_none()
-            && self.origin.from.is_none()
-            && !self.filter.looks_at_records()
     }
 
     /// Gives the period that was asked for. An end that is left open is the least or the greatest
     /// number.
     pub fn bounds(&self, site: &Site) -> Result<Period, Error> {
-        let mut period = self.query(Whose::Own).period(&site.now).map_err(Error::BadPeriod)?;
+        let mut period = self.query(false).period(&site.now).map_err(Error::BadPeriod)?;
         if self.starttime.is_none() && self.origin.from.is_none() && self.who.jobs.is_empty() {
             period.start =
                 period.end.min(site.now.timestamp().as_second()).saturating_sub(WEEK_SECS);
@@ -164,10 +241,10 @@ impl Selection {
         Ok(period)
     }
 
-    fn query(&self, whose: Whose) -> Query {
+    fn query(&self, is_everyones: bool) -> Query {
         let who = self.who.query();
         Query {
-            all_users: who.all_users || whose == Whose::Everyones,
+            all_users: who.all_users || is_everyones,
             states: self.states.clone(),
             clusters: self.origin.clusters.clone(),
             start: self.starttime.clone(),

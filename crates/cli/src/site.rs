@@ -1,11 +1,18 @@
-//! The site's settings, as a user's command sees them.
+//! The site's settings and accounts, as a user's command sees them.
 
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
 
 use gpuacct_advice::TimeZone;
 use gpuacct_config::{BadKey, Config};
+use gpuacct_slurm::accounts::AccountTree;
+use gpuacct_slurm::sacctmgr;
 
 use crate::error::{Error, at, say};
+
+pub const SACCTMGR_LIMIT: Duration = Duration::from_secs(60);
 
 /// What every view of jobs needs.
 pub struct Site {
@@ -15,6 +22,9 @@ pub struct Site {
     pub now: jiff::Zoned,
     /// The keys that were ignored, or `None` if the whole file was.
     bad_keys: Option<Vec<BadKey>>,
+    /// sacctmgr is asked for these when they are first needed.
+    tree: OnceLock<AccountTree>,
+    usage_factors: OnceLock<BTreeMap<String, f64>>,
 }
 
 impl Site {
@@ -34,7 +44,32 @@ impl Site {
             }
         };
         let zone = TimeZone::system();
-        Ok(Self { config, now: jiff::Timestamp::now().to_zoned(zone.clone()), zone, bad_keys })
+        let (now, tree, usage_factors) =
+            (jiff::Timestamp::now().to_zoned(zone.clone()), OnceLock::new(), OnceLock::new());
+        Ok(Self { config, now, zone, bad_keys, tree, usage_factors })
+    }
+
+    /// Works like [`Self::accounts`], for a command that must not go on without the tree.
+    pub fn all_accounts(&self) -> Result<&AccountTree, Error> {
+        let tree =
+            AccountTree::ask(self.slurm("sacctmgr"), SACCTMGR_LIMIT).map_err(Error::AccountTree)?;
+        Ok(self.tree.get_or_init(|| tree))
+    }
+
+    pub fn accounts(&self) -> &AccountTree {
+        self.tree.get_or_init(|| {
+            let tree = AccountTree::ask(self.slurm("sacctmgr"), SACCTMGR_LIMIT);
+            tree.inspect_err(|error| {
+                say(format_args!("accounts leave out their sub-accounts, since {error}"))
+            })
+            .unwrap_or_default()
+        })
+    }
+
+    pub fn usage_factor(&self, qos: &str) -> Option<f64> {
+        let ask =
+            || sacctmgr::usage_factors(self.slurm("sacctmgr"), SACCTMGR_LIMIT).unwrap_or_default();
+        self.usage_factors.get_or_init(ask).get(qos).copied()
     }
 
     /// Whether all that the site's file says in that section is in force.

@@ -3,11 +3,11 @@
 use std::io::Write;
 
 use clap::Args;
+use gpuacct_views::Frame;
 use gpuacct_views::groups::By;
 use gpuacct_views::summary::{Section, Summary};
 use gpuacct_views::table::{Cell, Column, DATA_ONLY, Table};
 use gpuacct_views::top::Top;
-use gpuacct_views::{Frame, Judged};
 
 use crate::error::Error;
 use crate::framing::{Both, Framing};
@@ -50,10 +50,14 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
         groups: (!by.is_empty()).then(|| Top::new(by, zone.clone())),
     });
     // This refuses a wrong column before the long query, not after it.
-    let blank = views.now.summary.sections(&Frame::new("", zone.clone()), &views.before.summary);
+    let blank = views
+        .now
+        .summary
+        .sections(&Frame::new(&site.config.rates, zone.clone()), &views.before.summary);
     print(&[], blank, &[], *format, layout, site, &mut std::io::sink())?;
 
-    let frame = framing.read(selection, site, &mut views, |views: &mut Views, job: &Judged| {
+    let frame = framing.read(selection, site, keys::need_the_tree(by), |when, job| {
+        let Some(views) = views.of(when) else { return };
         views.summary.add(job, advice);
         views.groups.iter_mut().for_each(|groups| groups.add(job));
     })?;
@@ -63,8 +67,9 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     if let Some((now, before)) = views.now.groups.as_ref().zip(views.before.groups.as_ref()) {
         keys::check_size(by, [now, before])?;
         let mut table = now.table(&frame, before, advice);
-        if !layout.is_for_scripts(*format) && !table.rows.is_empty() {
-            table.rows.push(now.total(&frame, before, advice));
+        if !layout.is_for_scripts(*format) {
+            Top::hide_cpu_rows(&mut table, &frame);
+            table.rows.extend((!table.rows.is_empty()).then(|| now.total(&frame, before, advice)));
         }
         let table = like(&sections[0].table, table, by.len());
         sections.push(Section { key: BY_KEYS, table });
@@ -76,18 +81,27 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
 }
 
 /// Gives a ranking the columns that every section has, after its keys' own columns.
-/// Its `name` joins the keys with a slash.
+/// Its `name` joins the keys with a slash, and starts with the cluster if that tells rows apart.
 fn like(section: &Table, mut ranking: Table, keys: usize) -> Table {
+    let last = |key| {
+        ranking.columns.iter().position(|column| column.key == key).filter(|&place| place >= keys)
+    };
+    let (parent, cluster) = (last("parent"), last("cluster"));
+    let in_name = cluster.filter(|&place| ranking.columns[place].rank != DATA_ONLY);
+    ranking
+        .columns
+        .iter_mut()
+        .filter(|column| column.key == "name")
+        .for_each(|column| column.key = "job_name");
     let name = Column { key: "name", heading: "Name", rank: DATA_ONLY };
     ranking.columns.push(name);
     for row in &mut ranking.rows {
-        let names = row[..keys]
-            .iter()
+        let names = (in_name.into_iter().chain(0..keys).map(|place| &row[place]))
             .map(|cell| if let Cell::Text(name) = cell { name.as_str() } else { "" });
         row.push(Cell::Text(names.collect::<Vec<_>>().join("/")));
     }
     let shared = section.columns.iter().filter_map(|column| ranking.place(column.key).ok());
-    let places: Vec<_> = (0..keys).chain(shared).collect();
+    let places: Vec<_> = (0..keys).chain(parent).chain(cluster).chain(shared).collect();
     ranking.keep_columns(&places);
     ranking.notes.clear();
     ranking
@@ -103,7 +117,7 @@ pub fn print_summary(
 ) -> Result<(), Error> {
     print(
         &summary.headline(),
-        summary.sections(&Frame::new("", site.zone.clone()), summary),
+        summary.sections(&Frame::new(&site.config.rates, site.zone.clone()), summary),
         shown,
         format,
         &Layout::default(),

@@ -33,13 +33,23 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     let (advice, zone) = (&site.config.advice, &site.zone);
     keys::check(&options.by)?;
     let mut tops = Both::new(|| Top::new(&options.by, zone.clone()));
-    options.table.check(tops.now.table(&Frame::new("", zone.clone()), &tops.before, advice))?;
-    let frame = options.framing.read(selection, site, &mut tops, Top::add)?;
+    options.table.check(tops.now.table(
+        &Frame::new(&site.config.rates, zone.clone()),
+        &tops.before,
+        advice,
+    ))?;
+    let frame =
+        options.framing.read(selection, site, keys::need_the_tree(&options.by), |when, job| {
+            tops.of(when).into_iter().for_each(|top| top.add(job));
+        })?;
     let Both { now, before } = &tops;
     keys::check_size(&options.by, [now, before])?;
 
-    let all_rows = now.table(&frame, before, advice);
+    let mut all_rows = now.table(&frame, before, advice);
     let is_for_people = !layout.is_for_scripts(*format);
+    if is_for_people {
+        Top::hide_cpu_rows(&mut all_rows, &frame);
+    }
     let has_frame = is_for_people && !all_rows.rows.is_empty();
     let mut table = order.apply(all_rows, 0)?;
     if has_frame || (options.total && !is_for_people) {

@@ -37,6 +37,8 @@ pub(crate) enum Cause {
     OutOfRange { min: u64, max: u64 },
     #[error("expected a number from 0 up, such as 0.25")]
     BadRate,
+    #[error("expected a day such as 2026-01-01")]
+    NotADay,
     #[error("expected an http or https address of up to 100 plain characters")]
     BadLink,
     #[error("{0:?} is not an absolute path")]

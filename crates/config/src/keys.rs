@@ -100,6 +100,11 @@ pub const KEYS: &[(&str, Setter)] = keys! { value:
     "cost.cooling_pct" => rates.cooling_pct = Some(rate(value)?),
     "cost.co2_grams_per_kwh" => rates.co2_grams_per_kwh = Some(rate(value)?),
     "cost.car_km_per_kwh" => rates.car_km_per_kwh = Some(rate(value)?),
+    "cost.per_billing_hour" => rates.per_billing_hour = Some(rate(value)?),
+    "cost.per_factored_billing_hour" => rates.per_factored_billing_hour = Some(rate(value)?),
+    "cost.credit_faults" => rates.credit_faults = typed(value)?,
+    "grants.file" => staff.grants_file = Some(path(value)?),
+    "grants.since" => staff.grants_since = Some(day(value)?),
     "capacity.gpus" => staff.capacity_gpus = Some(number(value, 1..=10_000_000)?),
     "digest.min_wasted_pct" => staff.digest.min_wasted_pct = Some(pct(value)?),
     "digest.exclude_users" => staff.digest.exclude_users = typed(value)?,
@@ -135,6 +140,7 @@ pub const KEYS: &[(&str, Setter)] = keys! { value:
     "notify.program_secs" => notify.limit = secs(value, 1..=MAX_PROGRAM_SECS)?,
     "portal.prefix" => portal.prefix = prefix(typed(value)?)?,
     "portal.public" => portal.public = typed(value)?,
+    "portal.clusters" => portal.clusters = Some(names(value)?),
     "portal.refresh_secs" => portal.refresh_secs = number(value, 1..=3600)?,
     "portal.history_days" => portal.history_days = number(value, 1..=3660)?,
     "portal.readings_days" => portal.readings_days = number(value, 0..=366)?,
@@ -256,6 +262,17 @@ fn pct(value: &Value) -> Checked<u64> {
 fn rate(value: &Value) -> Checked<f64> {
     let rate = typed(value).ok().filter(|rate| (0.0..1e9).contains(rate));
     rate.ok_or(Cause::BadRate)
+}
+
+/// People write a date with quotes or without.
+fn day(value: &Value) -> Checked<(i16, i8, i8)> {
+    let time = match value.get_ref() {
+        DeValue::Datetime(time) => Some(*time),
+        DeValue::String(text) => text.parse().ok(),
+        _ => None,
+    };
+    let date = time.filter(|time| time.time.is_none()).and_then(|time| time.date);
+    date.map(|date| (date.year as i16, date.month as i8, date.day as i8)).ok_or(Cause::NotADay)
 }
 
 fn set_rate(rates: &mut ByModel, model: &str, value: &Value) -> Checked<()> {

@@ -8,6 +8,8 @@ pub struct PortalSettings {
     /// The path under which a proxy passes requests on. It is empty, or has a slash only at its start.
     pub prefix: String,
     pub public: bool,
+    /// It serves these besides its host's own cluster. Without a list it serves all.
+    pub clusters: Option<Vec<String>>,
     pub refresh_secs: u64,
     pub history_days: u64,
     pub readings_days: u64,
@@ -49,6 +51,7 @@ impl Default for PortalSettings {
         Self {
             prefix: String::new(),
             public: false,
+            clusters: None,
             refresh_secs: 30,
             history_days: 366,
             readings_days: 14,

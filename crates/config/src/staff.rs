@@ -1,5 +1,7 @@
 //! What the commands for staff need to know of the site.
 
+use std::path::PathBuf;
+
 use crate::Template;
 
 const SUBJECT: &str = "Your jobs left {hours} GPU-hours unused {period}";
@@ -18,6 +20,9 @@ For a job's whole report, run: gpuacct show {worst_job}
 pub struct Staff {
     /// How many GPUs the cluster has. If this is unset, sinfo is asked.
     pub capacity_gpus: Option<u64>,
+    pub grants_file: Option<PathBuf>,
+    /// The year, month and day from which use counts against a GrpTRESMins.
+    pub grants_since: Option<(i16, i8, i8)>,
     pub digest: DigestSettings,
     pub priority: PrioritySettings,
 }

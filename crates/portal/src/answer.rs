@@ -125,6 +125,8 @@ impl App {
             path: api_path.unwrap_or(path),
             subject: &asked.subject,
             params: Params::new(),
+            clusters: Vec::new(),
+            cluster_names: Vec::new(),
             root: match path.matches('/').count() {
                 0 | 1 => "./".to_owned(),
                 slashes => "../".repeat(slashes - 1),
@@ -281,7 +283,7 @@ impl App {
         route: &Route,
         asked: &Asked,
         is_api: bool,
-        visit: &Visit,
+        visit: &mut Visit,
     ) -> Result<Response, Refusal> {
         let is_open = route.access == Access::Public && visit.config.portal.public;
         if visit.user.is_none() && !is_open {
@@ -301,6 +303,8 @@ impl App {
                 known.join(", ")
             )));
         }
+        visit.choose_clusters()?;
+        let visit = &*visit;
         self.throttle.within(visit.name(), || {
             let reply = match ((route.view)(visit)?, visit.param("csv")) {
                 (Reply::Page(page), Some(key)) => page.csv(key, &visit.portal.site.zone)?,

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod answer;
+mod cluster;
 mod error;
 mod fact;
 mod feed;

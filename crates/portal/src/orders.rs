@@ -3,6 +3,7 @@
 //! Each is done for one job at a time and once a second at most, however many visitors ask.
 
 use std::collections::{HashMap, HashSet};
+use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ use gpuacct_idle::snooze::{self, Snoozed};
 use gpuacct_record::Job;
 use gpuacct_slurm::{Error, queue, submission};
 
+use crate::cluster::Cluster;
 use crate::error::Refusal;
 use crate::site::{Site, now};
 use crate::store::stored::Stored;
@@ -89,6 +91,7 @@ impl Orders {
     pub fn submission(
         &self,
         site: &Site,
+        cluster: &Cluster,
         visitor: &str,
         stored: &Stored,
     ) -> Result<Arc<Submission>, Refusal> {
@@ -96,7 +99,9 @@ impl Orders {
         if let Some(known) = lock(&self.scripts).get(&key).filter(|known| known.still_holds()) {
             return Ok(known.clone());
         }
-        let found = Arc::new(self.script_gate.pass(visitor, || ask_for_submission(site, stored))?);
+        let found = Arc::new(self.script_gate.pass(visitor, || {
+            ask_for_submission(|program| cluster.slurm(site, program), stored)
+        })?);
         let mut kept = lock(&self.scripts);
         if kept.values().map(|known| known.bytes()).sum::<usize>() > KEPT_BYTES {
             kept.clear();
@@ -117,23 +122,27 @@ impl Orders {
     }
 }
 
-fn ask_for_submission(site: &Site, Stored { job, .. }: &Stored) -> Result<Submission, Refusal> {
+fn ask_for_submission(
+    slurm: impl Fn(&str) -> Command,
+    Stored { job, .. }: &Stored,
+) -> Result<Submission, Refusal> {
     // sacct doesn't take a range of waiting tasks.
     let id = job.printed_id.as_deref().and_then(|id| id.split("_[").next()).unwrap_or_default();
     let mut script =
-        submission::stored_script(site.slurm("sacct"), job, id, LIMIT).map_err(no_answer)?;
-    if script.is_none() && job.end.is_none() && as_it_is_now(site, job)?.is_some() {
-        script = submission::queued_script(site.slurm("scontrol"), job, LIMIT).ok();
+        submission::stored_script(slurm("sacct"), job, id, LIMIT).map_err(no_answer)?;
+    if script.is_none() && job.end.is_none() && as_it_is_now(slurm("squeue"), job)?.is_some() {
+        script = submission::queued_script(slurm("scontrol"), job, LIMIT).ok();
     }
-    let submit_line =
-        submission::submit_line(site.slurm("sacct"), job, id, LIMIT).map_err(no_answer)?;
+    let submit_line = submission::submit_line(slurm("sacct"), job, id, LIMIT).map_err(no_answer)?;
     Ok(Submission { submit_line, script, asked: Instant::now() })
 }
 
 fn set_snooze(site: &Site, job: &Job, secs: u64) -> Result<Option<Snoozed>, Refusal> {
     let not_running =
         || Refusal(StatusCode::CONFLICT, "Only a running job can be snoozed.".to_owned());
-    let queued = as_it_is_now(site, job)?.filter(Job::holds_nodes).ok_or_else(not_running)?;
+    let queued = as_it_is_now(site.slurm("squeue"), job)?
+        .filter(Job::holds_nodes)
+        .ok_or_else(not_running)?;
     let cap = snooze::cap_secs(&queued, &site.config());
     let cap = cap.ok_or_else(|| Refusal::bad("This site neither warns nor cancels this job."))?;
     if cap < secs {
@@ -149,9 +158,9 @@ fn set_snooze(site: &Site, job: &Job, secs: u64) -> Result<Option<Snoozed>, Refu
 }
 
 /// The portal's own list may be old, and the id may be another job's by now.
-fn as_it_is_now(site: &Site, job: &Job) -> Result<Option<Job>, Refusal> {
-    let known = queue::list_all(site.slurm("squeue"), &[format!("--jobs={}", job.id)], LIMIT)
-        .map_err(no_answer)?;
+fn as_it_is_now(squeue: Command, job: &Job) -> Result<Option<Job>, Refusal> {
+    let known =
+        queue::list_all(squeue, &[format!("--jobs={}", job.id)], LIMIT).map_err(no_answer)?;
     let is_it = |now: &Job| (now.id, &now.user, now.submit) == (job.id, &job.user, job.submit);
     Ok(known.into_iter().find(is_it))
 }

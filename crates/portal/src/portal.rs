@@ -3,22 +3,25 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, PoisonError, RwLock};
 
-use gpuacct_slurm::sacctmgr::{NodeEvent, Role};
-use gpuacct_slurm::sinfo::GpuNode;
-use gpuacct_slurm::sshare::Share;
-use gpuacct_views::table::Table;
+use gpuacct_slurm::accounts::AccountTree;
+use gpuacct_slurm::sacctmgr::Role;
+use gpuacct_views::grants::Grant;
+use gpuacct_views::node_models::NodeModels;
 use gpuacct_views::totals::Totals;
 use nix::unistd::{User, getuid};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::{Cluster, HOME, Studies};
 use crate::error::Error;
 use crate::fact::Fact;
 use crate::scope::Scope;
 use crate::site::{Site, now};
 use crate::store::database::open_to_read;
 use crate::store::notes_db::NotesDb;
+use crate::store::sums::Running;
 
 pub const INDEX: &str = "index.db";
 pub const QUEUE: &str = "queue.db";
@@ -33,14 +36,18 @@ pub struct Portal {
     pub own_name: String,
     pub notes_db: NotesDb,
     pub roles: Fact<BTreeMap<String, Role>>,
-    pub shares: Fact<Vec<Share>>,
-    pub events: Fact<Vec<NodeEvent>>,
-    pub nodes: Fact<Vec<GpuNode>>,
+    /// The home cluster comes first.
+    clusters: RwLock<Vec<Arc<Cluster>>>,
+    pub accounts: Fact<AccountTree>,
+    pub usage_factors: Fact<BTreeMap<String, f64>>,
+    /// Those of the site's own file.
+    pub grants: Fact<Vec<Grant>>,
+    /// As the records tell them.
+    pub models: Fact<NodeModels>,
     pub history: Fact<Reach>,
-    /// The queue itself is on its index.
-    pub queue: Fact<()>,
+    pub running: Running,
     pub relay: Fact<()>,
-    pub moment: Fact<Moment>,
+    /// Those of all clusters together, if there are several.
     pub studies: Fact<Studies>,
     /// The days on which enough users ran jobs for none to stand out.
     pub public_days: Fact<Vec<(Vec<String>, Totals)>>,
@@ -55,29 +62,9 @@ pub struct Reach {
     pub oldest: i64,
     /// That is as far as the site wants.
     pub is_whole: bool,
-}
-
-/// The cluster at the last look.
-#[derive(Default)]
-pub struct Moment {
-    pub gpus: Table,
-    /// This is unknown without the relay.
-    pub failed_gpus: Option<Table>,
-    pub waiting: Table,
-}
-
-/// What takes a pass over the last weeks' jobs.
-#[derive(Default)]
-pub struct Studies {
-    pub suspects: Table,
-    pub faults: Table,
-    pub faults_by_node: BTreeMap<String, u64>,
-    pub mig_profiles: Table,
-    pub mig_plans: Table,
-    pub mig_advice: Vec<String>,
-    /// These are the keys of the most wasteful jobs that fit an instance, the worst first.
-    pub mig_candidates: Vec<i64>,
-    pub interventions: Vec<String>,
+    /// Jobs that ended before this are being read again, for their billing or for another cluster.
+    #[serde(default)]
+    pub lacking_before: Option<i64>,
 }
 
 /// One thread's connections.
@@ -88,7 +75,7 @@ pub struct Readers {
 }
 
 /// It fills the pool that the server's threads take their connections from.
-pub struct OpenReaders(pub std::sync::Arc<Portal>);
+pub struct OpenReaders(pub Arc<Portal>);
 
 impl r2d2::ManageConnection for OpenReaders {
     type Connection = Readers;
@@ -110,23 +97,55 @@ impl r2d2::ManageConnection for OpenReaders {
 impl Portal {
     pub fn open(site: Site, folder: &Path) -> Result<Self, Error> {
         let user = User::from_uid(getuid()).ok().flatten();
-        Ok(Self {
+        let portal = Self {
             site,
             folder: folder.to_owned(),
             own_name: user.map_or_else(|| getuid().to_string(), |user| user.name),
             notes_db: NotesDb::open(&folder.join("notes.db"))?,
             roles: Fact::kept_in(folder.join("roles.json")),
-            shares: Fact::kept_in(folder.join("shares.json")),
-            events: Fact::kept_in(folder.join("events.json")),
-            nodes: Fact::kept_in(folder.join("nodes.json")),
+            clusters: RwLock::new(vec![Cluster::open(HOME, None, folder).into()]),
+            accounts: Fact::kept_in(folder.join("accounts.json")),
+            usage_factors: Fact::kept_in(folder.join("usage-factors.json")),
+            grants: Fact::default(),
+            models: Fact::kept_in(folder.join("models.json")),
             history: Fact::kept_in(folder.join("history.json")),
-            queue: Fact::kept_in(folder.join("queue.json")),
+            running: Running::default(),
             relay: Fact::default(),
-            moment: Fact::default(),
             studies: Fact::default(),
             public_days: Fact::default(),
             changes: AtomicU64::new(0),
-        })
+        };
+        portal.serve(&[]).map_err(Error::at(folder))?;
+        Ok(portal)
+    }
+
+    /// Adds those of slurmdbd's other clusters that the site wants. One that slurmdbd has forgotten
+    /// stays, since the index has its jobs.
+    pub fn serve(&self, others: &[String]) -> rusqlite::Result<()> {
+        let config = self.site.config();
+        let is_wanted = |name: &String| {
+            config.portal.clusters.as_ref().is_none_or(|wanted| wanted.contains(name))
+        };
+        let known = self.notes_db.clusters(others.iter().filter(|name| is_wanted(name)))?;
+        let mut clusters = self.clusters.write().unwrap_or_else(PoisonError::into_inner);
+        for (number, name) in known.into_iter().filter(|(_, name)| is_wanted(name)) {
+            if clusters.iter().all(|cluster| cluster.number != number) {
+                clusters.push(Cluster::open(number, Some(name), &self.folder).into());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn clusters(&self) -> Vec<Arc<Cluster>> {
+        self.clusters.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn home(&self) -> Arc<Cluster> {
+        self.clusters().swap_remove(0)
+    }
+
+    pub fn cluster(&self, number: u32) -> Option<Arc<Cluster>> {
+        self.clusters().into_iter().find(|cluster| cluster.number == number)
     }
 
     pub fn readers(&self) -> Result<Readers, Error> {
@@ -136,7 +155,9 @@ impl Portal {
 
     pub fn role_of(&self, user: &str) -> Role {
         let is_recent = self.roles.age().as_of > Some(now() - ROLES_LAST_SECS);
-        self.roles.get().get(user).filter(|_| is_recent).cloned().unwrap_or_default()
+        let role = self.roles.get().get(user).filter(|_| is_recent).cloned().unwrap_or_default();
+        // Slurm's list leaves out the sub-accounts that were closed.
+        Role { accounts: self.accounts.get().with_those_below(&role.accounts), ..role }
     }
 
     /// Without a log-in, the user who started the portal is its only visitor.

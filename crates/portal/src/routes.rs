@@ -4,7 +4,8 @@ use crate::error::Refusal;
 use crate::page::Reply;
 use crate::store::words::Field;
 use crate::views::{
-    accounts, cluster, compare, job, jobs, nodes, notes, public, studies, usage, users,
+    accounts, cluster, compare, job, jobs, nodes, notes, public, runs, statement, studies, usage,
+    users,
 };
 use crate::visit::Visit;
 
@@ -38,7 +39,11 @@ impl Route {
         let filters = (self.path == "/jobs").then_some(filters).into_iter().flatten();
         let csv = (!self.is_post && !self.answer.is_empty())
             .then_some(("csv", "Gives the table with this key as CSV"));
-        self.own_params.iter().copied().flatten().copied().chain(filters).chain(csv)
+        let cluster = (self.access != Public).then_some((
+            "cluster",
+            "A cluster's name, or `all`; by default that of the portal's host",
+        ));
+        self.own_params.iter().copied().flatten().copied().chain(filters).chain(csv).chain(cluster)
     }
 }
 
@@ -86,7 +91,7 @@ const fn post(route: Route) -> Route {
 
 use Access::{Public, Staff, User};
 
-pub static ROUTES: [Route; 22] = [
+pub static ROUTES: [Route; 25] = [
     get(
         "/public",
         Public,
@@ -144,6 +149,14 @@ pub static ROUTES: [Route; 22] = [
         &["added"],
     )),
     get("/compare", User, compare::page, &[PAIR], "Two jobs side by side", &["jobs"]),
+    get(
+        "/runs",
+        User,
+        runs::page,
+        &[PERIOD, &[("user", "Whose runs; by default your own")]],
+        "A user's training runs with their goodput, as `gpuacct runs` has them",
+        &["runs", "jobs"],
+    ),
     get("/users", Staff, users::ranking, &[PERIOD, SORT], "All users' GPU time", &["users"]),
     get(
         "/users/{name}",
@@ -175,7 +188,23 @@ pub static ROUTES: [Route; 22] = [
         accounts::page,
         &[PERIOD],
         "An account's use with that of its sub-accounts, for its coordinators and for staff",
-        &["total", "allocation", "by_month", "by_user", "by_month_and_user"],
+        &["total", "allocation", "by_month", "by_user", "by_account", "by_month_and_user"],
+    ),
+    get(
+        "/accounts/{name}/statement",
+        User,
+        statement::page,
+        &[&[("month", "Such as 2026-03; by default last month")]],
+        "An account's month as `gpuacct statement` has it, for its coordinators and for staff",
+        &["total", "by_user", "by_account", "grants", "notes"],
+    ),
+    get(
+        "/demand",
+        Staff,
+        studies::demand,
+        &[],
+        "Waits, peak use and idle GPUs by partition and model, as `gpuacct demand` has them",
+        &["demand"],
     ),
     get(
         "/cluster",

@@ -10,13 +10,18 @@ use gpuacct_views::calendar::Dates;
 use jiff::civil::Date;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use crate::cluster::{Cluster, Studies};
 use crate::error::Refusal;
+use crate::fact::Fact;
 use crate::orders::Orders;
 use crate::portal::{Portal, Readers};
+use crate::store::choice::Choice;
 use crate::store::search::Search;
 use crate::store::words;
 
 const LONGEST_PERIOD_DAYS: usize = 3660;
+/// The parameter `cluster` has this value for all of them together.
+pub const ALL_CLUSTERS: &str = "all";
 const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// Parameters that are empty are left out.
@@ -34,6 +39,9 @@ pub struct Visit<'a> {
     /// The id or the name in the path.
     pub subject: &'a str,
     pub params: Params,
+    /// Those that the visitor has chosen, and the same as numbers and names.
+    pub clusters: Vec<Arc<Cluster>>,
+    pub cluster_names: Vec<(u32, String)>,
     /// The way from this page to the portal's root, such as `../`. All links begin with it, so any
     /// proxy's prefix works.
     pub root: String,
@@ -66,15 +74,51 @@ impl Visit<'_> {
         self.role.is_staff || !self.role.accounts.is_empty()
     }
 
+    /// Without the parameter `cluster`, a page is about the home cluster.
+    pub fn choose_clusters(&mut self) -> Result<(), Refusal> {
+        let (mut clusters, wanted) =
+            (self.portal.clusters(), self.param("cluster").map(str::to_lowercase));
+        match wanted.as_deref() {
+            None => clusters.truncate(1),
+            Some(ALL_CLUSTERS) => {}
+            Some(name) => clusters.retain(|cluster| cluster.name() == name),
+        }
+        self.cluster_names =
+            clusters.iter().map(|cluster| (cluster.number, cluster.name())).collect();
+        self.clusters = clusters;
+        if self.clusters.is_empty() {
+            self.params.remove("cluster");
+            return Err(Refusal::no_such("cluster"));
+        }
+        Ok(())
+    }
+
+    pub fn studies(&self) -> &Fact<Studies> {
+        if let [only] = &self.clusters[..] { &only.studies } else { &self.portal.studies }
+    }
+
+    /// Every sum starts here.
+    pub fn sums<'a>(&'a self, kind: &'a str, dates: Dates) -> Choice<'a> {
+        Choice {
+            clusters: &self.cluster_names,
+            running: Some(&self.portal.running),
+            ..Choice::all(kind, dates)
+        }
+    }
+
+    pub fn on_chosen_clusters(&self, search: Search) -> Search {
+        if let [only] = &self.clusters[..] { search.on_cluster(only.number) } else { search }
+    }
+
     /// Every search for jobs starts here.
     pub fn jobs(&self) -> Search {
         if self.role.is_staff {
-            return Search::among(vec![words::EVERY_JOB.to_owned()]);
+            return self.on_chosen_clusters(Search::among(vec![words::EVERY_JOB.to_owned()]));
         }
         let accounts = self.role.accounts.iter().map(|account| words::charged_to(account));
         // Slurm has no user with this name, so a visitor without one sees nothing.
         let own = words::owned_by(self.user.as_deref().unwrap_or("\0"));
-        Search::among(accounts.chain([own]).collect())
+        self.on_chosen_clusters(Search::among(accounts.chain([own]).collect()))
     }
 
     pub fn param(&self, name: &str) -> Option<&str> {
@@ -110,11 +154,21 @@ impl Visit<'_> {
         }
     }
 
-    /// Makes a link to a page. `path` has its parts, such as `["users", name]`.
+    /// Makes a link to a page. `path` has its parts, such as `["users", name]`. It keeps the
+    /// choice of clusters, unless `params` has another.
     pub fn link(&self, path: &[&str], params: &[(&str, &str)]) -> String {
         let parts: Vec<_> =
             path.iter().map(|part| utf8_percent_encode(part, IN_A_PATH).to_string()).collect();
-        with_query(format!("{}{}", self.root, parts.join("/")), params)
+        let (home, own) =
+            (self.portal.home().name(), params.iter().find(|(name, _)| *name == "cluster"));
+        let cluster =
+            own.map(|(_, name)| *name).or(self.param("cluster")).filter(|name| *name != home);
+        let params = params
+            .iter()
+            .copied()
+            .filter(|(name, _)| *name != "cluster")
+            .chain(cluster.map(|name| ("cluster", name)));
+        with_query(format!("{}{}", self.root, parts.join("/")), &params.collect::<Vec<_>>())
     }
 
     /// Makes a link to this page, with some parameters changed. An empty value takes one away.

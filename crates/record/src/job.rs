@@ -62,6 +62,9 @@ pub struct Job {
     pub user: String,
     pub uid: Option<u32>,
     pub account: Option<String>,
+    /// The accounts whose figures include its own account's, the nearest first.
+    #[serde(skip)]
+    pub accounts_above: Vec<String>,
     pub partition: Option<String>,
     pub qos: Option<String>,
     pub state: Option<State>,
@@ -80,7 +83,17 @@ pub struct Job {
     pub batch_host: Option<String>,
     /// It is 0 where Slurm shows no GPU for the job, and unknown where it names some and counts none.
     pub gpus: Option<u64>,
+    /// Several types are joined with `+`.
     pub gpu_type: Option<String>,
+    /// How many it has of each type, if it has several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mixed_gpus: Vec<(String, u64)>,
+    /// How many a job asked for that has not got any.
+    pub asked_gpus: Option<u64>,
+    /// What Slurm bills for each second of it.
+    pub billing: Option<u64>,
+    /// The usage factor of its QOS.
+    pub usage_factor: Option<f64>,
     pub cpus: Option<u64>,
     pub mem_bytes: Option<u64>,
     pub joules: Option<u64>,

@@ -36,6 +36,8 @@ pub enum Complaint {
     BadTime,
     /// There is no such user, account, cluster or state.
     UnknownName,
+    /// The period is too long for slurmdbd, or has too many jobs.
+    TooMuch,
 }
 
 impl Error {
@@ -47,6 +49,8 @@ impl Error {
         let says = |words| message.contains(words);
         if says("invalid job id") {
             Some(Complaint::UnknownJob)
+        } else if says("too wide of a date range") || says("exceeds size limit") {
+            Some(Complaint::TooMuch)
         } else if says("invalid") && says("time") {
             Some(Complaint::BadTime)
         } else {

@@ -1,5 +1,7 @@
 //! The thin edge towards Slurm: what it tells the hooks, its files, its commands and its library.
 
+#[cfg(feature = "listing")]
+pub mod accounts;
 pub mod cgroup;
 pub mod cluster;
 pub mod conf;
@@ -36,6 +38,9 @@ pub mod steps;
 #[cfg(feature = "listing")]
 pub mod submission;
 mod topology;
+mod tres;
+#[cfg(feature = "listing")]
+pub mod usage_rules;
 
 pub use error::{Complaint, Error};
 pub use hook_env::HookEnv;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use gpuacct_os::child;
 use gpuacct_record::{ArrayTask, Job, JobId, State, parse_duration};
 
-use crate::{Complaint, Error, sacct};
+use crate::{Complaint, Error, sacct, tres};
 
 const FIELDS: [&str; 26] = [
     "JobID",
@@ -77,7 +77,11 @@ pub fn list_all(squeue: Command, choice: &[String], limit: Duration) -> Result<V
             job.expected_start =
                 job.start.take_if(|_| job.node_list.is_none() || waits).filter(|_| waits);
             job.end = end.parse().ok().filter(|_| !waits && !job.holds_nodes());
-            Some(Job { reason: Some(reason), priority: priority.parse().ok(), ..job })
+            let list = rest[FIELDS.iter().position(|field| *field == "tres-alloc")?];
+            let Job { billing, gpu_type, mixed_gpus, gpus, .. } =
+                tres::sizes(&String::from_utf8_lossy(list)).unwrap_or_default();
+            let (billing, priority) = (billing.or(gpus.and(Some(0))), priority.parse().ok());
+            Some(Job { reason: Some(reason), priority, billing, gpu_type, mixed_gpus, ..job })
         },
     )
 }

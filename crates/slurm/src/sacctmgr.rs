@@ -68,13 +68,16 @@ pub struct NodeEvent {
     pub reason: String,
 }
 
+/// Without a cluster's name, they are those of this host's.
 pub fn node_events(
     mut sacctmgr: Command,
+    cluster: Option<&str>,
     days: u64,
     limit: Duration,
 ) -> Result<Vec<NodeEvent>, Error> {
     sacctmgr.env("SLURM_TIME_FORMAT", "%s").args(["--noheader", "--parsable2", "show", "event"]);
     sacctmgr.args(["Event=Node", &format!("Start=now-{days}days"), "End=now+1days"]);
+    sacctmgr.args(cluster.map(|name| format!("Clusters={name}")));
     let listing = child::run(sacctmgr.arg("format=NodeName,Start,End,State,Reason"), &[], limit)?;
     let event = |line: &str| match line.splitn(5, '|').collect::<Vec<_>>()[..] {
         [node, start, end, state, reason] => Some(NodeEvent {
@@ -96,6 +99,15 @@ impl Settings {
     pub fn ask(mut sacctmgr: Command, limit: Duration) -> Result<Self, Error> {
         let shown = child::run(sacctmgr.args(["show", "config"]), &[], limit)?;
         Ok(Self(String::from_utf8_lossy(&shown).into_owned()))
+    }
+
+    /// Says for how long at least slurmdbd keeps jobs, if it purges them.
+    pub fn keeps_jobs_secs(&self) -> Option<i64> {
+        let value = self.values("PurgeJobAfter").last()?;
+        let (number, unit) = value.split_at(value.find(|c: char| !c.is_ascii_digit())?);
+        let units = [("hour", 3600), ("day", 86_400), ("month", 30 * 86_400)];
+        let (_, secs) = units.into_iter().find(|(name, _)| unit.trim().starts_with(name))?;
+        number.parse::<i64>().ok()?.checked_mul(secs)
     }
 
     /// Gives the key's values, in lower case.
@@ -132,6 +144,29 @@ pub fn associations(mut sacctmgr: Command, limit: Duration) -> Result<Vec<Associ
         _ => None,
     };
     Ok(String::from_utf8_lossy(&listing).lines().filter_map(association).collect())
+}
+
+/// Gives the usage factor of each QOS, those that were deleted included.
+pub fn usage_factors(
+    mut sacctmgr: Command,
+    limit: Duration,
+) -> Result<BTreeMap<String, f64>, Error> {
+    sacctmgr.args(["--noheader", "--parsable2", "show", "qos", "withdeleted"]);
+    let listing = child::run(sacctmgr.arg("format=Name,UsageFactor"), &[], limit)?;
+    let factor = |(name, factor): (&str, &str)| {
+        Some((name.to_owned(), factor.parse().ok().filter(|factor| (0.0..1e9).contains(factor))?))
+    };
+    Ok(String::from_utf8_lossy(&listing)
+        .lines()
+        .filter_map(|line| factor(line.split_once('|')?))
+        .collect())
+}
+
+/// Names the clusters that this slurmdbd serves.
+pub fn clusters(mut sacctmgr: Command, limit: Duration) -> Result<Vec<String>, Error> {
+    sacctmgr.args(["--noheader", "--parsable2", "show", "cluster", "format=Cluster"]);
+    let listing = child::run(&mut sacctmgr, &[], limit)?;
+    Ok(String::from_utf8_lossy(&listing).lines().map(str::to_owned).collect())
 }
 
 pub fn has_qos(mut sacctmgr: Command, name: &str, limit: Duration) -> Result<bool, Error> {

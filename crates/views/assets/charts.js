@@ -118,11 +118,11 @@ function gpuTimeParts(row) {
 
 const describeParts = (parts) => parts.map(([kind, value]) => `${digits(value)} ${kind.replace("busy", "working")}`).join(", ");
 
-function gpuTimeRanking(rows, name, word) {
+function gpuTimeRanking(rows, name, word, link) {
   const most = Math.max(...rows.map((row) => row.allocated_gpu_hours ?? 0));
   const part = ([kind, hours]) => html("div", { class: kind, style: `width: ${(hours / most) * 100}%` });
   const bar = (parts) => html("div", { class: "meter bare", title: `GPU-hours: ${describeParts(parts)}` }, parts.map(part));
-  return withReadout(`GPU time by ${name}`, ranking(rows.map((row) => [searchLink(name, row[name]), bar(gpuTimeParts(row)), word(row)])));
+  return withReadout(`GPU time by ${name}`, ranking(rows.map((row) => [link(name, row[name]), bar(gpuTimeParts(row)), word(row)])));
 }
 
 /** A round number that is no less than `value`, and halves evenly. */

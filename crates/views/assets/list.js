@@ -8,7 +8,7 @@ const LIKE_AN_ID = /^\d+([_+]\d+)?$/;
 
 /**
  * @typedef {{id: string, name: ?string, user: string, account: ?string, labels: string, program: string, start: ?number,
- *   verdict: string, nodes: number[], idRepeats?: boolean, words?: Set<string>, text?: string}} Job
+ *   verdict: string, above: string[], nodes: number[], idRepeats?: boolean, words?: Set<string>, text?: string}} Job
  */
 
 /** @returns {URLSearchParams} */
@@ -41,7 +41,7 @@ const searchLink = (field, name) => html("a", { href: hashOf({ q: `${field}:${na
  */
 function indexJob(job, nodeNames) {
   const fields = [["user", job.user || "(unknown)"], ["account", job.account ?? "(unknown)"], ["program", job.program],
-    ...job.program.split("+").map((name) => ["program", name]), ...job.nodes.map((place) => ["node", nodeNames[place]])];
+    ...job.above.map((name) => ["account", name]), ...job.program.split("+").map((name) => ["program", name]), ...job.nodes.map((place) => ["node", nodeNames[place]])];
   const names = [job.id, job.id.split(/[_+]/)[0], job.name ?? "", ...job.labels.split(" "), ...fields.map(([, name]) => name)];
   job.text = names.join(" ").toLowerCase();
   job.words = new Set([...names, ...fields.map((field) => field.join(":"))].map((word) => word.toLowerCase()));

@@ -15,6 +15,8 @@ function jobFromRow(keys, row, number) {
 
 function showSite(site) {
   const jobs = site.jobs.map((row, number) => jobFromRow(site.keys, row, number));
+  const above = new Map(Object.entries(site.accountsAbove));
+  jobs.forEach((job) => (job.above = above.get(job.account) ?? []));
   const byId = new Map();
   jobs.forEach((job) => byId.set(job.id, byId.get(job.id) ?? []).get(job.id).push(job));
   jobs.forEach((job) => (job.idRepeats = byId.get(job.id).length > 1));
@@ -58,13 +60,13 @@ function unpack(number) {
 function siteSections(site, jobs) {
   const timed = jobs.filter((job) => job.start != null && job.elapsed != null).sort((a, b) => a.start - b.start);
   const span = { start: timed[0]?.start, end: timed.reduce((end, job) => Math.max(end, job.start + job.elapsed), 0), zone: site.zone };
-  const period = timed.length > 0 && `${dateTime(span.start, site.zone)} to ${dateTime(span.end, site.zone)} ${site.zone.name}`;
-  const header = html("header", {}, html("h1", {}, site.title), html("p", { class: "soft" }, period));
-  const headline = html("section", { class: "card" }, html("p", {}, site.headline.join(" ")));
-  if (jobs.length === 0) return [header, headline];
+  const header = html("header", {}, html("h1", {}, site.title), html("p", { class: "soft" }, site.period));
+  const headline = html("section", { class: "card" }, html("p", {}, site.headline.join(" ")), site.remarks.map((line) => html("p", {}, line)));
   const [all] = site.total;
+  if (all.jobs === 0) return [header, headline, site.tables.map(tableCard)];
   const wasted = (row) => figure(row.wasted_gpu_hours);
-  const top = (title, rows, name) => card(title, "Allocated GPU time, and the GPU-hours wasted", gpuTimeRanking(rows, name, wasted), timeLegend());
+  const link = site.users ? searchLink : (_, name) => html("span", {}, name);
+  const top = (title, rows, name) => card(title, "Allocated GPU time, and the GPU-hours wasted", gpuTimeRanking(rows, name, wasted, link), timeLegend());
   return [
     header,
     html("div", { class: "tiles" },
@@ -77,14 +79,24 @@ function siteSections(site, jobs) {
     html("div", { class: "row" },
       site.by_day.length > 0 && card("Allocated and used, by day", "In GPU-hours", dayChart(site.by_day), timeLegend()),
       card("The spread of efficiency", "Jobs, by the share of their GPU time that did work", spreadChart("Jobs by GPU use", site.by_use.map((row) => row.jobs), "jobs"))),
-    html("div", { class: "row" }, top("Top users", site.users, "user"), top("Top accounts", site.accounts, "account")),
+    html("div", { class: "row" }, site.users != null && top("Top users", site.users, "user"), top("Top accounts", site.accounts, "account")),
+    site.tables.map(tableCard),
     html("div", { class: "row" },
-      card("GPU time by program", "In GPU-hours allocated", gpuTimeRanking(site.programs, "program", (row) => figure(row.allocated_gpu_hours)), timeLegend()),
+      card("GPU time by program", "In GPU-hours allocated", gpuTimeRanking(site.programs, "program", (row) => figure(row.allocated_gpu_hours), link), timeLegend()),
       migCard(site.mig)),
     faultsCard(site),
     timed.length > 0 && site.nodes.length > 0 &&
       card("Jobs on nodes", "Each block is a job. Choose one to open it.", nodeChart(site.nodes, timed, span, jobHash), rampLegend("working")),
   ];
+}
+
+/**
+ * @param {{title: string, hint: string, columns: [string, boolean][], rows: (string | null)[][], notes: string[]}} worded
+ * @returns {HTMLElement}
+ */
+function tableCard({ title, hint, columns, rows, notes }) {
+  const cells = columns.map(([heading, isNumber], nth) => [heading, (row) => row[nth] ?? html("span", { class: "missing", title: "unknown or none" }, "–"), isNumber]);
+  return card(title, hint, html("div", { class: "worded" }, table(cells, rows)), notes.map((note) => html("p", {}, note)));
 }
 
 function dayChart(days) {
@@ -103,17 +115,17 @@ function migCard(rows) {
     rows.length > 0 ? table(columns, rows) : html("p", {}, "No job had one whole GPU of a model with MIG."));
 }
 
-function faultsCard({ faults, faultsOfNodes, faultNotes, zone }) {
+function faultsCard({ faults, faultsHaveClusters, faultNotes, zone, users }) {
   const jobLink = (id, nth) => [nth > 0 && ", ", html("a", { href: hashOf({ job: id }) }, id)];
   const columns = [
-    ["Node", (fault) => searchLink("node", fault.node)],
-    ["Node's total", (fault) => figure(faultsOfNodes[fault.node]), true],
+    ["Node", (fault) => (users ? searchLink("node", fault.node) : [faultsHaveClusters && `${fault.cluster}/`, fault.node])],
+    ["Node's total", (fault) => figure(fault.node_total), true],
     ["GPU", (fault) => String(fault.gpu ?? ""), true],
     ["Fault", (fault) => (fault.xid == null ? spaced(fault.kind) : `${fault.kind === "nvswitch" ? "SXid" : "Xid"} ${fault.xid}`)],
     ["Harm", (fault) => (fault.blame === "hardware" ? html("span", { class: "badge hardware_fault" }, "failure") : fault.blame)],
     ["Count", (fault) => figure(fault.count), true],
     ["Last", (fault) => dateTime(fault.last, zone)],
-    ["Jobs hit", (fault) => html("span", { class: "wrapping" }, fault.jobs.map(jobLink))],
+    ["Jobs hit", (fault) => html("span", { class: "wrapping" }, users ? fault.jobs.map(jobLink) : figure(fault.job_count))],
   ];
   return card("Hardware faults by node", faultNotes.join(" ") || null, faults.length > 0 ? table(columns, faults) : html("p", {}, "None was recorded."));
 }

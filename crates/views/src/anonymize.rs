@@ -5,6 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use gpuacct_record::{Job, JobId, Run};
 use gpuacct_slurm::hostlist;
 
+use crate::TOTAL;
+use crate::table::{Cell, Table};
+
 /// Gives each name a number, in the order in which they come. No real login or host name has
 /// the `#` of an alias.
 #[derive(Default)]
@@ -20,6 +23,21 @@ impl Anonymizer {
         format!("{kind}#{}", numbers.entry(name.to_owned()).or_insert(next))
     }
 
+    /// Replaces the clusters and partitions in a table of sums. Its notes go, since they name them.
+    pub fn apply_to_places(&mut self, table: &mut Table) {
+        table.notes.clear();
+        for row in &mut table.rows {
+            for (column, cell) in table.columns.iter().zip(row) {
+                match (column.key, cell) {
+                    ("cluster" | "partition", Cell::Text(name)) if name != TOTAL => {
+                        *name = self.alias(column.key, name)
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+
     /// Ids go too, since sacct would turn them into names. Figures, times and GPU models stay.
     pub fn apply(&mut self, Run { job, source, mut record }: Run) -> Run {
         self.jobs += 1;
@@ -32,6 +50,11 @@ impl Anonymizer {
             cluster: self.alias("cluster", &job.cluster),
             user: self.alias("user", &job.user),
             account: job.account.map(|name| self.alias("account", &name)),
+            accounts_above: job
+                .accounts_above
+                .iter()
+                .map(|name| self.alias("account", name))
+                .collect(),
             partition: job.partition.map(|name| self.alias("partition", &name)),
             node_list: nodes
                 .map(|names| names.join(","))
@@ -46,6 +69,11 @@ impl Anonymizer {
             nodes: job.nodes,
             gpus: job.gpus,
             gpu_type: job.gpu_type,
+            mixed_gpus: job.mixed_gpus,
+            asked_gpus: job.asked_gpus,
+            billing: job.billing,
+            usage_factor: job.usage_factor,
+            suspended_secs: job.suspended_secs,
             cpus: job.cpus,
             mem_bytes: job.mem_bytes,
             ..Job::default()

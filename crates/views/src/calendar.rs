@@ -77,6 +77,11 @@ impl Dates {
         Self { first: last.saturating_sub((days - 1).days()), last }
     }
 
+    /// Gives the month that has that day.
+    pub fn month_of(day: Date) -> Self {
+        Self { first: day.first_of_month(), last: day.last_of_month() }
+    }
+
     pub fn each(self) -> impl Iterator<Item = Date> {
         self.first.series(1.day()).take_while(move |day| *day <= self.last)
     }
@@ -92,6 +97,10 @@ impl Dates {
 /// Gives the first epoch second of that day.
 pub fn midnight(day: Date, zone: &TimeZone) -> Option<i64> {
     epoch(day.into(), zone)
+}
+
+pub fn day_of(secs: i64, zone: &TimeZone) -> Option<Date> {
+    civil(secs, zone).map(DateTime::date)
 }
 
 fn civil(secs: i64, zone: &TimeZone) -> Option<DateTime> {

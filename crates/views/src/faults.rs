@@ -1,6 +1,6 @@
 //! Faults by node and GPU, with the jobs that they hit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gpuacct_advice::{Culprit, TimeZone, culprit, fault_meaning};
 use gpuacct_protocol::failed::FailedGpu;
@@ -63,6 +63,8 @@ pub struct Faults {
     entries: BTreeMap<Key, Entry>,
     /// The causes in jobs' output, by cluster and class.
     causes: BTreeMap<(String, String), Entry>,
+    /// Those of all jobs, whether they had a fault or not.
+    clusters: BTreeSet<String>,
     dropped: u64,
     unwatched_jobs: u64,
     of_failed_now: Vec<String>,
@@ -78,6 +80,9 @@ impl Faults {
         self.dropped = self.dropped.saturating_add(details.faults_dropped.unwrap_or_default());
         let is_ours = job.run.source == gpuacct_record::Source::Gpuacct;
         self.unwatched_jobs += u64::from(job.run.may_have_gpus() && !is_ours);
+        if !self.clusters.contains(cluster) {
+            self.clusters.insert(cluster.clone());
+        }
         self.add_cause(job);
         for fault in details
             .faults
@@ -138,10 +143,11 @@ impl Faults {
         entry.jobs.push(job.run.id());
     }
 
-    pub fn totals_by_node(&self) -> BTreeMap<String, u64> {
+    /// A node is known by its cluster and its name.
+    pub fn totals_by_node(&self) -> BTreeMap<(String, String), u64> {
         let mut totals = BTreeMap::<_, u64>::new();
-        for Entry { fault, .. } in self.entries.values() {
-            let total = totals.entry(fault.node.clone()).or_default();
+        for Entry { fault, cluster, .. } in self.entries.values() {
+            let total = totals.entry((cluster.clone(), fault.node.clone())).or_default();
             *total = total.saturating_add(fault.count);
         }
         totals
@@ -160,6 +166,9 @@ impl Faults {
         });
         let mut table = Table::of(FIELDS, entries);
         table.hide_if_empty(&["now"]);
+        if self.clusters.len() > 1 {
+            table.set_rank(&["cluster"], 0);
+        }
         table.notes.clone_from(&self.of_failed_now);
         let (dropped, unwatched) = (self.dropped, self.unwatched_jobs);
         table.notes.extend(

@@ -5,11 +5,11 @@
 
 use gpuacct_advice::finding_names;
 use gpuacct_config::Advice;
-use gpuacct_record::{Details, Job, Part};
+use gpuacct_record::{Details, Job, Part, Progress};
 
-use crate::Judged;
 use crate::judged::joined;
 use crate::table::{Cell, Column, DATA_ONLY, Field, Table};
+use crate::{Judged, charge};
 
 pub struct JobField {
     pub column: Column,
@@ -31,6 +31,7 @@ enum Value {
 pub(crate) enum Place {
     BeforeFigures,
     AfterFigures,
+    Last,
     OnRequest,
     /// It is no column.
     Nowhere,
@@ -61,6 +62,10 @@ const fn part(key: &'static str, heading: &'static str, value: fn(&Judged) -> Ce
     JobField { place: Place::AfterFigures, ..data(key, heading, value) }
 }
 
+const fn last(key: &'static str, heading: &'static str, value: fn(&Judged) -> Cell) -> JobField {
+    JobField { place: Place::Last, ..data(key, heading, value) }
+}
+
 const fn on_request(
     key: &'static str,
     heading: &'static str,
@@ -76,12 +81,13 @@ const fn no_column(key: &'static str, value: fn(&Judged) -> Cell) -> JobField {
 #[rustfmt::skip]
 pub static FIELDS: &[JobField] = &[
     field("job", "Job", 0, |job| Cell::Text(job.run.id())),
-    data("cluster", "Cluster", |job| Cell::text(Some(&row(job).cluster))),
-    field("name", "Name", 2, |job| Cell::text(row(job).name.as_ref())).found_by("name"),
+    data("cluster", "Cluster", |job| Cell::text(Some(&row(job).cluster))).grouped_by("cluster", "Cluster"),
+    field("name", "Name", 2, |job| Cell::text(row(job).name.as_ref())).grouped_by("name", "Name"),
     field("user", "User", 1, |job| Cell::text(Some(&row(job).user))).grouped_by("user", "User"),
     field("account", "Account", 8, |job| Cell::text(row(job).account.as_ref())).grouped_by("account", "Account"),
+    no_column("own_account", |job| Cell::text(row(job).account.as_ref())).grouped_by("own_account", "Account"),
     field("partition", "Partition", 9, |job| Cell::text(row(job).partition.as_ref())).grouped_by("partition", "Partition"),
-    field("state", "State", 5, |job| Cell::text(row(job).state_name())).found_by("state"),
+    field("state", "State", 5, |job| Cell::text(row(job).state_name())).grouped_by("state", "State"),
     field("start", "Start", 7, |job| time_in_cut(job, row(job).start)),
     data("end", "End", |job| time_in_cut(job, row(job).end)),
     field("elapsed_secs", "Elapsed", 3, elapsed),
@@ -101,8 +107,8 @@ pub static FIELDS: &[JobField] = &[
     field("maxmem", "GPU mem\nmax", 4, |job| Cell::of(Cell::Bytes, job.run.record.maxmem)),
     data("summem", "GPU mem\nsum", |job| Cell::of(Cell::Bytes, job.run.record.summem)),
     field("cpu_pct", "CPU", 6, |job| Cell::of(Cell::Percent, details(job).cpu_pct())),
-    data("kwh", "kWh", |job| Cell::of(Cell::Figure, job.cost.kwh.map(|kwh| kwh * job.share()))),
-    field("cost", "Cost", 6, |job| Cell::of(Cell::Money, job.cost.total().map(|cost| cost * job.share()))),
+    data("kwh", "kWh", |job| Cell::of(Cell::Figure, counted(job, job.cost.kwh))),
+    field("cost", "Cost", 6, |job| Cell::of(Cell::Money, counted(job, job.charge.cost))),
     field("labels", "Labels", 7, |job| Cell::List(job.labels().collect())).grouped_by("label", "Label"),
     data("source", "Source", |job| Cell::Text(job.run.source.to_string())),
     data("status", "Status", |job| Cell::text(Some(job.status()))).found_by("status"),
@@ -117,6 +123,14 @@ pub static FIELDS: &[JobField] = &[
     part("site_gpu_hours", "GPU-h\nsite", |job| hours_of(job, Part::Site)),
     part("fault_gpu_hours", "GPU-h\nfault", |job| hours_of(job, Part::Fault)),
     part("unmeasured_gpu_hours", "GPU-h\nunmeasured", |job| hours_of(job, Part::Unmeasured)),
+    last("billing_hours", "Billing\nhours", |job| Cell::hours(counted(job, job.charge.billing_secs))),
+    last("factored_billing_hours", "Factored\nhours", |job| Cell::hours(counted(job, job.charge.billing_secs.zip(row(job).usage_factor).map(|(secs, factor)| secs * factor)))),
+    last("credit", "Credit", |job| Cell::of(Cell::Money, counted(job, job.charge.credit))),
+    last("cost_leaves_out", "Cost\nleaves out", |job| Cell::List(charge::named(job.charge.lacks).into())),
+    JobField { place: Place::Last, ..field("iterations", "Iterations", 8, |job| Cell::of(Cell::Count, progress(job).and_then(|progress| progress.iterations))) },
+    last("last_iteration", "Last\niteration", |job| Cell::of(Cell::Count, progress(job).and_then(|progress| progress.last_iteration))),
+    last("planned_iterations", "Planned\niterations", |job| Cell::of(Cell::Count, progress(job).and_then(|progress| progress.planned_iterations))),
+    JobField { place: Place::Last, ..field("iteration_secs", "Seconds\neach", 8, |job| Cell::of(Cell::Figure, progress(job).and_then(|progress| Some(progress.iteration_us?.median as f64 / 1e6)))) },
     on_request("raw_job", "Raw id", |job| Cell::Text(row(job).id.to_string())),
     on_request("qos", "QOS", |job| Cell::text(row(job).qos.as_ref())).grouped_by("qos", "QOS"),
     on_request("submit", "Submit", |job| Cell::of(Cell::Time, row(job).submit)),
@@ -183,6 +197,14 @@ fn row(job: &Judged) -> &Job {
 
 fn details(job: &Judged) -> &Details {
     &job.run.record.gpuacct
+}
+
+pub(crate) fn progress(job: &Judged) -> Option<&Progress> {
+    details(job).output.as_ref()?.progress.as_ref()
+}
+
+fn counted(job: &Judged, figure: Option<f64>) -> Option<f64> {
+    figure.map(|figure| figure * job.share())
 }
 
 fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> Cell {

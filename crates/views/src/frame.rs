@@ -1,11 +1,12 @@
 //! What a period's figures are set against: its length, the cluster's size, and the period before.
 
 use gpuacct_advice::format::{self, count};
+use gpuacct_config::Rates;
 use gpuacct_record::Period;
 use jiff::tz::TimeZone;
 
 use crate::table::{self, Cell, Column, DATA_ONLY, Table};
-use crate::totals::{PART_FIELDS, Sum, Totals};
+use crate::totals::{BILLING_FIELDS, PART_FIELDS, Sum, Totals};
 
 const COLUMNS: [(&str, &str, u8); 24] = [
     ("wasted_cost", "Cost of\nwaste", 2),
@@ -43,22 +44,25 @@ pub struct Frame {
     /// The time, in either period, of which no job is missing.
     pub known: Option<Period>,
     pub gpus: Result<u64, String>,
-    pub currency: String,
+    /// These sentences say why jobs may be missing.
+    pub doubts: Vec<String>,
+    pub rates: Rates,
     pub zone: TimeZone,
 }
 
 impl Frame {
-    pub(crate) const WIDTH: usize = COLUMNS.len() + PART_FIELDS.len();
+    pub(crate) const WIDTH: usize = COLUMNS.len() + PART_FIELDS.len() + BILLING_FIELDS.len();
 
     /// Makes a frame that knows nothing but the site's settings.
-    pub fn new(currency: &str, zone: TimeZone) -> Self {
+    pub fn new(rates: &Rates, zone: TimeZone) -> Self {
         Self {
             period: None,
             has_overhang: false,
             before: Err(""),
             known: None,
             gpus: Err(String::new()),
-            currency: currency.to_owned(),
+            doubts: Vec::new(),
+            rates: rates.clone(),
             zone,
         }
     }
@@ -66,11 +70,11 @@ impl Frame {
     /// Names the period and the currency.
     pub fn heading(&self) -> Option<String> {
         let mut heading = format!("Period: {}.", self.in_words(self.period?));
-        if !self.currency.is_empty() {
-            heading += &format!(" Costs are in {}.", self.currency);
+        if !self.rates.currency.is_empty() {
+            heading += &format!(" Costs are in {}.", self.rates.currency);
         }
         if self.has_overhang {
-            heading += " Jobs that reach beyond it count whole; -T splits them.";
+            heading += " Jobs that reach beyond it count whole.";
         }
         Some(heading)
     }
@@ -112,7 +116,7 @@ impl Frame {
         let capacity = self.capacity_secs(period);
         let own: [Cell; COLUMNS.len()] = [
             Cell::of(Cell::Money, totals.get(Sum::WastedCost)),
-            Cell::text(Some(&self.currency)),
+            Cell::text(Some(&self.rates.currency)),
             Cell::of(Cell::Time, period.map(|period| period.start)),
             Cell::of(Cell::Time, period.map(|period| period.end)),
             Cell::of(Cell::Count, self.gpus.as_ref().ok().copied()),
@@ -139,15 +143,27 @@ impl Frame {
             Cell::hours(totals.get(Sum::MemoryStall)),
             Cell::hours(totals.get(Sum::IoStall)),
         ];
-        own.into_iter().chain(table::row(PART_FIELDS, totals)).collect()
+        let last =
+            [PART_FIELDS, BILLING_FIELDS].into_iter().flat_map(|fields| table::row(fields, totals));
+        own.into_iter().chain(last).collect()
     }
 
     /// Appends the frame's columns, with the cells of each row in turn.
-    pub(crate) fn add_columns(table: &mut Table, rows: impl Iterator<Item = Vec<Cell>>) {
+    pub(crate) fn add_columns(&self, table: &mut Table, rows: impl Iterator<Item = Vec<Cell>>) {
         table.columns.extend(COLUMNS.map(|(key, heading, rank)| Column { key, heading, rank }));
-        table.columns.extend(Table::new(PART_FIELDS).columns);
+        table.columns.extend(Table::new(&[PART_FIELDS, BILLING_FIELDS].concat()).columns);
         table.rows.iter_mut().zip(rows).for_each(|(row, cells)| row.extend(cells));
         table.hide_if_empty(&COLUMNS.map(|(key, ..)| key));
+        let in_use = [
+            ("billing_hours", self.rates.per_billing_hour.is_some()),
+            ("factored_billing_hours", self.rates.per_factored_billing_hour.is_some()),
+            ("credit", self.rates.credit_faults),
+            ("charge", self.rates.credit_faults),
+        ];
+        in_use
+            .iter()
+            .filter(|(_, is_used)| *is_used)
+            .for_each(|(key, _)| table.set_rank(&[key], 3));
     }
 
     /// Gives a line each on the cost, the capacity and the change.
@@ -161,20 +177,23 @@ impl Frame {
             Ok(text) => format!("{name}: {text}."),
             Err(cause) => format!("{name}: unknown, since {cause}."),
         };
-        lines.into_iter().map(line).collect()
+        lines.into_iter().map(line).chain(all.reservations()).collect()
     }
 
     fn money(&self, amount: f64) -> String {
-        format!("{} {}", format::amount(amount), self.currency).trim_end().to_owned()
+        format!("{} {}", format::amount(amount), self.rates.currency).trim_end().to_owned()
     }
 
     fn cost(&self, all: &Totals) -> Result<String, &str> {
         let cost =
             self.money(all.get(Sum::Cost).ok_or("no rate under [cost] applies to these jobs")?);
-        Ok(match all.get(Sum::WastedCost) {
-            Some(wasted) => format!("{cost}, of which {} went on wasted time", self.money(wasted)),
-            None => format!("{cost}, of which an unknown part went on wasted time"),
-        })
+        let wasted = all
+            .get(Sum::WastedCost)
+            .map_or("an unknown part".to_owned(), |wasted| self.money(wasted));
+        let credit = all.get(Sum::Credit).filter(|&credit| credit > 0.0);
+        let credit =
+            credit.map(|credit| format!(", and {} is credited for faults", self.money(credit)));
+        Ok(format!("{cost}, of which {wasted} went on wasted time{}", credit.unwrap_or_default()))
     }
 
     fn capacity(&self, all: &Totals) -> Result<String, &str> {

@@ -59,9 +59,11 @@ pub fn month_named(name: &str) -> Option<Date> {
     format!("{name}-01").parse().ok()
 }
 
-/// Passes on each group that the job counts in, with a name for each key, and its sums there.
+/// Passes on each group that the job counts in, with a name for each key, and its share of
+/// `whole` there.
 pub fn share_out(
     job: &Judged,
+    whole: &Totals,
     keys: &[By],
     zone: &TimeZone,
     mut add: impl FnMut(Vec<String>, &Totals),
@@ -82,11 +84,10 @@ pub fn share_out(
         }
         groups.into_iter().for_each(|(group, share)| add(group, &totals.scaled(share)));
     };
-    let whole = Totals::of_whole(job);
     if place(keys, "node").is_some() {
-        share_among_nodes(job, &whole, add_node)
+        share_among_nodes(job, whole, add_node)
     } else {
-        add_node(None, &whole)
+        add_node(None, whole)
     }
 }
 
@@ -106,13 +107,15 @@ fn shares(job: &Judged, key: By, node: Option<&str>, zone: &TimeZone) -> Vec<(St
 }
 
 /// Names the groups that a job is in for that field. It counts whole under each of its labels,
-/// modules and nodes. Other lists are joined, so that no job counts twice.
+/// modules and nodes, and under each account above its own. Other lists are joined, so that no job counts twice.
 pub fn names(job: &Judged, field: &JobField) -> Vec<String> {
     let names = field.plain_cell(job).names();
     match field.name {
         Some("label") if names.is_empty() => vec![NONE.to_owned()],
+        Some("model") if names.is_empty() && !job.run.may_have_gpus() => vec![NONE.to_owned()],
         _ if names.is_empty() => vec![UNKNOWN.to_owned()],
         Some("label" | "module" | "node") => names,
+        Some("account") => [names.as_slice(), &job.run.job.accounts_above].concat(),
         _ => vec![names.join("+")],
     }
 }

@@ -4,7 +4,7 @@ use gpuacct_config::Advice;
 use gpuacct_record::{Figure, Scope, Unit, figures};
 
 use crate::Judged;
-use crate::fields::{FIELDS, JobField, Place};
+use crate::fields::{self, FIELDS, JobField, Place};
 use crate::table::{self, Cell, Column, DATA_ONLY, Field, Table};
 use crate::unreadable::Unreadable;
 
@@ -54,6 +54,7 @@ impl Jobs {
             .chain(early.iter().map(Source::Figure))
             .chain(at(Place::AfterFigures))
             .chain(late.iter().map(Source::Figure))
+            .chain(at(Place::Last))
             .chain(at(Place::OnRequest).filter(|_| on_request))
             .collect();
         let column = |source: &Source| match source {
@@ -68,12 +69,18 @@ impl Jobs {
     pub fn add(&mut self, job: &Judged, advice: &Advice) {
         let totals = job.run.record.gpuacct.known_totals();
         let values: Vec<_> = totals.iter().map(|total| (total.figure, total.value)).collect();
-        let incomplete = || totals.iter().filter(|total| !total.is_whole);
+        let at_least =
+            fields::progress(job).filter(|progress| progress.at_least).map(|_| "iterations");
+        let incomplete = || {
+            totals
+                .iter()
+                .filter(|total| !total.is_whole)
+                .map(|total| total.figure.name)
+                .chain(at_least)
+        };
         let cell = |source: &Source| match source {
             Source::Field(field) => field.cell(job, advice),
-            Source::Incomplete => {
-                Cell::List(incomplete().map(|total| total.figure.name.to_owned()).collect())
-            }
+            Source::Incomplete => Cell::List(incomplete().map(str::to_owned).collect()),
             Source::Figure(figure) => cell(figure, &values),
         };
         self.table.rows.push(self.sources.iter().map(cell).collect());
@@ -86,7 +93,16 @@ impl Jobs {
     }
 
     pub fn table(mut self) -> Table {
-        self.table.hide_if_empty(&["account", "cost", "labels", "findings", "cpu_pct"]);
+        self.table.hide_if_empty(&[
+            "account",
+            "cost",
+            "labels",
+            "findings",
+            "cpu_pct",
+            "iterations",
+            "iteration_secs",
+        ]);
+        self.table.show_several_clusters();
         // Where nobody can tell waiting, the working share only repeats the busy one.
         let waiting = self.table.place("waiting_gpu_hours").expect("it is among the columns");
         if self.table.rows.iter().all(|row| row[waiting] == Cell::Unknown) {

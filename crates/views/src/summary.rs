@@ -93,7 +93,12 @@ impl Summary {
             .filter(|row| row.name == job.status())
             .for_each(|row| row.add(&totals));
         if !job.run.may_have_gpus() {
-            self.jobs_without_gpus += 1;
+            self.jobs_without_gpus += totals.jobs;
+            if job.charge.billing_secs.is_some() {
+                let billed = Totals::billed(job);
+                self.all.add(&billed.scaled(job.share()));
+                self.add_to_days(job, &billed);
+            }
             return;
         }
         if !job.is_known_to_have_gpus() {
@@ -113,6 +118,10 @@ impl Summary {
                 self.by_profile.entry(candidate.fits).or_insert_with(|| Totals::named(&name()));
             sum.add(&totals);
         }
+        self.add_to_days(job, &whole);
+    }
+
+    fn add_to_days(&mut self, job: &Judged, whole: &Totals) {
         for (day, share) in job.shares_by(Unit::Day, &self.zone).unwrap_or_default() {
             if self.by_day.len() == MAX_DAYS && !self.by_day.contains_key(&day) {
                 self.has_too_many_days = true;
@@ -179,7 +188,7 @@ impl Summary {
                     frame.period,
                 )
             };
-            Frame::add_columns(&mut section.table, part.2.iter().map(cells));
+            frame.add_columns(&mut section.table, part.2.iter().map(cells));
             section
         };
         self.parts().into_iter().zip(before.parts()).map(framed).collect()

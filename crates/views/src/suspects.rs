@@ -156,6 +156,11 @@ impl Suspects {
             .collect();
         suspects.sort_by(|a, b| b.excess().total_cmp(&a.excess()));
         let mut table = Table::of(&fields(), &suspects);
+        let clusters =
+            [self.nodes.keys().next(), self.nodes.keys().next_back()].map(|key| Some(&key?.0));
+        if clusters[0] != clusters[1] {
+            table.set_rank(&["cluster"], 0);
+        }
         table.notes.extend(
             self.has_too_many_nodes
                 .then(|| format!("Only the first {MAX_NODES} nodes are counted.")),

@@ -56,6 +56,21 @@ const LATER_COLUMNS: &[&str] = &[
 const LATEST_COLUMNS: &[&str] =
     &["working_gpu_", "waiting_gpu_", "idle_gpu_h", "site_", "fault_gpu_", "unmeasured_"];
 
+/// These give way to all others.
+const NEWEST_COLUMNS: &[&str] = &[
+    "billing_hours",
+    "factored_",
+    "credit",
+    "charge",
+    "cost_leaves_out",
+    "cpu_jobs",
+    "jobs_to_come",
+    "iteration",
+    "last_iteration",
+    "planned_",
+    "parent",
+];
+
 /// A column, and how to fill it from a `T`.
 pub type Field<T> = (&'static str, &'static str, u8, fn(&T) -> Cell);
 
@@ -71,6 +86,8 @@ pub enum Cell {
     Change(f64),
     Percent(u64),
     Money(f64),
+    /// An amount that is charged, and so is never rounded again.
+    Cents(u64),
     Bytes(u64),
     /// A time in epoch seconds.
     Time(i64),
@@ -117,6 +134,7 @@ impl Serialize for Cell {
             Self::Figure(value) | Self::Change(value) | Self::Money(value) => {
                 to.serialize_f64((value * 1e6).round() / 1e6)
             }
+            Self::Cents(cents) => to.serialize_f64(cents as f64 / 100.0),
             Self::Time(secs) => to.serialize_i64(secs),
         }
     }
@@ -170,7 +188,10 @@ impl Table {
             let is_among = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
             let is_later =
                 is_among(LATER_COLUMNS) || figures().iter().any(|figure| figure.name == name);
-            (name != key && is_among(LATEST_COLUMNS), name != key && is_later)
+            // A ranking's cluster is its last column, and a job's is among its first.
+            let is_newest = is_among(NEWEST_COLUMNS)
+                || (name == "cluster" && keys().take(2).all(|own| own != name));
+            [is_newest, is_among(LATEST_COLUMNS), is_later].map(|is_late| name != key && is_late)
         };
         let earliest = fitting.iter().map(|(_, name)| lateness(name)).min();
         fitting.retain(|(_, name)| Some(lateness(name)) == earliest);
@@ -205,6 +226,39 @@ impl Table {
                 column.rank = DATA_ONLY;
             }
         }
+    }
+
+    /// Names are the same on several clusters, so people see the cluster if the rows have several.
+    pub fn show_several_clusters(&mut self) {
+        let Some(place) = self.columns.iter().position(|column| column.key == "cluster") else {
+            return;
+        };
+        let mut names =
+            self.rows.iter().map(|row| &row[place]).filter(|name| **name != Cell::Unknown);
+        if names.next().is_some_and(|first| names.any(|name| name != first)) {
+            self.columns[place].rank = 0;
+        }
+    }
+
+    /// Adds the rows and notes of a table that has the same columns. An empty one takes its columns.
+    pub fn append(&mut self, other: Self) {
+        if self.columns.is_empty() {
+            self.columns = other.columns;
+        } else {
+            self.columns
+                .iter_mut()
+                .zip(other.columns)
+                .for_each(|(own, other)| own.rank = own.rank.min(other.rank));
+        }
+        self.rows.extend(other.rows);
+        self.notes.extend(other.notes);
+    }
+
+    /// Puts that column first, for people. JSON and CSV have their columns in fixed places.
+    pub fn move_to_front(&mut self, key: &str) {
+        let Some(place) = self.columns.iter().position(|column| column.key == key) else { return };
+        self.columns[..=place].rotate_right(1);
+        self.rows.iter_mut().for_each(|row| row[..=place].rotate_right(1));
     }
 
     /// `dropped` counts the rows that have been taken out already.

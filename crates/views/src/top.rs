@@ -9,16 +9,13 @@ use gpuacct_slurm::hostlist::MAX_HOSTS;
 use jiff::ToSpan;
 use jiff::tz::TimeZone;
 
-use crate::Judged;
 use crate::calendar::Unit;
 use crate::frame::Frame;
 use crate::groups::{self, By, month_name, month_named};
-use crate::table::{self, Cell, Column, Table};
+use crate::table::{self, Cell, Column, DATA_ONLY, Table};
 use crate::totals::{COST_FIELDS, GPU_FIELDS, HOST_FIELDS, Sum, Totals, WORK_FIELDS};
 use crate::unreadable::Unreadable;
-
-/// No user or account can have this name.
-const TOTAL: &str = "(total)";
+use crate::{Judged, TOTAL, UNKNOWN};
 
 #[derive(Default)]
 struct Group {
@@ -28,7 +25,12 @@ struct Group {
 }
 
 pub struct Top {
+    /// Nodes and partitions have their cluster as one more key.
     keys: Vec<By>,
+    /// How many of the keys were asked for.
+    asked: usize,
+    /// The account above each one that has a row, if that has one too.
+    parents: BTreeMap<String, String>,
     zone: TimeZone,
     /// A group has a name for each key.
     groups: BTreeMap<Vec<String>, Group>,
@@ -41,8 +43,13 @@ pub struct Top {
 impl Top {
     /// Groups by several keys at once. Months are those of `zone`.
     pub fn new(keys: &[By], zone: TimeZone) -> Self {
+        let has = |name| groups::place(keys, name).is_some();
+        let cluster =
+            ((has("node") || has("partition")) && !has("cluster")).then(|| By::of("cluster"));
         Self {
-            keys: keys.to_vec(),
+            keys: keys.iter().copied().chain(cluster).collect(),
+            asked: keys.len(),
+            parents: BTreeMap::new(),
             zone,
             groups: BTreeMap::new(),
             all: Totals::default(),
@@ -64,16 +71,26 @@ impl Top {
 
     pub fn add(&mut self, job: &Judged) {
         let counts_all = self.keys.iter().any(|key| key.is_software()) && job.run.has_record();
-        if !(job.run.may_have_gpus() || counts_all) || self.has_too_many_nodes() {
+        let has_gpus = job.run.may_have_gpus();
+        if !(has_gpus || counts_all || job.charge.billing_secs.is_some())
+            || self.has_too_many_nodes()
+        {
             return;
         }
-        self.unreadable.add(&job.run);
-        self.all.add(&Totals::of(job));
-        self.jobs_without_gpus += u64::from(!job.run.may_have_gpus());
-        self.not_measurable +=
-            u64::from(job.verdict == Verdict::NotMeasurable && job.run.may_have_gpus());
+        let whole = if counts_all { Totals::of_whole(job) } else { Totals::billed(job) };
+        self.all.add(&whole.scaled(job.share()));
+        if has_gpus || counts_all {
+            self.unreadable.add(&job.run);
+            self.jobs_without_gpus += u64::from(!has_gpus);
+            self.not_measurable +=
+                whole.jobs * u64::from(job.verdict == Verdict::NotMeasurable && has_gpus);
+        }
+        let (own, above) = (&job.run.job.account, &job.run.job.accounts_above);
+        if own.as_ref().is_some_and(|own| !above.is_empty() && !self.parents.contains_key(own)) {
+            self.parents.extend(own.iter().chain(above).cloned().zip(above.iter().cloned()));
+        }
         let account = job.run.job.account.as_ref().filter(|_| self.lists_accounts());
-        groups::share_out(job, &self.keys, &self.zone, |names, totals| {
+        groups::share_out(job, &whole, &self.keys, &self.zone, |names, totals| {
             let Group { totals: sum, accounts } = self.groups.entry(names).or_default();
             sum.add(totals);
             accounts.extend(account.filter(|account| !accounts.contains(*account)).cloned());
@@ -95,7 +112,11 @@ impl Top {
             let month = month_named(&names[place]).and_then(|day| self.month(day));
             frame.cells(&group.totals, earlier.as_ref(), frame.part(month))
         });
-        Frame::add_columns(&mut table, rows);
+        frame.add_columns(&mut table, rows);
+        table.columns.extend(self.last_columns());
+        let last_cells = self.groups.keys().map(|names| self.last_cells(names));
+        table.rows.iter_mut().zip(last_cells).for_each(|(row, cells)| row.extend(cells));
+        table.show_several_clusters();
         let asked_for: &[_] = match groups::place(&self.keys, "filesystem") {
             _ if self.keys.iter().any(|key| key.is_software()) => &["cpu_hours"],
             Some(_) => &["fs_read_bytes", "fs_written_bytes", "fs_metadata_ops"],
@@ -112,7 +133,33 @@ impl Top {
         let group = Group { totals: self.all.clone(), ..Group::default() };
         let mut row = self.row(&names, &group, advice);
         row.extend(frame.cells(&self.all, frame.before.ok().and(Some(&before.all)), frame.period));
+        row.extend(self.last_columns().map(|_| Cell::Unknown));
         row
+    }
+
+    fn last_columns(&self) -> impl Iterator<Item = Column> {
+        let parent = Column { key: "parent", heading: "Part of", rank: 1 };
+        let cluster =
+            self.keys[self.asked..].iter().map(|key| Column { rank: DATA_ONLY, ..key.column() });
+        groups::place(&self.keys, "account").map(|_| parent).into_iter().chain(cluster)
+    }
+
+    fn last_cells(&self, names: &[String]) -> impl Iterator<Item = Cell> {
+        let parent = groups::place(&self.keys, "account")
+            .map(|place| Cell::text(self.parents.get(&names[place])));
+        let cluster = names[self.asked..]
+            .iter()
+            .map(|name| Cell::text(Some(name).filter(|name| *name != UNKNOWN)));
+        parent.into_iter().chain(cluster)
+    }
+
+    /// Takes out the rows that have only jobs without GPUs, unless the site charges for those.
+    pub fn hide_cpu_rows(table: &mut Table, frame: &Frame) {
+        let [jobs, allocated] = ["jobs", "allocated_gpu_hours"]
+            .map(|key| table.place(key).expect("it is among the columns"));
+        if !frame.rates.price_billing() {
+            table.rows.retain(|row| row[jobs] != Cell::Count(0) || row[allocated] != Cell::Unknown);
+        }
     }
 
     /// Gives sentences on the account, cost, capacity and change.
@@ -154,7 +201,7 @@ impl Top {
         let fields = [GPU_FIELDS, HOST_FIELDS, COST_FIELDS, WORK_FIELDS].map(<[_]>::len);
         let mut row =
             Vec::with_capacity(names.len() + 2 + fields.iter().sum::<usize>() + Frame::WIDTH);
-        row.extend(names.iter().cloned().map(Cell::Text));
+        row.extend(names[..self.asked].iter().cloned().map(Cell::Text));
         row.extend(
             self.lists_accounts().then(|| Cell::List(group.accounts.iter().cloned().collect())),
         );
@@ -166,8 +213,7 @@ impl Top {
 
     fn unsorted(&self, advice: &Advice) -> Table {
         let accounts = Column { key: "accounts", heading: "Account", rank: 6 };
-        let columns = (self
-            .keys
+        let columns = (self.keys[..self.asked]
             .iter()
             .map(|key| key.column())
             .chain(self.lists_accounts().then_some(accounts)))
@@ -180,7 +226,7 @@ impl Top {
 
     /// The most wasteful come first, but months stay in their order.
     fn finish(&self, mut table: Table) -> Table {
-        table.hide_if_empty(&["accounts", "cost", "cloud_cost", "waiting_gpu_hours"]);
+        table.hide_if_empty(&["accounts", "cost", "cloud_cost", "waiting_gpu_hours", "parent"]);
         let order: &[_] = match groups::place(&self.keys, "month") {
             Some(0) => &["wasted_gpu_hours", "month"],
             Some(_) => &[],
@@ -192,6 +238,9 @@ impl Top {
         table.notes.extend((unmeasured > 0).then(|| {
             format!("Not measured: {unmeasured} of {gpu_jobs} jobs. Their time counts as allocated, never as wasted.")
         }));
+        let has_parents =
+            groups::place(&self.keys, "account").is_some() && !self.parents.is_empty();
+        table.notes.extend(has_parents.then(|| "An account's row includes its sub-accounts. With --by own_account, the rows add up.".to_owned()));
         table.notes.extend(self.unreadable.note());
         table
     }

@@ -1,10 +1,11 @@
 //! Sums over jobs. A sum is unknown until some job knows its figure.
 
+use gpuacct_advice::format::{self, count};
 use gpuacct_idle::saved_gpu_secs;
 use gpuacct_record::units::{add_known, combine};
 
-use crate::Judged;
 use crate::table::{Cell, DATA_ONLY, Field};
+use crate::{Judged, charge};
 
 /// GPU time is in GPU-seconds, and a stall in seconds of a node.
 #[derive(Clone, Copy)]
@@ -46,8 +47,26 @@ pub enum Sum {
     CpuStall,
     MemoryStall,
     IoStall,
+    // Jobs without GPUs have the next four too. Those that are factored are times the usage factor.
+    Billing,
+    FactoredBilling,
+    FactoredGpus,
+    FactoredCores,
+    Credit,
+    /// The allocated time of the jobs whose cost lacks their electricity.
+    LacksElectricity,
+    /// The same for their hardware.
+    LacksHardware,
+    /// The seconds of the jobs whose cost lacks their billing hours.
+    LacksBilling,
+    // These count jobs.
+    CpuJobs,
+    /// They still run, so their waste, energy and credit are to come.
+    JobsToCome,
 }
 use Sum::*;
+
+const FIRST_COUNT: usize = CpuJobs as usize;
 
 const PARTS: [(Sum, &str); 6] = [
     (Working, "working"),
@@ -64,7 +83,7 @@ pub struct Totals {
     pub jobs: u64,
     pub measured_jobs: u64,
     /// NaN stands for unknown, since an `Option` would double the size of a large ranking.
-    sums: [f64; IoStall as usize + 1],
+    sums: [f64; JobsToCome as usize + 1],
 }
 
 impl Default for Totals {
@@ -78,9 +97,40 @@ impl Totals {
         Self { name: name.to_owned(), ..Self::default() }
     }
 
-    /// Gives the sums of the part of the job that counts.
-    pub fn of(job: &Judged) -> Self {
-        Self::of_whole(job).scaled(job.share())
+    /// Gives what a whole job adds to sums of GPU jobs. One without GPUs adds only its billing.
+    pub fn billed(job: &Judged) -> Self {
+        if job.run.may_have_gpus() {
+            return Self::of_whole(job);
+        }
+        let (mut totals, price) = (Self::default(), job.charge.billing_price);
+        totals.set_billing(job);
+        totals.set(Cost, price);
+        totals.set(Credit, price.and(job.charge.credit));
+        totals
+    }
+
+    fn set_billing(&mut self, Judged { run, charge, time, .. }: &Judged) {
+        let factored =
+            |secs: Option<f64>| secs.zip(run.job.usage_factor).map(|(secs, factor)| secs * factor);
+        let secs = run.ran_secs().map(|secs| secs as f64);
+        self.set(Billing, charge.billing_secs);
+        self.set(FactoredBilling, factored(charge.billing_secs));
+        // Slurm doesn't count shards as GPUs.
+        let gpu_secs = if run.job.has_shards() { Some(0) } else { time.allocated };
+        self.set(FactoredGpus, factored(gpu_secs.map(|secs| secs as f64)));
+        self.set(
+            FactoredCores,
+            factored(run.job.cpus.zip(secs).map(|(cores, secs)| cores as f64 * secs)),
+        );
+        // A job whose length is unknown lacks something all the same.
+        let allocated = time.allocated.map(|secs| secs as f64);
+        let amounts =
+            [(LacksElectricity, allocated), (LacksHardware, allocated), (LacksBilling, secs)];
+        for ((sum, amount), lacks) in amounts.into_iter().zip(charge.lacks) {
+            self.set(sum, lacks.then(|| amount.unwrap_or(1.0)));
+        }
+        let is_a_job = run.has_started() && !run.job.is(gpuacct_record::State::Resizing);
+        self.set(CpuJobs, (is_a_job && !run.may_have_gpus()).then_some(1.0));
     }
 
     pub fn of_whole(job: &Judged) -> Self {
@@ -109,8 +159,8 @@ impl Totals {
             memory.map(|(_, secs)| secs),
             cost.kwh,
             cost.co2_grams,
-            cost.total(),
-            cost.total().zip(wasted_share).map(|(cost, share)| cost * share),
+            job.charge.cost,
+            job.charge.cost.zip(wasted_share).map(|(cost, share)| cost * share),
             cost.cloud,
             secs(time.working),
             secs(time.waiting),
@@ -133,13 +183,61 @@ impl Totals {
             of_ms(host.memory_stall_ms),
             of_ms(host.io_stall_ms),
         ];
-        let sums = sums.map(|sum| sum.unwrap_or(f64::NAN));
-        Self { name: String::new(), jobs: 1, measured_jobs: time.measured.is_some().into(), sums }
+        let (jobs, measured_jobs) =
+            ((!job.is_earlier_size()).into(), time.measured.is_some().into());
+        let mut totals = Self { jobs, measured_jobs, ..Self::default() };
+        totals.sums[..sums.len()].copy_from_slice(&sums.map(|sum| sum.unwrap_or(f64::NAN)));
+        totals.set_billing(job);
+        totals.set(Credit, job.charge.credit);
+        totals.set(JobsToCome, (job.still_runs() && job.run.may_have_gpus()).then_some(1.0));
+        totals
     }
 
     /// Gives a share of one job's sums. The share still counts as one job.
     pub fn scaled(&self, share: f64) -> Self {
-        Self { sums: self.sums.map(|sum| sum * share), ..self.clone() }
+        let mut part = self.clone();
+        part.sums[..FIRST_COUNT].iter_mut().for_each(|sum| *sum *= share);
+        part
+    }
+
+    /// Makes it a share of a job that is counted with another share.
+    pub fn count_no_job(&mut self) {
+        (self.jobs, self.measured_jobs) = (0, 0);
+        self.sums[FIRST_COUNT..].fill(f64::NAN);
+    }
+
+    pub fn count(&self, sum: Sum) -> u64 {
+        self.get(sum).unwrap_or(0.0).round() as u64
+    }
+
+    /// Gives the cost less the credit.
+    pub fn charge(&self) -> Option<f64> {
+        Some(self.get(Cost)? - self.get(Credit).unwrap_or(0.0))
+    }
+
+    pub fn cost_leaves_out(&self) -> Vec<String> {
+        charge::named(
+            [LacksElectricity, LacksHardware, LacksBilling].map(|sum| self.get(sum) > Some(0.0)),
+        )
+    }
+
+    /// Tells what the cost leaves out, and for how many jobs figures are still to come.
+    pub fn reservations(&self) -> Vec<String> {
+        let hours = |sum| {
+            self.get(sum).filter(|&secs| secs > 0.0).map(|secs| format::figure(secs / 3600.0))
+        };
+        let parts = [
+            hours(LacksElectricity).map(|hours| format!("the electricity of {hours} GPU-hours, whose energy is unknown")),
+            hours(LacksHardware).map(|hours| format!("the hardware of {hours} GPU-hours, whose model or share is unknown or has no rate")),
+            hours(LacksBilling).map(|_| "the billing hours of jobs whose billing count or usage factor is unknown".to_owned()),
+        ];
+        let parts: Vec<_> = parts.into_iter().flatten().collect();
+        let lacking =
+            (!parts.is_empty()).then(|| format!("The cost leaves out {}.", parts.join(", and ")));
+        let running = Some(self.count(JobsToCome)).filter(|&jobs| jobs > 0).map(|jobs| {
+            format!("Still to come: the waste, energy and credit of {}, whose hours so far are counted.", count(jobs, "running job"))
+        });
+        lacking.into_iter().chain(running).collect()
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -156,7 +254,7 @@ impl Totals {
 
     /// No jobs have used nothing, which is not unknown.
     pub fn get_or_zero_if_no_jobs(&self, sum: Sum) -> Option<f64> {
-        self.get(sum).or((self.jobs == 0).then_some(0.0))
+        self.get(sum).or((self.jobs == 0 && self.get(Allocated).is_none()).then_some(0.0))
     }
 
     pub fn set(&mut self, sum: Sum, value: Option<f64>) {
@@ -237,6 +335,21 @@ pub const PART_FIELDS: &[Field<Totals>] = &[
     ("unmeasured_gpu_hours", "GPU-h\nunmeasured", DATA_ONLY, |totals| {
         Cell::hours(totals.get(Unmeasured))
     }),
+];
+
+/// These come last in every table of sums.
+pub const BILLING_FIELDS: &[Field<Totals>] = &[
+    ("billing_hours", "Billing\nhours", DATA_ONLY, |totals| Cell::hours(totals.get(Billing))),
+    ("factored_billing_hours", "Factored\nhours", DATA_ONLY, |totals| {
+        Cell::hours(totals.get(FactoredBilling))
+    }),
+    ("credit", "Credit", DATA_ONLY, |totals| Cell::of(Cell::Money, totals.get(Credit))),
+    ("charge", "Charge", DATA_ONLY, |totals| Cell::of(Cell::Money, totals.charge())),
+    ("cost_leaves_out", "Cost\nleaves out", DATA_ONLY, |totals| {
+        Cell::List(totals.cost_leaves_out().into())
+    }),
+    ("cpu_jobs", "CPU\njobs", DATA_ONLY, |totals| Cell::Count(totals.count(CpuJobs))),
+    ("jobs_to_come", "Still\nrunning", DATA_ONLY, |totals| Cell::Count(totals.count(JobsToCome))),
 ];
 
 pub(crate) const HOST_FIELDS: &[Field<Totals>] = &[

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use gpuacct_lab::layout::{self, USUAL_RELEASE};
-use gpuacct_lab::{Lab, until};
+use gpuacct_lab::{Lab, month, requeued_run, until};
 
 use crate::build::Build;
 use crate::prepare;
@@ -15,6 +15,7 @@ const CONFIG: &str = "[advice]\nmin_secs = 10\nhung_secs = 10\noff = ['idle_cpu'
     [cost]\ncurrency = 'EUR'\nhardware_per_gpu_hour = 1.2\ncloud_per_gpu_hour = 6\n";
 
 const FAULTS: &str = "[faults]\ndrain = true\nrequeue = true\n";
+const BILLING: &str = "[cost]\ncurrency = 'EUR'\nper_billing_hour = 0.12\ncredit_faults = true\n";
 const POLICY: &str =
     "[relay]\nhosts = ['n1']\nreport_secs = 2\n[idle]\nwarn_secs = 10\ncancel_secs = 22\n";
 
@@ -77,6 +78,7 @@ pub fn run() -> Result<()> {
         fs::write(folder.join(name), lab.root(&format!("gpuacct {words}")))?;
         println!("\n$ gpuacct {words} -o {name}\n{}", folder.join(name).display());
     }
+    books(&lab)?;
     println!();
     announce("Removing the cluster. The GPUs in these reports were simulated");
     Ok(())
@@ -131,6 +133,44 @@ fn idle_jobs(lab: &Lab) {
     println!("\n$ head slurm-{}.out\n{}", forgotten.id, output.join("\n").trim_end());
     await_now("idle|snoozed\nworking|");
     show(lab, "head", "root", "gpuacct summary | grep 'gpuacct warned'");
+}
+
+/// The statement is of made-up jobs, and the run is a real one.
+fn books(lab: &Lab) -> Result<()> {
+    heading("Last month's statement, for MADE-UP jobs");
+    lab.set_config(BILLING);
+    lab.root(month::ASSOCIATIONS);
+    let run = lab.submit("-J pretrain -A physics --gres=gpu:2 -t 10", requeued_run::SCRIPT);
+    let last_month = lab.last_month();
+    lab.add_history(month::up_to(last_month[1], 4));
+    show(lab, "head", "root", "gpuacct statement -A physics");
+    let of_physics = |unit| format!("{} accounts=physics", lab.sreport(last_month, unit));
+    show(lab, "head", "root", &of_physics("hours"));
+    let by_slurm = lab
+        .root(&format!("{} | awk -F '|' '$2 == \"\" {{ print $3; exit }}'", of_physics("seconds")));
+    let ours = lab
+        .root("gpuacct statement -A physics --json | jq '.[0].total.billing_hours * 3600 | round'");
+    ensure!(
+        ours == by_slurm && ours != "0",
+        "the statement has {ours} billing seconds, and sreport {by_slurm}"
+    );
+    println!("\nBoth count {ours} billing seconds.");
+    let (folder, [start, end]) = (
+        layout::target().join("demo"),
+        last_month.map(|time| lab.root(&format!("date -d @{time} +%F"))),
+    );
+    for (words, name) in [
+        ("statement --html".to_owned(), "statement.html"),
+        (format!("html --no-users -S {start} -E {end} -o"), "board.html"),
+    ] {
+        fs::write(folder.join(name), lab.root(&format!("gpuacct {words} -")))?;
+        println!("\n$ gpuacct {words} {name}\n{}", folder.join(name).display());
+    }
+    show(lab, "head", "root", &format!("gpuacct demand -S {start} -E {end}"));
+    heading("A training run that was requeued, and went on from a checkpoint");
+    run.await_end().outcomes(2);
+    show(lab, "head", "alice", &format!("gpuacct runs -j {}", run.id));
+    Ok(())
 }
 
 fn heading(text: &str) {

@@ -111,7 +111,10 @@ impl Layout {
         zone: &TimeZone,
         out: &mut impl Write,
     ) -> Result<(), Error> {
-        let (table, has_header) = (self.pick(table)?, !self.noheader);
+        let (mut table, has_header) = (self.pick(table)?, !self.noheader);
+        if !self.is_for_scripts(format) && !self.picks_columns() {
+            table.move_to_front("cluster");
+        }
         Ok(if self.is_parsable() {
             delimited::parsable(&table, has_header, if self.parsable { "|" } else { "" }, zone, out)
         } else if has_header {

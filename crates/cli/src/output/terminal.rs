@@ -205,6 +205,7 @@ fn text(cell: &Cell, zone: &TimeZone) -> String {
         }
         Cell::Percent(pct) => format!("{pct} %"),
         Cell::Money(amount) => format::amount(amount),
+        Cell::Cents(cents) => format::amount(cents as f64 / 100.0),
         Cell::Bytes(bytes) => format::size(bytes),
         Cell::Time(secs) => format::or_unknown(format::time(secs, zone)),
         Cell::Seconds(secs) => format::duration(secs),

@@ -3,10 +3,13 @@
 use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
+use gpuacct_record::{Job, State};
 use gpuacct_slurm::listing::{self, Query};
 use rusqlite::Connection;
 
+use super::accounts;
 use super::slices::{Progress, Slice};
+use crate::cluster::HOME;
 use crate::error::Error;
 use crate::portal::Portal;
 use crate::site::now;
@@ -67,6 +70,13 @@ impl Lister {
         let (now, round_secs) = (now(), portal.site.refresh().as_secs() as i64);
         let since = *self.answering_since.get_or_insert(now);
         self.progress.note_scope(portal.scope(), now);
+        self.progress.note_clusters(
+            portal.clusters().iter().filter_map(|cluster| cluster.other_name.clone()).collect(),
+            now,
+        );
+        if portal.usage_factors.age().as_of.is_none() {
+            accounts::usage_factors(portal);
+        }
         if portal.is_operator() {
             self.progress.note_operator(now);
         }
@@ -111,20 +121,35 @@ impl Lister {
     /// Sends full batches on, and gives the remaining jobs and the number of all.
     fn list(
         &self,
-        Portal { site, .. }: &Portal,
+        portal: &Portal,
         query: Query,
     ) -> Result<(Vec<Stored>, usize), gpuacct_slurm::Error> {
+        let (site, clusters, factors) =
+            (&portal.site, portal.clusters(), portal.usage_factors.get());
         let (mut jobs, mut rows) = (Vec::new(), 0);
-        let mut take = |row| {
+        let mut take = |mut job: Job| {
             rows += 1;
-            jobs.extend(Some(Stored::from(row)).filter(|stored| stored.job.end.is_some()));
+            job.usage_factor = job.qos.as_ref().and_then(|qos| factors.get(qos).copied());
+            let other =
+                clusters.iter().find(|cluster| cluster.other_name.as_ref() == Some(&job.cluster));
+            let counts = job.end.is_some() && !(job.is(State::Resizing) && job.start >= job.end);
+            jobs.extend(counts.then(|| Stored {
+                cluster: other.map_or(HOME, |other| other.number),
+                ..job.into()
+            }));
             if jobs.len() == BATCH {
                 let _ = self
                     .batches
                     .send(Ok(Batch { jobs: std::mem::take(&mut jobs), ..Batch::default() }));
             }
         };
-        for query in self.progress.scope().narrow(query) {
+        let others = Some(self.progress.clusters()).filter(|others| !others.is_empty());
+        let of_others = others.map(|others| Query { clusters: others.to_vec(), ..query.clone() });
+        for query in [query]
+            .into_iter()
+            .chain(of_others)
+            .flat_map(|query| self.progress.scope().narrow(query))
+        {
             let mut sacct = site.slurm("sacct");
             sacct.arg("--local");
             listing::list(sacct, &query, Some(site.config().deadlines.listing), &mut take)?;

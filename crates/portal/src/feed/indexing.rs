@@ -5,6 +5,8 @@ use std::sync::atomic::Ordering;
 
 use gpuacct_config::Config;
 use gpuacct_os::log;
+use gpuacct_record::Job;
+use gpuacct_views::node_models::NodeModels;
 use gpuacct_views::parallel;
 use rusqlite::Connection;
 
@@ -16,6 +18,7 @@ use crate::site::now;
 use crate::store::database;
 use crate::store::entry::Entry;
 use crate::store::job_index::{self, Indexer};
+use crate::store::stored::Stored;
 
 pub struct Entries {
     entries: Vec<Entry>,
@@ -25,13 +28,41 @@ pub struct Entries {
 
 pub fn judge(portal: &Portal, Batch { jobs, progress, asked }: Batch) -> Batch<Entries> {
     let (config, mut entries) = (portal.site.config(), Vec::with_capacity(jobs.len()));
+    let (mut models, mut unnamed) = (NodeModels::clone(&portal.models.get()), Vec::new());
     parallel::map_in_order(
         |pass_on| jobs.iter().for_each(pass_on),
-        |stored| Entry::of(stored, &config, &portal.site.zone),
-        |entry| entries.push(entry),
+        |stored| (stored, Entry::of(stored, &config, &portal.site.zone)),
+        |(stored, entry)| {
+            match &entry.models {
+                Some(own) => models.add_all(own),
+                None => unnamed.push((entries.len(), stored)),
+            }
+            entries.push(entry);
+        },
     );
+    if models != *portal.models.get() {
+        portal.models.learn_and_save(Ok::<_, Error>(models));
+    }
+    let model_of = model_finder(portal);
+    for (place, stored, gpu_type) in unnamed
+        .into_iter()
+        .filter_map(|(place, stored)| Some((place, stored, model_of(&stored.job)?)))
+    {
+        let job = Job { gpu_type: Some(gpu_type), ..stored.job.clone() };
+        entries[place] = Entry::of(&Stored { job, ..stored.clone() }, &config, &portal.site.zone);
+    }
     entries.sort_by_key(|entry| entry.key);
     Batch { jobs: Entries { entries, config }, progress, asked }
+}
+
+/// Finds the model of a job's nodes, by Slurm's types or else by other jobs' records.
+pub fn model_finder(portal: &Portal) -> impl Fn(&Job) -> Option<String> {
+    let (mut by_slurm, by_records) = (NodeModels::default(), portal.models.get());
+    portal
+        .clusters()
+        .iter()
+        .for_each(|cluster| by_slurm.add_nodes(&cluster.name(), &cluster.nodes.get()));
+    move |job| by_slurm.of_job(job).or_else(|| by_records.of_job(job))
 }
 
 /// A later batch would vouch for this one's jobs, so it is tried until it is in.
@@ -42,8 +73,8 @@ pub fn insist_on(portal: &Portal, index: &mut Connection, batch: &Batch<Entries>
         portal.history.learn(Err(format!("can't write the index: {error}{cure}")));
         std::thread::sleep(portal.site.refresh());
     }
-    if let Some(Progress { oldest, .. }) = batch.progress {
-        let reach = Reach { oldest, is_whole: oldest <= earliest(portal) };
+    if let Some(Progress { oldest, again, .. }) = batch.progress {
+        let reach = Reach { oldest, is_whole: oldest <= earliest(portal), lacking_before: again };
         portal.history.learn_and_save(Ok::<_, Error>(reach));
     }
 }
@@ -64,7 +95,9 @@ fn enter(portal: &Portal, index: &mut Connection, batch: &Batch<Entries>) -> rus
     let changed = indexer.put(entries, now())?;
     job_index::note_asked(db, &batch.asked, now())?;
     batch.progress.iter().try_for_each(|progress| job_index::set_mark(db, "progress", progress))?;
+    let mut running = portal.running.change();
     transaction.commit()?;
+    entries.iter().for_each(|entry| drop(running.remove(&(entry.raw_id, entry.start))));
     portal.changes.fetch_add(changed as u64 + u64::from(is_outdated), Ordering::Relaxed);
     Ok(())
 }

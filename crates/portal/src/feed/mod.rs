@@ -6,6 +6,7 @@ mod indexing;
 mod queue;
 mod slices;
 mod studies;
+mod study;
 
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -31,8 +32,7 @@ pub fn start(portal: &Arc<Portal>) -> Result<(), Error> {
     let (to_judge, listed) = mpsc::sync_channel(LISTED_BATCHES);
     let (to_write, judged) = mpsc::sync_channel(JUDGED_BATCHES);
     let mut lister = history::Lister::new(portal, to_judge)?;
-    let (mut accounts, mut studies) =
-        (accounts::Feed::default(), studies::Feed::new(portal.readers()?.index));
+    let mut studies = studies::Feed::new(portal.readers()?);
     let mut queue =
         queue::Feed { queue, readings, index: portal.readers()?.index, failed_gpus: None };
     // Indexing and the studies can take a core for minutes, and visitors should not wait for them.
@@ -51,24 +51,26 @@ pub fn start(portal: &Arc<Portal>) -> Result<(), Error> {
             }
         }
     })?;
-    repeat(portal, "sacct", move |portal| lister.round(portal))?;
-    repeat(portal, "squeue", move |portal| queue.round(portal))?;
-    repeat(portal, "sacctmgr", move |portal| accounts.round(portal))?;
-    Ok(repeat(portal, "studies", move |portal| {
+    repeat(portal, "sacct", move |portal, _| lister.round(portal))?;
+    repeat(portal, "squeue", move |portal, _| queue.round(portal))?;
+    repeat(portal, "sacctmgr", accounts::of_slurmdbd)?;
+    repeat(portal, "clusters", accounts::of_clusters)?;
+    Ok(repeat(portal, "studies", move |portal, _| {
         sys::lower_own_priority();
         studies.round(portal);
     })?)
 }
 
+/// Each round is given its number.
 fn repeat(
     portal: &Arc<Portal>,
     name: &str,
-    mut round: impl FnMut(&Portal) + Send + 'static,
+    mut round: impl FnMut(&Portal, u64) + Send + 'static,
 ) -> io::Result<()> {
     spawn(portal, name, move |portal| {
-        loop {
+        for number in 0.. {
             let started = Instant::now();
-            round(portal);
+            round(portal, number);
             thread::sleep(
                 portal.site.refresh().checked_sub(started.elapsed()).unwrap_or(Duration::ZERO),
             );

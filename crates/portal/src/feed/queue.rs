@@ -1,6 +1,7 @@
-//! The cluster now: squeue's jobs, with the relay's figures, and sinfo's nodes.
+//! The clusters now: squeue's jobs, with the relay's figures, and sinfo's nodes.
 
 use std::collections::BTreeMap;
+use std::thread;
 use std::time::Duration;
 
 use gpuacct_config::Config;
@@ -17,7 +18,9 @@ use gpuacct_views::running;
 use gpuacct_views::table::{Cell, Field, Table};
 use rusqlite::Connection;
 
-use crate::portal::{Moment, Portal};
+use super::indexing::model_finder;
+use crate::cluster::{Cluster, HOME, Moment};
+use crate::portal::Portal;
 use crate::site::now;
 use crate::store::entry::Entry;
 use crate::store::job_index::{self, Indexer};
@@ -37,29 +40,104 @@ pub struct Feed {
 
 impl Feed {
     pub fn round(&mut self, portal: &Portal) {
-        let site = &portal.site;
-        portal.nodes.learn_and_save(sinfo::gpu_nodes(site.slurm("sinfo"), LIMIT));
-        let outcome = match queue::list_all(site.slurm("squeue"), &[], LIMIT) {
-            Ok(jobs) => {
-                self.enter(portal, jobs).map_err(|error| format!("can't write the queue: {error}"))
-            }
-            Err(error) => Err(error.to_string()),
+        let (site, clusters) = (&portal.site, portal.clusters());
+        let ask = |cluster: &Cluster| {
+            cluster.nodes.learn_and_save(sinfo::gpu_nodes(cluster.slurm(site, "sinfo"), LIMIT));
+            queue::list_all(cluster.slurm(site, "squeue"), &[], LIMIT)
+                .map_err(|error| error.to_string())
         };
-        portal.queue.learn_and_save(outcome);
+        let answers: Vec<_> = thread::scope(|scope| {
+            let asking: Vec<_> =
+                clusters.iter().map(|cluster| scope.spawn(|| ask(cluster))).collect();
+            asking
+                .into_iter()
+                .map(|thread| {
+                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                })
+                .collect()
+        });
+        let outcomes: Vec<_> =
+            answers.iter().map(|answer| answer.as_ref().map(drop).map_err(String::clone)).collect();
+        let answers = clusters.iter().map(AsRef::as_ref).zip(answers.into_iter().map(Result::ok));
+        let written =
+            self.enter(portal, answers).map_err(|error| format!("can't write the queue: {error}"));
+        clusters.iter().zip(outcomes).for_each(|(cluster, outcome)| {
+            cluster.queue.learn_and_save(outcome.and(written.clone()))
+        });
     }
 
-    fn enter(&mut self, portal: &Portal, jobs: Vec<Job>) -> rusqlite::Result<()> {
+    /// A cluster that gave no answer keeps the jobs that it had.
+    fn enter<'a>(
+        &mut self,
+        portal: &Portal,
+        answers: impl Iterator<Item = (&'a Cluster, Option<Vec<Job>>)>,
+    ) -> rusqlite::Result<()> {
+        let (config, zone) = (&portal.site.config(), &portal.site.zone);
+        let (mut entries, mut shares) = (Vec::new(), Vec::new());
+        let (factors, model_of) = (portal.usage_factors.get(), model_finder(portal));
+        let mut add = |mut stored: Stored| {
+            entries.push(Entry::of(&stored, config, zone));
+            let job = &mut stored.job;
+            if job.start.is_some() {
+                (job.admin_comment, job.usage_factor) =
+                    (Vec::new(), job.qos.as_ref().and_then(|qos| factors.get(qos).copied()));
+                job.gpu_type =
+                    job.gpu_type.take().or_else(|| model_of(job).filter(|_| job.gpus > Some(0)));
+                let ids = Job { id: job.id, start: job.start, end: job.end, ..Job::default() };
+                shares.push((
+                    Entry::share_so_far(&stored, config, zone),
+                    Stored { cluster: stored.cluster, ..ids.into() },
+                ));
+            }
+        };
+        for (cluster, jobs) in answers {
+            match jobs {
+                Some(jobs) => self.look_at(portal, cluster, jobs, &mut add)?,
+                None => job_index::all(&self.queue)?
+                    .into_iter()
+                    .filter(|stored| stored.cluster == cluster.number)
+                    .for_each(&mut add),
+            }
+        }
+        entries.sort_by_key(|entry| entry.key);
+        // The clusters of a federation may each list a job.
+        entries.dedup_by_key(|entry| entry.key);
+        let transaction = self.queue.transaction()?;
+        Indexer { db: &transaction, config, zone }.replace_all(&entries)?;
+        transaction.commit()?;
+        let mut running = portal.running.change();
+        running.clear();
+        for (share, stored) in shares {
+            if !job_index::has_ended(&self.index, &stored)? {
+                running.insert((stored.number().into(), stored.job.start), share);
+            }
+        }
+        Ok(())
+    }
+
+    fn look_at(
+        &mut self,
+        portal: &Portal,
+        cluster: &Cluster,
+        jobs: Vec<Job>,
+        take: &mut impl FnMut(Stored),
+    ) -> rusqlite::Result<()> {
         let (config, zone) = (&portal.site.config(), &portal.site.zone);
         let (waiting, priorities) = (waiting(&jobs), priorities(&jobs));
         let (mut unseen, scope) = (BTreeMap::<JobId, _>::new(), portal.scope());
         for job in jobs.into_iter().filter(|job| scope.has(job)) {
+            let stored = Stored { cluster: cluster.number, ..job.into() };
             // squeue lists a job for some minutes after its end, and stands in until sacct has it.
-            if !job_index::has_ended(&self.index, &job)? {
-                unseen.insert(job.id, job);
+            if !job_index::has_ended(&self.index, &stored)? {
+                unseen.insert(stored.job.id, stored.job);
             }
         }
-        let lines = from_relay(portal, config, &mut self.failed_gpus);
-        let (mut entries, mut gpus) = (Vec::new(), Gpus::default());
+        // A relay hears only from its own cluster's nodes.
+        let is_home = cluster.number == HOME;
+        let lines =
+            if is_home { from_relay(portal, config, &mut self.failed_gpus) } else { Vec::new() };
+        let (failed_gpus, mut gpus) =
+            (self.failed_gpus.as_deref().filter(|_| is_home), Gpus::default());
         let readings = self.readings.transaction()?;
         let mut add = |job: Job, parts: Vec<Figures>| {
             let mut fresh: Vec<_> =
@@ -78,7 +156,7 @@ impl Feed {
             if config.portal.readings_days > 0 {
                 or_log(fresh.iter().try_for_each(|reading| reading.put(&readings, &job)));
             }
-            entries.push(Entry::of(&stored(&now, &priorities, config), config, zone));
+            take(Stored { cluster: cluster.number, ..stored(&now, &priorities, config) });
             gpus.add(now);
         };
         for parts in lines.into_iter().map(|line| running::parts_in(&line)) {
@@ -94,18 +172,15 @@ impl Feed {
         unseen.into_values().for_each(|job| add(job, Vec::new()));
         or_log(readings::trim(&readings, &config.portal, now()).and_then(|()| readings.commit()));
 
-        let nodes = portal.nodes.get();
+        let nodes = cluster.nodes.get();
         let in_slurm = nodes.iter().map(running::node_in_slurm).collect();
-        let gpus = gpus.table(in_slurm, self.failed_gpus.as_deref().unwrap_or_default(), zone);
-        let failed_gpus = self.failed_gpus.as_deref().map(gpuacct_views::failed::table);
-        portal.moment.learn(Ok::<_, String>(Moment { gpus, failed_gpus, waiting }));
+        let gpus = gpus.table(in_slurm, failed_gpus.unwrap_or_default(), zone);
+        let failed_gpus = failed_gpus.map(gpuacct_views::failed::table);
+        cluster.moment.learn(Ok::<_, String>(Moment { gpus, failed_gpus, waiting }));
         if !nodes.is_empty() {
-            portal.notes_db.set_capacity(portal.site.today(), &capacity(&nodes))?;
+            portal.notes_db.set_capacity(cluster.number, portal.site.today(), &capacity(&nodes))?;
         }
-        entries.sort_by_key(|entry| entry.key);
-        let transaction = self.queue.transaction()?;
-        Indexer { db: &transaction, config, zone }.replace_all(&entries)?;
-        transaction.commit()
+        Ok(())
     }
 }
 
@@ -174,7 +249,7 @@ fn stored(now: &Running, priorities: &Priorities, config: &Config) -> Stored {
     if job.start.is_none() {
         job.node_list = Some(Job::NO_NODES.to_owned());
     }
-    Stored { job, queue: Some(queue) }
+    Stored { queue: Some(queue), ..job.into() }
 }
 
 fn waiting(jobs: &[Job]) -> Table {

@@ -26,6 +26,13 @@ pub struct Progress {
     was_operator: bool,
     #[serde(default)]
     scope: Scope,
+    /// The other clusters whose jobs are read. It is absent where an earlier release read the history,
+    /// which then lacks the jobs' billing.
+    #[serde(default)]
+    clusters: Option<Vec<String>>,
+    /// What was read before that changed is read again, and has been back to this time.
+    #[serde(default)]
+    pub again: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,12 +41,35 @@ pub struct Slice {
     pub end: i64,
     /// `None` is the history.
     pass: Option<usize>,
+    is_again: bool,
 }
 
 impl Progress {
     pub fn new(now: i64, round_secs: i64) -> Self {
         let passes = LAGS.map(|rounds| now - rounds * round_secs);
-        Self { oldest: now, passes, slice_secs: 3600, was_operator: false, scope: Scope::default() }
+        let (was_operator, scope, again) = Default::default();
+        Self {
+            oldest: now,
+            passes,
+            slice_secs: 3600,
+            was_operator,
+            scope,
+            clusters: Some(Vec::new()),
+            again,
+        }
+    }
+
+    pub fn note_clusters(&mut self, others: Vec<String>, now: i64) {
+        let has_all = self
+            .clusters
+            .as_ref()
+            .is_some_and(|known| others.iter().all(|name| known.contains(name)));
+        self.again = if has_all { self.again } else { Some(now).filter(|&now| self.oldest < now) };
+        self.clusters = Some(others);
+    }
+
+    pub fn clusters(&self) -> &[String] {
+        self.clusters.as_deref().unwrap_or_default()
     }
 
     pub fn note_operator(&mut self, now: i64) {
@@ -69,18 +99,28 @@ impl Progress {
                 && now - answering_since >= LAGS[pass.min(2)] * round_secs;
             let start = reached.min(now - lag);
             let end = (start + self.slice_secs).min(now - lag);
-            is_due.then_some(Slice { start: start - OVERLAP_SECS, end, pass: Some(pass) })
+            is_due.then_some(Slice {
+                start: start - OVERLAP_SECS,
+                end,
+                pass: Some(pass),
+                is_again: false,
+            })
         })
     }
 
     pub fn next_history(&self, earliest: i64) -> Option<Slice> {
-        let start = (self.oldest - self.slice_secs).max(earliest);
-        (self.oldest > earliest).then_some(Slice { start, end: self.oldest, pass: None })
+        let (end, earliest) =
+            self.again.map_or((self.oldest, earliest), |again| (again, self.oldest.min(again - 1)));
+        let start = (end - self.slice_secs).max(earliest);
+        (end > earliest).then_some(Slice { start, end, pass: None, is_again: self.again.is_some() })
     }
 
-    pub fn done(&mut self, Slice { start, end, pass }: Slice, rows: usize) {
-        *pass.map_or(&mut self.oldest, |pass| &mut self.passes[pass]) =
-            if pass.is_some() { end } else { start };
+    pub fn done(&mut self, Slice { start, end, pass, is_again }: Slice, rows: usize) {
+        match pass {
+            Some(pass) => self.passes[pass] = end,
+            None if is_again => self.again = Some(start).filter(|&start| self.oldest < start),
+            None => self.oldest = start,
+        }
         if end - start >= self.slice_secs {
             let fitting = self.slice_secs * ROWS_IN_A_SLICE / (rows as i64).max(1);
             self.slice_secs = fitting.min(self.slice_secs * 2).clamp(SHORTEST_SECS, LONGEST_SECS);
@@ -121,6 +161,19 @@ mod tests {
                 prop_assert!(now - born < 7200 || progress.passes[3] >= now - 108_000);
             }
         }
+    }
+
+    #[test]
+    fn a_new_cluster_has_the_history_read_again_and_none_of_it_is_given_up() {
+        let mut progress = Progress { oldest: -900_000, ..Progress::new(0, 30) };
+        progress.note_clusters(vec!["other".to_owned()], 0);
+        let mut reached = 0;
+        while let Some(slice) = progress.next_history(-86_400) {
+            assert_eq!((slice.end, progress.oldest), (reached, -900_000));
+            reached = slice.start;
+            progress.done(slice, 0);
+        }
+        assert_eq!((reached, progress.again), (-900_000, None));
     }
 
     #[test]

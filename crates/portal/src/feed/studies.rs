@@ -1,26 +1,25 @@
 //! Runs the command's own views over the last weeks' jobs, so that no visitor waits for that.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use gpuacct_record::Period;
 use gpuacct_views::calendar::Dates;
-use gpuacct_views::faults::Faults;
-use gpuacct_views::interventions::Interventions;
-use gpuacct_views::mig::{self, SmallJobs};
-use gpuacct_views::summary::Summary;
-use gpuacct_views::suspects::Suspects;
+use gpuacct_views::demand::Demand;
+use gpuacct_views::table::Table;
 use gpuacct_views::totals::{Sum, Totals};
 use jiff::civil::Date;
 use nix::time::ClockId;
 use rusqlite::{Connection, Result};
 
-use crate::portal::{Portal, Studies};
+use super::study::{Study, demand_of};
+use crate::portal::{Portal, Readers};
 use crate::site::now;
-use crate::store::entry::fits_mig;
+use crate::store::choice::{Choice, Key};
+use crate::store::job_index;
 use crate::store::stored::{Stored, first_key_at};
-use crate::store::sums::{self, Choice, Key};
+use crate::store::sums;
 
 pub const STUDIED_DAYS: i64 = 30;
 /// The public view leaves out a day on which fewer users ran jobs.
@@ -30,27 +29,36 @@ const MOST_OF_ONE_USER: f64 = 0.8;
 /// After a pass, the thread rests for this many times as long as it has computed.
 const REST: u32 = 30;
 const READ_AT_ONCE: i64 = 200;
-const MOST_FAULTS: usize = 500;
-const MOST_MIG_CANDIDATES: usize = 25;
 
 pub struct Feed {
     index: Connection,
-    studied: Option<(u64, Date)>,
+    queue: Connection,
+    /// The index's changes, the hour and the clusters' facts when the last pass was made.
+    studied: Option<(u64, i64, usize)>,
     rests_until: Instant,
     published: Option<Date>,
 }
 
 impl Feed {
-    pub fn new(index: Connection) -> Self {
-        Self { index, studied: None, rests_until: Instant::now(), published: None }
+    pub fn new(Readers { index, queue, .. }: Readers) -> Self {
+        Self { index, queue, studied: None, rests_until: Instant::now(), published: None }
     }
 
     pub fn round(&mut self, portal: &Portal) {
-        let state = (portal.changes.load(Ordering::Relaxed), portal.site.today());
+        let clusters = portal.clusters();
+        let ages = clusters.iter().flat_map(|cluster| {
+            [cluster.rules.age(), cluster.nodes.age(), cluster.events.age(), cluster.queue.age()]
+        });
+        let state = (
+            portal.changes.load(Ordering::Relaxed),
+            now() / 3600,
+            ages.filter(|age| age.as_of.is_some()).count(),
+        );
+        let today = portal.site.today();
         // The public view changes once a day. Otherwise it would show each job as it ended.
-        if self.published != Some(state.1) && portal.history.get().is_whole {
-            let days = public_days(&self.index, state.1);
-            self.published = days.is_ok().then_some(state.1);
+        if self.published != Some(today) && portal.history.get().is_whole {
+            let days = public_days(&self.index, today);
+            self.published = days.is_ok().then_some(today);
             portal.public_days.learn(days);
         }
         let is_due = Instant::now() >= self.rests_until && self.studied != Some(state);
@@ -58,42 +66,51 @@ impl Feed {
             let (before, outcome) = (own_cpu_time(), self.study(portal));
             self.studied = outcome.is_ok().then_some(state);
             self.rests_until = Instant::now() + own_cpu_time().saturating_sub(before) * REST;
-            portal.studies.learn(outcome.map_err(|error| format!("can't read the index: {error}")));
+            if let Err(error) = outcome {
+                portal.studies.learn(Err(format!("can't read the index: {error}")));
+            }
         }
     }
 
-    fn study(&self, Portal { site, .. }: &Portal) -> Result<Studies> {
+    fn study(&self, portal: &Portal) -> Result<()> {
+        let (site, clusters) = (&portal.site, portal.clusters());
         let (config, dates) = (site.config(), Dates::up_to(site.today(), STUDIED_DAYS));
         let period = Period { end: now(), ..dates.period(&site.zone) };
-        let (mut suspects, mut faults) = (Suspects::default(), Faults::new(false));
-        let (mut small_jobs, mut interventions) =
-            (SmallJobs::new(&config.advice), Interventions::default());
-        let mut summary = Summary::new(site.zone.clone());
-        let mut mig_candidates = BTreeSet::new();
-        self.each_job_since(period.start, |stored| {
-            let job = stored.judge(&config);
-            suspects.add(&job);
-            faults.add(&job);
-            small_jobs.add(&job);
-            interventions.add(&job);
-            summary.add(&job, &config.advice);
-            mig_candidates.extend(fits_mig(&job, &config).then(|| (job.time.wasted, stored.key())));
-            if mig_candidates.len() > MOST_MIG_CANDIDATES {
-                mig_candidates.pop_first();
+        let start = || Study::new(&config, &site.zone);
+        let mut each: BTreeMap<_, _> =
+            clusters.iter().map(|cluster| (cluster.number, (start(), Demand::default()))).collect();
+        let mut all = (clusters.len() > 1).then(start);
+        let mut add = |stored: &Stored| {
+            let Some((own, demand)) = each.get_mut(&stored.cluster) else { return };
+            let mut job = stored.judge(&config);
+            if stored.queue.is_none() && !job.is_earlier_size() {
+                all.iter_mut().chain([own]).for_each(|study| study.add(&job, stored.key()));
             }
-        })?;
-        let (plans, mut all_faults) = (small_jobs.plans(period, false), faults.table());
-        all_faults.keep_first(MOST_FAULTS, 0);
-        Ok(Studies {
-            suspects: suspects.table(),
-            faults: all_faults,
-            faults_by_node: faults.totals_by_node(),
-            mig_profiles: summary.mig_profiles(),
-            mig_plans: mig::table(&plans),
-            mig_advice: plans.iter().flat_map(mig::Plan::lines).collect(),
-            mig_candidates: mig_candidates.into_iter().rev().map(|(_, key)| key).collect(),
-            interventions: interventions.lines(),
-        })
+            job.has_earlier_sizes_apart = true;
+            demand.add(&job, &config.advice);
+        };
+        self.each_job_since(period.start, &mut add)?;
+        for stored in job_index::all(&self.queue)? {
+            if !job_index::has_ended(&self.index, &stored)? {
+                add(&stored);
+            }
+        }
+        // A time that the index lacks would pass for one without jobs.
+        let known = Period { start: period.start.max(portal.history.get().oldest), ..period };
+        let mut all_demand = Table::default();
+        for cluster in &clusters {
+            let (study, demand) = each.remove(&cluster.number).expect("each cluster has one");
+            let own = demand_of(cluster, &demand, known);
+            let notes =
+                own.notes.iter().map(|note| format!("{}: {note}", cluster.name())).collect();
+            all_demand.append(Table { notes, ..own.clone() });
+            cluster.studies.learn(Ok::<_, String>(study.finish(period, own)));
+        }
+        all_demand.show_several_clusters();
+        portal.studies.learn(Ok::<_, String>(
+            all.map(|all| all.finish(period, all_demand)).unwrap_or_default(),
+        ));
+        Ok(())
     }
 
     /// One long read would keep SQLite from emptying its log for as long as it lasts.
@@ -127,6 +144,9 @@ fn public_days(index: &Connection, today: Date) -> Result<Vec<(Vec<String>, Tota
     let dates = Dates::up_to(today.yesterday().unwrap_or(today), STUDIED_DAYS);
     let mut days = BTreeMap::<_, (usize, f64, Totals)>::new();
     for (mut keys, own) in Choice::all(sums::USER, dates).by(index, &[Key::Day, Key::Name])? {
+        if own.get(Sum::Allocated).is_none() {
+            continue;
+        }
         keys.truncate(1);
         let (users, most, all) = days.entry(keys).or_default();
         (*users, *most) = (*users + 1, most.max(own.get(Sum::Allocated).unwrap_or(0.0)));

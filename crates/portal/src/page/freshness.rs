@@ -3,6 +3,7 @@
 use gpuacct_advice::format::{self, duration};
 use serde_json::{Value, json};
 
+use crate::cluster::Cluster;
 use crate::fact::Age;
 use crate::site::now;
 use crate::visit::Visit;
@@ -11,14 +12,17 @@ use crate::visit::Visit;
 const LATE_ROUNDS: u64 = 4;
 const LEAST_LATE_SECS: u64 = 20;
 
-pub fn as_of(Visit { portal, .. }: &Visit) -> Value {
+pub fn as_of(visit @ Visit { portal, clusters, .. }: &Visit) -> Value {
+    let oldest = |age: fn(&Cluster) -> Age| {
+        clusters.iter().map(|cluster| age(cluster).as_of).min().flatten()
+    };
     json!({
         "ended_jobs": portal.history.age().as_of,
-        "queue": portal.queue.age().as_of,
-        "nodes": portal.nodes.age().as_of,
-        "shares": portal.shares.age().as_of,
+        "queue": oldest(|cluster| cluster.queue.age()),
+        "nodes": oldest(|cluster| cluster.nodes.age()),
+        "shares": oldest(|cluster| cluster.shares.age()),
         "public_view": portal.public_days.age().as_of,
-        "studies": portal.studies.age().as_of,
+        "studies": visit.studies().age().as_of,
     })
 }
 
@@ -57,16 +61,42 @@ pub fn notices(visit: &Visit) -> Vec<String> {
     if visit.user.is_none() {
         return notices;
     }
-    notices.extend(stale("the queue", portal.queue.age()));
-    // These are asked for less often, and matter only on some pages.
-    for (what, age, pages) in [
-        ("the nodes", portal.nodes.age(), &["/cluster", "/nodes", "/usage"][..]),
-        ("nodes' events", portal.events.age(), &["/nodes/"]),
-        ("shares, allocations and sub-accounts", portal.shares.age(), &["/accounts", "/users/"]),
-    ] {
-        if age.failure.is_some() && pages.iter().any(|page| visit.path.starts_with(page)) {
-            notices.extend(stale(what, age));
+    notices.extend(reach.lacking_before.map(|secs| {
+        format!("The portal is reading the history again. Before {}, billing hours and other clusters' jobs may be missing.", time(secs))
+    }));
+    let is_on = |pages: &[&str]| pages.iter().any(|page| visit.path.starts_with(page));
+    for cluster in &visit.clusters {
+        let place =
+            cluster.other_name.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
+        notices.extend(stale(&format!("the queue{place}"), cluster.queue.age()));
+        // These are asked for less often, and matter only on some pages.
+        for (what, age, pages) in [
+            ("the nodes", cluster.nodes.age(), &["/cluster", "/nodes", "/usage", "/demand"][..]),
+            ("nodes' events", cluster.events.age(), &["/nodes/", "/demand"]),
+            ("the fair shares", cluster.shares.age(), &["/accounts", "/users/"]),
+        ] {
+            notices.extend(
+                (age.failure.is_some() && is_on(pages))
+                    .then(|| stale(&format!("{what}{place}"), age))
+                    .flatten(),
+            );
         }
+    }
+    if is_on(&["/accounts"]) {
+        let (accounts, grants) = (portal.accounts.age(), portal.grants.age().failure);
+        notices.extend(
+            accounts
+                .failure
+                .is_some()
+                .then(|| stale("sub-accounts and their limits", accounts))
+                .flatten(),
+        );
+        notices.extend(grants.is_some().then(|| {
+            format!(
+                "Grants may be old or missing, since the site's file can't be read{}.",
+                cause(&grants)
+            )
+        }));
     }
     let relay = portal.relay.age().failure.filter(|_| !visit.config.relay.hosts.is_empty());
     notices.extend(relay.is_some().then(|| {

@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use gpuacct_advice::format;
 use gpuacct_views::table::{Cell, Column, DATA_ONLY, Table};
+use gpuacct_views::words;
 use maud::{Markup, html};
 
 use super::links;
@@ -72,9 +72,23 @@ impl Grid {
     pub fn link_of(&self, visit: &Visit, row: &[Cell], place: usize) -> Option<String> {
         let Cell::Text(name) = &row[place] else { return None };
         match (self.table.columns[place].key, self.get(row, "start")) {
-            ("job", Some(&Cell::Time(start))) => Some(links::to_job(visit, name, Some(start))),
-            (key, _) => links::to(visit, key, name, &self.scope),
+            ("job", Some(&Cell::Time(start))) => {
+                Some(links::to_job(visit, self.cluster_of(row), name, Some(start)))
+            }
+            (key, _) => links::to(visit, key, name, &self.scope_of(row)),
         }
+    }
+
+    fn cluster_of<'a>(&self, row: &'a [Cell]) -> Option<&'a str> {
+        if let Cell::Text(name) = self.get(row, "cluster")? { Some(name) } else { None }
+    }
+
+    fn scope_of(&self, row: &[Cell]) -> Vec<(&'static str, String)> {
+        self.scope
+            .iter()
+            .cloned()
+            .chain(self.cluster_of(row).map(|name| ("cluster", name.to_owned())))
+            .collect()
     }
 
     pub fn html(&self, visit: &Visit, label: &str) -> Markup {
@@ -146,7 +160,7 @@ impl Grid {
             Cell::List(names) => html! { span.wrapping {
                 @for (nth, name) in names.iter().take(MOST_IN_A_CELL).enumerate() {
                     @if nth > 0 { ", " }
-                    (linked(links::to(visit, key, name, &self.scope), name))
+                    (linked(links::to(visit, key, name, &self.scope_of(row)), name))
                 }
                 @if names.len() > MOST_IN_A_CELL { " and " (names.len() - MOST_IN_A_CELL) " more" }
             } },
@@ -170,35 +184,5 @@ impl Grid {
 }
 
 pub fn in_words(visit: &Visit, cell: &Cell) -> String {
-    match *cell {
-        Cell::Unknown => "unknown".to_owned(),
-        Cell::Text(ref text) => text.clone(),
-        Cell::List(ref texts) => texts.join(", "),
-        Cell::Count(count) => grouped(count.to_string()),
-        Cell::Figure(figure) => grouped(format::figure(figure)),
-        Cell::Change(change) => format!("{change:+.1}"),
-        Cell::Percent(pct) => format!("{pct} %"),
-        Cell::Money(sum) => {
-            let amount = if sum < 100.0 { format::amount(sum) } else { format::figure(sum) };
-            format!("{} {}", grouped(amount), visit.config.rates.currency)
-        }
-        Cell::Bytes(bytes) => format::size(bytes),
-        Cell::Seconds(secs) => format::duration(secs),
-        Cell::Time(secs) => {
-            let time = format::time(secs, &visit.portal.site.zone);
-            format::or_unknown(
-                time.and_then(|time| Some(time.rsplit_once(':')?.0.replace('T', " "))),
-            )
-        }
-    }
-}
-
-/// Puts a comma between the thousands.
-fn grouped(mut number: String) -> String {
-    let digits = number.bytes().take_while(u8::is_ascii_digit).count();
-    (1..digits)
-        .rev()
-        .filter(|place| (digits - place) % 3 == 0)
-        .for_each(|place| number.insert(place, ','));
-    number
+    words::in_words(cell, &visit.config.rates.currency, &visit.portal.site.zone)
 }

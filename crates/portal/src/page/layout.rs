@@ -8,11 +8,12 @@ use super::grid::{Grid, in_words};
 use super::model::{Body, Page, Part};
 use super::{assets, forms, freshness};
 use crate::scope::Scope;
-use crate::visit::Visit;
+use crate::visit::{ALL_CLUSTERS, Visit};
 
-const FOR_STAFF: [(&str, &str); 8] = [
+const FOR_STAFF: [(&str, &str); 9] = [
     ("cluster", "Cluster now"),
     ("usage", "Usage"),
+    ("demand", "Demand"),
     ("users", "Users"),
     ("nodes", "Nodes"),
     ("software", "Software"),
@@ -44,6 +45,7 @@ pub fn html(visit: &Visit, Page { title, is_live, parts }: &Page) -> String {
                 (banner(visit))
                 main #main data-refresh-secs=[is_live.then_some(visit.config.portal.refresh_secs)] {
                     h1 { bdi { (title) } }
+                    (cluster_choice(visit))
                     @for notice in freshness::notices(visit).iter().filter(|_| may_know) { p.card.stale { (notice) } }
                     @for row in parts.chunk_by(|a, b| a.is_half && b.is_half) {
                         @if row.len() > 1 { div.row.halves { @for one in row { (part(visit, one)) } } } @else { (part(visit, &row[0])) }
@@ -97,6 +99,27 @@ fn banner(visit: &Visit) -> Markup {
     } }
 }
 
+/// Another cluster's job or node of the same name is another thing, so those pages lead to their list.
+fn cluster_choice(visit: &Visit) -> Markup {
+    let (clusters, page) =
+        (visit.portal.clusters(), visit.path.split('/').nth(1).unwrap_or_default());
+    let to = |name: &str| match page {
+        "compare" => visit.link(&["jobs"], &[("cluster", name)]),
+        "jobs" | "nodes" if !visit.subject.is_empty() => visit.link(&[page], &[("cluster", name)]),
+        _ => visit.again_with(&[("cluster", name), ("page", ""), ("queue_page", "")]),
+    };
+    let is_all = visit.clusters.len() > 1;
+    html! { @if clusters.len() > 1 && !visit.clusters.is_empty() && !matches!(page, "public" | "notes") {
+        div.controls #clusters role="group" aria-label="Cluster" {
+            @for cluster in &clusters {
+                @let is_chosen = !is_all && visit.clusters[0].number == cluster.number;
+                a.chip href=(to(cluster.other_name.as_deref().unwrap_or_default())) aria-current=[is_chosen.then_some("true")] { bdi { (cluster.name()) } }
+            }
+            a.chip href=(to(ALL_CLUSTERS)) aria-current=[is_all.then_some("true")] { "All clusters" }
+        }
+    } }
+}
+
 fn part(visit: &Visit, Part { key, title, hint, body, .. }: &Part) -> Markup {
     let (content, has_rows) = match body {
         Body::Grid(grid) => (grid.html(visit, title), !grid.table.rows.is_empty()),
@@ -130,5 +153,5 @@ fn tiles(visit: &Visit, table: &Table) -> Markup {
     let cells = table.columns.iter().zip(table.rows.iter().flatten());
     html! { div.tiles { @for (column, cell) in cells.filter(|(column, _)| column.rank != DATA_ONLY) {
         div.card { p.soft { (column.heading) } p.big.missing[*cell == Cell::Unknown] { (in_words(visit, cell)) } }
-    } } }
+    } } @for note in &table.notes { p.soft { (note) } } }
 }

@@ -5,7 +5,9 @@ use gpuacct_config::Config;
 use gpuacct_views::daily::Days;
 use gpuacct_views::fields::{FIELDS, JobField};
 use gpuacct_views::groups::{self, By};
+use gpuacct_views::node_models::{NodeModels, lacks_its_model};
 use gpuacct_views::table::Cell;
+use gpuacct_views::totals::Totals;
 use gpuacct_views::{Judged, NONE, UNKNOWN};
 use jiff::tz::TimeZone;
 use rusqlite::types::Value;
@@ -14,6 +16,7 @@ use super::stored::Stored;
 use super::sums::{self, Share};
 use super::waste::Band;
 use super::words::{self, FLAGS, Field};
+use crate::cluster::HOME;
 
 /// The columns by which a list can be sorted, besides the order of its keys.
 pub const COLUMNS: [&str; 12] = [
@@ -32,11 +35,12 @@ pub const COLUMNS: [&str; 12] = [
 ];
 
 /// A part of a word is not looked for in these. The text has the short form of the node list.
-const NOT_IN_THE_TEXT: [&str; 5] = ["node", "state", "status", "verdict", "finding"];
+const NOT_IN_THE_TEXT: [&str; 6] = ["node", "state", "status", "verdict", "finding", "own_account"];
 
 pub struct Entry {
     pub key: i64,
-    pub raw_id: u32,
+    /// It is negative for an earlier size of a job, which is in no list.
+    pub raw_id: i64,
     pub id: String,
     pub start: Option<i64>,
     pub columns: [Value; COLUMNS.len()],
@@ -49,6 +53,8 @@ pub struct Entry {
     pub rank: (bool, bool),
     /// It holds the job's end, if its record or a fuller one may yet come.
     pub awaits_record: Option<i64>,
+    /// What its record tells of its nodes. It is absent for a job whose own model is unknown.
+    pub models: Option<NodeModels>,
 }
 
 impl Entry {
@@ -65,23 +71,46 @@ impl Entry {
         };
         let parts = names.iter().filter(|(field, _)| !NOT_IN_THE_TEXT.contains(&field.0));
         let parts = parts.map(|(_, name)| name).chain(&run.job.node_list);
-        Self {
+        let (is_listed, mut models) = (!judged.is_earlier_size(), NodeModels::default());
+        models.add_record(run);
+        let mut words = if is_listed {
+            words(&judged, &names, &found, wasting_gpus, config)
+        } else {
+            String::new()
+        };
+        if stored.cluster != HOME && is_listed {
+            words += &format!(" {} {}", words::ELSEWHERE, words::on_cluster(stored.cluster));
+        }
+        let mut entry = Self {
             key: stored.key(),
-            raw_id: job.id.0,
+            raw_id: i64::from(stored.number()) * if is_listed { 1 } else { -1 },
             id: run.id(),
             start: job.start,
             columns: COLUMNS.map(column),
-            words: words(&judged, &names, &found, wasting_gpus, config),
+            words,
             text: parts.fold(run.id(), |text, part| text + " " + part).to_lowercase(),
             packed: stored.pack(),
-            share: if stored.queue.is_none() {
-                share(&judged, &names, &found, zone)
-            } else {
-                Share::default()
-            },
+            share: Share::default(),
             rank: (run.has_record(), run.has_started()),
-            awaits_record: job.end.filter(|_| run.has_started() && !is_whole),
+            awaits_record: job.end.filter(|_| run.has_started() && !is_whole && is_listed),
+            models: (!lacks_its_model(run)).then_some(models),
+        };
+        if stored.queue.is_none() {
+            entry.share = share(
+                &Judged { has_earlier_sizes_apart: true, ..judged },
+                stored.cluster,
+                &names,
+                &found,
+                zone,
+            );
         }
+        entry
+    }
+
+    /// Gives what a job from the queue adds to the sums. As in the commands, its figures are yet to come.
+    pub fn share_so_far(stored: &Stored, config: &Config, zone: &TimeZone) -> Share {
+        let judged = stored.judge(config);
+        share(&judged, stored.cluster, &names(&judged, &[]), &[], zone)
     }
 }
 
@@ -111,7 +140,10 @@ type Names = Vec<(Field, String)>;
 /// Lists the job's names in each field that it can be found by.
 fn names(judged: &Judged, findings: &[String]) -> Names {
     let mut names = Names::from_iter(findings.iter().map(|name| (Field("finding"), name.clone())));
-    for (field, name) in FIELDS.iter().filter_map(|field| Some((field, field.name?))) {
+    for (field, name) in FIELDS
+        .iter()
+        .filter_map(|field| Some((field, field.name.filter(|name| *name != "cluster")?)))
+    {
         // These are shown as rows of their own, and a row must lead to its jobs.
         let keeps_unknown =
             matches!(name, "user" | "account" | "partition" | "software" | "gpu_type");
@@ -161,25 +193,38 @@ fn words(
     words.fold(words::EVERY_JOB.to_owned(), |all, word| all + " " + &word)
 }
 
-/// Jobs count as they do in `gpuacct top`: those without GPUs only where the question is what ran.
-fn share(judged: &Judged, names: &Names, findings: &[String], zone: &TimeZone) -> Share {
-    let (days, mut share) = (Days::of(judged, zone), Share::default());
+/// Jobs count as they do in `gpuacct top`: those without GPUs only with their billing, unless the
+/// question is what ran.
+fn share(
+    judged: &Judged,
+    cluster: u32,
+    names: &Names,
+    findings: &[String],
+    zone: &TimeZone,
+) -> Share {
+    let (days, mut share) =
+        (Days::of(judged, Totals::of_whole(judged), zone), Share { cluster, ..Share::default() });
     let named = |wanted: &'static str| {
         names.iter().filter(move |(field, _)| field.0 == wanted).map(|(_, name)| name.clone())
     };
     let one = |field| named(field).next().unwrap_or_default();
     days.share_out(&[], |_, day, totals| share.days.push((day, totals.clone())));
+    let billed = [
+        (sums::USER, one("user"), String::new()),
+        (sums::ACCOUNT, one("account"), one("user")),
+        (sums::PARTITION, one("partition"), one("gpu_type")),
+    ];
     if judged.run.may_have_gpus() {
-        share.groups.extend([
-            (sums::USER, one("user"), String::new()),
-            (sums::ACCOUNT, one("account"), one("user")),
-            (sums::PARTITION, one("partition"), one("gpu_type")),
-        ]);
+        share.groups.extend(billed);
         share.groups.extend(
             main_finding(judged, findings).map(|name| (sums::FINDING, one("user"), name.clone())),
         );
         days.share_out(&[By::of("node")], |node, day, totals| {
-            share.nodes.push(((sums::NODE, node[0].clone(), String::new()), day, totals.clone()));
+            share.others.push(((sums::NODE, node[0].clone(), String::new()), day, totals.clone()));
+        });
+    } else {
+        Days::of(judged, Totals::billed(judged), zone).share_out(&[], |_, day, totals| {
+            share.others.extend(billed.iter().map(|group| (group.clone(), day, totals.clone())));
         });
     }
     if judged.run.may_have_gpus() || judged.run.has_record() {

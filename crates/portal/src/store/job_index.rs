@@ -4,7 +4,6 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use gpuacct_config::Config;
-use gpuacct_record::Job;
 use jiff::tz::TimeZone;
 use rusqlite::{Connection, OptionalExtension, Result, ToSql, params, params_from_iter};
 use serde::Serialize;
@@ -57,11 +56,16 @@ pub fn get(db: &Connection, key: i64) -> Result<Stored> {
     db.prepare_cached("SELECT packed FROM stored WHERE key = ?")?.query_row([key], |row| row.get(0))
 }
 
+/// Lists every job of a small index.
+pub fn all(db: &Connection) -> Result<Vec<Stored>> {
+    db.prepare_cached("SELECT packed FROM stored")?.query_map([], |row| row.get(0))?.collect()
+}
+
 /// Whether the index has sacct's row of a job from the queue, which then is no longer needed.
-pub fn has_ended(index: &Connection, job: &Job) -> Result<bool> {
+pub fn has_ended(index: &Connection, stored @ Stored { job, .. }: &Stored) -> Result<bool> {
     let mut find =
         index.prepare_cached("SELECT 1 FROM jobs WHERE raw_id = ? AND (key >= ? OR start = ?)")?;
-    find.exists(params![job.id.0, job.end.map(|end| first_key_at(end - 1)), job.start])
+    find.exists(params![stored.number(), job.end.map(|end| first_key_at(end - 1)), job.start])
 }
 
 /// Lists the ids of so many jobs whose records are due to be asked for. A job is asked for again
@@ -137,7 +141,7 @@ impl Indexer<'_> {
     /// the job's end, so its start finds it too.
     fn make_room(&self, entry: &Entry, sums: &mut Pending) -> Result<bool> {
         let mut find = self.db.prepare_cached(
-            "SELECT key, packed FROM jobs JOIN stored USING (key) WHERE raw_id = ? AND (key = ? OR start = ?)",
+            "SELECT key, packed FROM jobs JOIN stored USING (key) WHERE key = ?2 OR (raw_id = ?1 AND start = ?3)",
         )?;
         let rows =
             find.query_map(params![entry.raw_id, entry.key, entry.start], |row| row.try_into())?;

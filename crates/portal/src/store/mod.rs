@@ -1,5 +1,6 @@
-//! The portal's SQLite files. All but those of [`kept`] can be made again from Slurm.
+//! The portal's SQLite files. All but those of [`notes_db`] can be made again from Slurm.
 
+pub mod choice;
 pub mod database;
 pub mod entry;
 pub mod job_index;

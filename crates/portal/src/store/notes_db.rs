@@ -1,4 +1,5 @@
-//! What only the portal knows: staff's notes, sessions, and the cluster's size on each day.
+//! What only the portal knows: staff's notes, sessions, the clusters' numbers, and their sizes on
+//! each day.
 //!
 //! This file is never deleted. Later releases must open it, so add tables and change none.
 
@@ -12,6 +13,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::database;
+use crate::cluster::HOME;
 use crate::error::Error;
 
 const SCHEMA: &str = "
@@ -19,7 +21,13 @@ const SCHEMA: &str = "
     CREATE INDEX IF NOT EXISTS notes_by_user ON notes (user);
     CREATE TABLE IF NOT EXISTS sessions (digest BLOB PRIMARY KEY, user TEXT, expires INT);
     CREATE TABLE IF NOT EXISTS capacity (day TEXT PRIMARY KEY, json TEXT);
-    CREATE TABLE IF NOT EXISTS secrets (name TEXT PRIMARY KEY, value TEXT);";
+    CREATE TABLE IF NOT EXISTS secrets (name TEXT PRIMARY KEY, value TEXT);
+    CREATE TABLE IF NOT EXISTS other_clusters (number INTEGER PRIMARY KEY, name TEXT UNIQUE);
+    CREATE TABLE IF NOT EXISTS other_capacity (cluster INT, day TEXT, json TEXT, PRIMARY KEY (cluster, day));
+    CREATE TABLE IF NOT EXISTS note_clusters (id INTEGER PRIMARY KEY, cluster TEXT);
+    CREATE TEMP VIEW all_capacity AS SELECT 0 AS cluster, day, json FROM capacity UNION ALL SELECT * FROM other_capacity;";
+/// A job's key has room for so many.
+const MOST_OTHER_CLUSTERS: u32 = 63;
 const MOST_NOTES: usize = 500;
 
 pub struct NotesDb(Mutex<Connection>);
@@ -33,6 +41,8 @@ pub struct Note {
     pub user: String,
     pub job: Option<String>,
     pub text: String,
+    /// The job's cluster, unless that is the home cluster.
+    pub cluster: Option<String>,
 }
 
 /// For each partition, its GPUs by their type. The empty name stands for the whole cluster.
@@ -48,9 +58,18 @@ impl NotesDb {
     }
 
     /// Gives the new note's id.
-    pub fn add_note(&self, Note { time, author, user, job, text, .. }: &Note) -> Result<i64> {
-        let sql = "INSERT INTO notes VALUES (NULL, ?, ?, ?, ?, ?)";
-        self.db().prepare(sql)?.insert(params![time, author, user, job, text])
+    pub fn add_note(
+        &self,
+        Note { time, author, user, job, text, cluster, .. }: &Note,
+    ) -> Result<i64> {
+        let (mut db, sql) = (self.db(), "INSERT INTO notes VALUES (NULL, ?, ?, ?, ?, ?)");
+        let transaction = db.transaction()?;
+        let id = transaction.prepare(sql)?.insert(params![time, author, user, job, text])?;
+        transaction.execute(
+            "INSERT INTO note_clusters SELECT ?1, ?2 WHERE ?2 NOTNULL",
+            params![id, cluster],
+        )?;
+        transaction.commit().map(|()| id)
     }
 
     /// Returns whether there was such a note.
@@ -58,15 +77,21 @@ impl NotesDb {
         Ok(self.db().execute("DELETE FROM notes WHERE id = ?", [id])? > 0)
     }
 
-    /// Gives the latest first. Those on a user include those on their jobs.
-    pub fn notes(&self, user: Option<&str>, job: Option<&str>) -> Result<Vec<Note>> {
+    /// Gives the latest first. Those on a user include those on their jobs. A job comes with its cluster.
+    pub fn notes(
+        &self,
+        user: Option<&str>,
+        job: Option<(&str, Option<&str>)>,
+    ) -> Result<Vec<Note>> {
         let db = self.db();
         let mut query = db.prepare_cached(
-            "SELECT * FROM notes WHERE (?1 IS NULL OR user = ?1) AND (?2 IS NULL OR job = ?2) ORDER BY id DESC LIMIT ?3",
+            "SELECT * FROM notes LEFT JOIN note_clusters USING (id)
+             WHERE (?1 IS NULL OR user = ?1) AND (?2 IS NULL OR (job = ?2 AND cluster IS ?4)) ORDER BY id DESC LIMIT ?3",
         )?;
-        let notes = query.query_map(params![user, job, MOST_NOTES], |row| {
-            let (id, time, author, user, job, text) = row.try_into()?;
-            Ok(Note { id, time, author, user, job, text })
+        let (job, cluster) = job.unzip();
+        let notes = query.query_map(params![user, job, MOST_NOTES, cluster.flatten()], |row| {
+            let (id, time, author, user, job, text, cluster) = row.try_into()?;
+            Ok(Note { id, time, author, user, job, text, cluster })
         })?;
         notes.collect()
     }
@@ -94,16 +119,39 @@ impl NotesDb {
         db.query_row("SELECT value FROM secrets WHERE name = ?", [name], |row| row.get(0))
     }
 
-    /// Only a day on which the size changed gets a row.
-    pub fn set_capacity(&self, day: Date, capacity: &Capacity) -> Result<()> {
-        let sql = "REPLACE INTO capacity SELECT ?1, ?2 WHERE ?2 IS NOT (SELECT json FROM capacity ORDER BY day DESC LIMIT 1)";
-        self.db().execute(sql, params![day.to_string(), json!(capacity)]).map(drop)
+    /// Gives each of those a number for good, and lists all other clusters that have one.
+    pub fn clusters<'a>(
+        &self,
+        names: impl Iterator<Item = &'a String>,
+    ) -> Result<Vec<(u32, String)>> {
+        let db = self.db();
+        for name in names {
+            db.execute("INSERT OR IGNORE INTO other_clusters VALUES (NULL, ?)", [name])?;
+        }
+        let mut query =
+            db.prepare_cached("SELECT number, name FROM other_clusters WHERE number <= ?")?;
+        query.query_map([MOST_OTHER_CLUSTERS], |row| row.try_into())?.collect()
     }
 
-    pub fn capacities(&self) -> Result<BTreeMap<Date, Capacity>> {
+    /// Only a day on which the size changed gets a row.
+    pub fn set_capacity(&self, cluster: u32, day: Date, capacity: &Capacity) -> Result<()> {
+        let row = if cluster == HOME {
+            "capacity SELECT ?1, ?2"
+        } else {
+            "other_capacity SELECT ?3, ?1, ?2"
+        };
+        let sql = format!(
+            "REPLACE INTO {row} WHERE ?2 IS NOT (SELECT json FROM all_capacity WHERE cluster = ?3 ORDER BY day DESC LIMIT 1)"
+        );
+        self.db().execute(&sql, params![day.to_string(), json!(capacity), cluster]).map(drop)
+    }
+
+    pub fn capacities(&self, cluster: u32) -> Result<BTreeMap<Date, Capacity>> {
         let db = self.db();
-        let mut query = db.prepare_cached("SELECT day, json FROM capacity")?;
-        let rows = query.query_map([], |row| <(String, serde_json::Value)>::try_from(row))?;
+        let mut query =
+            db.prepare_cached("SELECT day, json FROM all_capacity WHERE cluster = ?")?;
+        let rows =
+            query.query_map([cluster], |row| <(String, serde_json::Value)>::try_from(row))?;
         let read =
             |(day, json): (String, _)| day.parse().ok().zip(serde_json::from_value(json).ok());
         rows.filter_map(|row| row.map(read).transpose()).collect()

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::entry::COLUMNS;
 use super::waste::Band;
 use super::words::{self, Field};
+use crate::cluster::HOME;
 
 /// Sorting, and looking for a part of a word, cover this many of the latest jobs that match.
 pub const MOST_JOBS: usize = 5000;
@@ -41,6 +42,7 @@ pub struct Search {
     clauses: Vec<Vec<String>>,
     /// Its text must have all of these.
     parts: Vec<String>,
+    is_at_home: bool,
     pub keys: Range<i64>,
 }
 
@@ -64,11 +66,21 @@ impl Found {
 impl Search {
     /// Starts with the jobs that have any of these words.
     pub fn among(words: Vec<String>) -> Self {
-        Self { clauses: vec![words], parts: Vec::new(), keys: 0..i64::MAX }
+        Self { clauses: vec![words], parts: Vec::new(), is_at_home: false, keys: 0..i64::MAX }
     }
 
-    pub fn with(mut self, field: &Field, value: &str) -> Self {
-        self.clauses.push(vec![field.word(value)]);
+    pub fn with(self, field: &Field, value: &str) -> Self {
+        self.with_any(field, &[value])
+    }
+
+    pub fn with_any(mut self, field: &Field, values: &[impl AsRef<str>]) -> Self {
+        self.clauses.push(values.iter().map(|value| field.word(value.as_ref())).collect());
+        self
+    }
+
+    pub fn on_cluster(mut self, number: u32) -> Self {
+        self.is_at_home = number == HOME;
+        self.clauses.extend((number != HOME).then(|| vec![words::on_cluster(number)]));
         self
     }
 
@@ -111,7 +123,11 @@ impl Search {
         let is_needed =
             |words: &&Vec<String>| self.clauses.len() == 1 || **words != [words::EVERY_JOB];
         let clauses = self.clauses.iter().filter(is_needed);
-        clauses.map(|words| format!("({})", words.join(" OR "))).collect::<Vec<_>>().join(" AND ")
+        let all = clauses
+            .map(|words| format!("({})", words.join(" OR ")))
+            .collect::<Vec<_>>()
+            .join(" AND ");
+        if self.is_at_home { format!("({all}) NOT {}", words::ELSEWHERE) } else { all }
     }
 
     /// Gives the keys of the latest jobs that have the words.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gpuacct_config::Config;
-use gpuacct_record::{Job, Run};
+use gpuacct_record::{Job, Run, State};
 use gpuacct_views::Judged;
 use gpuacct_views::now::Status;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
@@ -11,10 +11,15 @@ use serde::{Deserialize, Serialize};
 
 /// Times in keys count from this epoch second, so that they fit until 2069.
 const KEY_EPOCH: i64 = 1_000_000_000;
+/// Slurm keeps the bits of an id above these for a federation's clusters.
+const ID_BITS: u32 = 26;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Stored {
     pub job: Job,
+    /// The portal's number for the job's cluster.
+    #[serde(default)]
+    pub cluster: u32,
     /// Only a job from squeue has this.
     pub queue: Option<InQueue>,
 }
@@ -31,7 +36,7 @@ pub struct InQueue {
 
 impl From<Job> for Stored {
     fn from(job: Job) -> Self {
-        Self { job, queue: None }
+        Self { job, ..Self::default() }
     }
 }
 
@@ -44,8 +49,19 @@ impl Stored {
     /// Keys rise with the jobs' ends, and in the queue with their submissions. So a period is a
     /// range of keys, and any list of keys is in the order of time.
     pub fn key(&self) -> i64 {
-        let time = if self.queue.is_some() { self.job.submit } else { self.job.end };
-        first_key_at(time.unwrap_or_default()) | i64::from(self.job.id.0)
+        let time = match self.queue {
+            Some(_) => self.job.submit,
+            // It may end in the same second as the next size.
+            None if self.job.is(State::Resizing) => self.job.start,
+            None => self.job.end,
+        };
+        first_key_at(time.unwrap_or_default()) | i64::from(self.number())
+    }
+
+    /// Gives the job's id in a form that no other cluster's job has.
+    pub fn number(&self) -> u32 {
+        let id = self.job.id.0;
+        if id >> ID_BITS == 0 { id | self.cluster << ID_BITS } else { id }
     }
 
     pub fn judge(&self, config: &Config) -> Judged {

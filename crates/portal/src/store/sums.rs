@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use gpuacct_views::calendar::Dates;
 use gpuacct_views::totals::{Sum, Totals};
 use jiff::civil::Date;
-use rusqlite::types::Value;
 use rusqlite::{Connection, Result, params, params_from_iter};
-use serde_json::json;
+
+use crate::cluster::HOME;
 
 /// A sum has a kind, a name, and for some kinds a second name.
 pub type Group = (&'static str, String, String);
@@ -23,7 +22,7 @@ pub const PARTITION: &str = "partition";
 pub const FINDING: &str = "finding";
 
 /// A new figure goes last, as its column does in an earlier release's file.
-const FIGURES: [(&str, Sum); 16] = [
+pub(super) const FIGURES: [(&str, Sum); 25] = [
     ("allocated", Sum::Allocated),
     ("measured", Sum::Measured),
     ("busy", Sum::Busy),
@@ -40,9 +39,23 @@ const FIGURES: [(&str, Sum); 16] = [
     ("site", Sum::Site),
     ("fault", Sum::Fault),
     ("unmeasured", Sum::Unmeasured),
+    ("billing", Sum::Billing),
+    ("factored_billing", Sum::FactoredBilling),
+    ("factored_gpus", Sum::FactoredGpus),
+    ("factored_cores", Sum::FactoredCores),
+    ("credit", Sum::Credit),
+    ("lacks_electricity", Sum::LacksElectricity),
+    ("lacks_hardware", Sum::LacksHardware),
+    ("lacks_billing", Sum::LacksBilling),
+    ("cpu_jobs", Sum::CpuJobs),
 ];
 
-fn each_figure(write: impl Fn(&str, usize) -> String) -> String {
+/// Gives the kind as the table has it for that cluster.
+pub(super) fn kind_on(kind: &str, cluster: u32) -> String {
+    if cluster == HOME { kind.to_owned() } else { format!("{kind}@{cluster}") }
+}
+
+pub(super) fn each_figure(write: impl Fn(&str, usize) -> String) -> String {
     let each = FIGURES.iter().zip(8..).map(|((name, _), parameter)| write(name, parameter));
     each.collect::<Vec<_>>().join(", ")
 }
@@ -87,28 +100,71 @@ static TAKE: LazyLock<String> = LazyLock::new(|| {
 /// What one job adds.
 #[derive(Default)]
 pub struct Share {
+    pub cluster: u32,
     pub days: Vec<(Date, Totals)>,
     /// Each of these gets all of `days`.
     pub groups: Vec<Group>,
-    pub nodes: Vec<(Group, Date, Totals)>,
+    pub others: Vec<(Group, Date, Totals)>,
+}
+
+impl Share {
+    /// Lists its parts in the groups of that kind.
+    pub(super) fn parts<'a>(
+        &'a self,
+        kind: &'a str,
+    ) -> impl Iterator<Item = (&'a Group, Date, &'a Totals)> {
+        let groups = self.groups.iter().filter(move |group| group.0 == kind);
+        let whole = groups
+            .flat_map(|group| self.days.iter().map(move |(day, totals)| (group, *day, totals)));
+        whole.chain(
+            self.others
+                .iter()
+                .filter(move |(group, ..)| group.0 == kind)
+                .map(|(group, day, totals)| (group, *day, totals)),
+        )
+    }
+}
+
+/// The shares of the jobs that the index has yet to get, by their raw ids and starts. A job is never
+/// both here and there, since whoever changes either holds the lock.
+#[derive(Default)]
+pub struct Running(RwLock<Shares>);
+pub type Shares = HashMap<(i64, Option<i64>), Share>;
+
+impl Running {
+    pub(super) fn look(&self) -> RwLockReadGuard<'_, Shares> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn change(&self) -> RwLockWriteGuard<'_, Shares> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// Jobs' shares, added up before they are written. Each sum has the number of its parts.
 #[derive(Default)]
-pub struct Pending(HashMap<Group, BTreeMap<Date, (i64, Totals)>>);
+pub struct Pending(BTreeMap<u32, HashMap<Group, Days>>);
+type Days = BTreeMap<Date, (i64, Totals)>;
 
 impl Pending {
     pub fn add(&mut self, share: &Share) {
         for group in &share.groups {
-            share.days.iter().for_each(|(day, totals)| self.add_one(group, *day, totals));
+            share
+                .days
+                .iter()
+                .for_each(|(day, totals)| self.add_one(share.cluster, group, *day, totals));
         }
-        share.nodes.iter().for_each(|(group, day, totals)| self.add_one(group, *day, totals));
+        share
+            .others
+            .iter()
+            .for_each(|(group, day, totals)| self.add_one(share.cluster, group, *day, totals));
     }
 
-    fn add_one(&mut self, group: &Group, day: Date, totals: &Totals) {
-        let days = match self.0.get_mut(group) {
+    fn add_one(&mut self, cluster: u32, group: &Group, day: Date, totals: &Totals) {
+        let groups = self.0.entry(cluster).or_default();
+        let days = match groups.get_mut(group) {
             Some(days) => days,
-            None => self.0.entry(group.clone()).or_default(),
+            None => groups.entry(group.clone()).or_default(),
         };
         add_parts(days.entry(day).or_default(), 1, totals);
     }
@@ -126,8 +182,12 @@ impl Pending {
         let mut drop_empty = db.prepare_cached(
             "DELETE FROM sums WHERE kind = ? AND period = ? AND name = ? AND second = ? AND parts <= 0",
         )?;
-        for ((kind, name, second), days) in self.0.drain() {
-            let mut periods = BTreeMap::new();
+        let groups = self
+            .0
+            .iter_mut()
+            .flat_map(|(&cluster, groups)| groups.drain().map(move |group| (cluster, group)));
+        for (cluster, ((kind, name, second), days)) in groups {
+            let (kind, mut periods) = (kind_on(kind, cluster), BTreeMap::new());
             for (day, (parts, totals)) in days {
                 for (period, _) in periods_of(day) {
                     add_parts(periods.entry(period).or_default(), parts, &totals);
@@ -156,7 +216,7 @@ fn add_parts(sum: &mut (i64, Totals), parts: i64, totals: &Totals) {
 
 /// Gives the numbers and the days of the month, the third of it and the day. With the thirds, any
 /// period needs few rows.
-fn periods_of(day: Date) -> [(i64, RangeInclusive<i8>); 3] {
+pub(super) fn periods_of(day: Date) -> [(i64, RangeInclusive<i8>); 3] {
     let (month, own) = (i64::from(day.year()) * 10_000 + i64::from(day.month()) * 100, day.day());
     let third = ((own - 1) / 10).min(2);
     let end_of_third = if third == 2 { day.days_in_month() } else { third * 10 + 10 };
@@ -165,88 +225,4 @@ fn periods_of(day: Date) -> [(i64, RangeInclusive<i8>); 3] {
         (month + 40 + i64::from(third), third * 10 + 1..=end_of_third),
         (month + i64::from(own), own..=own),
     ]
-}
-
-/// Lists the fewest periods of the table that make up those days.
-fn periods(dates: Dates, by_day: bool) -> Vec<i64> {
-    // No job has run after today, so a period that reaches it may as well go on.
-    let last = if dates.last >= jiff::Zoned::now().date() {
-        dates.last.last_of_month()
-    } else {
-        dates.last
-    };
-    let longest = |day: Date| {
-        let has = |number: &i8| {
-            Date::new(day.year(), day.month(), *number)
-                .is_ok_and(|day| (dates.first..=last).contains(&day))
-        };
-        let mut periods = periods_of(day).into_iter().skip(if by_day { 2 } else { 0 });
-        periods.find(|(_, days)| has(days.start()) && has(days.end())).map(|(number, _)| number)
-    };
-    let mut periods: Vec<_> = dates.each().filter_map(longest).collect();
-    periods.dedup();
-    periods
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Key {
-    Day,
-    Month,
-    Name,
-    Second,
-}
-
-/// Some of the sums of one kind.
-#[derive(Clone, Copy)]
-pub struct Choice<'a> {
-    pub kind: &'a str,
-    pub dates: Dates,
-    /// An empty list means all.
-    pub names: &'a [String],
-    pub second: Option<&'a str>,
-}
-
-impl<'a> Choice<'a> {
-    pub fn all(kind: &'a str, dates: Dates) -> Self {
-        Self { kind, dates, names: &[], second: None }
-    }
-
-    pub fn total(self, db: &Connection) -> Result<Totals> {
-        Ok(self.by(db, &[])?.pop().map(|(_, totals)| totals).unwrap_or_default())
-    }
-
-    /// Adds them up by those keys. A day is such as `2026-03-14`, and a month such as `2026-03`.
-    pub fn by(self, db: &Connection, keys: &[Key]) -> Result<Vec<(Vec<String>, Totals)>> {
-        let column = |key: &Key| match key {
-            Key::Day => "printf('%d-%02d-%02d', period / 10000, period / 100 % 100, period % 100)",
-            Key::Month => "printf('%d-%02d', period / 10000, period / 100 % 100)",
-            Key::Name => "name",
-            Key::Second => "second",
-        };
-        let columns = keys.iter().map(column).chain(["kind"]).collect::<Vec<_>>().join(", ");
-        let names = if self.names.is_empty() {
-            "?3 = '[]'"
-        } else {
-            "name IN (SELECT value FROM json_each(?3))"
-        };
-        let mut query = db.prepare_cached(&format!(
-            "SELECT sum(jobs), sum(measured_jobs), {}, {columns} FROM sums
-             WHERE kind = ?1 AND period IN (SELECT value FROM json_each(?2)) AND {names}
-               AND (?4 IS NULL OR second = ?4) GROUP BY {columns}",
-            each_figure(|name, _| format!("sum({name})")),
-        ))?;
-        let periods = json!(periods(self.dates, keys.contains(&Key::Day)));
-        let second = Value::from(self.second.map(str::to_owned));
-        let rows =
-            query.query_map(params![self.kind, periods, json!(self.names), second], |row| {
-                let mut totals = Totals::default();
-                (totals.jobs, totals.measured_jobs) = (row.get(0)?, row.get(1)?);
-                for (place, (_, sum)) in (2..).zip(FIGURES) {
-                    totals.set(sum, row.get(place)?);
-                }
-                let names = (2 + FIGURES.len()..).take(keys.len()).map(|place| row.get(place));
-                Ok((names.collect::<Result<_>>()?, totals))
-            })?;
-        rows.collect()
-    }
 }

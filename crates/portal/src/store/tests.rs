@@ -10,12 +10,13 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rusqlite::Connection;
 
+use super::choice::{Choice, Key};
 use super::entry::Entry;
 use super::job_index::{self, Indexer};
 use super::readings::{self, NodeReading, Sample};
 use super::search::{MOST_JOBS, Order, Search};
 use super::stored::{Stored, first_key_at};
-use super::sums::{self, Choice, Key};
+use super::sums;
 use super::{database, words};
 use gpuacct_views::calendar::Dates;
 
@@ -287,7 +288,7 @@ fn the_files_of_f412653_open_whole() {
     let texts: Vec<_> =
         notes.notes(Some("alice"), None).unwrap().into_iter().map(|note| note.text).collect();
     assert_eq!(texts, ["It hung in NCCL", "Asked about idle jobs"]);
-    assert_eq!(notes.capacities().unwrap()[&date(2027, 1, 1)]["normal"][""], 8);
+    assert_eq!(notes.capacities(crate::cluster::HOME).unwrap()[&date(2027, 1, 1)]["normal"][""], 8);
     assert!(notes.secret("forms", "new").unwrap().starts_with("4czu"));
 
     let (writer, reader) =

@@ -8,6 +8,9 @@ use gpuacct_views::fields::FIELDS;
 #[derive(Clone, Copy, PartialEq)]
 pub struct Field(pub &'static str);
 
+pub const ACCOUNT: Field = Field("account");
+pub const USER: Field = Field("user");
+pub const STATUS: Field = Field("status");
 pub const NODE: Field = Field("node");
 pub const PROGRAM: Field = Field("program");
 pub const STATE: Field = Field("state");
@@ -26,11 +29,18 @@ pub const WASTE: Field = Field("waste");
 /// would hide them behind very many others.
 pub const MIG_WASTE: Field = Field("mig_waste");
 pub const EVERY_JOB: &str = "k";
+/// The jobs of the home cluster have neither this word nor one for their cluster.
+pub const ELSEWHERE: &str = "e";
 
 impl Field {
     /// Visitors can filter by these, in an address or before the colon in a search.
     pub fn filters() -> impl Iterator<Item = Self> {
-        FIELDS.iter().filter_map(|field| field.name).map(Self).chain([MAIN_FINDING, HAS])
+        FIELDS
+            .iter()
+            .filter_map(|field| field.name)
+            .filter(|name| *name != "cluster")
+            .map(Self)
+            .chain([MAIN_FINDING, HAS])
     }
 
     pub fn named(name: &str) -> Option<Self> {
@@ -51,6 +61,10 @@ pub fn owned_by(user: &str) -> String {
 /// It decides who sees a job, so it keeps the letter case.
 pub fn charged_to(account: &str) -> String {
     word("charged", account)
+}
+
+pub fn on_cluster(number: u32) -> String {
+    word("on", &number.to_string())
 }
 
 fn word(field: &str, value: &str) -> String {

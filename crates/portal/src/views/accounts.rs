@@ -1,46 +1,70 @@
-//! Accounts, for their coordinators and for staff.
+//! Accounts, for their coordinators and for staff. Each includes its sub-accounts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use gpuacct_slurm::sshare::Share;
-use gpuacct_views::table::{Cell, Field, Table};
+use gpuacct_record::Period;
+use gpuacct_slurm::accounts::ROOT;
+use gpuacct_views::table::{Cell, Column};
 use gpuacct_views::totals::Totals;
+use maud::html;
 
-use super::gpu_time;
+use super::{gpu_time, grants};
 use crate::error::Refusal;
 use crate::page::grid::Grid;
 use crate::page::{Page, Part, Reply, forms};
+use crate::site::now;
+use crate::store::choice::{Choice, Key, Names, Row};
 use crate::store::search::Search;
-use crate::store::sums::{self, Choice, Key};
-use crate::store::words;
+use crate::store::{sums, words};
 use crate::visit::Visit;
 
-const NO_JOBS: &str = "No GPU job ended in this period.";
+const NO_JOBS: &str = "No GPU job ran in this period.";
 
 pub fn ranking(visit: &Visit) -> Result<Reply, Refusal> {
     if !visit.sees_others() {
         return Err(Refusal::forbidden("This is for accounts' coordinators and for staff."));
     }
-    let (dates, shares) = (visit.dates(30)?, visit.portal.shares.get());
-    let shares: BTreeMap<_, _> = shares
+    let (dates, tree) = (visit.dates(30)?, visit.portal.accounts.get());
+    let shares: Vec<_> = visit.clusters.iter().map(|cluster| cluster.shares.get()).collect();
+    let open = shares
         .iter()
-        .filter(|share| share.user.is_none() && share.depth > 0)
-        .map(|share| (&share.account, share))
-        .collect();
-    let names = if visit.role.is_staff { &[][..] } else { &visit.role.accounts };
-    let known = shares.keys().copied().chain(names).filter(|name| visit.sees_account(name));
-    let mut rows: BTreeMap<_, _> =
-        known.map(|name| (vec![name.clone()], Totals::default())).collect();
-    rows.extend(
-        Choice { names, ..Choice::all(sums::ACCOUNT, dates) }.by(&visit.db.index, &[Key::Name])?,
+        .flat_map(|shares| shares.iter())
+        .filter(|share| share.user.is_none() && share.account != ROOT);
+    let levels: BTreeMap<_, _> =
+        open.map(|share| (share.account.as_str(), share.level_fs)).collect();
+    let known = levels.keys().map(|name| (*name).to_owned()).chain(visit.role.accounts.clone());
+    let mut rows: BTreeMap<_, _> = known.map(|name| (name, Totals::default())).collect();
+    for (cluster, choice) in visit.sums(sums::ACCOUNT, dates).each_cluster() {
+        for (names, totals) in choice.with_cpu_rows(&visit.db.index, &[Key::Name])? {
+            let above = tree.including(cluster, &names[0], &[]);
+            names
+                .into_iter()
+                .chain(above)
+                .for_each(|name| rows.entry(name).or_default().add(&totals));
+        }
+    }
+    let rows = rows.into_iter().filter(|(name, _)| visit.sees_account(name));
+    let mut table = gpu_time::table(
+        &[("account", "Account")],
+        rows.map(|(name, totals)| (vec![name], totals)).collect(),
     );
-    let mut table = gpu_time::table(&[("account", "Account")], rows.into_iter().collect());
+    // Each cluster has its own fair shares.
     let level = |name: &str| {
-        Cell::of(Cell::Figure, shares.get(&name.to_owned()).and_then(|share| share.level_fs))
+        Cell::of(Cell::Figure, levels.get(name).copied().flatten().filter(|_| shares.len() == 1))
     };
     gpu_time::add_column(&mut table, ("level_fs", "LevelFS", 1), level);
+    table.columns.push(Column { key: "parent", heading: "Part of", rank: 2 });
+    for row in &mut table.rows {
+        let name = row[0].clone().names().concat();
+        let parent = visit
+            .cluster_names
+            .iter()
+            .find_map(|(_, cluster)| tree.including(cluster, &name, &[]).into_iter().next());
+        row.push(Cell::text(parent.filter(|parent| visit.sees_account(parent))));
+    }
+    table.hide_if_empty(&["parent"]);
     let grid = Grid::of(table, NO_JOBS).sortable(visit, "-wasted_gpu_hours")?.showing(200);
-    let hint = "Each row leaves out its sub-accounts. A LevelFS below 1 means that an account has used more than its share. One without any usage has none.";
+    let hint = "Each row includes its sub-accounts. A LevelFS below 1 means that an account has used more than its share. One without any usage has none.";
     Page::reply(
         "Accounts",
         [
@@ -50,82 +74,86 @@ pub fn ranking(visit: &Visit) -> Result<Reply, Refusal> {
     )
 }
 
-pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
-    let (account, shares, index) = (visit.subject, visit.portal.shares.get(), &visit.db.index);
-    let mut from_it =
-        shares.iter().skip_while(|share| share.account != account || share.user.is_some());
-    let own = from_it.next();
+/// Gives the account that the address names, if the visitor may see it.
+pub fn of_the_path<'a>(visit: &Visit<'a>) -> Result<&'a str, Refusal> {
+    let account = visit.subject;
     let has_jobs = || {
-        Ok::<_, Refusal>(
-            !Search::among(vec![words::charged_to(account)]).latest(index, 1)?.is_empty(),
-        )
+        Search::among(vec![words::charged_to(account)])
+            .latest(&visit.db.index, 1)
+            .map(|keys| !keys.is_empty())
     };
-    if !visit.sees_account(account) || (visit.role.is_staff && own.is_none() && !has_jobs()?) {
-        return Err(Refusal::no_such("account"));
+    if visit.sees_account(account)
+        && (!visit.role.is_staff || visit.portal.accounts.get().has(account) || has_jobs()?)
+    {
+        Ok(account)
+    } else {
+        Err(Refusal::no_such("account"))
     }
-    let below = from_it
-        .take_while(|share| Some(share.depth) > own.map(|own| own.depth))
-        .map(|share| share.account.as_str());
-    let names: BTreeSet<_> =
-        below.chain([account]).filter(|name| visit.sees_account(name)).collect();
-    let names: Vec<_> = names.into_iter().map(str::to_owned).collect();
+}
+
+pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
+    let (account, tree, index) =
+        (of_the_path(visit)?, visit.portal.accounts.get(), &visit.db.index);
     let dates = visit.dates(365)?;
-    let choice = Choice { names: &names, ..Choice::all(sums::ACCOUNT, dates) };
-    // One filter can't name several accounts.
-    let scope = forms::scope(dates, &[("account", if names.len() == 1 { account } else { "" })]);
+    let choice =
+        Choice { names: Names::Within(account, &tree), ..visit.sums(sums::ACCOUNT, dates) };
+    let scope = forms::scope(dates, &[("account", account)]);
     let grid = |table| Grid::of(table, NO_JOBS).within(&scope);
     let mut by_both = gpu_time::table(
         &[("month", "Month"), ("user", "User")],
         choice.by(index, &[Key::Month, Key::Second])?,
     );
     by_both.sort("month", true).expect("it is among the columns");
-    let subs: Vec<_> = names.iter().filter(|name| *name != account).map(String::as_str).collect();
-    let covers = if subs.is_empty() {
-        String::new()
-    } else {
-        format!("All figures include the sub-accounts {}.", subs.join(", "))
-    };
+    let mut parts = BTreeMap::<_, Totals>::new();
+    for (cluster, choice) in choice.each_cluster() {
+        for (names, totals) in choice.with_cpu_rows(index, &[Key::Name])? {
+            let chain =
+                [names.clone(), tree.including(cluster, &names[0], &[account.to_owned()])].concat();
+            parts
+                .entry(vec![chain[chain.len().saturating_sub(2)].clone()])
+                .or_default()
+                .add(&totals);
+        }
+    }
+    let has_parts = parts.keys().any(|names| names[0] != account);
+    let by_account = gpu_time::ranking(("account", "Account"), Vec::<Row>::from_iter(parts));
+    let statement = visit.link(&["accounts", account, "statement"], &[]);
     Page::reply(
         format!("Account {account}"),
         [
             forms::period(visit, dates),
             gpu_time::tiles(visit, choice)?,
-            allocation(own),
+            allocation(visit, account)?,
+            Part::for_people("", html! { p { a href=(statement) { "Monthly statement" } } }),
             gpu_time::chart("by_month", "By month", grid(gpu_time::by_time(visit, choice, true)?)),
             Part::grid(
                 "by_user",
                 "By user",
                 grid(gpu_time::ranking(("user", "User"), choice.by(index, &[Key::Second])?))
                     .showing(100),
-            )
-            .hint(covers),
+            ),
+            if has_parts {
+                Part::grid("by_account", "By account", grid(by_account).showing(100))
+                    .hint("All figures include the sub-accounts. Here, the account's own row has only its own jobs.")
+            } else {
+                Part::for_scripts("by_account", by_account)
+            },
             Part::grid("by_month_and_user", "By month and user", grid(by_both).showing(50)),
         ],
     )
 }
 
-fn allocation(share: Option<&Share>) -> Part {
-    type Limit = (String, (Option<u64>, u64));
-    const FIELDS: &[Field<Limit>] = &[
-        ("resource", "Resource", 0, |(name, _)| Cell::text(Some(name))),
-        ("allowed_hours", "Hours allowed", 0, |(_, (_, all))| Cell::Figure(*all as f64 / 60.0)),
-        ("used_hours", "Hours used", 0, |(_, (used, _))| {
-            Cell::of(Cell::Figure, used.map(|used| used as f64 / 60.0))
-        }),
-        ("used_pct", "Used", 0, |(_, (used, all))| {
-            Cell::of(
-                Cell::Percent,
-                used.and_then(|used| gpuacct_record::units::percent(used, *all)),
-            )
-        }),
-    ];
-    let limits: Vec<Limit> = share.iter().flat_map(|share| share.minutes.clone()).collect();
-    let if_none = if share.is_some() {
-        "Slurm sets this account no limit with GrpTRESMins."
+fn allocation(visit: &Visit, account: &str) -> Result<Part, Refusal> {
+    let balances = grants::balances(visit, account, Period { start: now(), end: now() + 1 })?;
+    let if_none = if visit.portal.accounts.age().as_of.is_some() {
+        "No grant is known for this account or for one above it."
     } else {
-        "It is unknown, since sshare doesn't list this account."
+        "It is unknown, since sacctmgr has not listed the accounts."
     };
-    let hint = "Slurm's limit, and the use that it counts against it. That use decays and is reset as the site has set.";
-    Part::grid("allocation", "Allocation", Grid::of(Table::of(FIELDS, &limits), if_none))
-        .hint(if limits.is_empty() { "" } else { hint })
+    let footer = html! { @for balance in &balances { p { (balance.in_words(account)) } } };
+    Ok(Part::grid(
+        "allocation",
+        "Grants",
+        Grid { footer, ..Grid::of(gpuacct_views::grants::table(&balances), if_none) },
+    ))
 }

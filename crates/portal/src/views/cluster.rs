@@ -1,9 +1,9 @@
-//! The cluster now.
+//! The chosen clusters now.
 
 use gpuacct_views::table::{Cell, Column, DATA_ONLY, Table};
 use maud::{Markup, html};
 
-use super::job_rows;
+use super::{job_rows, per_cluster};
 use crate::error::Refusal;
 use crate::page::grid::Grid;
 use crate::page::{Page, Part, Reply, links};
@@ -24,37 +24,38 @@ const STATES: [(&str, &str); 8] = [
 ];
 
 pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
-    let moment = visit.portal.moment.get();
+    let gpus = per_cluster::table(visit, |cluster, _| Ok(cluster.moment.get().gpus.clone()))?;
+    let waiting = per_cluster::table(visit, |cluster, _| Ok(cluster.moment.get().waiting.clone()))?;
     let order = Order { column: Some("wasting_gpus"), is_falling: true };
     let mut worst = visit.jobs().with(&words::HAS, "waste").run(&visit.db.queue, order)?.keys;
     worst.truncate(WASTERS);
-    let if_none = if visit.config.relay.hosts.is_empty() {
+    let if_none = if visit.config.relay.hosts.is_empty() || visit.clusters[0].other_name.is_some() {
         "Running jobs have figures only beside a relay."
     } else {
         "No running job is known to waste a GPU."
     };
-    let is_known = visit.portal.moment.age().as_of.and(visit.portal.nodes.age().as_of).is_some();
+    let is_known = visit
+        .clusters
+        .iter()
+        .all(|cluster| cluster.moment.age().as_of.and(cluster.nodes.age().as_of).is_some());
     Page::live_if(
         true,
         "The cluster now",
         [
-            Part::tiles("states", states(&moment.gpus, is_known)),
+            Part::tiles("states", states(&gpus, is_known)),
             Part::grid(
                 "wasters",
                 "Top wasters",
                 Grid::of(job_rows::queued(visit, &worst)?, if_none),
             )
             .hint("By how many GPUs' worth of time went unused in the last ten minutes"),
-            Part::both("gpus", "Each GPU", map(visit, &moment.gpus), &moment.gpus)
+            Part::both("gpus", "Each GPU", map(visit, &gpus), &gpus)
                 .hint("A GPU leads to its job, and a name to its node."),
             Part::grid(
                 "waiting",
                 "The queue",
-                Grid::of(
-                    moment.waiting.clone(),
-                    if is_known { "No job is waiting." } else { "It is unknown." },
-                )
-                .within(&[("state", "PENDING".to_owned())]),
+                Grid::of(waiting, if is_known { "No job is waiting." } else { "It is unknown." })
+                    .within(&[("state", "PENDING".to_owned())]),
             )
             .hint("An array's waiting tasks count as one job."),
         ],
@@ -83,23 +84,24 @@ fn states(gpus: &Table, is_known: bool) -> Table {
 
 /// A keyboard stops at each node, whose page has its GPUs and their jobs.
 fn map(visit: &Visit, gpus: &Table) -> Markup {
-    let [Ok(node), Ok(gpu), Ok(state), Ok(jobs)] =
-        ["node", "gpu", "state", "jobs"].map(|key| gpus.place(key))
+    let [Ok(node), Ok(gpu), Ok(state), Ok(jobs), Ok(cluster)] =
+        ["node", "gpu", "state", "jobs", "cluster"].map(|key| gpus.place(key))
     else {
         return html! { p { "It is unknown." } };
     };
     let text = |cell: &Cell| if let Cell::Text(text) = cell { text.clone() } else { String::new() };
     html! {
         @if gpus.rows.is_empty() { p { "The portal knows of no GPU." } }
-        div.map { @for rows in gpus.rows.chunk_by(|a, b| a[node] == b[node]) {
+        div.map { @for rows in gpus.rows.chunk_by(|a, b| a[node] == b[node] && a[cluster] == b[cluster]) {
             @let name = text(&rows[0][node]);
-            @let page = visit.link(&["nodes", &name], &[]);
+            @let on = text(&rows[0][cluster]);
+            @let page = visit.link(&["nodes", &name], &[("cluster", &on)]);
             div {
-                a href=(page) { (name) }
+                a href=(page) { @if visit.clusters.len() > 1 { (on) "/" } (name) }
                 @for row in rows {
                     @let job = if let Cell::List(ids) = &row[jobs] { ids.first() } else { None };
                     @let index = if let Cell::Count(index) = row[gpu] { format!(" {index}") } else { String::new() };
-                    a.gpu.(text(&row[state])) tabindex="-1" href=(job.map_or(page.clone(), |id| links::to_job(visit, id, None)))
+                    a.gpu.(text(&row[state])) tabindex="-1" href=(job.map_or(page.clone(), |id| links::to_job(visit, Some(&on), id, None)))
                         title={ "GPU" (index) ": " (text(&row[state])) @if let Some(id) = job { ", job " (id) } } {}
                 }
             }

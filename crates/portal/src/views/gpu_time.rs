@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use gpuacct_views::table::{self, Cell, Column, DATA_ONLY, Field, Table};
 use gpuacct_views::totals::Sum::*;
-use gpuacct_views::totals::{PART_FIELDS, Totals};
+use gpuacct_views::totals::{BILLING_FIELDS, PART_FIELDS, Totals};
 
 use crate::error::Refusal;
 use crate::page::Part;
 use crate::page::grid::Grid;
-use crate::store::sums::{Choice, Key};
+use crate::store::choice::{Choice, Key, Row};
 use crate::visit::Visit;
 
 /// A longer period is drawn by month.
@@ -43,12 +43,9 @@ const FIELDS: &[Field<Totals>] = &[
     ("saved_gpu_hours", "GPU-h saved", DATA_ONLY, |totals| Cell::hours(totals.get(Saved))),
 ];
 
-/// A name for each key, and the sums.
-pub type Row = (Vec<String>, Totals);
-
 /// `keys` has the key and the heading of each name.
 pub fn table(keys: &[(&'static str, &'static str)], rows: Vec<Row>) -> Table {
-    let fields = [FIELDS, PART_FIELDS].concat();
+    let fields = [FIELDS, PART_FIELDS, BILLING_FIELDS].concat();
     let mut table = Table::new(&fields);
     table.columns.splice(..0, keys.iter().map(|&(key, heading)| Column { key, heading, rank: 0 }));
     let row = |(names, totals): Row| {
@@ -72,18 +69,28 @@ pub fn add_column(
     (key, heading, rank): (&'static str, &'static str, u8),
     cell: impl Fn(&str) -> Cell,
 ) {
-    table.columns.push(Column { key, heading, rank });
+    // Released columns keep their places before those of the billing.
+    let place = table
+        .columns
+        .iter()
+        .position(|column| column.key == BILLING_FIELDS[0].0)
+        .unwrap_or(table.columns.len());
+    table.columns.insert(place, Column { key, heading, rank });
     for row in &mut table.rows {
-        row.push(if let Cell::Text(name) = &row[0] { cell(name) } else { Cell::Unknown });
+        row.insert(place, if let Cell::Text(name) = &row[0] { cell(name) } else { Cell::Unknown });
     }
 }
 
 pub fn total(totals: Totals) -> Table {
-    table(&[], vec![(Vec::new(), totals)])
+    Table { notes: totals.reservations(), ..table(&[], vec![(Vec::new(), totals)]) }
 }
 
 pub fn tiles(visit: &Visit, choice: Choice) -> Result<Part, Refusal> {
-    Ok(Part::tiles("total", total(choice.total(&visit.db.index)?)))
+    let (totals, rates) = (choice.total(&visit.db.index)?, &visit.config.rates);
+    let mut table = total(totals);
+    table.set_rank(&["billing_hours"], if rates.price_billing() { 4 } else { DATA_ONLY });
+    table.set_rank(&["credit"], if rates.credit_faults { 4 } else { DATA_ONLY });
+    Ok(Part::tiles("total", table))
 }
 
 /// Gives a row for each day or month, even for one without jobs.
@@ -104,5 +111,6 @@ pub fn by_time(visit: &Visit, choice: Choice, by_month: bool) -> Result<Table, R
 }
 
 pub fn chart(key: &'static str, title: &str, grid: Grid) -> Part {
-    Part::chart(key, title, "gpuTime", grid).hint("In GPU-hours. A job counts once it has ended.")
+    Part::chart(key, title, "gpuTime", grid)
+        .hint("In GPU-hours. A running job counts as not measured until it ends.")
 }

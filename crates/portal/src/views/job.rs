@@ -8,7 +8,7 @@ use gpuacct_record::State;
 use gpuacct_views::bundle::{self, FromSlurm};
 use gpuacct_views::in_full;
 use gpuacct_views::pages::job_view;
-use gpuacct_views::table::{Cell, Field, Table};
+use gpuacct_views::table::{Cell, DATA_ONLY, Field, Table};
 use maud::{Markup, html};
 use serde_json::json;
 
@@ -60,7 +60,7 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     parts.extend(notes::part(
         visit,
         Some(&run.job.user),
-        Some(&job.id()),
+        Some(&job),
         Some(job.link(visit, Some("notes"))),
     )?);
     let name = run.job.name.as_ref().map(|name| format!(": {name}")).unwrap_or_default();
@@ -78,6 +78,7 @@ const ATTEMPT: &[Field<Stored>] = &[
     ("state", "State", 0, |row| Cell::text(row.job.state_name())),
     ("start", "Start", 0, |row| Cell::of(Cell::Time, row.job.start)),
     ("end", "End", 2, |row| Cell::of(Cell::Time, row.job.end)),
+    ("cluster", "Cluster", DATA_ONLY, |row| Cell::text(Some(&row.job.cluster))),
 ];
 
 /// The script that draws the pages of `gpuacct html` draws these.
@@ -96,12 +97,25 @@ fn figures(visit: &Visit, job: &OneJob) -> Result<[Part; 2], Refusal> {
     {
         let from = visit.number("zoom_from")?.unwrap_or(start).clamp(start, end - 1);
         let to = visit.number("zoom_to")?.unwrap_or(end).clamp(from + 1, end);
-        lines = readings::lines(&visit.db.readings, &job.stored.job, drawn, (from, to))?;
+        // Another cluster's job may have the id and the start of one that has readings.
+        if job.other_cluster().is_none() {
+            lines = readings::lines(&visit.db.readings, &job.stored.job, drawn, (from, to))?;
+        }
         view["zoom"] = json!({"start": from, "end": to});
     }
     let named = job.judged.run.record.gpuacct.per_node.iter();
     view["nodeLinks"] = named
-        .map(|node| (node.name.clone(), json!(links::to(visit, "node", &node.name, &[]))))
+        .map(|node| {
+            (
+                node.name.clone(),
+                json!(links::to(
+                    visit,
+                    "node",
+                    &node.name,
+                    &[("cluster", job.stored.job.cluster.clone())]
+                )),
+            )
+        })
         .collect();
     view["readings"] = json!(lines);
     let has_choice = nodes.len() > NODES_DRAWN && (lines.is_some() || first > 0);
@@ -124,6 +138,7 @@ fn facts(visit: &Visit, OneJob { judged, .. }: &OneJob) -> Markup {
     let facts = [
         ("User", "user", Some(job.user.clone())),
         ("Account", "account", job.account.clone()),
+        ("Cluster", "", (visit.portal.clusters().len() > 1).then(|| job.cluster.clone())),
         ("Partition", "partition", job.partition.clone()),
         ("State", "", job.state_name()),
         ("Submitted", "", time(job.submit)),
@@ -143,7 +158,7 @@ fn facts(visit: &Visit, OneJob { judged, .. }: &OneJob) -> Markup {
     let labels = judged.labels().map(|label| ("Label", "label", Some(label)));
     html! { dl.facts { @for (heading, key, value) in facts.into_iter().chain(labels) { @if let Some(value) = value {
         div { dt { (heading) } dd {
-            @if let Some(link) = links::to(visit, key, &value, &[]) { a href=(link) { bdi { (value) } } } @else { bdi { (value) } }
+            @if let Some(link) = links::to(visit, key, &value, &[("cluster", job.cluster.clone())]) { a href=(link) { bdi { (value) } } } @else { bdi { (value) } }
         } }
     } } } }
 }
@@ -151,12 +166,14 @@ fn facts(visit: &Visit, OneJob { judged, .. }: &OneJob) -> Markup {
 fn actions(visit: &Visit, job: &OneJob) -> Markup {
     let facts = &job.stored.job;
     let is_own = visit.is_or_is_staff(&facts.user);
-    let has_policy = snooze::cap_secs(facts, &visit.config) > Some(0);
+    let has_policy =
+        job.other_cluster().is_none() && snooze::cap_secs(facts, &visit.config) > Some(0);
     html! { div.controls {
         @if is_own { a.chip href=(job.link(visit, Some("script"))) { "Script and submit line" } }
         a.chip href=(job.link(visit, Some("bundle"))) { "Support bundle" }
         form.controls action=(visit.link(&["compare"], &[])) {
             input type="hidden" name="a" value=(job.id());
+            @if let Some(name) = job.other_cluster() { input type="hidden" name="cluster" value=(name); }
             input type="hidden" name="a_start" value=[facts.start];
             input.short name="b" aria-label="Another job's id" placeholder="Other job" required;
             button { "Compare" }
@@ -178,7 +195,7 @@ fn now(visit: &Visit, Stored { job, queue, .. }: &Stored) -> Markup {
                 strong { "Now: " (waiting::in_short(queue)) ". " }
                 @if let Some(pct) = queue.now.recent_working_pct { "Its GPUs worked for " (pct) " % of the last ten minutes. " }
                 @if let Some(time) = queue.now.cancel_at { "It will be cancelled at " (in_words(visit, &Cell::Time(time))) " unless it works or is snoozed. " }
-                @let since = visit.portal.queue.age().as_of.map_or(0, |then| crate::site::now().abs_diff(then));
+                @let since = visit.portal.home().queue.age().as_of.map_or(0, |then| crate::site::now().abs_diff(then));
                 span.soft { "These figures are " (count(age + since, "second")) " old, and the page follows them." }
             }
         } @else if job.end.is_some() {
@@ -201,7 +218,9 @@ fn own_job(visit: &Visit) -> Result<OneJob, Refusal> {
 
 pub fn script(visit: &Visit) -> Result<Reply, Refusal> {
     let job = own_job(visit)?;
-    let found = visit.orders.submission(&visit.portal.site, visit.name(), &job.stored)?;
+    let cluster =
+        visit.portal.cluster(job.stored.cluster).ok_or_else(|| Refusal::no_such("cluster"))?;
+    let found = visit.orders.submission(&visit.portal.site, &cluster, visit.name(), &job.stored)?;
     let part = |key, title, text: &Option<String>, if_none: &str| {
         Part::both(
             key,
@@ -250,6 +269,10 @@ pub fn snooze(visit: &Visit) -> Result<Reply, Refusal> {
         return Err(Refusal::forbidden(
             "This portal runs as root, so it changes no job. Use `gpuacct snooze`.",
         ));
+    } else if let Some(name) = job.other_cluster() {
+        return Err(Refusal::bad(format_args!(
+            "The portal doesn't know the policy of {name}. Use `gpuacct snooze` there."
+        )));
     } else if job.stored.queue.is_none() {
         return Err(Refusal(StatusCode::CONFLICT, "The job has ended.".to_owned()));
     }

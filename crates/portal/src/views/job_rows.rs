@@ -1,6 +1,6 @@
 //! Lists of jobs, from the queue's index or the index.
 
-use gpuacct_views::table::{self, Cell, DATA_ONLY, Field, Table};
+use gpuacct_views::table::{self, Cell, Column, DATA_ONLY, Field, Table};
 use gpuacct_views::{Judged, fields};
 use rusqlite::{Connection, OptionalExtension};
 
@@ -64,7 +64,7 @@ fn policy(Judged { run, .. }: &Judged) -> Option<&'static str> {
 pub fn get(visit: &Visit, index: &Connection, key: i64) -> Result<Option<Stored>, Refusal> {
     Ok(match job_index::get(index, key).optional()? {
         Some(stored)
-            if stored.queue.is_some() && job_index::has_ended(&visit.db.index, &stored.job)? =>
+            if stored.queue.is_some() && job_index::has_ended(&visit.db.index, &stored)? =>
         {
             None
         }
@@ -101,8 +101,12 @@ fn table(
 ) -> Result<Table, Refusal> {
     let mut table = fields::table(&OF_THE_JOB, own);
     let row = |row: &Row| {
-        [fields::cells(&OF_THE_JOB, &row.0, &visit.config.advice), table::row(own, row)].concat()
+        let cluster = vec![Cell::text(Some(&row.0.run.job.cluster))];
+        [fields::cells(&OF_THE_JOB, &row.0, &visit.config.advice), table::row(own, row), cluster]
+            .concat()
     };
+    let rank = if visit.clusters.len() > 1 { 0 } else { DATA_ONLY };
+    table.columns.push(Column { key: "cluster", heading: "Cluster", rank });
     table.rows = read(visit, index, keys)?.iter().map(row).collect();
     table.hide_if_empty(&["account"]);
     if !visit.sees_others() {

@@ -14,7 +14,7 @@ use crate::page::{Page, Part, Reply, forms};
 use crate::store::entry::COLUMNS;
 use crate::store::search::{Found, MOST_JOBS, Order, Search};
 use crate::store::stored::first_key_at;
-use crate::store::words::{FLAGS, Field};
+use crate::store::words::{ACCOUNT, FLAGS, Field};
 use crate::visit::Visit;
 
 const USUAL_LIMIT: usize = 25;
@@ -85,8 +85,16 @@ fn search(visit: &Visit) -> Result<Search, Refusal> {
         )));
     }
     let filters = Field::filters().filter_map(|field| Some((field, visit.param(field.0)?)));
-    let search = filters.fold(visit.jobs(), |search, (field, value)| search.with(&field, value));
-    Ok(search.with_typed(typed, &[&visit.db.queue, &visit.db.index])?)
+    let (accounts, typed): (Vec<_>, Vec<_>) =
+        typed.split([' ', ',', ';']).partition(|word| word.starts_with("account:"));
+    let filters =
+        filters.chain(accounts.into_iter().map(|word| (ACCOUNT, &word["account:".len()..])));
+    let search = filters.fold(visit.jobs(), |search, (field, value)| match field {
+        ACCOUNT => search
+            .with_any(&field, &visit.portal.accounts.get().with_those_below(&[value.to_owned()])),
+        _ => search.with(&field, value),
+    });
+    Ok(search.with_typed(&typed.join(" "), &[&visit.db.queue, &visit.db.index])?)
 }
 
 fn paged(

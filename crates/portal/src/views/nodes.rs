@@ -7,18 +7,19 @@ use gpuacct_slurm::sacctmgr::NodeEvent;
 use gpuacct_slurm::sinfo::GpuNode;
 use gpuacct_views::failed;
 use gpuacct_views::faults::Faults;
-use gpuacct_views::table::{Cell, DATA_ONLY, Field, Table};
+use gpuacct_views::table::{Cell, Column, DATA_ONLY, Field, Table};
 use gpuacct_views::totals::Totals;
 use rusqlite::Connection;
 
-use super::{gpu_time, job_rows};
+use super::{gpu_time, job_rows, per_cluster};
 use crate::error::Refusal;
 use crate::feed::{EVENT_DAYS, STUDIED_DAYS};
 use crate::page::grid::Grid;
 use crate::page::{Page, Part, Reply, forms};
+use crate::store::choice::{Choice, Key, Names};
 use crate::store::search::MOST_JOBS;
 use crate::store::stored::first_key_at;
-use crate::store::sums::{self, Choice, Key};
+use crate::store::sums;
 use crate::store::words;
 use crate::visit::Visit;
 
@@ -28,31 +29,40 @@ const LONGEST_OVERHANG_SECS: i64 = 30 * 86_400;
 const MOST_FAULTY_JOBS: usize = 100;
 
 pub fn ranking(visit: &Visit) -> Result<Reply, Refusal> {
-    let (dates, studies, nodes) =
-        (visit.dates(7)?, visit.portal.studies.get(), visit.portal.nodes.get());
-    let mut rows: BTreeMap<_, _> =
-        nodes.iter().map(|node| (vec![node.name.clone()], Totals::default())).collect();
-    rows.extend(Choice::all(sums::NODE, dates).by(&visit.db.index, &[Key::Name])?);
-    let mut table = gpu_time::table(&[("node", "Node")], rows.into_iter().collect());
-    table.set_rank(&["cost", "co2_kg"], DATA_ONLY);
-    let states: BTreeMap<_, _> =
-        nodes.iter().map(|node| (node.name.as_str(), &node.state)).collect();
-    gpu_time::add_column(&mut table, ("state", "State", 1), |name| {
-        Cell::text(states.get(name).copied())
-    });
+    let (dates, studies) = (visit.dates(7)?, visit.studies().get());
+    let table = per_cluster::table(visit, |cluster, clusters| {
+        let nodes = cluster.nodes.get();
+        let mut rows: BTreeMap<_, _> =
+            nodes.iter().map(|node| (vec![node.name.clone()], Totals::default())).collect();
+        rows.extend(
+            Choice { clusters, ..visit.sums(sums::NODE, dates) }
+                .by(&visit.db.index, &[Key::Name])?,
+        );
+        let mut table = gpu_time::table(&[("node", "Node")], rows.into_iter().collect());
+        table.set_rank(&["cost", "co2_kg"], DATA_ONLY);
+        let states: BTreeMap<_, _> =
+            nodes.iter().map(|node| (node.name.as_str(), &node.state)).collect();
+        gpu_time::add_column(&mut table, ("state", "State", 1), |name| {
+            Cell::text(states.get(name).copied())
+        });
+        Ok(table)
+    })?;
     let mut faults = studies.faults.clone();
     if let Ok(node) = faults.place("node") {
         faults.columns.swap(0, node);
-        faults.rows.iter_mut().for_each(|row| row.swap(0, node));
+        faults.columns.push(Column { key: "node_total", heading: "Node's total", rank: 1 });
+        for row in &mut faults.rows {
+            let key = [0, node].map(|place| row[place].clone().names().concat()).into();
+            row.swap(0, node);
+            row.push(Cell::of(Cell::Count, studies.faults_by_node.get(&key).copied()));
+        }
     }
-    let total = |name: &str| Cell::of(Cell::Count, studies.faults_by_node.get(name).copied());
-    gpu_time::add_column(&mut faults, ("node_total", "Node's total", 1), total);
     let mut suspects = studies.suspects.clone();
     suspects.set_rank(&["driver", "vbios", "pci"], DATA_ONLY);
     suspects.hide_if_empty(&["gpu", "serial", "recovery"]);
     let none = super::studies::if_none(visit, "There is none.");
     Page::reply("Nodes", [
-        failed_gpus(visit, Table::clone),
+        failed_gpus(visit, Table::clone)?,
         Part::grid("suspects", "Suspect nodes", Grid::of(suspects, none).showing(20))
             .hint(format!("In the last {STUDIED_DAYS} days, these had a hardware fault, or several users' jobs failed there at over twice the usual rate.")),
         Part::grid("faults", "Hardware faults", fault_grid(faults, none).showing(20)).hint(format!("In the last {STUDIED_DAYS} days")),
@@ -62,13 +72,19 @@ pub fn ranking(visit: &Visit) -> Result<Reply, Refusal> {
 }
 
 /// `pick` takes the rows to show from those of all nodes.
-fn failed_gpus(visit: &Visit, pick: impl Fn(&Table) -> Table) -> Part {
-    let grid = match &visit.portal.moment.get().failed_gpus {
-        Some(all) => Grid::of(pick(all), "None is known."),
-        None => Grid::of(failed::table(&[]), "That is unknown, since only a relay can tell."),
-    };
-    Part::grid("failed_gpus", "Failed GPUs", grid)
-        .hint("Each stays here until it is reset, replaced or cleared.")
+fn failed_gpus(visit: &Visit, pick: impl Fn(&Table) -> Table) -> Result<Part, Refusal> {
+    let mut is_known = true;
+    let table = per_cluster::table(visit, |cluster, _| {
+        let moment = cluster.moment.get();
+        is_known &= moment.failed_gpus.is_some();
+        Ok(moment.failed_gpus.as_ref().map_or_else(|| failed::table(&[]), &pick))
+    })?;
+    let grid = Grid::of(
+        table,
+        if is_known { "None is known." } else { "That is unknown, since only a relay can tell." },
+    );
+    Ok(Part::grid("failed_gpus", "Failed GPUs", grid)
+        .hint("Each stays here until it is reset, replaced or cleared."))
 }
 
 fn fault_grid(mut faults: Table, if_empty: &'static str) -> Grid {
@@ -93,7 +109,15 @@ const EVENT: &[Field<NodeEvent>] = &[
 
 pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     let (name, dates, portal) = (visit.subject, visit.dates(7)?, visit.portal);
-    let (nodes, mut search) = (portal.nodes.get(), visit.jobs().with(&words::NODE, name));
+    let [cluster] = &visit.clusters[..] else {
+        let has_it = visit
+            .clusters
+            .iter()
+            .find(|cluster| cluster.nodes.get().iter().any(|node| node.name == name));
+        let other = has_it.and_then(|cluster| cluster.other_name.as_deref());
+        return Ok(Reply::Elsewhere(visit.again_with(&[("cluster", other.unwrap_or_default())])));
+    };
+    let (nodes, mut search) = (cluster.nodes.get(), visit.jobs().with(&words::NODE, name));
     let node = nodes.iter().find(|node| node.name == name);
     if node.is_none()
         && search.latest(&visit.db.index, 1)?.is_empty()
@@ -138,10 +162,10 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     );
     let mut state = Table::of(NODE, node);
     state.hide_if_empty(&["reason"]);
-    let (events, names) = (portal.events.get(), [name.to_owned()]);
+    let events = cluster.events.get();
     let events = Table::of(EVENT, events.iter().rev().filter(|event| event.node == name));
     let no_events =
-        if portal.events.age().as_of.is_some() { "There were none." } else { "They are unknown." };
+        if cluster.events.age().as_of.is_some() { "There were none." } else { "They are unknown." };
     Page::live_if(
         true,
         format!("Node {name}"),
@@ -150,11 +174,14 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
             Part::grid(
                 "gpus",
                 "Its GPUs now",
-                Grid::of(is_it(&portal.moment.get().gpus), "sinfo shows none."),
+                Grid::of(is_it(&cluster.moment.get().gpus), "sinfo shows none."),
             ),
-            failed_gpus(visit, is_it),
+            failed_gpus(visit, is_it)?,
             forms::period(visit, dates),
-            gpu_time::tiles(visit, Choice { names: &names, ..Choice::all(sums::NODE, dates) })?,
+            gpu_time::tiles(
+                visit,
+                Choice { names: Names::One(name), ..visit.sums(sums::NODE, dates) },
+            )?,
             Part::chart(
                 "jobs",
                 "Its jobs",

@@ -22,19 +22,21 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
 pub fn part(
     visit: &Visit,
     user: Option<&str>,
-    job: Option<&str>,
+    job: Option<&OneJob>,
     action: Option<String>,
 ) -> Result<Option<Part>, Refusal> {
     if !visit.role.is_staff {
         return Ok(None);
     }
-    let notes = visit.portal.notes_db.notes(user, job)?;
+    let id = job.map(OneJob::id);
+    let notes =
+        visit.portal.notes_db.notes(user, id.as_deref().zip(job.map(OneJob::other_cluster)))?;
     let markup = html! {
         @if notes.is_empty() && action.is_none() { p { "There are none yet. Write one on a user's or a job's page." } }
         @for note in &notes { div.note {
             p.soft {
                 bdi { (note.author) } ", " (in_words(visit, &Cell::Time(note.time))) ", on "
-                @if let Some(id) = &note.job { a href=(links::to_job(visit, id, None)) { "job " (id) } " of " }
+                @if let Some(id) = &note.job { a href=(links::to_job(visit, Some(note.cluster.as_deref().unwrap_or_default()), id, None)) { "job " (id) @if let Some(name) = &note.cluster { " on " (name) } } " of " }
                 a href=(visit.link(&["users", &note.user], &[])) { bdi { (note.user) } }
             }
             p { (note.text) }
@@ -52,14 +54,14 @@ pub fn part(
 
 pub fn add_to_job(visit: &Visit) -> Result<Reply, Refusal> {
     let job = OneJob::of_the_path(visit)?;
-    add(visit, &job.stored.job.user, Some(job.id()), job.link(visit, None))
+    add(visit, &job.stored.job.user, Some(&job), job.link(visit, None))
 }
 
 pub fn add_to_user(visit: &Visit) -> Result<Reply, Refusal> {
     add(visit, visit.subject, None, visit.link(&["users", visit.subject], &[]))
 }
 
-fn add(visit: &Visit, user: &str, job: Option<String>, page: String) -> Result<Reply, Refusal> {
+fn add(visit: &Visit, user: &str, job: Option<&OneJob>, page: String) -> Result<Reply, Refusal> {
     // A browser counts a line break as one character, and sends it as two.
     let text = visit
         .param("text")
@@ -74,8 +76,9 @@ fn add(visit: &Visit, user: &str, job: Option<String>, page: String) -> Result<R
         time: now(),
         author,
         user: user.to_owned(),
-        job,
+        job: job.map(OneJob::id),
         text,
+        cluster: job.and_then(OneJob::other_cluster).map(str::to_owned),
     })?;
     Ok(Reply::Done { back: format!("{page}#notes"), answer: json!({"added": id}) })
 }

@@ -3,6 +3,7 @@
 use gpuacct_views::Judged;
 
 use super::job_rows;
+use crate::cluster::HOME;
 use crate::error::Refusal;
 use crate::page::links;
 use crate::store::stored::Stored;
@@ -37,6 +38,7 @@ impl OneJob {
         }
         let stored = attempts.iter().find(|row| start.is_none() || row.job.start == start);
         let stored = stored.ok_or_else(|| Refusal::no_such("job"))?.clone();
+        attempts.retain(|row| row.cluster == stored.cluster);
         Ok(Self { judged: stored.judge(&visit.config), stored, attempts })
     }
 
@@ -45,7 +47,12 @@ impl OneJob {
     }
 
     pub fn link(&self, visit: &Visit, part: Option<&str>) -> String {
-        links::to_part_of_job(visit, &self.id(), self.stored.job.start, part)
+        links::to_part_of_job(visit, &self.stored.job, part)
+    }
+
+    /// Names its cluster, unless that is the home cluster.
+    pub fn other_cluster(&self) -> Option<&str> {
+        (self.stored.cluster != HOME).then_some(&self.stored.job.cluster)
     }
 }
 

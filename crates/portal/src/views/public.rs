@@ -35,6 +35,7 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     let (days, mut all) = (visit.portal.public_days.get().to_vec(), Totals::default());
     days.iter().for_each(|(_, totals)| all.add(totals));
     let mut tables = [gpu_time::total(all), gpu_time::table(&[("day", "Day")], days)];
+    tables[0].notes.clear();
     if tables[1].rows.is_empty() {
         tables[0].rows.clear();
     }
@@ -58,7 +59,8 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
                 "by_day",
                 "By day",
                 Grid::of(by_day, "No day has enough users to be shown."),
-            ),
+            )
+            .hint("In GPU-hours. A job counts once it has ended."),
         ],
     )
 }

@@ -1,4 +1,4 @@
-//! Three questions of staff: what ran, what would fit a MIG instance, and what the policy did.
+//! Four questions of staff: what ran, what jobs waited for, what would fit a MIG instance, and what the policy did.
 
 use gpuacct_views::table::DATA_ONLY;
 use maud::html;
@@ -8,7 +8,7 @@ use crate::error::Refusal;
 use crate::feed::STUDIED_DAYS;
 use crate::page::grid::Grid;
 use crate::page::{Page, Part, Reply, forms};
-use crate::store::sums::{Choice, Key};
+use crate::store::choice::Key;
 use crate::store::words;
 use crate::visit::Visit;
 
@@ -22,7 +22,7 @@ pub fn software(visit: &Visit) -> Result<Reply, Refusal> {
     for (kind, heading) in gpuacct_views::groups::SOFTWARE.into_iter().zip(HEADINGS) {
         let mut table = gpu_time::ranking(
             (kind, heading),
-            Choice::all(kind, dates).by(&visit.db.index, &[Key::Name])?,
+            visit.sums(kind, dates).by(&visit.db.index, &[Key::Name])?,
         );
         table.set_rank(&["cpu_hours"], 3);
         table.set_rank(&["co2_kg"], DATA_ONLY);
@@ -36,15 +36,22 @@ pub fn software(visit: &Visit) -> Result<Reply, Refusal> {
 
 /// A study that has not been made yet must not pass for one that found nothing.
 pub fn if_none(visit: &Visit, words: &'static str) -> &'static str {
-    if visit.portal.studies.age().as_of.is_some() { words } else { "The portal is still looking." }
+    if visit.studies().age().as_of.is_some() { words } else { "The portal is still looking." }
 }
 
 fn all_that_have(visit: &Visit, flag: &str, sort: &str) -> maud::Markup {
     html! { p { a href=(visit.link(&["jobs"], &[("has", flag), ("sort", sort)])) { "All such jobs" } } }
 }
 
+pub fn demand(visit: &Visit) -> Result<Reply, Refusal> {
+    let grid =
+        Grid::of(visit.studies().get().demand.clone(), if_none(visit, "No GPU job ran or waited."));
+    let hint = format!("From the last {STUDIED_DAYS} days. \"Then\" is while every GPU was taken.");
+    Page::reply("Demand", [Part::grid("demand", "By partition and GPU model", grid).hint(hint)])
+}
+
 pub fn mig(visit: &Visit) -> Result<Reply, Refusal> {
-    let studies = visit.portal.studies.get();
+    let studies = visit.studies().get();
     let none = if_none(visit, "No job is known to fit a MIG instance.");
     let period = format!("From the last {STUDIED_DAYS} days");
     let candidates = Grid {
@@ -83,7 +90,7 @@ pub fn warnings(visit: &Visit) -> Result<Reply, Refusal> {
             Part::lines(
                 "summary",
                 &format!("The last {STUDIED_DAYS} days"),
-                &visit.portal.studies.get().interventions,
+                &visit.studies().get().interventions,
                 if_none(visit, "No job that has ended was warned."),
             ),
             Part::grid(

@@ -9,13 +9,14 @@ use gpuacct_views::totals::Sum;
 use maud::html;
 use serde::Serialize;
 
-use super::{gpu_time, job_rows, notes, waiting};
+use super::{gpu_time, job_rows, notes, per_cluster, waiting};
 use crate::error::Refusal;
 use crate::page::grid::Grid;
 use crate::page::{Page, Part, Reply, forms, links};
+use crate::store::choice::{Choice, Key, Names, Row};
 use crate::store::search::Search;
 use crate::store::stored::first_key_at;
-use crate::store::sums::{self, Choice, Key};
+use crate::store::sums;
 use crate::store::words;
 use crate::visit::Visit;
 
@@ -26,9 +27,9 @@ pub fn ranking(visit: &Visit) -> Result<Reply, Refusal> {
     let dates = visit.dates(30)?;
     let table = gpu_time::table(
         &[("user", "User")],
-        Choice::all(sums::USER, dates).by(&visit.db.index, &[Key::Name])?,
+        visit.sums(sums::USER, dates).by(&visit.db.index, &[Key::Name])?,
     );
-    let grid = Grid::of(table, "No GPU job ended in this period.")
+    let grid = Grid::of(table, "No GPU job ran in this period.")
         .sortable(visit, "-wasted_gpu_hours")?
         .showing(100);
     Page::reply(
@@ -51,19 +52,20 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     {
         return Err(Refusal::no_such("user"));
     }
-    let (names, scope) = ([user.to_owned()], forms::scope(dates, &[("user", user)]));
-    let choice = Choice { names: &names, ..Choice::all(sums::USER, dates) };
+    let (theirs, scope) =
+        (visit.on_chosen_clusters(theirs), forms::scope(dates, &[("user", user)]));
+    let choice = Choice { names: Names::One(user), ..visit.sums(sums::USER, dates) };
     let over_time = Grid::of(gpu_time::by_time(visit, choice, false)?, "").within(&scope);
     let parts = [
         forms::period(visit, dates),
         gpu_time::tiles(visit, choice)?,
         changes(visit, &theirs, choice)?,
         gpu_time::chart("over_time", "Efficiency over time", over_time),
-        fair_share(visit, user).half(),
+        fair_share(visit, user)?.half(),
         waiting_jobs(visit, &theirs)?.half(),
         Part::for_people(
             "",
-            html! { p { a href=(visit.link(&["jobs"], &[("user", user)])) { "All jobs of " bdi { (user) } } } },
+            html! { p { a href=(visit.link(&["jobs"], &[("user", user)])) { "All jobs of " bdi { (user) } } " · " a href=(visit.link(&["runs"], &[("user", user)])) { "Training runs" } } },
         ),
     ];
     let notes =
@@ -83,6 +85,7 @@ struct Change {
     wasted_gpu_hours: f64,
     /// The rest is from the most wasteful of the latest ones.
     job: String,
+    cluster: String,
     start: Option<i64>,
     text: String,
     lines: Vec<String>,
@@ -92,7 +95,7 @@ fn changes(visit: &Visit, theirs: &Search, choice: Choice) -> Result<Part, Refus
     let Period { start, end } = choice.dates.period(&visit.portal.site.zone);
     let mut findings =
         Choice { kind: sums::FINDING, ..choice }.by(&visit.db.index, &[Key::Second])?;
-    let wasted = |(_, totals): &gpu_time::Row| totals.get(Sum::Wasted).unwrap_or(0.0);
+    let wasted = |(_, totals): &Row| totals.get(Sum::Wasted).unwrap_or(0.0);
     findings.retain(|row| wasted(row) > 0.0 && row.1.jobs > 0);
     findings.sort_by(|a, b| wasted(b).total_cmp(&wasted(a)));
     let mut changes = Vec::new();
@@ -110,6 +113,7 @@ fn changes(visit: &Visit, theirs: &Search, choice: Choice) -> Result<Part, Refus
                     jobs: totals.jobs,
                     wasted_gpu_hours: wasted(row) / 3600.0,
                     job: job.run.id(),
+                    cluster: job.run.job.cluster.clone(),
                     start: job.run.job.start,
                     lines: if finding.in_plan {
                         plan.iter().flat_map(Plan::lines).collect()
@@ -132,7 +136,7 @@ fn changes(visit: &Visit, theirs: &Search, choice: Choice) -> Result<Part, Refus
             p {
                 strong { "Up to " (format::figure(change.wasted_gpu_hours)) " GPU-hours" } ", in "
                 a href=[links::to(visit, "main_finding", &change.finding, &scope)] { (count(change.jobs, "job")) } " such as "
-                a href=(links::to_job(visit, &change.job, change.start)) { (change.job) } ". " (change.text) "."
+                a href=(links::to_job(visit, Some(&change.cluster), &change.job, change.start)) { (change.job) } ". " (change.text) "."
             }
             @for line in &change.lines { @if line.starts_with("#SBATCH") || change.lines.len() == 1 && !line.contains(": ") { code { (line) } } @else { p.soft { (line) } } }
         } } } }
@@ -140,7 +144,7 @@ fn changes(visit: &Visit, theirs: &Search, choice: Choice) -> Result<Part, Refus
     Ok(Part::both("changes", "The changes that would save most", markup, changes))
 }
 
-fn fair_share(visit: &Visit, user: &str) -> Part {
+fn fair_share(visit: &Visit, user: &str) -> Result<Part, Refusal> {
     const FIELDS: &[Field<Share>] = &[
         ("account", "Account", 0, |share| Cell::text(Some(&share.account))),
         ("fair_share", "Fair share", 0, |share| Cell::of(Cell::Figure, share.fair_share)),
@@ -151,12 +155,15 @@ fn fair_share(visit: &Visit, user: &str) -> Part {
             Cell::of(Cell::Percent, share.usage.map(|part| (part * 100.0).round() as u64))
         }),
     ];
-    let shares = visit.portal.shares.get();
-    let table =
-        Table::of(FIELDS, shares.iter().filter(|share| share.user.as_deref() == Some(user)));
+    let table = per_cluster::table(visit, |cluster, _| {
+        Ok(Table::of(
+            FIELDS,
+            cluster.shares.get().iter().filter(|share| share.user.as_deref() == Some(user)),
+        ))
+    })?;
     let hint = "The nearer to 1, the sooner jobs start. It falls while more is used than is due.";
-    Part::grid("fair_share", "Fair share", Grid::of(table, "Slurm shows none for this user."))
-        .hint(hint)
+    Ok(Part::grid("fair_share", "Fair share", Grid::of(table, "Slurm shows none for this user."))
+        .hint(hint))
 }
 
 fn waiting_jobs(visit: &Visit, theirs: &Search) -> Result<Part, Refusal> {
@@ -165,13 +172,17 @@ fn waiting_jobs(visit: &Visit, theirs: &Search) -> Result<Part, Refusal> {
     let rows = job_rows::read(visit, &visit.db.queue, &keys)?;
     let reasons: Vec<_> = rows
         .iter()
-        .map(|(job, queue)| (job.run.id(), waiting::why(visit, queue).unwrap_or_default()))
+        .map(|(job, queue)| {
+            (job.run.id(), waiting::why(visit, queue).unwrap_or_default(), &job.run.job.cluster)
+        })
         .collect();
     let markup = html! {
         @if reasons.is_empty() { p { "No job is waiting." } }
-        @for (id, why) in &reasons { p { a href=(links::to_job(visit, id, None)) { (id) } ": " (why) } }
+        @for (id, why, cluster) in &reasons { p { a href=(links::to_job(visit, Some(cluster), id, None)) { (id) } ": " (why) } }
     };
-    let data: Vec<_> =
-        reasons.iter().map(|(job, why)| serde_json::json!({"job": job, "why": why})).collect();
+    let data: Vec<_> = reasons
+        .iter()
+        .map(|(job, why, cluster)| serde_json::json!({"job": job, "why": why, "cluster": cluster}))
+        .collect();
     Ok(Part::both("waiting", "Why jobs wait", markup, data))
 }

@@ -5,7 +5,8 @@ use jiff::tz::TimeZone;
 
 use super::problem::Flaw;
 use super::time;
-use super::values::{count, elapsed, leading_id, time_limit, tres};
+use super::values::{elapsed, leading_id, time_limit};
+use crate::tres::{self, count};
 
 /// Each is known by its name in sacct, in lower case.
 #[derive(Clone, Copy, PartialEq, strum::EnumString)]
@@ -37,6 +38,8 @@ pub enum Column {
     Cpus,
     #[strum(serialize = "alloctres")]
     Tres,
+    #[strum(serialize = "reqtres")]
+    AskedTres,
     #[strum(serialize = "jobname")]
     Name,
     AdminComment,
@@ -125,7 +128,7 @@ impl Columns {
             Elapsed => elapsed(text).is_some(),
             ElapsedRaw | Nodes | Cpus => count(text).is_some(),
             State => text.starts_with(|c: char| c.is_ascii_alphabetic()),
-            Tres => text.is_empty() || text.contains('='),
+            Tres | AskedTres => text.is_empty() || text.contains('='),
             Uid | Number => text.bytes().all(|byte| byte.is_ascii_digit()),
             Clock => text.is_empty() || elapsed(text).is_some(),
             ExitCode => text.is_empty() || text.contains(':'),
@@ -170,8 +173,13 @@ impl Columns {
         };
         let whole_number = |column| number(column, |text| count(text).map(Some), "a whole number");
         let task = id.split_once('_').and_then(|(_, task)| task.parse().ok());
-        let by_tres = field(Tres).map_or(Some(Job::default()), tres);
-        let by_tres = by_tres.ok_or_else(|| bad(Tres, "a list such as cpu=8,gres/gpu=2"))?;
+        let by_tres = field(Tres).map_or(Some(Job::default()), tres::sizes);
+        let mut by_tres = by_tres.ok_or_else(|| bad(Tres, "a list such as cpu=8,gres/gpu=2"))?;
+        if let Some(asked) =
+            field(AskedTres).filter(|_| by_tres.gpus.is_none()).and_then(tres::sizes)
+        {
+            (by_tres.asked_gpus, by_tres.gpu_type) = (asked.gpus, asked.gpu_type);
+        }
         Ok(Job {
             id: field(RawId).and_then(leading_id).unwrap_or(first_id),
             array_task: task.map(|task| ArrayTask { array: first_id, task }),

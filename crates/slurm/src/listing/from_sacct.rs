@@ -7,16 +7,16 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use gpuacct_os::child;
-use gpuacct_record::Job;
+use gpuacct_record::{Job, State};
 
 use super::columns::Columns;
-use super::listed::{BUFFER_BYTES, Sink, is_wanted, lossy};
+use super::listed::{BUFFER_BYTES, Sink, is_step, lossy};
 use super::query::Query;
 use crate::{Error, sacct};
 
 /// What the commands ask sacct for. A dump needs JobID and AdminComment, and uses the rest.
 pub const FIELDS: &str = "JobID,JobIDRaw,Cluster,User,Account,Partition,QOS,State,Submit,Eligible,\
-    Start,End,ElapsedRaw,Timelimit,NNodes,NodeList,AllocCPUS,AllocTRES,JobName,AdminComment";
+    Start,End,ElapsedRaw,Timelimit,NNodes,NodeList,AllocCPUS,AllocTRES,ReqTRES,JobName,AdminComment";
 
 /// Runs `sacct` as the caller, who sees what Slurm lets them see.
 /// It gives up once sacct has printed nothing for as long as `patience`.
@@ -46,8 +46,11 @@ pub fn list(
     });
     let output = BufReader::with_capacity(BUFFER_BYTES, Impatient { output, patience });
     let each = &mut |row: Job| {
-        if query.wants_state(row.state.as_ref()) {
-            each(row);
+        if query.wants_state(row.state.as_ref())
+            && (query.earlier_sizes || !row.is(State::Resizing))
+        {
+            // Slurm leaves a count of 0 out of its list.
+            each(Job { billing: row.billing.or(row.gpus.and(Some(0))), ..row });
         }
     };
     let read = read_rows(output, &delimiter, each).map_err(|error| match (error, patience) {
@@ -100,7 +103,7 @@ fn read_rows(mut input: impl BufRead, delimiter: &str, each: Sink) -> Result<(),
         let fields: Vec<_> = text.split(delimiter).collect();
         if fields.len() > columns.len() {
             let row = columns.row(&fields).map_err(|flaw| unexpected(flaw.to_string()))?;
-            if is_wanted(&row) {
+            if !is_step(&row) {
                 each(row);
             }
             bytes.clear();

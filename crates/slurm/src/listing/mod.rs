@@ -17,6 +17,8 @@ mod query;
 mod rows;
 pub mod saved_run;
 mod shape;
+mod slices;
+mod suspended;
 mod time;
 mod values;
 
@@ -24,3 +26,5 @@ pub use dump::read_dump;
 pub use from_sacct::{FIELDS, list};
 pub use listed::Sink;
 pub use query::{Query, at_epoch};
+pub use slices::list_in_slices;
+pub use suspended::ran_secs_in;

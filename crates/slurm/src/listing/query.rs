@@ -8,7 +8,7 @@ use super::problem::Problem;
 use super::time;
 
 /// The states that sacct selects by, with their short names.
-const STATES: [(&str, State); 14] = [
+const STATES: [(&str, State); 15] = [
     ("BF", State::BootFail),
     ("CA", State::Cancelled),
     ("CD", State::Completed),
@@ -20,6 +20,7 @@ const STATES: [(&str, State); 14] = [
     ("PR", State::Preempted),
     ("R", State::Running),
     ("RQ", State::Requeued),
+    ("RS", State::Resizing),
     ("RV", State::Revoked),
     ("S", State::Suspended),
     ("TO", State::Timeout),
@@ -40,6 +41,10 @@ pub struct Query {
     pub clusters: Vec<String>,
     pub start: Option<String>,
     pub end: Option<String>,
+    /// sacct also passes on the rows that a resized job had before its last. They have no record.
+    pub earlier_sizes: bool,
+    /// A dump also passes on the jobs that only waited in the period, as sacct does.
+    pub waits: bool,
 }
 
 impl Query {
@@ -51,6 +56,7 @@ impl Query {
             states: endings.map(|(short, _)| short.to_owned()).collect(),
             start: Some(at_epoch(start)),
             end: Some(at_epoch(end)),
+            earlier_sizes: true,
             ..Self::default()
         }
     }
@@ -98,7 +104,12 @@ impl Query {
         self.states.is_empty() || self.states.iter().any(is_it)
     }
 
-    fn week_before_the_end(&self) -> String {
+    /// With states, sacct goes by when a job ended, or else by when it was in that state.
+    pub(super) fn has_only_endings(&self) -> bool {
+        self.states.iter().all(|word| state_named(word).is_some_and(|state| state.has_ended()))
+    }
+
+    pub(super) fn week_before_the_end(&self) -> String {
         let now = Zoned::now();
         let end = self.end.as_ref().and_then(|end| time::in_option(end, &now));
         let ago = end.map_or(0, |end| now.timestamp().as_second().saturating_sub(end).max(0));
@@ -165,7 +176,8 @@ impl Query {
         Ok(move |job: &Job| {
             self.keeps(job)
                 && job.end.is_none_or(|end| period.start <= end)
-                && job.start.or(job.submit).is_none_or(|start| start <= period.end)
+                && (job.eligible.filter(|_| self.waits).or(job.start).or(job.submit))
+                    .is_none_or(|start| start <= period.end)
         })
     }
 }

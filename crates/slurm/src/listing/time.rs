@@ -35,12 +35,22 @@ pub fn in_option(text: &str, now: &Zoned) -> Option<i64> {
     if let Some(offset) = text.strip_prefix("now") {
         return now.timestamp().as_second().checked_add(offset_secs(offset)?);
     }
+    if let Some(secs) = text.strip_prefix("uts") {
+        return secs.parse().ok();
+    }
     let today = now.date();
     let time: DateTime = match text.as_str() {
         "today" | "midnight" => today.into(),
         "tomorrow" => today.tomorrow().ok()?.into(),
         "noon" => today.at(12, 0, 0, 0),
-        _ if text.contains('/') => american(&text, today)?,
+        "elevenses" => today.at(11, 0, 0, 0),
+        "fika" => today.at(15, 0, 0, 0),
+        "teatime" => today.at(16, 0, 0, 0),
+        _ if text.contains(['/', '.']) => american(&text.replace('.', "/"), today)?,
+        _ if matches!(text.len(), 4 | 6) && text.bytes().all(|byte| byte.is_ascii_digit()) => {
+            let pairs: Vec<_> = (0..text.len()).step_by(2).map(|at| &text[at..at + 2]).collect();
+            american(&pairs.join("/"), today)?
+        }
         _ if text.contains('-') => text.parse().ok()?,
         _ => today.to_datetime(clock(&text)?),
     };
@@ -71,5 +81,7 @@ fn american(text: &str, today: Date) -> Option<DateTime> {
 }
 
 fn clock(text: &str) -> Option<Time> {
-    ["%H:%M:%S", "%H:%M"].iter().find_map(|form| Time::strptime(form, text).ok())
+    ["%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
+        .iter()
+        .find_map(|form| Time::strptime(form, text).ok())
 }

@@ -59,20 +59,26 @@ impl Groups {
     pub fn add(&mut self, now: &Running) {
         let node_key = groups::place(&self.keys, "node");
         let by_name: BTreeMap<_, _> = now.nodes.iter().map(|node| (&node.name, node)).collect();
-        groups::share_out(&now.job, &self.keys, &TimeZone::UTC, |names, totals| {
-            let own = node_key.map(|place| by_name.get(&names[place]).map(|node| &node.gpus));
-            let (count, gpus): (_, Option<Vec<_>>) = match own {
-                Some(gpus) => {
-                    (gpus.map(|gpus| gpus.len() as u64), gpus.map(|gpus| gpus.iter().collect()))
-                }
-                None => (now.job.gpus(), now.all_gpus().map(Iterator::collect)),
-            };
-            let group = self.groups.entry(names).or_default();
-            group.so_far.add(totals);
-            (group.gpus, group.age_secs) =
-                (add_known(group.gpus, count), group.age_secs.max(now.age_secs()));
-            gpus.into_iter().for_each(|gpus| group.add_gpus(&gpus, now.can_waste()));
-        });
+        groups::share_out(
+            &now.job,
+            &Totals::of_whole(&now.job),
+            &self.keys,
+            &TimeZone::UTC,
+            |names, totals| {
+                let own = node_key.map(|place| by_name.get(&names[place]).map(|node| &node.gpus));
+                let (count, gpus): (_, Option<Vec<_>>) = match own {
+                    Some(gpus) => {
+                        (gpus.map(|gpus| gpus.len() as u64), gpus.map(|gpus| gpus.iter().collect()))
+                    }
+                    None => (now.job.gpus(), now.all_gpus().map(Iterator::collect)),
+                };
+                let group = self.groups.entry(names).or_default();
+                group.so_far.add(totals);
+                (group.gpus, group.age_secs) =
+                    (add_known(group.gpus, count), group.age_secs.max(now.age_secs()));
+                gpus.into_iter().for_each(|gpus| group.add_gpus(&gpus, now.can_waste()));
+            },
+        );
     }
 
     pub fn table(self) -> Table {

@@ -7,6 +7,7 @@ mod portal;
 mod relay;
 mod run;
 mod spending;
+mod statement;
 mod turnaround;
 mod watcher;
 
@@ -17,7 +18,7 @@ use gpuacct_lab::missed_targets;
 
 use crate::{prepare, shell};
 
-const PARTS: [&str; 10] = [
+const PARTS: [&str; 11] = [
     "turnaround",
     "load",
     "watcher",
@@ -25,6 +26,7 @@ const PARTS: [&str; 10] = [
     "simulated",
     "memory",
     "commands",
+    "statement",
     "relay",
     "indexing",
     "portal",
@@ -90,6 +92,9 @@ pub fn run(options: &Options) -> Result<()> {
     }
     if wanted("commands") {
         commands::run()?;
+    }
+    if wanted("statement") {
+        statement::run()?;
     }
     if wanted("relay") {
         relay::run()?;

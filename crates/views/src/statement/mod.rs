@@ -1,0 +1,11 @@
+//! Each account's use and charge in a period, by user and by sub-account.
+
+mod account;
+mod ledger;
+mod page;
+mod rows;
+
+pub use account::Statement;
+pub use ledger::Ledger;
+pub use page::page;
+pub use rows::{as_one_table, overview};
