@@ -11,7 +11,7 @@ use crate::gpuacct;
 /// alice has two GPUs on `lab`. bob has one on `other`, which reports an error.
 fn run_a_job_on_each(lab: &Lab) {
     lab.submit("--gres=gpu:2", "gpuload").completed();
-    let script = "gpuload --secs 2; gpusim xid 0 13; sampled";
+    let script = "gpuload --secs 2; gpusim xid 0 13; sleep 2";
     lab.run("other", "bob", &format!("sbatch --wait -J theirs --gres=gpu:1 --wrap '{script}'"));
     until("the other cluster's record", || {
         lab.root("sacct -M other -j 1 -XnP -o AdminComment").contains("gpuacct")

@@ -31,8 +31,9 @@ impl Lab {
     /// Has slurmdbd add up the time between two whole hours, and gives the command that lists each
     /// account's and user's billing in it.
     pub fn sreport(&self, [start, end]: [i64; 2], unit: &str) -> String {
-        let [start, end] =
-            [start, end].map(|time| self.root(&format!("date -d @{time} +%FT%H:%M")));
+        // sreport leaves out a time in which the cluster did not exist.
+        self.sql(&format!("update lab_event_table set time_start = least(time_start, {start}) where node_name = '' order by time_start limit 1"));
+        let [start, end] = [start, end].map(|time| self.root(&format!("date -d @{time} +%FT%H:%M")));
         self.root(&format!("sacctmgr -i rollup {start} {end}"));
         format!(
             "sreport -nP -t {unit} -T billing cluster AccountUtilizationByUser start={start} end={end} format=Account,Login,Used"

@@ -1,5 +1,6 @@
 //! The command on saved dumps. The scenarios run it on a real Slurm.
 
+mod books;
 mod corrections;
 mod dumps;
 mod figures;
@@ -15,6 +16,7 @@ mod output;
 mod pages;
 mod policy;
 mod run;
+mod runs;
 mod traces;
 mod views;
 mod work;
