@@ -121,7 +121,7 @@ fn a_months_statement_has_sreports_billing_hours_and_keeps_a_closed_sub_account(
 }
 
 #[scenario(each_release)]
-fn real_jobs_are_billed_as_sreport_bills_them_though_suspended_shrunk_or_running() {
+fn real_jobs_are_billed_as_sreport_bills_them_but_not_for_a_suspension() {
     let weights = "PartitionName=billed Nodes=ALL TRESBillingWeights=CPU=2,GRES/gpu=10";
     let lab = Lab::of(2).slurm_conf(weights).start();
     lab.root(TREE);
@@ -151,7 +151,12 @@ fn real_jobs_are_billed_as_sreport_bills_them_though_suspended_shrunk_or_running
            time_start = time_start - {shift}, time_end = if(time_end, time_end - {shift}, 0);
          update lab_suspend_table set time_start = time_start - {shift}, time_end = time_end - {shift}"
     ));
-    for period in [[boundary - HOUR, boundary], [boundary, boundary + HOUR]] {
+    let suspended_secs: i64 =
+        lab.sql("select time_end - time_start from lab_suspend_table").parse().unwrap();
+    // sreport goes on billing the first job's core and two GPUs while it is suspended.
+    for (period, excess) in
+        [([boundary - HOUR, boundary], 22 * suspended_secs), ([boundary, boundary + HOUR], 0)]
+    {
         let statements =
             gpuacct(&lab, "root", &format!("statement -S uts{} -E uts{}", period[0], period[1]));
         let by_slurm = sreport(&lab, period);
@@ -159,7 +164,14 @@ fn real_jobs_are_billed_as_sreport_bills_them_though_suspended_shrunk_or_running
             by_slurm.iter().all(|line| !line.ends_with("|0")) && by_slurm.len() > 2,
             "{by_slurm:?}"
         );
-        assert_eq!(as_sreport(&statements), by_slurm);
+        let less_the_excess = |line: &String| {
+            let (account, secs) = line.split_once("||").unwrap();
+            format!("{account}||{}", secs.parse::<i64>().unwrap() - excess)
+        };
+        assert_eq!(
+            as_sreport(&statements),
+            by_slurm.iter().map(less_the_excess).collect::<Vec<_>>()
+        );
     }
     let hour = format!("statement -A physics -S uts{boundary} -E uts{}", boundary + HOUR);
     assert_eq!(gpuacct(&lab, "root", &hour)[0]["total"]["jobs_to_come"], 1);
@@ -266,17 +278,28 @@ fn a_grant_counts_from_the_last_reset_or_the_sites_date_and_binds_sub_accounts()
 #[test]
 fn the_portal_has_the_commands_accounts_statement_and_grants() {
     let config = format!("[cost]\nper_billing_hour = 0.1\n{BEHIND_PROXY}");
-    let lab = Lab::of(1).slurm_conf("AccountingStorageEnforce=limits").config(&config).start();
+    let lab = Lab::of(2).slurm_conf("AccountingStorageEnforce=limits").config(&config).start();
     lab.root(&format!("{TREE}\nsacctmgr -i modify account science set GrpTRESMins=gres/gpu=6000"));
     add_last_month(&lab);
     lab.root("sacctmgr -i delete user alice account=optics; sacctmgr -i delete account optics");
+    // The first job is suspended for ten of last month's twelve hours, and this one ends in this month.
+    let [first, next] = lab.last_month();
+    lab.sql(&format!(
+        "update lab_job_table set time_suspended = 36000, admin_comment = '' where id_job = 101;
+         insert into lab_suspend_table (job_db_inx, id_assoc, time_start, time_end) values (101, 0, {first}, {first} + 36000)"
+    ));
+    let mut late = job(105, ("bob", "arts"), 0, next - HOUR, 1).0;
+    late.secs += 1;
+    lab.add_history([(late, String::new())]);
+    lab.root("sacctmgr -i add coordinator account=physics names=alice");
     let portal = lab.start_portal("head", "root", "");
     lab.enter_network();
     portal.await_index();
     let used = |answer: &Value| {
         columns(&answer["allocation"], &["granted_to", "used_hours", "slurm_used_hours"])
     };
-    portal.await_api("bob", "/accounts/physics", used, "science|54.0|0.0");
+    portal.await_api("bob", "/accounts/physics", used, "science|34.0|0.0");
+    assert_eq!(used(&portal.api("alice", "/accounts/physics")), "science||");
     assert!(
         portal
             .get("bob", "/accounts/physics")
@@ -284,7 +307,15 @@ fn the_portal_has_the_commands_accounts_statement_and_grants() {
             .contains("Slurm lets past use decay, and its count today is 0.")
     );
 
-    let keys = ["account", "allocated_gpu_hours", "wasted_gpu_hours", "billing_hours", "charge"];
+    let keys = [
+        "account",
+        "jobs",
+        "cpu_jobs",
+        "allocated_gpu_hours",
+        "wasted_gpu_hours",
+        "billing_hours",
+        "charge",
+    ];
     for account in ["science", "physics", "optics", "arts"] {
         let of_command = &gpuacct(&lab, "root", &format!("statement -A {account}"))[0];
         let of_portal = portal.api("root", &format!("/accounts/{account}/statement"));
@@ -297,20 +328,20 @@ fn the_portal_has_the_commands_accounts_statement_and_grants() {
     let ranking = portal.api("bob", "/accounts?from=2020-01-01&sort=account");
     assert_eq!(
         columns(&ranking["accounts"], &["account", "parent", "allocated_gpu_hours"]),
-        "optics|physics|20.0 physics|science|50.0 science||54.0"
+        "optics|physics|20.0 physics|science|30.0 science||34.0"
     );
     assert_eq!(
         columns(
             &portal.api("bob", "/accounts/science")["by_account"],
             &["account", "billing_hours"]
         ),
-        "physics|500.0 science|40.0"
+        "physics|300.0 science|40.0"
     );
     assert_eq!(columns(&portal.api("bob", "/jobs?account=physics")["ended"], &["job"]), "102 101");
     assert_eq!(
         [
             portal.get("bob", "/accounts/arts/statement").status,
-            portal.get("alice", "/accounts/physics/statement").status
+            portal.get("alice", "/accounts/science/statement").status
         ],
         [404; 2]
     );
@@ -321,6 +352,17 @@ fn the_portal_has_the_commands_accounts_statement_and_grants() {
     running.await_pause();
     running.resume().completed();
     portal.await_api("bob", "/accounts/science", counts, "4|0");
+
+    // A job that has shrunk is in the index with its first size, and in the queue from its first start.
+    let shrinks = "sleep 8; scontrol update JobId=$SLURM_JOB_ID NumNodes=1; pause";
+    let shrunk = lab.submit_as("bob", "-A arts -N2 --gres=gpu:4", shrinks);
+    shrunk.await_pause();
+    let secs = |row: &Value| row["allocated_gpu_hours"].as_f64().unwrap_or(0.0) * 3600.0;
+    let of_portal = || secs(&portal.api("root", "/accounts/arts")["total"]);
+    until("the portal to have both sizes", || of_portal() >= 8.0 * 8.0 + 4.0 * 3.0);
+    until("the portal to count each second once", || {
+        of_portal() <= secs(&gpuacct(&lab, "root", "top -A arts -S now-1hours")[0]) + 0.1
+    });
 }
 
 #[test]
@@ -334,7 +376,8 @@ fn a_statement_says_when_slurm_hides_jobs_from_its_reader() {
     let [hers, whole] =
         ["alice", "root"].map(|user| lab.run("head", user, "gpuacct statement -A science"));
     assert!(
-        hers.contains("Slurm shows you only your own jobs") && !hers.contains("Slurm's limit"),
+        hers.contains("Slurm shows you only your own jobs")
+            && hers.contains("Only its coordinators and staff can see its use"),
         "{hers}"
     );
     assert!(!whole.contains("Slurm shows you only") && whole.contains("54.0 were used"), "{whole}");

@@ -33,7 +33,8 @@ impl Lab {
     pub fn sreport(&self, [start, end]: [i64; 2], unit: &str) -> String {
         // sreport leaves out a time in which the cluster did not exist.
         self.sql(&format!("update lab_event_table set time_start = least(time_start, {start}) where node_name = '' order by time_start limit 1"));
-        let [start, end] = [start, end].map(|time| self.root(&format!("date -d @{time} +%FT%H:%M")));
+        let [start, end] =
+            [start, end].map(|time| self.root(&format!("date -d @{time} +%FT%H:%M")));
         self.root(&format!("sacctmgr -i rollup {start} {end}"));
         format!(
             "sreport -nP -t {unit} -T billing cluster AccountUtilizationByUser start={start} end={end} format=Account,Login,Used"

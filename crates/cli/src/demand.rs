@@ -63,8 +63,10 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     } else if !table.rows.is_empty() {
         let heading =
             Frame { period, ..Frame::new(&Default::default(), site.zone.clone()) }.heading();
-        let heading =
-            format!("{} \"Then\" is while every GPU was taken.", heading.unwrap_or_default());
+        let heading = format!(
+            "{} \"Then\" is while every GPU was taken. The GPUs are those of today.",
+            heading.unwrap_or_default()
+        );
         writeln!(out, "{}\n", Terminal::of_stdout().wrap(&heading, 0))?;
         table.notes.extend(doubts);
     }

@@ -9,10 +9,10 @@ use gpuacct_record::Period;
 use gpuacct_slurm::accounts::AccountTree;
 use gpuacct_slurm::listing::at_epoch;
 use gpuacct_views::calendar::{Dates, day_of};
-use gpuacct_views::grants::{Grant, Spending};
+use gpuacct_views::grants::{Balance, Grant, Spending};
 use gpuacct_views::statement::{self, Ledger, Statement};
 use gpuacct_views::totals::Totals;
-use gpuacct_views::{Frame, Judged, delimited, groups};
+use gpuacct_views::{Frame, Judged, delimited, groups, pages};
 use jiff::civil::Date;
 
 use crate::clusters::Sight;
@@ -86,13 +86,9 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     let (sight, wanted) = (Sight::of(origin, site), tree.with_those_below(&asked));
     let mut grants = grants::in_period(period, options.grants.as_deref(), tree, origin, site)?;
     grants.retain(|grant| {
-        let is_above = |(cluster, name): (&str, &str)| {
-            asked.iter().any(|own| own == name) && grant.covers(tree, cluster, name)
-        };
-        let is_in_sight =
-            sight.only_accounts.as_ref().is_none_or(|own| own.contains(&grant.account));
-        is_in_sight
-            && (asked.is_empty() || wanted.contains(&grant.account) || tree.all().any(is_above))
+        let is_above =
+            |name: &String| tree.clusters_of(name).any(|cluster| grant.covers(tree, cluster, name));
+        asked.is_empty() || wanted.contains(&grant.account) || asked.iter().any(is_above)
     });
     let (ledger, spending, first_end) = read(period, &asked, grants, tree, origin, site)?;
 
@@ -100,8 +96,14 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
         .from
         .is_some()
         .then(|| first_end.map_or(period.end, |end| end.saturating_sub(DUMP_SLACK_SECS)));
-    let balances =
+    let mut balances =
         spending.balances(dump_start.or(sight.purged_before).unwrap_or(i64::MIN), &site.zone);
+    if let Some(own) = sight.only_accounts.as_ref().map(|own| tree.with_those_only_below(own)) {
+        balances
+            .iter_mut()
+            .filter(|balance| !own.contains(&balance.grant.account))
+            .for_each(Balance::hide_its_use);
+    }
     let statements = ledger.statements(&asked, tree, &balances);
     let has_jobs = |name: &String| {
         statements.iter().any(|own| own.account == *name && !own.clusters.is_empty())
@@ -142,9 +144,8 @@ fn read<'a>(
         start: earliest.max(period.start - LONGEST_GRANT_SECS).min(period.start),
         end: period.start,
     };
-    let is_shared = |grant: &Grant| {
-        grant.cluster.is_none() && tree.all().filter(|(_, name)| *name == grant.account).count() > 1
-    };
+    let is_shared =
+        |grant: &Grant| grant.cluster.is_none() && tree.clusters_of(&grant.account).count() > 1;
     let spans_clusters = grants.iter().any(is_shared);
     let (mut ledger, mut spending) =
         (Ledger::default(), Spending::new(grants, tree, period.end, &site.zone));
@@ -218,7 +219,7 @@ impl Options {
         out: &mut impl Write,
     ) -> Result<(), Error> {
         if let Some(path) = &self.html {
-            return html::write(&statement::page(statements, frame), Some(path), out);
+            return html::write(&pages::statement_page(statements, frame), Some(path), out);
         } else if self.format.json {
             return Ok(output::json(
                 &Vec::from_iter(statements.iter().map(|own| own.to_json(frame))),
@@ -253,7 +254,7 @@ impl Options {
                 writeln!(out)?;
                 terminal.print(&table, &frame.zone, out)?;
             }
-            say_all(statement.remarks(), out)?;
+            say_all(statement.remarks(&frame.rates), out)?;
         }
         Ok(())
     }

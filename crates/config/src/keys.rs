@@ -183,6 +183,10 @@ pub const OPEN_TABLES: &[(&str, NamedSetter)] = &[
     ("cost.hardware_per_gpu_hour", |config, model, value| {
         set_rate(&mut config.rates.hardware_per_gpu_hour, model, value)
     }),
+    ("cost.usage_factors", |config, qos, value| {
+        config.rates.usage_factors.insert(qos.to_lowercase(), rate(value)?);
+        Ok(())
+    }),
     ("cost.cloud_per_gpu_hour", |config, model, value| {
         set_rate(&mut config.rates.cloud_per_gpu_hour, model, value)
     }),

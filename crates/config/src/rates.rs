@@ -16,6 +16,8 @@ pub struct Rates {
     pub per_billing_hour: Option<f64>,
     /// The price of a billing hour times the usage factor of the job's QOS.
     pub per_factored_billing_hour: Option<f64>,
+    /// The usage factors of QOS, which go before Slurm's.
+    pub usage_factors: BTreeMap<String, f64>,
     /// Whether the time that a fault took is left out of the charge.
     pub credit_faults: bool,
 }

@@ -115,6 +115,7 @@ impl Portal {
             public_days: Fact::default(),
             changes: AtomicU64::new(0),
         };
+        portal.site.set_usage_factors(&portal.usage_factors.get());
         portal.serve(&[]).map_err(Error::at(folder))?;
         Ok(portal)
     }
@@ -157,7 +158,7 @@ impl Portal {
         let is_recent = self.roles.age().as_of > Some(now() - ROLES_LAST_SECS);
         let role = self.roles.get().get(user).filter(|_| is_recent).cloned().unwrap_or_default();
         // Slurm's list leaves out the sub-accounts that were closed.
-        Role { accounts: self.accounts.get().with_those_below(&role.accounts), ..role }
+        Role { accounts: self.accounts.get().with_those_only_below(&role.accounts), ..role }
     }
 
     /// Without a log-in, the user who started the portal is its only visitor.

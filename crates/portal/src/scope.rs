@@ -19,12 +19,6 @@ impl Scope {
         job.user == *user || job.account.as_ref().is_some_and(|own| accounts.contains(own))
     }
 
-    /// Whether it has every job of that account.
-    pub fn has_account(&self, account: &String) -> bool {
-        let Self::Own { accounts, .. } = self else { return true };
-        accounts.contains(account)
-    }
-
     /// sacct lists only the jobs that fit all of its filters, so a coordinator needs two questions.
     pub fn narrow(&self, query: Query) -> Vec<Query> {
         let Self::Own { user, accounts } = self else { return vec![query] };

@@ -1,5 +1,6 @@
 //! The site's settings, which the portal reads again while it runs.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -16,7 +17,9 @@ use crate::error::Error;
 
 pub struct Site {
     path: PathBuf,
+    /// It has Slurm's usage factors among its rates, so that a change of one has all jobs judged anew.
     config: RwLock<Arc<Config>>,
+    usage_factors: RwLock<BTreeMap<String, f64>>,
     pub zone: TimeZone,
 }
 
@@ -35,18 +38,33 @@ impl Site {
             }
             log::warn(format_args!("{}: {bad}", path.display()));
         }
-        Ok(Self { path, config: RwLock::new(config.into()), zone: TimeZone::system() })
+        Ok(Self {
+            path,
+            config: RwLock::new(config.into()),
+            usage_factors: RwLock::default(),
+            zone: TimeZone::system(),
+        })
     }
 
     pub fn config(&self) -> Arc<Config> {
         self.config.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    pub fn set_usage_factors(&self, factors: &BTreeMap<String, f64>) {
+        self.usage_factors.write().unwrap_or_else(PoisonError::into_inner).clone_from(factors);
+        self.reload();
+    }
+
     /// The keys under `[portal]` stay as they were at the start.
     pub fn reload(&self) {
         match Config::load(&self.path) {
             Ok((config, _)) => {
-                let config = Config { portal: self.config().portal.clone(), ..config };
+                let mut config = Config { portal: self.config().portal.clone(), ..config };
+                for (qos, &factor) in
+                    self.usage_factors.read().unwrap_or_else(PoisonError::into_inner).iter()
+                {
+                    config.rates.usage_factors.entry(qos.clone()).or_insert(factor);
+                }
                 *self.config.write().unwrap_or_else(PoisonError::into_inner) = config.into();
             }
             Err(error) => {

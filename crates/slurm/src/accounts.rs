@@ -120,7 +120,12 @@ impl AccountTree {
 
     /// Whether any cluster has that account, or has had it.
     pub fn has(&self, account: &str) -> bool {
-        self.0.values().any(|accounts| accounts.contains_key(account))
+        self.clusters_of(account).next().is_some()
+    }
+
+    pub fn clusters_of(&self, account: &str) -> impl Iterator<Item = &str> {
+        let having = self.0.iter().filter(move |(_, accounts)| accounts.contains_key(account));
+        having.map(|(cluster, _)| cluster.as_str())
     }
 
     /// Lists each cluster's accounts.
@@ -144,6 +149,18 @@ impl AccountTree {
             .collect();
         all.extend(below.into_iter().chain(tops.iter().cloned()));
         all.into_iter().collect()
+    }
+
+    /// Gives those accounts, and the ones that lie under them on every cluster that has them.
+    pub fn with_those_only_below(&self, tops: &[String]) -> Vec<String> {
+        let is_below = |cluster, name: &str| {
+            self.above(cluster, name).any(|above| tops.iter().any(|top| top == above))
+        };
+        let mut all = self.with_those_below(tops);
+        all.retain(|name| {
+            tops.contains(name) || self.clusters_of(name).all(|cluster| is_below(cluster, name))
+        });
+        all
     }
 
     pub fn limits(&self) -> impl Iterator<Item = Limit<'_>> {
@@ -171,6 +188,7 @@ mod tests {
             tree.is_within("a", "optics", "Science") && !tree.is_within("b", "optics", "science")
         );
         assert_eq!(tree.with_those_below(&["science".to_owned()]), ["optics", "science"]);
+        assert_eq!(tree.with_those_only_below(&["science".to_owned()]), ["science"]);
         assert_eq!(
             Vec::from_iter(tree.limits().map(|limit| (limit.account, limit.minutes))),
             [("science", 600)]

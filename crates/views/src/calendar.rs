@@ -65,6 +65,11 @@ pub(crate) fn pieces(period: Period, unit: Unit, zone: &TimeZone) -> Option<Vec<
     Some(pieces)
 }
 
+/// Lists the first day of each month that the period touches.
+pub fn months_in(period: Period, zone: &TimeZone) -> Vec<Date> {
+    pieces(period, Unit::Month, zone).into_iter().flatten().map(|(day, _)| day).collect()
+}
+
 /// Whole days, from the first to the last.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Dates {

@@ -44,6 +44,8 @@ impl Judged {
     /// The record is corrected first, in case an earlier release stored it.
     pub fn new(mut run: Run, config: &Config) -> Self {
         let (row_start, row_secs) = (run.job.start, run.job.elapsed_secs.or(run.ran_secs()));
+        let factor = run.job.qos.as_ref().and_then(|qos| config.rates.usage_factors.get(qos));
+        run.job.usage_factor = factor.copied().or(run.job.usage_factor);
         run.correct();
         let time = if run.may_have_gpus() { GpuTime::of(&run) } else { GpuTime::default() };
         let cost = Cost::of(&run, &config.rates);

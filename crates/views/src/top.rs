@@ -32,8 +32,8 @@ pub struct Top {
     /// The account above each one that has a row, if that has one too.
     parents: BTreeMap<String, String>,
     zone: TimeZone,
-    /// A group has a name for each key.
-    groups: BTreeMap<Vec<String>, Group>,
+    /// A group has a name for each key. Boxes keep the map's empty places small.
+    groups: BTreeMap<Vec<String>, Box<Group>>,
     all: Totals,
     jobs_without_gpus: u64,
     not_measurable: u64,
@@ -91,7 +91,7 @@ impl Top {
         }
         let account = job.run.job.account.as_ref().filter(|_| self.lists_accounts());
         groups::share_out(job, &whole, &self.keys, &self.zone, |names, totals| {
-            let Group { totals: sum, accounts } = self.groups.entry(names).or_default();
+            let Group { totals: sum, accounts } = &mut **self.groups.entry(names).or_default();
             sum.add(totals);
             accounts.extend(account.filter(|account| !accounts.contains(*account)).cloned());
         });

@@ -59,10 +59,16 @@ pub enum Sum {
     LacksHardware,
     /// The seconds of the jobs whose cost lacks their billing hours.
     LacksBilling,
+    /// The seconds of the jobs whose billing count is unknown.
+    Unbilled,
     // These count jobs.
     CpuJobs,
     /// They still run, so their waste, energy and credit are to come.
     JobsToCome,
+    // In a day's sums, these count the jobs that went on into the next day.
+    JobsGoingOn,
+    MeasuredJobsGoingOn,
+    CpuJobsGoingOn,
 }
 use Sum::*;
 
@@ -83,7 +89,7 @@ pub struct Totals {
     pub jobs: u64,
     pub measured_jobs: u64,
     /// NaN stands for unknown, since an `Option` would double the size of a large ranking.
-    sums: [f64; JobsToCome as usize + 1],
+    sums: [f64; CpuJobsGoingOn as usize + 1],
 }
 
 impl Default for Totals {
@@ -114,6 +120,7 @@ impl Totals {
             |secs: Option<f64>| secs.zip(run.job.usage_factor).map(|(secs, factor)| secs * factor);
         let secs = run.ran_secs().map(|secs| secs as f64);
         self.set(Billing, charge.billing_secs);
+        self.set(Unbilled, secs.filter(|_| charge.billing_secs.is_none()));
         self.set(FactoredBilling, factored(charge.billing_secs));
         // Slurm doesn't count shards as GPUs.
         let gpu_secs = if run.job.has_shards() { Some(0) } else { time.allocated };
@@ -200,10 +207,23 @@ impl Totals {
         part
     }
 
-    /// Makes it a share of a job that is counted with another share.
-    pub fn count_no_job(&mut self) {
+    /// Makes it the share of a day after which its job went on.
+    pub fn mark_as_going_on(&mut self) {
+        let counts = [
+            (JobsGoingOn, self.jobs),
+            (MeasuredJobsGoingOn, self.measured_jobs),
+            (CpuJobsGoingOn, self.count(CpuJobs)),
+        ];
         (self.jobs, self.measured_jobs) = (0, 0);
         self.sums[FIRST_COUNT..].fill(f64::NAN);
+        counts.into_iter().for_each(|(sum, jobs)| self.set(sum, (jobs > 0).then_some(jobs as f64)));
+    }
+
+    /// Also counts the jobs that went on after a period, whose last day has those sums.
+    pub fn count_those_going_on(&mut self, last_day: &Self) {
+        self.jobs += last_day.count(JobsGoingOn);
+        self.measured_jobs += last_day.count(MeasuredJobsGoingOn);
+        self.set(CpuJobs, Some((self.count(CpuJobs) + last_day.count(CpuJobsGoingOn)) as f64));
     }
 
     pub fn count(&self, sum: Sum) -> u64 {
@@ -237,7 +257,10 @@ impl Totals {
         let running = Some(self.count(JobsToCome)).filter(|&jobs| jobs > 0).map(|jobs| {
             format!("Still to come: the waste, energy and credit of {}, whose hours so far are counted.", count(jobs, "running job"))
         });
-        lacking.into_iter().chain(running).collect()
+        let unbilled = hours(Billing)
+            .and(hours(Unbilled))
+            .map(|_| "The billing hours leave out jobs whose billing count is unknown.".to_owned());
+        lacking.into_iter().chain(unbilled).chain(running).collect()
     }
 
     pub fn add(&mut self, other: &Self) {

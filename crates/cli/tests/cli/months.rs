@@ -40,7 +40,10 @@ fn split_periods_add_up_in_every_view() {
             [15.0, 30.0, 45.0],
             "{words}"
         );
-        assert_eq!([hours(words, FEBRUARY), hours(words, MARCH)], [39.0, 36.0], "{words}");
+        let whole = format!("{words} --whole-jobs");
+        assert_eq!([hours(&whole, FEBRUARY), hours(&whole, MARCH)], [39.0, 36.0], "{words}");
+        let usual = if matches!(words, "jobs" | "digest") { [39.0, 36.0] } else { [15.0, 30.0] };
+        assert_eq!([hours(words, FEBRUARY), hours(words, MARCH)], usual, "{words}");
     }
     assert_eq!(
         printed(&format!("jobs -T {MARCH} -j 2 -nP -o Start,End,Elapsed,cost"), &two_months()),

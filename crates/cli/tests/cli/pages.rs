@@ -142,6 +142,8 @@ fn the_review_has_every_chart_and_a_table_that_opens_each_job() {
             "The spread of efficiency",
             "Top users",
             "Top accounts",
+            "Accounts",
+            "Demand",
             "GPU time by program",
             "MIG candidates",
             "Hardware faults by node",

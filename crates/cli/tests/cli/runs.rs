@@ -28,9 +28,20 @@ fn goodput_leaves_out_start_up_hangs_faults_and_what_was_done_again() {
     slower.secs = 1000 + 540 * 20;
     slower.train(1000, (1160, 1700), 20);
     let dump = dump_of(&[hung, broken, slower]);
-    let keys = ["jobs", "goodput_pct", "hung_gpu_hours", "fault_gpu_hours", "redone_gpu_hours", "redone_iterations", "slower_job", "slower_pct"];
+    let keys = [
+        "jobs",
+        "goodput_pct",
+        "hung_gpu_hours",
+        "fault_gpu_hours",
+        "redone_gpu_hours",
+        "redone_iterations",
+        "slower_job",
+        "slower_pct",
+    ];
     assert_eq!(rows(&json("runs", &dump), &keys), ["[1,2] 69 1.0 0.5 0.5 180 2 100"]);
-    insta::assert_snapshot!(["runs", "runs --each-job"].map(|words| printed(words, &dump)).join("\n"));
+    insta::assert_snapshot!(
+        ["runs", "runs --each-job"].map(|words| printed(words, &dump)).join("\n")
+    );
 }
 
 #[test]
@@ -49,18 +60,31 @@ fn jobs_of_one_name_are_joined_only_if_they_ran_in_turn_and_carry_on() {
         assert_eq!(joined(next).replace("[2] [1]", "[1] [2]"), "[1] [2]");
     }
     // Which of two that ran at once it goes on from is anybody's guess.
-    assert_eq!(runs(&[first(), job(3, 0, (0, 1000), "TIMEOUT"), job(2, 1, (900, 2000), "COMPLETED")], &["job_count"]), ["1"; 3]);
+    assert_eq!(
+        runs(
+            &[first(), job(3, 0, (0, 1000), "TIMEOUT"), job(2, 1, (900, 2000), "COMPLETED")],
+            &["job_count"]
+        ),
+        ["1"; 3]
+    );
 }
 
 #[test]
 fn a_label_joins_one_users_jobs_whatever_their_names() {
-    let labelled = |story: Story| Story { labels: vec![("run".into(), "llm".into())], name: format!("part{}", story.id), ..story };
+    let labelled = |story: Story| Story {
+        labels: vec![("run".into(), "llm".into())],
+        name: format!("part{}", story.id),
+        ..story
+    };
     let jobs = [
         labelled(job(1, 0, (0, 900), "FAILED")),
         labelled(job(2, 1, (0, 900), "COMPLETED")),
         labelled(Story { user: "bob".into(), ..job(3, 2, (0, 900), "COMPLETED") }),
     ];
-    assert_eq!(runs(&jobs, &["run", "user", "goodput_pct", "redone_iterations"]), ["llm alice 45 900", "llm bob 90 0"]);
+    assert_eq!(
+        runs(&jobs, &["run", "user", "goodput_pct", "redone_iterations"]),
+        ["llm alice 45 900", "llm bob 90 0"]
+    );
 }
 
 #[test]
@@ -68,7 +92,11 @@ fn where_progress_is_unknown_so_is_goodput() {
     let silent = |day, state| Story { output: None, ..job(1, day, (0, 900), state) };
     let of_epochs = |day, state| {
         let mut story = job(1, day, (0, 900), state);
-        story.output.iter_mut().flat_map(|output| &mut output.progress).for_each(|progress| progress.source = "tqdm".into());
+        story
+            .output
+            .iter_mut()
+            .flat_map(|output| &mut output.progress)
+            .for_each(|progress| progress.source = "tqdm".into());
         story
     };
     let goodput = |stories: &[Story]| runs(stories, &["job_count", "goodput_pct"]).concat();
@@ -78,4 +106,7 @@ fn where_progress_is_unknown_so_is_goodput() {
     // The second attempt starts from nothing, so the first is known to have moved nothing.
     assert_eq!(goodput(&[silent(0, "REQUEUED"), job(1, 1, (0, 900), "COMPLETED")]), "2 45");
     assert_eq!(goodput(&[silent(0, "COMPLETED")]), "");
+    // How much of an attempt was kept shows only once the next has its record.
+    let dump = dump_of(&[job(1, 0, (0, 900), "REQUEUED")]) + &silent(1, "RUNNING").row("");
+    assert_eq!(rows(&json("runs", &dump), &["goodput_pct", "jobs_to_come"]), ["null 1"]);
 }

@@ -178,7 +178,7 @@ fn errors_name_the_cause_and_the_cure() {
         ("jobs --sort colour", "there is no column `colour`; choose from job, cluster"),
         ("jobs --sort max", "`max` could be maxgpusecs, maxmem"),
         ("top -S monday", "\"monday\" is not a time; write 2026-03-14"),
-        ("top --by team", "possible values: user, account"),
+        ("top --by team", "possible values: cluster, name, user, account"),
     ];
     for (words, cause) in cases {
         let output = feed(&mut command(words), &site());

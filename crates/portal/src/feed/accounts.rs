@@ -35,6 +35,7 @@ pub fn of_slurmdbd(portal: &Portal, round: u64) {
 
 pub fn usage_factors(Portal { site, usage_factors, .. }: &Portal) {
     usage_factors.learn_and_save(sacctmgr::usage_factors(site.slurm("sacctmgr"), LIMIT));
+    site.set_usage_factors(&usage_factors.get());
 }
 
 fn read_grants(path: &Path) -> Result<Vec<Grant>, String> {

@@ -7,8 +7,8 @@ use gpuacct_record::{Job, State};
 use gpuacct_slurm::listing::{self, Query};
 use rusqlite::Connection;
 
-use super::accounts;
 use super::slices::{Progress, Slice};
+use super::{accounts, suspensions};
 use crate::cluster::HOME;
 use crate::error::Error;
 use crate::portal::Portal;
@@ -124,19 +124,23 @@ impl Lister {
         portal: &Portal,
         query: Query,
     ) -> Result<(Vec<Stored>, usize), gpuacct_slurm::Error> {
-        let (site, clusters, factors) =
-            (&portal.site, portal.clusters(), portal.usage_factors.get());
-        let (mut jobs, mut rows) = (Vec::new(), 0);
-        let mut take = |mut job: Job| {
+        let (site, clusters) = (&portal.site, portal.clusters());
+        let (mut jobs, mut suspended, mut rows) = (Vec::new(), Vec::new(), 0);
+        let mut take = |job: Job| {
             rows += 1;
-            job.usage_factor = job.qos.as_ref().and_then(|qos| factors.get(qos).copied());
             let other =
                 clusters.iter().find(|cluster| cluster.other_name.as_ref() == Some(&job.cluster));
             let counts = job.end.is_some() && !(job.is(State::Resizing) && job.start >= job.end);
-            jobs.extend(counts.then(|| Stored {
+            let stored = counts.then(|| Stored {
                 cluster: other.map_or(HOME, |other| other.number),
                 ..job.into()
-            }));
+            });
+            match stored {
+                Some(stored) if suspensions::months_of(&stored.job, &site.zone).len() > 1 => {
+                    suspended.push(stored)
+                }
+                stored => jobs.extend(stored),
+            }
             if jobs.len() == BATCH {
                 let _ = self
                     .batches
@@ -154,6 +158,8 @@ impl Lister {
             sacct.arg("--local");
             listing::list(sacct, &query, Some(site.config().deadlines.listing), &mut take)?;
         }
+        suspensions::ask_for_months(site, &mut suspended)?;
+        jobs.extend(suspended);
         Ok((jobs, rows))
     }
 }

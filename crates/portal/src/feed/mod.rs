@@ -7,6 +7,7 @@ mod queue;
 mod slices;
 mod studies;
 mod study;
+mod suspensions;
 
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};

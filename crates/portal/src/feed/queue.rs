@@ -73,22 +73,11 @@ impl Feed {
         answers: impl Iterator<Item = (&'a Cluster, Option<Vec<Job>>)>,
     ) -> rusqlite::Result<()> {
         let (config, zone) = (&portal.site.config(), &portal.site.zone);
-        let (mut entries, mut shares) = (Vec::new(), Vec::new());
-        let (factors, model_of) = (portal.usage_factors.get(), model_finder(portal));
-        let mut add = |mut stored: Stored| {
-            entries.push(Entry::of(&stored, config, zone));
-            let job = &mut stored.job;
-            if job.start.is_some() {
-                (job.admin_comment, job.usage_factor) =
-                    (Vec::new(), job.qos.as_ref().and_then(|qos| factors.get(qos).copied()));
-                job.gpu_type =
-                    job.gpu_type.take().or_else(|| model_of(job).filter(|_| job.gpus > Some(0)));
-                let ids = Job { id: job.id, start: job.start, end: job.end, ..Job::default() };
-                shares.push((
-                    Entry::share_so_far(&stored, config, zone),
-                    Stored { cluster: stored.cluster, ..ids.into() },
-                ));
-            }
+        let (mut entries, mut started) = (Vec::new(), Vec::new());
+        let mut add = |Stored { job, cluster, queue, .. }: Stored| {
+            let bare = Job { admin_comment: Vec::new(), comment: Vec::new(), ..job.clone() };
+            started.extend(job.start.map(|_| Stored { cluster, ..bare.into() }));
+            entries.push(Entry::of(&Stored { cluster, queue, ..job.into() }, config, zone));
         };
         for (cluster, jobs) in answers {
             match jobs {
@@ -105,11 +94,28 @@ impl Feed {
         let transaction = self.queue.transaction()?;
         Indexer { db: &transaction, config, zone }.replace_all(&entries)?;
         transaction.commit()?;
+        self.sum_up(portal, started)
+    }
+
+    fn sum_up(&self, portal: &Portal, started: Vec<Stored>) -> rusqlite::Result<()> {
+        let (config, model_of, mut shares) =
+            (portal.site.config(), model_finder(portal), Vec::new());
+        for stored in &started {
+            let mut last = stored.clone();
+            job_index::cut_to_last_size(&self.index, &mut last)?;
+            let job = &mut last.job;
+            job.gpu_type =
+                job.gpu_type.take().or_else(|| model_of(job).filter(|_| job.gpus > Some(0)));
+            shares.push((
+                (i64::from(last.number()), last.job.start),
+                Entry::share_so_far(&last, &config, &portal.site.zone),
+            ));
+        }
         let mut running = portal.running.change();
         running.clear();
-        for (share, stored) in shares {
-            if !job_index::has_ended(&self.index, &stored)? {
-                running.insert((stored.number().into(), stored.job.start), share);
+        for (stored, (key, share)) in started.iter().zip(shares) {
+            if !job_index::has_ended(&self.index, stored)? {
+                running.insert(key, share);
             }
         }
         Ok(())

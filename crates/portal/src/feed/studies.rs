@@ -90,8 +90,9 @@ impl Feed {
             demand.add(&job, &config.advice);
         };
         self.each_job_since(period.start, &mut add)?;
-        for stored in job_index::all(&self.queue)? {
+        for mut stored in job_index::all(&self.queue)? {
             if !job_index::has_ended(&self.index, &stored)? {
+                job_index::cut_to_last_size(&self.index, &mut stored)?;
                 add(&stored);
             }
         }

@@ -62,6 +62,7 @@ pub struct Choice<'a> {
     pub second: Option<&'a str>,
     /// Each has its number and its name.
     pub clusters: &'a [(u32, String)],
+    /// With these, every job counts that ran in the period. Without, those count that ended in it.
     pub running: Option<&'a Running>,
 }
 
@@ -114,7 +115,15 @@ impl<'a> Choice<'a> {
                     within.map(|(_, name)| name).chain([top]).collect()
                 }
             };
-            self.add_ended(db, *number, &names, keys, &mut rows)?;
+            let read = |periods| self.ended(db, *number, &names, keys, periods);
+            for (names, totals) in read(periods(self.dates, keys.contains(&Key::Day)))? {
+                rows.entry(names).or_default().add(&totals);
+            }
+            if running.is_some() {
+                for (names, last_day) in read(self.last_days(keys))? {
+                    rows.entry(names).or_default().count_those_going_on(&last_day);
+                }
+            }
             running
                 .iter()
                 .for_each(|shares| self.add_running(shares, *number, &names, keys, &mut rows));
@@ -122,14 +131,24 @@ impl<'a> Choice<'a> {
         Ok(rows.into_iter().collect())
     }
 
-    fn add_ended(
+    /// Lists the last day of each row's time, as the table numbers it.
+    fn last_days(self, keys: &[Key]) -> Vec<i64> {
+        let ends_a_row = |day: &Date| {
+            *day == self.dates.last
+                || keys.contains(&Key::Day)
+                || (keys.contains(&Key::Month) && *day == day.last_of_month())
+        };
+        self.dates.each().filter(ends_a_row).map(|day| periods_of(day)[2].0).collect()
+    }
+
+    fn ended(
         self,
         db: &Connection,
         cluster: u32,
         names: &BTreeSet<&str>,
         keys: &[Key],
-        rows: &mut Rows,
-    ) -> Result<()> {
+        periods: Vec<i64>,
+    ) -> Result<Vec<Row>> {
         let column = |key: &Key| match key {
             Key::Day => "printf('%d-%02d-%02d', period / 10000, period / 100 % 100, period % 100)",
             Key::Month => "printf('%d-%02d', period / 10000, period / 100 % 100)",
@@ -148,20 +167,20 @@ impl<'a> Choice<'a> {
                AND (?4 IS NULL OR second = ?4) GROUP BY {columns}",
             each_figure(|name, _| format!("sum({name})")),
         ))?;
-        let periods = json!(periods(self.dates, keys.contains(&Key::Day)));
         let second = Value::from(self.second.map(str::to_owned));
-        let mut found =
-            query.query(params![kind_on(self.kind, cluster), periods, json!(names), second])?;
-        while let Some(row) = found.next()? {
-            let mut totals = Totals::default();
-            (totals.jobs, totals.measured_jobs) = (row.get(0)?, row.get(1)?);
-            for (place, (_, sum)) in (2..).zip(FIGURES) {
-                totals.set(sum, row.get(place)?);
-            }
-            let names = (2 + FIGURES.len()..).take(keys.len()).map(|place| row.get(place));
-            rows.entry(names.collect::<Result<_>>()?).or_default().add(&totals);
-        }
-        Ok(())
+        let rows = query.query_map(
+            params![kind_on(self.kind, cluster), json!(periods), json!(names), second],
+            |row| {
+                let mut totals = Totals::default();
+                (totals.jobs, totals.measured_jobs) = (row.get(0)?, row.get(1)?);
+                for (place, (_, sum)) in (2..).zip(FIGURES) {
+                    totals.set(sum, row.get(place)?);
+                }
+                let names = (2 + FIGURES.len()..).take(keys.len()).map(|place| row.get(place));
+                Ok((names.collect::<Result<_>>()?, totals))
+            },
+        )?;
+        rows.collect()
     }
 
     fn add_running(
@@ -188,8 +207,10 @@ impl<'a> Choice<'a> {
                 }
             }
             for (names, mut totals) in own {
-                // Its figures are to come for each of its days.
-                totals.set(Sum::JobsToCome, totals.get(Sum::Allocated).and(Some(1.0)));
+                // It counts once, however many of its days the row has.
+                totals.jobs = (totals.jobs + totals.count(Sum::JobsGoingOn)).min(1);
+                totals.set(Sum::CpuJobs, Some(1.0 - totals.jobs as f64));
+                totals.set(Sum::JobsToCome, Some(totals.jobs as f64));
                 rows.entry(names).or_default().add(&totals);
             }
         }

@@ -98,7 +98,7 @@ impl Entry {
         if stored.queue.is_none() {
             entry.share = share(
                 &Judged { has_earlier_sizes_apart: true, ..judged },
-                stored.cluster,
+                stored,
                 &names,
                 &found,
                 zone,
@@ -110,7 +110,7 @@ impl Entry {
     /// Gives what a job from the queue adds to the sums. As in the commands, its figures are yet to come.
     pub fn share_so_far(stored: &Stored, config: &Config, zone: &TimeZone) -> Share {
         let judged = stored.judge(config);
-        share(&judged, stored.cluster, &names(&judged, &[]), &[], zone)
+        share(&judged, stored, &names(&judged, &[]), &[], zone)
     }
 }
 
@@ -197,13 +197,14 @@ fn words(
 /// question is what ran.
 fn share(
     judged: &Judged,
-    cluster: u32,
+    stored: &Stored,
     names: &Names,
     findings: &[String],
     zone: &TimeZone,
 ) -> Share {
+    let days_of = |whole| Days::of(judged, whole, zone).weighed(&stored.ran_by_month);
     let (days, mut share) =
-        (Days::of(judged, Totals::of_whole(judged), zone), Share { cluster, ..Share::default() });
+        (days_of(Totals::of_whole(judged)), Share { cluster: stored.cluster, ..Share::default() });
     let named = |wanted: &'static str| {
         names.iter().filter(move |(field, _)| field.0 == wanted).map(|(_, name)| name.clone())
     };
@@ -223,7 +224,7 @@ fn share(
             share.others.push(((sums::NODE, node[0].clone(), String::new()), day, totals.clone()));
         });
     } else {
-        Days::of(judged, Totals::billed(judged), zone).share_out(&[], |_, day, totals| {
+        days_of(Totals::billed(judged)).share_out(&[], |_, day, totals| {
             share.others.extend(billed.iter().map(|group| (group.clone(), day, totals.clone())));
         });
     }

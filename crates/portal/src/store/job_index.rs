@@ -68,6 +68,26 @@ pub fn has_ended(index: &Connection, stored @ Stored { job, .. }: &Stored) -> Re
     find.exists(params![stored.number(), job.end.map(|end| first_key_at(end - 1)), job.start])
 }
 
+/// squeue counts a resized job's time from its first start. This takes off what the index has as its
+/// earlier sizes.
+pub fn cut_to_last_size(index: &Connection, stored: &mut Stored) -> Result<()> {
+    let mut latest = index.prepare_cached(
+        "SELECT packed FROM jobs JOIN stored USING (key) WHERE raw_id = ? AND start >= ? ORDER BY key DESC LIMIT 1",
+    )?;
+    let earlier = latest.query_row(params![-i64::from(stored.number()), stored.job.start], |row| {
+        row.get::<_, Stored>(0)
+    });
+    let job = &mut stored.job;
+    if let Some((resized, start)) =
+        earlier.optional()?.and_then(|earlier| earlier.job.end).zip(job.start)
+    {
+        job.start = Some(resized);
+        job.elapsed_secs =
+            job.elapsed_secs.map(|secs| secs.saturating_sub(resized.abs_diff(start)));
+    }
+    Ok(())
+}
+
 /// Lists the ids of so many jobs whose records are due to be asked for. A job is asked for again
 /// after an eighth of its age, and the most overdue for their age come first.
 pub fn awaited(db: &Connection, now: i64, most: usize) -> Result<Vec<(i64, String)>> {

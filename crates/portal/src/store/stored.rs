@@ -20,6 +20,9 @@ pub struct Stored {
     /// The portal's number for the job's cluster.
     #[serde(default)]
     pub cluster: u32,
+    /// For a job that was suspended across a month's end, the seconds that it ran in each month.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ran_by_month: Vec<Option<u64>>,
     /// Only a job from squeue has this.
     pub queue: Option<InQueue>,
 }

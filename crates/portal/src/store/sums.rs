@@ -22,7 +22,7 @@ pub const PARTITION: &str = "partition";
 pub const FINDING: &str = "finding";
 
 /// A new figure goes last, as its column does in an earlier release's file.
-pub(super) const FIGURES: [(&str, Sum); 25] = [
+pub(super) const FIGURES: [(&str, Sum); 29] = [
     ("allocated", Sum::Allocated),
     ("measured", Sum::Measured),
     ("busy", Sum::Busy),
@@ -47,7 +47,11 @@ pub(super) const FIGURES: [(&str, Sum); 25] = [
     ("lacks_electricity", Sum::LacksElectricity),
     ("lacks_hardware", Sum::LacksHardware),
     ("lacks_billing", Sum::LacksBilling),
+    ("unbilled", Sum::Unbilled),
     ("cpu_jobs", Sum::CpuJobs),
+    ("going_on", Sum::JobsGoingOn),
+    ("measured_going_on", Sum::MeasuredJobsGoingOn),
+    ("cpu_going_on", Sum::CpuJobsGoingOn),
 ];
 
 /// Gives the kind as the table has it for that cluster.

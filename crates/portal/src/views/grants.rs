@@ -31,12 +31,9 @@ pub fn balances(visit: &Visit, account: &str, period: Period) -> Result<Vec<Bala
             site.day_of(period.end - 1),
         ));
     }
-    // A user's own portal lacks the jobs of the accounts that they don't coordinate.
     all.retain(|grant| {
         let covers = |(_, cluster): &(u32, String)| grant.covers(&tree, cluster, account);
-        grant.period(&site.zone).overlap(period).is_some()
-            && visit.cluster_names.iter().any(covers)
-            && portal.scope().has_account(&grant.account)
+        grant.period(&site.zone).overlap(period).is_some() && visit.cluster_names.iter().any(covers)
     });
     let first_key = "SELECT key FROM jobs WHERE key < ? LIMIT 1";
     let early =
@@ -58,7 +55,12 @@ pub fn balances(visit: &Visit, account: &str, period: Period) -> Result<Vec<Bala
                 .total(index)?)
         };
         let [whole, recent] = grant.counted_until(period.end, &site.zone).map(used);
-        Ok(Balance::of(grant, period.end, &[whole?, recent?], known_from, &site.zone))
+        let mut balance =
+            Balance::of(grant, period.end, &[whole?, recent?], known_from, &site.zone);
+        if !visit.sees_account(&balance.grant.account) {
+            balance.hide_its_use();
+        }
+        Ok(balance)
     };
     all.into_iter().map(balance).collect()
 }

@@ -70,7 +70,12 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
             Part::for_scripts("by_account", by_account)
         },
         Part::for_scripts("grants", gpuacct_views::grants::table(&statement.balances)),
-        Part::lines("notes", "Grants and notes", &statement.remarks(), "It has no grant."),
+        Part::lines(
+            "notes",
+            "Grants and notes",
+            &statement.remarks(&frame.rates),
+            "It has no grant.",
+        ),
     ];
     Page::reply(statement.title(), parts)
 }

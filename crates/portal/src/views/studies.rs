@@ -46,7 +46,9 @@ fn all_that_have(visit: &Visit, flag: &str, sort: &str) -> maud::Markup {
 pub fn demand(visit: &Visit) -> Result<Reply, Refusal> {
     let grid =
         Grid::of(visit.studies().get().demand.clone(), if_none(visit, "No GPU job ran or waited."));
-    let hint = format!("From the last {STUDIED_DAYS} days. \"Then\" is while every GPU was taken.");
+    let hint = format!(
+        "From the last {STUDIED_DAYS} days. \"Then\" is while every GPU was taken. The GPUs are those of today."
+    );
     Page::reply("Demand", [Part::grid("demand", "By partition and GPU model", grid).hint(hint)])
 }
 

@@ -13,6 +13,7 @@ use crate::node_models::NodeModels;
 
 /// These take about 400 MiB. A forged host list could otherwise fill the memory.
 const MAX_HOLDS: usize = 8_000_000;
+const MAX_PLACES: usize = 2 * hostlist::MAX_HOSTS;
 /// A shorter idle start or tail is spread over the job with the rest of its idle time.
 const LEAST_STRETCH_SECS: u64 = 300;
 
@@ -64,7 +65,8 @@ impl Demand {
         } else {
             facts.asked_gpus.or(facts.gpus)
         };
-        self.is_cut_short |= self.holds.len() + self.waits.len() >= MAX_HOLDS;
+        self.is_cut_short |=
+            self.holds.len() + self.waits.len() >= MAX_HOLDS || self.places.len() >= MAX_PLACES;
         let Some(gpus) = gpus.filter(|&gpus| gpus > 0 && !self.is_cut_short) else { return };
         self.models.add_record(run);
         let mut place = Place {

@@ -128,12 +128,15 @@ impl Pools {
         let by_records = |node: &GpuNode| demand.models.of_node(cluster, &node.name);
         let mut models = BTreeMap::<_, BTreeSet<_>>::new();
         for node in nodes {
-            node.partitions.iter().for_each(|name| models.entry(name).or_default().extend(by_records(node)));
+            node.partitions
+                .iter()
+                .for_each(|name| models.entry(name).or_default().extend(by_records(node)));
         }
         for node in nodes {
             // As a pool of its own, a node that no job ran on would make its like seem all taken.
             let of_peers = node.partitions.iter().map(|name| &models[name]);
-            let like_its_peers = of_peers.filter(|models| models.len() == 1).find_map(BTreeSet::first);
+            let like_its_peers =
+                of_peers.filter(|models| models.len() == 1).find_map(BTreeSet::first);
             for (name, &gpus) in &node.types {
                 let model = if name.is_empty() {
                     by_records(node).or(like_its_peers.copied()).unwrap_or(UNKNOWN)

@@ -24,6 +24,10 @@ pub struct Balance {
     runs_out: Option<Date>,
     is_over: bool,
     is_in_use: bool,
+    is_used_up: bool,
+    /// slurmctld starts no more of its jobs.
+    is_stopped: bool,
+    is_hidden: bool,
 }
 
 impl Balance {
@@ -53,17 +57,23 @@ impl Balance {
             runs_out: runs_out.filter(|&time| time < end).and_then(|time| day_of(time, zone)),
             is_over: end <= until,
             is_in_use: recent.is_some(),
+            is_used_up: used >= Some(grant.hours),
+            is_stopped: by_slurm(&grant) >= Some(grant.hours),
+            is_hidden: false,
             grant,
+        }
+    }
+
+    /// Leaves only what somebody may know who can't see all its jobs: its size, and whether it is used up.
+    pub fn hide_its_use(&mut self) {
+        (self.used, self.runs_out, self.known_from, self.is_hidden) = (None, None, None, true);
+        if let Source::Slurm { counted, .. } = &mut self.grant.source {
+            *counted = None;
         }
     }
 
     fn left(&self) -> Option<f64> {
         Some((self.grant.hours - self.used?).max(0.0))
-    }
-
-    fn by_slurm(&self) -> Option<f64> {
-        let Source::Slurm { counted, .. } = self.grant.source else { return None };
-        counted
     }
 
     /// Tells it to somebody who asks about that account, which may lie under the grant's own.
@@ -86,16 +96,25 @@ impl Balance {
             self.grant.unit(),
             days.concat()
         );
-        [Some(granted), Some(self.use_in_words()), self.outlook(), self.slurm_in_words()]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(" ")
+        [
+            Some(granted),
+            Some(self.use_in_words()),
+            self.outlook(),
+            self.slurm_in_words(),
+            self.is_stopped.then(|| {
+                "Slurm has reached the limit, and starts no more of these jobs.".to_owned()
+            }),
+        ]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" ")
     }
 
     fn use_in_words(&self) -> String {
         let Some(((used, left), day)) = self.used.zip(self.left()).zip(self.as_of) else {
             return match self.grant.source {
+                _ if self.is_hidden => "Only its coordinators and staff can see its use.",
                 Source::Slurm { rules: None, .. } => {
                     "Its use is unknown, since slurmctld did not say when it resets usage."
                 }
@@ -114,12 +133,12 @@ impl Balance {
 
     fn outlook(&self) -> Option<String> {
         let pace = format!("At the pace of the last {PACE_DAYS} days");
-        Some(match (self.left()?, self.runs_out, self.grant.last) {
-            (0.0, ..) => "It is used up.".to_owned(),
-            _ if self.is_over => return None,
-            (_, Some(day), _) => format!("{pace}, it runs out by {day}."),
+        Some(match (self.runs_out, self.grant.last) {
+            _ if self.is_used_up => "It is used up.".to_owned(),
+            _ if self.is_over || self.used.is_none() => return None,
+            (Some(day), _) => format!("{pace}, it runs out by {day}."),
             _ if self.known_from.is_some() || !self.is_in_use => return None,
-            (_, None, last) => format!("{pace}, it lasts until {}.", last?),
+            (None, last) => format!("{pace}, it lasts until {}.", last?),
         })
     }
 
@@ -129,8 +148,7 @@ impl Balance {
             return Some("Slurm itself neither counts nor enforces it, since AccountingStorageEnforce lacks `limits`.".to_owned());
         }
         let counted = (*counted)?;
-        let stops =
-            if counted >= self.grant.hours { " So it starts no more of these jobs." } else { "" };
+
         let is_same =
             self.used.is_some_and(|used| (used - counted).abs() <= SAME_WITHIN * used.max(1.0));
         let why = if rules.as_ref().is_some_and(|rules| rules.decays) {
@@ -138,9 +156,13 @@ impl Balance {
         } else {
             "counts from its own last reset until now"
         };
-        (!is_same || !stops.is_empty())
-            .then(|| format!("Slurm {why}, and its count today is {}.{stops}", figure(counted)))
+        (!is_same).then(|| format!("Slurm {why}, and its count today is {}.", figure(counted)))
     }
+}
+
+fn by_slurm(grant: &Grant) -> Option<f64> {
+    let Source::Slurm { counted, .. } = grant.source else { return None };
+    counted
 }
 
 fn day(day: Option<Date>) -> Cell {
@@ -169,7 +191,7 @@ pub(crate) const FIELDS: &[Field<Balance>] = &[
     ("last_day", "To", 2, |balance| day(balance.grant.last)),
     ("use_unknown_before", "Unknown before", DATA_ONLY, |balance| day(balance.known_from)),
     ("slurm_used_hours", "Slurm's\ncount", DATA_ONLY, |balance| {
-        Cell::of(Cell::Figure, balance.by_slurm())
+        Cell::of(Cell::Figure, by_slurm(&balance.grant))
     }),
 ];
 

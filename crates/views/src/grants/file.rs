@@ -66,9 +66,9 @@ fn unit(name: &str) -> Option<&'static str> {
 fn heading(name: &str) -> Heading {
     match letters(name).as_str() {
         "account" | "project" => Heading::Account,
-        "start" | "startdate" | "from" => Heading::Start,
-        "end" | "enddate" | "to" | "until" => Heading::End,
-        "unit" | "resource" => Heading::Unit,
+        "start" | "starts" | "startdate" | "from" => Heading::Start,
+        "end" | "ends" | "enddate" | "to" | "until" | "expires" | "expiry" => Heading::End,
+        "unit" | "units" | "resource" => Heading::Unit,
         "cluster" => Heading::Cluster,
         "hours" => Heading::Hours(None),
         name if name.ends_with("hours") && unit(name).is_some() => Heading::Hours(unit(name)),
@@ -147,6 +147,22 @@ fn grant(header: &[Heading], row: &csv::StringRecord, delimiter: u8) -> Result<G
     }
     let at = |place| row.get(place).filter(|text| !text.is_empty());
     let field = |name| at(header.iter().position(|own| *own == name)?);
+    let unread =
+        header.iter().zip(row).filter(|(name, _)| **name == Heading::Other).map(|(_, text)| text);
+    for text in unread {
+        let lacks = |name| !header.contains(&name);
+        if lacks(Heading::End) && day(text).is_ok() {
+            return Err(format!(
+                "{} may be the grant's end; call its column `end`, or add one of that name",
+                quoted(text)
+            ));
+        } else if lacks(Heading::Unit) && unit(text).is_some_and(|unit| unit != GPUS) {
+            return Err(format!(
+                "{} may be the grant's unit; call its column `unit`",
+                quoted(text)
+            ));
+        }
+    }
     let (place, named_unit) = hours_places(header).next().expect("a header has such a column");
     let account = field(Heading::Account).ok_or("it names no account")?.to_lowercase();
     if account.contains(|c: char| c.is_control() || ",|\u{fffd}".contains(c)) {
@@ -300,6 +316,14 @@ mod tests {
                 of(&format!("account;hours;start;end\nb;1;2026-01-01;2026-06-30\n\n{row}\n"));
             assert!(said.starts_with("line 4: ") && said.contains(cause), "{said}");
         }
+        assert!(
+            of("account,hours,start,valid thru\na,5,2026-01-01,2026-06-30")
+                .contains("may be the grant's end")
+        );
+        assert!(
+            of("account,hours,start,kind\na,5,2026-01-01,Billing")
+                .contains("may be the grant's unit")
+        );
         assert!(of("PK\u{3}\u{4}").contains("save it as CSV"));
         assert!(of(&"\n".repeat(MAX_BYTES + 1)).contains("larger than 4 MiB"));
     }

@@ -1,5 +1,7 @@
 //! A grant, from Slurm's GrpTRESMins or from the site's own file.
 
+use std::collections::HashMap;
+
 use gpuacct_config::Staff;
 use gpuacct_record::Period;
 use gpuacct_slurm::accounts::{AccountTree, Limit};
@@ -53,9 +55,13 @@ pub fn of_slurm(
 ) -> Vec<Grant> {
     let between_resets = rules.and_then(|rules| rules.days_around(day));
     let since = staff.grants_since.and_then(|(year, month, day)| Date::new(year, month, day).ok());
+    let shares: HashMap<_, _> = shares
+        .iter()
+        .filter(|share| share.user.is_none())
+        .map(|share| (share.account.as_str(), share))
+        .collect();
     let grant = |Limit { account, resource, minutes, .. }: Limit| {
-        let share = shares.iter().find(|share| share.user.is_none() && share.account == account);
-        let counted = share.and_then(|share| share.minutes.get(resource)?.0);
+        let counted = shares.get(account).and_then(|share| share.minutes.get(resource)?.0);
         Grant {
             cluster: Some(cluster.to_owned()),
             account: account.to_owned(),
@@ -106,6 +112,10 @@ impl Grant {
             (_, "cpu") => (Sum::FactoredCores, true),
             _ => return None,
         };
+        if matches!(sum, Sum::Billing | Sum::FactoredBilling) && jobs.get(Sum::Unbilled) > Some(0.0)
+        {
+            return None;
+        }
         let has_none = jobs.jobs == 0 && !(has_cpu_jobs_too && jobs.count(Sum::CpuJobs) > 0);
         jobs.get(sum).or(has_none.then_some(0.0)).map(|secs| secs / 3600.0)
     }

@@ -3,11 +3,13 @@
 mod html;
 mod job;
 mod site;
+mod statement;
 
 pub use html::{SCRIPTS, STYLE, marked_as_anonymized};
 pub use job::{view as job_view, zone_at};
 use serde_json::Value;
 pub use site::SitePage;
+pub use statement::statement_page;
 
 use crate::Judged;
 

@@ -173,7 +173,7 @@ impl<'a> SitePage<'a> {
             ("Accounts", "Each row includes the account's sub-accounts.", Some(charges)),
             (
                 "Demand",
-                "The last columns are about the hours in which every GPU was taken.",
+                "The last columns are about the hours in which every GPU was taken. The GPUs are those of today.",
                 demand,
             ),
             (

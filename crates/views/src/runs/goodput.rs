@@ -25,11 +25,17 @@ pub struct Goodput {
 }
 
 impl Goodput {
-    /// Gives that of each job. It is unknown for one that still runs, and for all if any other's is.
+    /// Gives that of each job. It is unknown for one that still runs, and for one that was cut short
+    /// just before, since nobody knows yet how much of it was kept. Otherwise it is known for all or none.
     pub fn of_each(run: &[&Piece]) -> Vec<Option<Self>> {
         let ended = &run[..run.iter().position(|piece| piece.still_runs()).unwrap_or(run.len())];
         let is_in_turn = run.windows(2).all(|pair| pair[1].follows(pair[0]));
-        let each = is_in_turn.then(|| Self::of_ended(ended)).flatten().unwrap_or_default();
+        let mut each = is_in_turn.then(|| Self::of_ended(ended)).flatten().unwrap_or_default();
+        if ended.len() < run.len()
+            && ended.last().is_some_and(|last| last.state != Some(State::Completed))
+        {
+            each.pop();
+        }
         (0..run.len()).map(|nth| each.get(nth).copied()).collect()
     }
 

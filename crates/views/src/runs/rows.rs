@@ -167,7 +167,14 @@ impl Runs {
                 rows.iter().any(|row| row.goodput.is_none()),
                 "Goodput is unknown where the jobs' output doesn't tell how far each got, or where they ran at once.",
             ),
-            (has(Piece::still_runs), "Goodput leaves out the jobs that still run."),
+            (
+                has(Piece::still_runs),
+                "Goodput leaves out a job that still runs, and one that was cut short just before it.",
+            ),
+            (
+                runs.iter().any(|run| run[0].reach().is_some_and(|(from, _)| from > 0)),
+                "A run whose first job here resumed from a checkpoint has earlier jobs, which are not counted.",
+            ),
             (
                 has(|piece| piece.lacks.contains(&true)),
                 "Some costs leave out a part that is unknown, which `cost_leaves_out` names.",

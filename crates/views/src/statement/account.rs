@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gpuacct_config::Rates;
+
 use crate::grants::Balance;
 use crate::totals::Totals;
 
@@ -60,8 +62,11 @@ impl Statement {
     }
 
     /// Tells what the figures leave out, and how each grant stands.
-    pub fn remarks(&self) -> Vec<String> {
+    pub fn remarks(&self, rates: &Rates) -> Vec<String> {
+        let factors = rates
+            .per_factored_billing_hour
+            .map(|_| "The charge goes by the usage factors that each QOS has today.".to_owned());
         let grants = self.balances.iter().map(|balance| balance.in_words(&self.account));
-        self.total.reservations().into_iter().chain(grants).collect()
+        self.total.reservations().into_iter().chain(factors).chain(grants).collect()
     }
 }

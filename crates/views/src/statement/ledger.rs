@@ -1,11 +1,11 @@
 //! The sums from which all statements are made.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use gpuacct_slurm::accounts::AccountTree;
 
 use super::account::Statement;
-use crate::grants::Balance;
+use crate::grants::{Balance, Grant};
 use crate::totals::{Sum, Totals};
 use crate::{Judged, UNKNOWN};
 
@@ -46,25 +46,36 @@ impl Ledger {
                 statement.add(cluster, &chain[nth.saturating_sub(1)], user, &totals);
             }
         }
-        let clusters = |account: &str| {
-            Vec::from_iter(
-                tree.all().filter(|(_, name)| *name == account).map(|(cluster, _)| cluster),
-            )
-        };
         for account in balances.iter().map(|balance| &balance.grant.account).chain(asked) {
-            let chain = chain(tree, clusters(account).first().unwrap_or(&""), account, asked);
+            let chain =
+                chain(tree, tree.clusters_of(account).next().unwrap_or_default(), account, asked);
             if !chain.is_empty() {
                 statements.entry(account.clone()).or_insert_with(|| Statement::new(&chain));
             }
         }
+        let mut granted = HashMap::<_, Vec<_>>::new();
+        balances.iter().for_each(|balance| {
+            granted.entry(balance.grant.account.as_str()).or_default().push(balance)
+        });
         let mut statements: Vec<_> = statements.into_values().collect();
-        for statement in statements.iter_mut().filter(|_| !balances.is_empty()) {
-            let (account, clusters) = (&statement.account, clusters(&statement.account));
-            let is_its = |balance: &&Balance| {
-                balance.grant.account == *account
-                    || clusters.iter().any(|cluster| balance.grant.covers(tree, cluster, account))
+        for Statement { account, balances, .. } in &mut statements {
+            let above: BTreeSet<_> = tree
+                .clusters_of(account)
+                .flat_map(|cluster| tree.above(cluster, account))
+                .collect();
+            let is_its = |grant: &Grant| {
+                grant.account == *account
+                    || tree.clusters_of(account).any(|cluster| grant.covers(tree, cluster, account))
             };
-            statement.balances = balances.iter().filter(is_its).cloned().collect();
+            let near = [account.as_str()]
+                .into_iter()
+                .chain(above)
+                .filter_map(|name| granted.get(name))
+                .flatten();
+            *balances = near
+                .filter(|balance| is_its(&balance.grant))
+                .map(|&balance| balance.clone())
+                .collect();
         }
         statements.sort_by(|a, b| a.path.cmp(&b.path));
         statements

@@ -2,10 +2,8 @@
 
 mod account;
 mod ledger;
-mod page;
 mod rows;
 
 pub use account::Statement;
 pub use ledger::Ledger;
-pub use page::page;
 pub use rows::{as_one_table, overview};

@@ -126,7 +126,7 @@ impl Statement {
             "by_user": self.by_user(false, frame),
             "by_account": self.by_account(false, frame),
             "grants": grants::table(&self.balances),
-            "notes": ([frame.doubts.clone(), self.remarks()].concat()),
+            "notes": ([frame.doubts.clone(), self.remarks(&frame.rates)].concat()),
         })
     }
 }

@@ -2,13 +2,13 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::account::Statement;
+use super::html::STYLE;
 use crate::Frame;
-use crate::pages::STYLE;
+use crate::statement::Statement;
 use crate::table::{Cell, DATA_ONLY, Table};
 use crate::words::in_words;
 
-pub fn page(statements: &[Statement], frame: &Frame) -> String {
+pub fn statement_page(statements: &[Statement], frame: &Frame) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -29,7 +29,7 @@ pub fn page(statements: &[Statement], frame: &Frame) -> String {
                         h2 { (title) }
                         (table(rows, frame))
                     }
-                    @for remark in statement.remarks() { p { (remark) } }
+                    @for remark in statement.remarks(&frame.rates) { p { (remark) } }
                 } }
             } }
         }
