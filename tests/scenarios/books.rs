@@ -273,6 +273,11 @@ fn a_grant_counts_from_the_last_reset_or_the_sites_date_and_binds_sub_accounts()
         columns(&gpuacct(&lab, "alice", "statement -A science")[0]["grants"], &["used_hours"]),
         "24.0"
     );
+
+    lab.set_config("grants.file = '/srv/grants.csv'");
+    let said =
+        lab.root("echo 'optics;many;2026-01-01' >>/srv/grants.csv; gpuacct doctor 2>&1 || true");
+    assert!(said.contains(r#"/srv/grants.csv: line 3: "many" is not a number of hours"#), "{said}");
 }
 
 #[test]

@@ -56,7 +56,8 @@ fn users_see_what_sacct_lets_them_and_staff_find_the_waste() {
 
 #[test]
 fn odd_names_lose_no_row_live_or_in_a_dump() {
-    let lab = Lab::of(1).start();
+    // A dump doesn't tell the usage factor.
+    let lab = Lab::of(1).config("cost.usage_factors.normal = 1").start();
     let names = [r"$'a|b'", r"$'two\nlines|'", r"$'caf\xc3\xa9\n\n7|x'", "'=1+1'"];
     let jobs = names.map(|name| lab.submit(&format!("--gres=gpu:1 -J {name}"), "gpuload"));
     until("all records", || {

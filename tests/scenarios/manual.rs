@@ -42,8 +42,12 @@ fn the_commands_for_users_and_staff() {
     }
     assert_eq!(
         lab.alice("ls *.html *.gz | xargs"),
-        "gpuacct-4242.tar.gz job.html public.html week.html"
+        "board.html gpuacct-4242.tar.gz job.html public.html week.html"
     );
+
+    lab.root("sacctmgr -i add account science");
+    lab.alice(&manual::blocks("docs/books.md", "Commands", "sh").concat());
+    assert!(lab.alice("cat march.html").contains("Statement for science"));
 
     std::fs::write(lab.path("/usr/sbin/sendmail"), "#!/bin/sh\ncat >>/tmp/sent\n").unwrap();
     let weekly = manual::blocks("docs/commands.md", "Notes to users", "sh").remove(0);

@@ -18,7 +18,7 @@ const USERS: [u16; 6] = [401, 200, 200, 200, 200, 200];
 const STAFF: [u16; 6] = [401, 403, 403, 403, 403, 200];
 const JOB: [u16; 6] = [401, 404, 404, 200, 200, 200];
 const OWNER: [u16; 6] = [401, 404, 404, 200, 403, 200];
-const EXPECTED: [(&str, [u16; 6]); 22] = [
+const EXPECTED: [(&str, [u16; 6]); 25] = [
     ("/public", [200; 6]),
     ("/jobs", USERS),
     ("/jobs/{id}", JOB),
@@ -32,6 +32,9 @@ const EXPECTED: [(&str, [u16; 6]); 22] = [
     ("/users/{name}/notes", STAFF),
     ("/accounts", [401, 403, 403, 403, 200, 200]),
     ("/accounts/{name}", [401, 404, 404, 404, 200, 200]),
+    ("/accounts/{name}/statement", [401, 404, 404, 404, 200, 200]),
+    ("/runs", USERS),
+    ("/demand", STAFF),
     ("/cluster", STAFF),
     ("/usage", STAFF),
     ("/nodes", STAFF),

@@ -66,6 +66,9 @@ fn review(
 ) -> Result<String, Error> {
     let Options { job, anonymize, no_users, selection, framing, .. } = options;
     let mut page = SitePage::new(&site.config, !no_users, site.zone.clone());
+    if *anonymize {
+        page.leave_out_runs();
+    }
     let sight = if tasks.is_none() { Sight::of(&selection.origin, site) } else { Sight::default() };
     let has_all_jobs =
         tasks.is_none() && selection.is_of_all_jobs() && sight.only_accounts.is_none();
@@ -101,6 +104,10 @@ fn review(
         return Ok(job_page(&[command], &site.config, &site.zone));
     }
     frame.doubts = frame.period.map(|period| sight.doubts(period)).unwrap_or_default();
+    if *anonymize && selection.origin.from.is_none() {
+        // Slurm's own words may name a host.
+        frame.gpus = frame.gpus.map_err(|_| "sinfo did not tell it".to_owned());
+    }
     let gpus = frame.gpus.as_ref().ok().copied();
     let mut demand = demand
         .zip(frame.period)

@@ -41,6 +41,11 @@ impl By {
         }
     }
 
+    /// A job without GPUs has no such thing.
+    pub(crate) fn is_of_gpus(self) -> bool {
+        matches!(self.name(), "model" | "program")
+    }
+
     pub(crate) fn is_software(self) -> bool {
         SOFTWARE.contains(&self.name())
     }
@@ -112,7 +117,6 @@ pub fn names(job: &Judged, field: &JobField) -> Vec<String> {
     let names = field.plain_cell(job).names();
     match field.name {
         Some("label") if names.is_empty() => vec![NONE.to_owned()],
-        Some("model") if names.is_empty() && !job.run.may_have_gpus() => vec![NONE.to_owned()],
         _ if names.is_empty() => vec![UNKNOWN.to_owned()],
         Some("label" | "module" | "node") => names,
         Some("account") => [names.as_slice(), &job.run.job.accounts_above].concat(),

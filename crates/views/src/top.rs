@@ -72,9 +72,9 @@ impl Top {
     pub fn add(&mut self, job: &Judged) {
         let counts_all = self.keys.iter().any(|key| key.is_software()) && job.run.has_record();
         let has_gpus = job.run.may_have_gpus();
-        if !(has_gpus || counts_all || job.charge.billing_secs.is_some())
-            || self.has_too_many_nodes()
-        {
+        let is_billed =
+            job.charge.billing_secs.is_some() && !self.keys.iter().any(|key| key.is_of_gpus());
+        if !(has_gpus || counts_all || is_billed) || self.has_too_many_nodes() {
             return;
         }
         let whole = if counts_all { Totals::of_whole(job) } else { Totals::billed(job) };

@@ -1,9 +1,11 @@
 //! gpuacct's own config file.
 
+use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use gpuacct_config::Config;
+use gpuacct_views::grants;
 
 use super::checks::Checks;
 use super::host::Host;
@@ -90,6 +92,17 @@ pub fn check(host: &Host, checks: &mut Checks) {
             "`imex.manage` does nothing here, without nvidia-imex-ctl",
             "install NVIDIA's IMEX package",
         );
+    }
+    // Compute nodes need not have the file.
+    for path in config.staff.grants_file.iter().filter(|path| !host.runs_jobs || path.exists()) {
+        let read = || grants::file::read(File::open(path)?);
+        if let Err(error) = read() {
+            checks.fail(
+                TOPIC,
+                format!("{}: {error}", path.display()),
+                "correct the file, or `grants.file`",
+            );
+        }
     }
     checks.pass(TOPIC, "every setting is valid");
 }

@@ -177,6 +177,18 @@ mod tests {
     }
 
     #[test]
+    fn an_earlier_releases_history_is_read_again_once() {
+        let saved = r#"{"oldest":-500,"passes":[0,0,0,0],"slice_secs":3600,"was_operator":true}"#;
+        let mut progress: Progress = serde_json::from_str(saved).unwrap();
+        progress.note_clusters(Vec::new(), 0);
+        let slice = progress.next_history(-500).unwrap();
+        assert_eq!((slice.start, slice.end), (-500, 0));
+        progress.done(slice, 0);
+        progress.note_clusters(Vec::new(), 30);
+        assert_eq!(progress.next_history(-500), None);
+    }
+
+    #[test]
     fn the_later_passes_wait_after_an_outage() {
         let mut progress = Progress::new(0, 30);
         while let Some(slice) = progress.next_news(200_000, 30, 199_990) {

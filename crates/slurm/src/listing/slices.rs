@@ -14,6 +14,8 @@ use crate::{Complaint, Error};
 
 /// The usual week fits in, and so takes one question.
 const FIRST_SECS: i64 = 8 * 86_400;
+/// Slices grow while they are empty, and the next one may be full.
+const LONGEST_SECS: i64 = 92 * 86_400;
 const SHORTEST_SECS: i64 = 60;
 const ROWS_IN_A_SLICE: i64 = 100_000;
 const MOST_GROWTH: i64 = 4;
@@ -33,7 +35,7 @@ pub fn list_in_slices(
         return list(sacct(), query, patience, each);
     };
     let last = period.end.min(now.timestamp().as_second());
-    let (mut from, mut secs, mut most_secs) = (period.start, FIRST_SECS, i64::MAX);
+    let (mut from, mut secs, mut most_secs) = (period.start, FIRST_SECS, LONGEST_SECS);
     loop {
         let to = Some(from.saturating_add(secs)).filter(|&to| to < last);
         let is_first = from == period.start;

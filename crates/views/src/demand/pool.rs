@@ -133,7 +133,7 @@ pub const FIELDS: &[Field<Pool>] = &[
     ("peak_gpus", "Peak\nuse", 1, |pool| Cell::Count((pool.peak - NEARLY_NONE).ceil() as u64)),
     ("allocated_gpu_hours", "GPU-h\nalloc", 5, |pool| Cell::hours(Some(pool.always.load.held))),
     ("idle_gpu_hours", "GPU-h\nidle", DATA_ONLY, |pool| Cell::hours(idle(&pool.always.load))),
-    ("started_jobs", "Jobs\nstarted", 6, |pool| Cell::Count(pool.waits.len() as u64)),
+    ("started_jobs", "Jobs\nstarted", DATA_ONLY, |pool| Cell::Count(pool.waits.len() as u64)),
     ("median_wait_secs", "Median\nwait", 2, |pool| pool.wait(0.5)),
     ("p90_wait_secs", "9 in 10\nwithin", 4, |pool| pool.wait(0.9)),
     ("longest_wait_secs", "Longest\nwait", DATA_ONLY, |pool| pool.wait(1.0)),

@@ -217,6 +217,11 @@ fn quoted(text: &str) -> String {
 fn number(text: &str, delimiter: u8) -> Result<f64, String> {
     let plain: String =
         text.chars().filter(|c| !c.is_whitespace() && !"'’_".contains(*c)).collect();
+    if plain.contains("E+") {
+        let hours =
+            plain.replace(',', ".").parse().ok().filter(|hours| (0.0..1e15).contains(hours));
+        return hours.ok_or_else(|| format!("{} is not a number of hours", quoted(text)));
+    }
     let marks: Vec<_> = plain.matches([',', '.']).collect();
     let groups: Vec<_> = plain.split([',', '.']).collect();
     let are_thousands = |groups: &[&str]| {
@@ -290,6 +295,7 @@ mod tests {
             "account,hours,start,end\nphysics,12500.5,2026-01-15,2026-12-31\n",
             "\u{feff}Grants 2026;;;\r\n;;;\r\nAccount;GPU-hours;Start date;End date\r\nPhysics;12.500,5;15.01.2026;31.12.2026\r\n;;;\r\n",
             "PI,Project,From,To,Hours\n\"Doe, J\",physics,1/15/2026,12/31/26,\"12,500.50\"",
+            "account,hours,start,end\nphysics,1.25005E+04,2026/01/15,\"Dec 31, 2026\"",
             "sep=\t\rACCOUNT\tHOURS\tSTART\tEND\rphysics \t12 500,5\t15-Jan-26\t2026-12-31 00:00:00\r",
         ] {
             assert_eq!(of(text), clean, "{text:?}");

@@ -57,7 +57,7 @@ pub struct SitePage<'a> {
     ledger: Ledger,
     /// The accounts that the jobs name, with those above them.
     tree: AccountTree,
-    runs: Runs,
+    runs: Option<Runs>,
     fields: [&'static JobField; KEYS.len()],
     faults: Faults,
     node_numbers: HashMap<(String, String), usize>,
@@ -75,7 +75,7 @@ impl<'a> SitePage<'a> {
             before: Summary::new(zone.clone()),
             ledger: Ledger::default(),
             tree: AccountTree::default(),
-            runs: Runs::default(),
+            runs: has_users.then(Runs::default),
             summary: Summary::new(zone.clone()),
             tops: ["user", "account", "program"].map(|key| Top::new(&[By::of(key)], zone.clone())),
             fields: KEYS.map(JobField::of),
@@ -92,6 +92,11 @@ impl<'a> SitePage<'a> {
     /// Once this is true, no further job is added, and the page must not be shown.
     pub fn has_too_many_nodes(&self) -> bool {
         self.node_numbers.len() > gpuacct_slurm::hostlist::MAX_HOSTS
+    }
+
+    /// Without their ids, names and labels, jobs can't be joined into runs.
+    pub fn leave_out_runs(&mut self) {
+        self.runs = None;
     }
 
     pub fn add_earlier(&mut self, judged: &Judged) {
@@ -114,7 +119,7 @@ impl<'a> SitePage<'a> {
         if !self.has_users {
             return;
         }
-        self.runs.add(judged, &self.config.advice);
+        self.runs.iter_mut().for_each(|runs| runs.add(judged, &self.config.advice));
         let number = |name| {
             let next = self.node_numbers.len();
             *self.node_numbers.entry((judged.run.job.cluster.clone(), name)).or_insert(next)
@@ -167,7 +172,7 @@ impl<'a> SitePage<'a> {
         };
         let shows_clusters = faults.columns[0].rank == 0 && !has_clusters;
         let charges = statement::overview(&self.ledger.statements(&[], &self.tree, &[]), frame);
-        let mut runs = self.runs.table(false);
+        let mut runs = self.runs.unwrap_or_default().table(false);
         runs.set_rank(&["jobs", "state", "start", "iteration_secs", "last_iteration"], DATA_ONLY);
         let tables = [
             ("Accounts", "Each row includes the account's sub-accounts.", Some(charges)),
@@ -224,10 +229,7 @@ fn worded(title: &str, hint: &str, table: &Table, frame: &Frame) -> Option<Value
     let shown: Vec<_> =
         (0..table.columns.len()).filter(|&place| table.columns[place].rank != DATA_ONLY).collect();
     let column = |&place: &usize| {
-        json!([
-            table.columns[place].heading.replace('\n', " "),
-            table.rows.iter().any(|row| row[place].is_number())
-        ])
+        json!([table.columns[place].heading, table.rows.iter().any(|row| row[place].is_number())])
     };
     let text = |cell: &Cell| {
         (*cell != Cell::Unknown).then(|| in_words(cell, &frame.rates.currency, &frame.zone))

@@ -75,8 +75,9 @@ impl Piece {
             counter: None,
         };
         let hung_at_the_end = hang.is_some_and(|hang| hang.lasted_to_the_end);
-        piece.counter =
-            fields::progress(job).and_then(|progress| piece.counter(progress, hung_at_the_end));
+        // The record doesn't tell which iterations a resized job did with which GPUs.
+        let progress = fields::progress(job).filter(|_| job.last_size.is_none());
+        piece.counter = progress.and_then(|progress| piece.counter(progress, hung_at_the_end));
         Some(piece)
     }
 
