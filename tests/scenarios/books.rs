@@ -283,7 +283,10 @@ fn a_grant_counts_from_the_last_reset_or_the_sites_date_and_binds_sub_accounts()
 #[test]
 fn the_portal_has_the_commands_accounts_statement_and_grants() {
     let config = format!("[cost]\nper_billing_hour = 0.1\n{BEHIND_PROXY}");
-    let lab = Lab::of(2).slurm_conf("AccountingStorageEnforce=limits").config(&config).start();
+    let lab = Lab::of(2)
+        .slurm_conf("AccountingStorageEnforce=limits\nPriorityType=priority/multifactor")
+        .config(&config)
+        .start();
     lab.root(&format!("{TREE}\nsacctmgr -i modify account science set GrpTRESMins=gres/gpu=6000"));
     add_last_month(&lab);
     lab.root("sacctmgr -i delete user alice account=optics; sacctmgr -i delete account optics");

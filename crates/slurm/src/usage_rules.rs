@@ -33,7 +33,8 @@ impl UsageRules {
             cluster: value("ClusterName").to_owned(),
             reset: value("PriorityUsageResetPeriod").to_lowercase(),
             decays: parse_duration(value("PriorityDecayHalfLife")) > Some(0),
-            enforces_limits: value("AccountingStorageEnforce").contains("limits"),
+            enforces_limits: value("AccountingStorageEnforce").contains("limits")
+                && value("PriorityType").contains("multifactor"),
         })
     }
 

@@ -145,7 +145,7 @@ impl Balance {
     fn slurm_in_words(&self) -> Option<String> {
         let Source::Slurm { rules, counted } = &self.grant.source else { return None };
         if rules.as_ref().is_some_and(|rules| !rules.enforces_limits) {
-            return Some("Slurm itself neither counts nor enforces it, since AccountingStorageEnforce lacks `limits`.".to_owned());
+            return Some("Slurm itself neither counts nor enforces it, since that takes AccountingStorageEnforce=limits and priority/multifactor.".to_owned());
         }
         let counted = (*counted)?;
 
