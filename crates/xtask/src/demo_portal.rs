@@ -15,7 +15,7 @@ use crate::shell::announce;
 const NODES: usize = 6;
 const CONFIG: &str = "
     [advice]\nmin_secs = 30\nhung_secs = 30
-    [cost]\ncurrency = 'EUR'\nhardware_per_gpu_hour = 1.2\nelectricity_per_kwh = 0.25\nco2_grams_per_kwh = 300\ncredit_faults = true
+    [cost]\ncurrency = 'EUR'\nhardware_per_gpu_hour = 1.2\nelectricity_per_kwh = 0.25\nco2_grams_per_kwh = 300
     [relay]\nhosts = ['n1']\nreport_secs = 5
     [idle]\nwarn_secs = 120\ncancel_secs = 3600
     [portal]\nrefresh_secs = 5";

@@ -110,7 +110,7 @@ fn row_of_a_stretch(nth: u32, each: u32) -> String {
         (story.gpus.len(), run.job.node_list.unwrap_or_default(), story.gpus.concat().len());
     let (submit, limit) = (start - 600, run.job.time_limit.unwrap_or_default());
     format!(
-        "{:05}lab|{user}|{account}|normal|normal|COMPLETED|{submit}|{submit}|{start}|{end}|{secs}|{limit}|{nodes}|{list}|8|cpu=8,gres/gpu={gpus}|{name}|{}|\n",
+        "{:05}lab|{user}|{account}|normal|normal|COMPLETED|{submit}|{submit}|{start}|{end}|{secs}|{limit}|{nodes}|{list}|8|billing=8,cpu=8,gres/gpu={gpus}|cpu=8,gres/gpu={gpus}|{name}|{}|\n",
         end - START,
         run.record.to_json(),
     )
@@ -195,7 +195,8 @@ fn visit_for_a_minute(portal: &Portal, minute: u32, each: u32) -> (String, f64) 
     (format!("{all:.0} ms over all pages; {worst:.0} ms for the slowest, `{page}`"), *worst)
 }
 
-const OF_USERS: [&str; 6] = [
+const OF_USERS: [&str; 7] = [
+    "/runs",
     "/jobs",
     "/jobs?sort=-wasted_gpu_hours",
     "/jobs?q=rain",
@@ -203,8 +204,10 @@ const OF_USERS: [&str; 6] = [
     "/users/ME",
     "/compare?a=JOB&b=JOB",
 ];
-const OF_COORDINATORS: [&str; 3] = ["/jobs?sort=name", "/accounts", "/accounts/ACCOUNT"];
-const OF_STAFF: [&str; 16] = [
+const OF_COORDINATORS: [&str; 4] =
+    ["/accounts/ACCOUNT/statement", "/jobs?sort=name", "/accounts", "/accounts/ACCOUNT"];
+const OF_STAFF: [&str; 17] = [
+    "/demand",
     "/jobs?page=9",
     "/jobs?sort=-wasted_gpu_hours&verdict=wasteful",
     "/jobs?sort=-wasted_gpu_hours&has=mig",
