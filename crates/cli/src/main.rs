@@ -15,7 +15,6 @@ mod faults;
 mod filter;
 mod flush;
 mod framing;
-mod grants;
 mod html;
 mod job_mail;
 mod jobs;

@@ -32,9 +32,9 @@ pub fn judge(portal: &Portal, Batch { jobs, progress, asked }: Batch) -> Batch<E
     parallel::map_in_order(
         |pass_on| jobs.iter().for_each(pass_on),
         |stored| (stored, Entry::of(stored, &config, &portal.site.zone)),
-        |(stored, entry)| {
-            match &entry.models {
-                Some(own) => models.add_all(own),
+        |(stored, mut entry)| {
+            match entry.models.take() {
+                Some(own) => models.add_all(&own),
                 None => unnamed.push((entries.len(), stored)),
             }
             entries.push(entry);

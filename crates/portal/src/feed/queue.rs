@@ -77,7 +77,10 @@ impl Feed {
         let mut add = |Stored { job, cluster, queue, .. }: Stored| {
             let bare = Job { admin_comment: Vec::new(), comment: Vec::new(), ..job.clone() };
             started.extend(job.start.map(|_| Stored { cluster, ..bare.into() }));
-            entries.push(Entry::of(&Stored { cluster, queue, ..job.into() }, config, zone));
+            entries.push(Entry {
+                models: None,
+                ..Entry::of(&Stored { cluster, queue, ..job.into() }, config, zone)
+            });
         };
         for (cluster, jobs) in answers {
             match jobs {

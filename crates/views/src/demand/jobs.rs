@@ -1,4 +1,4 @@
-//! What each job held and waited for. There is an entry for each job on each node, so they are small.
+//! What each job held and waited for.
 
 use std::collections::HashMap;
 
@@ -7,12 +7,12 @@ use gpuacct_config::Advice;
 use gpuacct_record::{Period, State};
 use gpuacct_slurm::hostlist;
 
-use super::pool::Load;
+use super::stretches::{Kind, Stretch, Stretches};
 use crate::Judged;
 use crate::node_models::NodeModels;
 
-/// These take about 400 MiB. A forged host list could otherwise fill the memory.
-const MAX_HOLDS: usize = 8_000_000;
+/// These take about 200 MiB. A forged host list could otherwise fill the memory.
+const MAX_STRETCHES: usize = 8_000_000;
 const MAX_PLACES: usize = 2 * hostlist::MAX_HOSTS;
 /// A shorter idle start or tail is spread over the job with the rest of its idle time.
 const LEAST_STRETCH_SECS: u64 = 300;
@@ -27,33 +27,12 @@ pub(super) struct Place {
     pub model: String,
 }
 
-/// Times are epoch seconds.
-pub(super) struct Hold {
-    pub place: u32,
-    pub start: u32,
-    pub end: u32,
-    pub load: Load<f32>,
-}
-
-pub(super) struct Wait {
-    pub place: u32,
-    pub start: u32,
-    /// It is the greatest number while the job waits.
-    pub end: u32,
-    pub gpus: f32,
-}
-
 #[derive(Default)]
 pub struct Demand {
     pub(super) places: HashMap<Place, u32>,
-    pub(super) holds: Vec<Hold>,
-    pub(super) waits: Vec<Wait>,
+    pub(super) stretches: Stretches,
     pub(super) models: NodeModels,
     pub(super) is_cut_short: bool,
-}
-
-pub(super) fn small(secs: i64) -> u32 {
-    secs.clamp(0, u32::MAX.into()) as u32
 }
 
 impl Demand {
@@ -66,7 +45,7 @@ impl Demand {
             facts.asked_gpus.or(facts.gpus)
         };
         self.is_cut_short |=
-            self.holds.len() + self.waits.len() >= MAX_HOLDS || self.places.len() >= MAX_PLACES;
+            self.stretches.count() >= MAX_STRETCHES || self.places.len() >= MAX_PLACES;
         let Some(gpus) = gpus.filter(|&gpus| gpus > 0 && !self.is_cut_short) else { return };
         self.models.add_record(run);
         let mut place = Place {
@@ -85,17 +64,14 @@ impl Demand {
                 .or_else(|| job.model().filter(|_| run.has_record()))
                 .unwrap_or_default(),
         };
-        let (nodes, stretches) = (gpus_by_node(job), stretches(job, advice));
-        for (node, share) in &nodes {
-            place.node.clone_from(node);
+        let fits_mig = mig::candidate(run, advice).is_some_and(|small| small.fits.is_some());
+        let (kind, parts) = (if fits_mig { Kind::SmallHold } else { Kind::Hold }, parts(job));
+        for (node, share) in gpus_by_node(job) {
+            place.node = node;
             let place = self.number(&place);
-            let hold = |(span, load): &(Period, Load<f64>)| Hold {
-                place,
-                start: small(span.start),
-                end: small(span.end),
-                load: load.map(|gpus| (gpus * share) as f32),
-            };
-            self.holds.extend(stretches.iter().map(hold));
+            parts.iter().for_each(|&(span, held, shares)| {
+                self.stretches.push(Stretch::new(kind, place, span, held * share, shares))
+            });
         }
         // A waiting job's start is only the scheduler's guess.
         let end = if run.has_started() {
@@ -107,8 +83,9 @@ impl Demand {
         if let Some((start, end)) =
             facts.eligible.zip(end).filter(|(start, end)| start <= end && !is_later_size)
         {
-            let (place, gpus) = (self.number(&place), gpus as f32 * waiting_tasks(&run.id()));
-            self.waits.push(Wait { place, start: small(start), end: small(end), gpus });
+            let (place, gpus) = (self.number(&place), gpus as f64 * waiting_tasks(&run.id()));
+            let kind = if run.has_started() { Kind::WaitToStart } else { Kind::OtherWait };
+            self.stretches.push(Stretch::new(kind, place, Period { start, end }, gpus, [0.0; 2]));
         }
     }
 
@@ -122,7 +99,7 @@ impl Demand {
 }
 
 /// An array's waiting tasks share a row such as `7_[3-9%2]`, of which only two may run at once.
-fn waiting_tasks(id: &str) -> f32 {
+fn waiting_tasks(id: &str) -> f64 {
     let Some((_, tasks)) = id.strip_suffix(']').and_then(|id| id.split_once("_[")) else {
         return 1.0;
     };
@@ -130,7 +107,7 @@ fn waiting_tasks(id: &str) -> f32 {
         tasks.split_once('%').map_or((tasks, None), |(list, most)| (list, most.parse().ok()));
     let all = hostlist::expand(&format!("[{}]", list.trim_end_matches(['.', ','])))
         .map_or(1, |tasks| tasks.len());
-    all.min(most.unwrap_or(all)) as f32
+    all.min(most.unwrap_or(all)) as f64
 }
 
 /// Gives each node's share of the job's GPUs. It is even unless the record has every node.
@@ -156,8 +133,8 @@ fn gpus_by_node(job: &Judged) -> Vec<(String, f64)> {
 }
 
 /// Cuts the job's time into its idle start, its middle and its idle tail. The idle time that is left
-/// is spread evenly over the middle.
-fn stretches(job: &Judged, advice: &Advice) -> Vec<(Period, Load<f64>)> {
+/// is spread evenly over the middle. Each part has its GPUs, and their idle and unmeasured shares.
+fn parts(job: &Judged) -> Vec<(Period, f64, [f64; 2])> {
     let (time, is_resized) = (job.time, job.last_size.is_some());
     let Some((span, allocated)) = job.span().zip(time.allocated.filter(|&secs| secs > 0)) else {
         return Vec::new();
@@ -169,25 +146,19 @@ fn stretches(job: &Judged, advice: &Advice) -> Vec<(Period, Load<f64>)> {
     };
     let (unused, unmeasured) =
         (time.unused() as f64 / allocated, time.unmeasured.unwrap_or(0) as f64 / allocated);
-    let fits_mig = mig::candidate(&job.run, advice).is_some_and(|small| small.fits.is_some());
-    let load = |idle_share: f64| Load {
-        held,
-        idle: held * idle_share,
-        unmeasured: held * unmeasured,
-        small: if fits_mig { held } else { 0.0 },
-    };
+    let part = |span, idle: f64| (span, held, [idle, unmeasured]);
     let long = |secs: Option<u64>| secs.filter(|&secs| secs >= LEAST_STRETCH_SECS).unwrap_or(0);
     let [head, tail] =
         job.run.own_time().map_or([0; 2], |own| [own.first_use_secs, own.idle_tail_secs].map(long));
     let edges = head.saturating_add(tail) as f64;
     if edges == 0.0 || edges >= secs || edges > unused * secs + 1.0 || unmeasured > 0.0 {
-        return vec![(span, load(unused))];
+        return vec![part(span, unused)];
     }
     let middle = Period { start: span.start + head as i64, end: span.end - tail as i64 };
     let parts = [
-        (Period { end: middle.start, ..span }, load(1.0)),
-        (middle, load(((unused * secs - edges) / (secs - edges)).max(0.0))),
-        (Period { start: middle.end, ..span }, load(1.0)),
+        part(Period { end: middle.start, ..span }, 1.0),
+        part(middle, ((unused * secs - edges) / (secs - edges)).max(0.0)),
+        part(Period { start: middle.end, ..span }, 1.0),
     ];
-    parts.into_iter().filter(|(span, _)| span.secs() > 0).collect()
+    parts.into_iter().filter(|(span, ..)| span.secs() > 0).collect()
 }

@@ -3,6 +3,7 @@
 mod jobs;
 mod pool;
 mod pools;
+mod stretches;
 
 pub use jobs::Demand;
 pub use pools::Supply;

@@ -11,25 +11,14 @@ const NEARLY_NONE: f64 = 0.01;
 /// So many GPUs are in jobs, and so many of those are idle or waiting, have no reading, or run a job
 /// that would fit a MIG instance.
 #[derive(Clone, Copy, Default)]
-pub struct Load<T> {
-    pub held: T,
-    pub idle: T,
-    pub unmeasured: T,
-    pub small: T,
+pub struct Load {
+    pub held: f64,
+    pub idle: f64,
+    pub unmeasured: f64,
+    pub small: f64,
 }
 
-impl<T: Copy> Load<T> {
-    pub fn map<U>(&self, change: impl Fn(T) -> U) -> Load<U> {
-        Load {
-            held: change(self.held),
-            idle: change(self.idle),
-            unmeasured: change(self.unmeasured),
-            small: change(self.small),
-        }
-    }
-}
-
-impl Load<f64> {
+impl Load {
     pub fn add(&mut self, other: Self, times: f64) {
         self.held += other.held * times;
         self.idle += other.idle * times;
@@ -41,7 +30,7 @@ impl Load<f64> {
 /// Each is in GPU-seconds.
 #[derive(Default)]
 struct Sums {
-    load: Load<f64>,
+    load: Load,
     waited: f64,
 }
 
@@ -52,7 +41,7 @@ pub struct Pool {
     pub gpus: Option<f64>,
     /// It has nodes whose GPUs sinfo has counted.
     pub has_listed_nodes: bool,
-    pub load: Load<f64>,
+    pub load: Load,
     /// The GPUs that are in jobs or out of service now.
     pub taken: f64,
     pub waiting: f64,
@@ -78,7 +67,11 @@ impl Pool {
         }
         let in_use = self.load.held > NEARLY_NONE;
         let is_full = in_use && self.gpus.is_some_and(|gpus| self.taken > gpus - NEARLY_NONE);
-        let load = self.load.map(|gpus| if in_use && gpus > 1e-6 { gpus } else { 0.0 });
+        let Load { held, idle, unmeasured, small } = self.load;
+        // What is left after adding and taking away is no load.
+        let [held, idle, unmeasured, small] = [held, idle, unmeasured, small]
+            .map(|gpus| if in_use && gpus > 1e-6 { gpus } else { 0.0 });
+        let load = Load { held, idle, unmeasured, small };
         self.peak = self.peak.max(load.held);
         self.full_secs += if is_full { secs } else { 0.0 };
         for sums in [&mut self.always].into_iter().chain(is_full.then_some(&mut self.when_full)) {
@@ -121,7 +114,7 @@ impl Pool {
 }
 
 /// It is unknown if none of the time was measured.
-fn idle(load: &Load<f64>) -> Option<f64> {
+fn idle(load: &Load) -> Option<f64> {
     (load.held == 0.0 || load.unmeasured < load.held * 0.9999).then_some(load.idle)
 }
 

@@ -8,8 +8,9 @@ use gpuacct_record::Period;
 use gpuacct_slurm::sacctmgr::NodeEvent;
 use gpuacct_slurm::sinfo::GpuNode;
 
-use super::jobs::{Demand, Place, small};
+use super::jobs::{Demand, Place};
 use super::pool::{FIELDS, Pool};
+use super::stretches::{Kind, Stretch, small};
 use crate::table::{Cell, Table};
 use crate::{TOTAL, UNKNOWN};
 
@@ -39,13 +40,6 @@ impl Slot {
         self.gpus
             .map_or(self.held, |gpus| if self.outages > 0 { gpus } else { self.held.min(gpus) })
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Change {
-    Hold,
-    Wait,
-    Outage,
 }
 
 #[derive(Default)]
@@ -216,76 +210,57 @@ impl Pools {
         supplies: &[Supply],
         period: Period,
     ) {
-        let (first, last) = (small(period.start), small(period.end));
-        let mut changes = Vec::new();
-        let mut add = |start: u32, end: u32, change, nth: usize| {
-            let (start, end) = (start.max(first), end.min(last));
-            changes.extend(
-                [(start, change, true, nth as u32), (end, change, false, nth as u32)]
-                    .into_iter()
-                    .filter(|_| start < end),
-            );
-        };
-        demand
-            .holds
-            .iter()
-            .enumerate()
-            .for_each(|(nth, hold)| add(hold.start, hold.end, Change::Hold, nth));
-        demand
-            .waits
-            .iter()
-            .enumerate()
-            .for_each(|(nth, wait)| add(wait.start, wait.end, Change::Wait, nth));
-        for (cluster, event) in supplies
-            .iter()
-            .flat_map(|supply| supply.events.iter().map(|event| (&supply.cluster, event)))
-        {
-            // A node that is powered down takes jobs.
-            let is_out = ["DOWN", "DRAIN", "FAIL"]
-                .iter()
-                .any(|word| event.state.split('+').any(|own| own.starts_with(word)));
-            let slots =
-                self.nodes.get(&(cluster.clone(), event.node.clone())).into_iter().flatten();
-            let Period { start, end } = Period::between(event.start, event.end);
-            slots
-                .filter(|_| is_out)
-                .for_each(|&slot| add(small(start), small(end), Change::Outage, slot));
-        }
-        changes.sort_unstable();
-        for (time, change, begins, nth) in changes {
-            let (sign, nth) = (if begins { 1.0 } else { -1.0 }, nth as usize);
-            if change == Change::Wait {
-                for pool in found[demand.waits[nth].place as usize].1 {
-                    self.pools[pool].advance(time);
-                    self.pools[pool].waiting += sign * f64::from(demand.waits[nth].gpus);
+        let (first, last) = (small(period.start), small(period.end.max(period.start)));
+        demand.stretches.replay(self.outages(supplies), |time, is_start, stretch| {
+            let (sign, load, place) =
+                (if is_start { 1.0 } else { -1.0 }, stretch.load(), stretch.place as usize);
+            let now = time.clamp(first, last);
+            if matches!(stretch.kind, Kind::WaitToStart | Kind::OtherWait) {
+                let has_started =
+                    stretch.kind == Kind::WaitToStart && !is_start && (first..last).contains(&time);
+                for pool in found[place].1 {
+                    let pool = &mut self.pools[pool];
+                    pool.advance(now);
+                    pool.waiting += sign * load.held;
+                    pool.waits.extend(has_started.then(|| time - stretch.start));
                 }
-                continue;
+                return;
             }
-            let hold = demand.holds.get(nth).filter(|_| change == Change::Hold);
-            let slot = &mut self.slots[hold.map_or(nth, |hold| found[hold.place as usize].0)];
-            let (load, before) =
-                (hold.map(|hold| hold.load.map(f64::from)).unwrap_or_default(), slot.taken());
+            let is_outage = stretch.kind == Kind::Outage;
+            let slot = &mut self.slots[if is_outage { place } else { found[place].0 }];
+            let before = slot.taken();
             slot.held += sign * load.held;
-            slot.outages += if hold.is_none() { sign as i32 } else { 0 };
+            slot.outages += if is_outage { sign as i32 } else { 0 };
             for &pool in &slot.pools {
                 let pool = &mut self.pools[pool];
-                pool.advance(time);
+                pool.advance(now);
                 pool.load.add(load, sign);
                 if slot.gpus.is_some() || !pool.has_listed_nodes {
                     pool.taken += slot.taken() - before;
                 }
             }
-        }
-        let places: HashMap<_, _> =
-            demand.places.iter().map(|(place, &number)| (number, place)).collect();
-        for wait in demand.waits.iter().filter(|wait| {
-            (first..last).contains(&wait.end) && !places[&wait.place].node.is_empty()
-        }) {
-            found[wait.place as usize]
-                .1
-                .into_iter()
-                .for_each(|pool| self.pools[pool].waits.push(wait.end - wait.start));
-        }
+        });
         self.pools.iter_mut().for_each(|pool| pool.waits.sort_unstable());
+    }
+
+    fn outages(&self, supplies: &[Supply]) -> Vec<Stretch> {
+        let mut outages = Vec::new();
+        for Supply { cluster, events, .. } in supplies {
+            // A node that is powered down takes jobs.
+            let is_out = |event: &&NodeEvent| {
+                ["DOWN", "DRAIN", "FAIL"]
+                    .iter()
+                    .any(|word| event.state.split('+').any(|own| own.starts_with(word)))
+            };
+            for event in events.iter().filter(is_out) {
+                let slots =
+                    self.nodes.get(&(cluster.clone(), event.node.clone())).into_iter().flatten();
+                let span = Period::between(event.start, event.end);
+                outages.extend(
+                    slots.map(|&slot| Stretch::new(Kind::Outage, slot as u32, span, 0.0, [0.0; 2])),
+                );
+            }
+        }
+        outages
     }
 }

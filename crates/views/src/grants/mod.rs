@@ -4,6 +4,7 @@ mod balance;
 pub mod file;
 mod grant;
 mod spending;
+mod values;
 
 pub use balance::{Balance, table};
 pub use grant::{Grant, Source, of_slurm};

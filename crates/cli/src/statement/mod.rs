@@ -1,30 +1,28 @@
 //! `gpuacct statement`
 
-use std::collections::BTreeSet;
+mod grants;
+mod printing;
+mod reading;
+
 use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
 use gpuacct_record::Period;
 use gpuacct_slurm::accounts::AccountTree;
-use gpuacct_slurm::listing::at_epoch;
 use gpuacct_views::calendar::{Dates, day_of};
-use gpuacct_views::grants::{Balance, Grant, Spending};
-use gpuacct_views::statement::{self, Ledger, Statement};
-use gpuacct_views::totals::Totals;
-use gpuacct_views::{Frame, Judged, delimited, groups, pages};
+use gpuacct_views::grants::Balance;
+use gpuacct_views::{Frame, groups, pages};
 use jiff::civil::Date;
 
 use crate::clusters::Sight;
-use crate::error::{Error, say};
+use crate::error::Error;
+use crate::html;
 use crate::origin::Origin;
-use crate::output::{self, Format, Terminal};
-use crate::selection::{Reading, Selection};
+use crate::output::Format;
+use crate::selection::Selection;
 use crate::site::Site;
-use crate::{grants, html};
 
-/// A grant without a first day is counted from this long ago.
-const LONGEST_GRANT_SECS: i64 = 3660 * 86_400;
 /// A dump is taken to begin this long before its first job's end.
 const DUMP_SLACK_SECS: i64 = 36 * 3600;
 
@@ -90,7 +88,7 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
             |name: &String| tree.clusters_of(name).any(|cluster| grant.covers(tree, cluster, name));
         asked.is_empty() || wanted.contains(&grant.account) || asked.iter().any(is_above)
     });
-    let (ledger, spending, first_end) = read(period, &asked, grants, tree, origin, site)?;
+    let (ledger, spending, first_end) = reading::read(period, &asked, grants, tree, origin, site)?;
 
     let dump_start = origin
         .from
@@ -123,68 +121,10 @@ pub fn run(options: &Options, site: &Site, out: &mut impl Write) -> Result<(), E
     );
     let frame =
         Frame { period: Some(period), doubts, ..Frame::new(&site.config.rates, site.zone.clone()) };
-    options.print(&statements, &frame, out)
-}
-
-/// Reads the period's jobs, and the earlier ones that the grants count. For a dump, it also gives
-/// the earliest end among all its jobs.
-fn read<'a>(
-    period: Period,
-    asked: &[String],
-    grants: Vec<Grant>,
-    tree: &'a AccountTree,
-    origin: &Origin,
-    site: &Site,
-) -> Result<(Ledger, Spending<'a>, Option<i64>), Error> {
-    let granted =
-        Vec::from_iter(BTreeSet::from_iter(grants.iter().map(|grant| grant.account.clone())));
-    let earliest =
-        grants.iter().map(|grant| grant.period(&site.zone).start).min().unwrap_or(period.start);
-    let earlier = Period {
-        start: earliest.max(period.start - LONGEST_GRANT_SECS).min(period.start),
-        end: period.start,
-    };
-    let is_shared =
-        |grant: &Grant| grant.cluster.is_none() && tree.clusters_of(&grant.account).count() > 1;
-    let spans_clusters = grants.iter().any(is_shared);
-    let (mut ledger, mut spending) =
-        (Ledger::default(), Spending::new(grants, tree, period.end, &site.zone));
-    let accounts = if asked.is_empty() { Vec::new() } else { [asked, &granted].concat() };
-    let everywhere = Origin { clusters: vec!["all".to_owned()], ..origin.clone() };
-    // A dump can be read only once, and sacct need not list other accounts' earlier jobs.
-    let passes = match origin.from {
-        Some(_) => vec![(origin, accounts, vec![earlier, period])],
-        None if spans_clusters => vec![
-            (&everywhere, granted, vec![Period { end: period.end, ..earlier }]),
-            (origin, accounts, vec![period]),
-        ],
-        None if earlier.secs() == 0 => vec![(origin, accounts, vec![period])],
-        None => vec![(origin, granted, vec![earlier]), (origin, accounts, vec![period])],
-    };
-    let (mut first_end, last) = (None, passes.len() - 1);
-    for (nth, (origin, accounts, mut periods)) in passes.into_iter().enumerate() {
-        let mut add = |job: &Judged| {
-            let counted = Totals::billed(job).scaled(job.share());
-            if nth < last || !spans_clusters {
-                spending.add(job, &counted);
-            }
-            if nth == last && job.cut == Some(period) {
-                ledger.add_job(job, &counted);
-            }
-        };
-        periods.retain(|period| period.secs() > 0);
-        let [start, end] =
-            [periods[0].start, periods[periods.len() - 1].end].map(|time| Some(at_epoch(time)));
-        let selection = Selection::of(origin, accounts, start, end);
-        let mut cutters: Vec<_> =
-            periods.iter().map(|&period| selection.cutter(site, period, true)).collect();
-        let reading = Reading { is_everyones: true, is_for_sums: true, ..Reading::default() };
-        first_end = selection.each_whole(site, reading, |mut job| {
-            cutters.iter_mut().for_each(|cutter| cutter.offer(&mut job, &mut add))
-        })?;
-        cutters.into_iter().try_for_each(|cutter| cutter.finish(&mut add))?;
+    match &options.html {
+        Some(path) => html::write(&pages::statement_page(&statements, &frame), Some(path), out),
+        None => Ok(printing::print(&statements, &frame, options.format, out)?),
     }
-    Ok((ledger, spending, first_end))
 }
 
 impl Options {
@@ -210,52 +150,5 @@ impl Options {
         let end =
             if is_to_now { asked.end.min(site.now.timestamp().as_second()) } else { asked.end };
         Some(Period { end, ..asked }).filter(|period| period.secs() > 0).ok_or(Error::EmptyPeriod)
-    }
-
-    fn print(
-        &self,
-        statements: &[Statement],
-        frame: &Frame,
-        out: &mut impl Write,
-    ) -> Result<(), Error> {
-        if let Some(path) = &self.html {
-            return html::write(&pages::statement_page(statements, frame), Some(path), out);
-        } else if self.format.json {
-            return Ok(output::json(
-                &Vec::from_iter(statements.iter().map(|own| own.to_json(frame))),
-                out,
-            )?);
-        } else if self.format.csv {
-            frame.doubts.iter().for_each(say);
-            return Ok(delimited::csv(
-                &statement::as_one_table(statements, frame),
-                true,
-                &frame.zone,
-                out,
-            )?);
-        }
-        let terminal = Terminal::of_stdout();
-        let say_all = |lines: Vec<String>, out: &mut dyn Write| {
-            lines.iter().try_for_each(|line| writeln!(out, "{}", terminal.wrap(line, 0)))
-        };
-        let about = || frame.heading().into_iter().chain(frame.doubts.clone());
-        if statements.is_empty() {
-            say_all(about().chain(["No account had a job.".to_owned()]).collect(), out)?;
-        }
-        for (nth, statement) in statements.iter().enumerate() {
-            write!(out, "{}", if nth > 0 { "\n\n" } else { "" })?;
-            writeln!(
-                out,
-                "{}",
-                terminal.paint(output::Tone::Heading, &terminal.wrap(&statement.title(), 0))
-            )?;
-            say_all(about().collect(), out)?;
-            for table in statement.tables(frame) {
-                writeln!(out)?;
-                terminal.print(&table, &frame.zone, out)?;
-            }
-            say_all(statement.remarks(&frame.rates), out)?;
-        }
-        Ok(())
     }
 }
