@@ -233,5 +233,9 @@ fn share(
             share.groups.extend(named(kind).map(|name| (kind, name, String::new())));
         }
     }
+    // Thousands of these wait to be written.
+    share.days.shrink_to_fit();
+    share.groups.shrink_to_fit();
+    share.others.shrink_to_fit();
     share
 }

@@ -148,7 +148,8 @@ impl Running {
 /// Jobs' shares, added up before they are written. Each sum has the number of its parts.
 #[derive(Default)]
 pub struct Pending(BTreeMap<u32, HashMap<Group, Days>>);
-type Days = BTreeMap<Date, (i64, Totals)>;
+/// Most groups have one day, and a map has room for eleven, so the sums are boxed.
+type Days = BTreeMap<Date, Box<(i64, Totals)>>;
 
 impl Pending {
     pub fn add(&mut self, share: &Share) {
@@ -192,7 +193,8 @@ impl Pending {
             .flat_map(|(&cluster, groups)| groups.drain().map(move |group| (cluster, group)));
         for (cluster, ((kind, name, second), days)) in groups {
             let (kind, mut periods) = (kind_on(kind, cluster), BTreeMap::new());
-            for (day, (parts, totals)) in days {
+            for (day, sum) in days {
+                let (parts, totals) = *sum;
                 for (period, _) in periods_of(day) {
                     add_parts(periods.entry(period).or_default(), parts, &totals);
                 }
