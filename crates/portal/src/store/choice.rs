@@ -68,7 +68,8 @@ pub struct Choice<'a> {
 
 /// A name for each key, and the sums.
 pub type Row = (Vec<String>, Totals);
-type Rows = BTreeMap<Vec<String>, Totals>;
+/// Boxes keep the map's empty places small.
+type Rows = BTreeMap<Vec<String>, Box<Totals>>;
 
 impl<'a> Choice<'a> {
     /// Chooses the home cluster's jobs that have ended.
@@ -115,20 +116,20 @@ impl<'a> Choice<'a> {
                     within.map(|(_, name)| name).chain([top]).collect()
                 }
             };
-            let read = |periods| self.ended(db, *number, &names, keys, periods);
-            for (names, totals) in read(periods(self.dates, keys.contains(&Key::Day)))? {
-                rows.entry(names).or_default().add(&totals);
-            }
+            let mut read = |periods, add: fn(&mut Totals, &Totals)| {
+                self.each_ended(db, *number, &names, keys, periods, |(names, totals)| {
+                    add(rows.entry(names).or_default(), &totals)
+                })
+            };
+            read(periods(self.dates, keys.contains(&Key::Day)), Totals::add)?;
             if running.is_some() {
-                for (names, last_day) in read(self.last_days(keys))? {
-                    rows.entry(names).or_default().count_those_going_on(&last_day);
-                }
+                read(self.last_days(keys), Totals::count_those_going_on)?;
             }
             running
                 .iter()
                 .for_each(|shares| self.add_running(shares, *number, &names, keys, &mut rows));
         }
-        Ok(rows.into_iter().collect())
+        Ok(rows.into_iter().map(|(names, totals)| (names, *totals)).collect())
     }
 
     /// Lists the last day of each row's time, as the table numbers it.
@@ -141,14 +142,15 @@ impl<'a> Choice<'a> {
         self.dates.each().filter(ends_a_row).map(|day| periods_of(day)[2].0).collect()
     }
 
-    fn ended(
+    fn each_ended(
         self,
         db: &Connection,
         cluster: u32,
         names: &BTreeSet<&str>,
         keys: &[Key],
         periods: Vec<i64>,
-    ) -> Result<Vec<Row>> {
+        mut take: impl FnMut(Row),
+    ) -> Result<()> {
         let column = |key: &Key| match key {
             Key::Day => "printf('%d-%02d-%02d', period / 10000, period / 100 % 100, period % 100)",
             Key::Month => "printf('%d-%02d', period / 10000, period / 100 % 100)",
@@ -168,7 +170,7 @@ impl<'a> Choice<'a> {
             each_figure(|name, _| format!("sum({name})")),
         ))?;
         let second = Value::from(self.second.map(str::to_owned));
-        let rows = query.query_map(
+        let mut rows = query.query_map(
             params![kind_on(self.kind, cluster), json!(periods), json!(names), second],
             |row| {
                 let mut totals = Totals::default();
@@ -180,7 +182,7 @@ impl<'a> Choice<'a> {
                 Ok((names.collect::<Result<_>>()?, totals))
             },
         )?;
-        rows.collect()
+        rows.try_for_each(|row| row.map(&mut take))
     }
 
     fn add_running(

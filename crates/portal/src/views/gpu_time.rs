@@ -14,6 +14,7 @@ use crate::visit::Visit;
 
 /// A longer period is drawn by month.
 const MOST_DAYS_DRAWN: usize = 100;
+const ADDED_COLUMNS: usize = 2;
 
 fn working_pct(totals: &Totals) -> Cell {
     let share = totals.get(Working).zip(totals.get(Measured).filter(|&secs| secs > 0.0));
@@ -49,7 +50,10 @@ pub fn table(keys: &[(&'static str, &'static str)], rows: Vec<Row>) -> Table {
     let mut table = Table::new(&fields);
     table.columns.splice(..0, keys.iter().map(|&(key, heading)| Column { key, heading, rank: 0 }));
     let row = |(names, totals): Row| {
-        names.into_iter().map(Cell::Text).chain(table::row(&fields, &totals)).collect()
+        // A row that grew would take twice the room, and a page may have thousands.
+        let mut row = Vec::with_capacity(names.len() + fields.len() + ADDED_COLUMNS);
+        row.extend(names.into_iter().map(Cell::Text).chain(table::row(&fields, &totals)));
+        row
     };
     table.rows = rows.into_iter().map(row).collect();
     table.hide_if_empty(&["cost", "co2_kg"]);

@@ -29,9 +29,10 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
         .with_any(&words::STATUS, &["used", "unused", "unknown", "not_measured"])
         .latest(&visit.db.index, MOST_JOBS)?;
     for (db, keys) in [(&visit.db.index, &ended), (&visit.db.queue, &running)] {
-        job_rows::read(visit, db, keys)?
-            .iter()
-            .for_each(|(job, _)| runs.add(job, &visit.config.advice));
+        for &key in keys {
+            let job = job_rows::get(visit, db, key)?.map(|stored| stored.judge(&visit.config));
+            job.iter().for_each(|job| runs.add(job, &visit.config.advice));
+        }
     }
     let [mut whole, mut each_job] = [false, true].map(|each_job| runs.table(each_job));
     whole.notes.extend(
