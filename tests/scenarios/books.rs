@@ -153,10 +153,16 @@ fn real_jobs_are_billed_as_sreport_bills_them_but_not_for_a_suspension() {
     ));
     let suspended_secs: i64 =
         lab.sql("select time_end - time_start from lab_suspend_table").parse().unwrap();
+    let twice = "select coalesce(sum(time_submit - time_start), 0) from lab_job_table where time_submit > time_start";
+    let twice_secs: i64 = lab.sql(twice).parse().unwrap();
+    assert_eq!(twice_secs > 0, lab.release == "22.05");
     // sreport goes on billing the first job's core and two GPUs while it is suspended.
-    for (period, excess) in
-        [([boundary - HOUR, boundary], 22 * suspended_secs), ([boundary, boundary + HOUR], 0)]
-    {
+    // That of Slurm 22.05 bills the second job's last core and GPU from its first start on.
+    let periods = [
+        ([boundary - HOUR, boundary], 22 * suspended_secs, &["optics", "physics", "science"][..]),
+        ([boundary, boundary + HOUR], 12 * twice_secs, &["physics", "science"]),
+    ];
+    for (period, excess, accounts) in periods {
         let statements =
             gpuacct(&lab, "root", &format!("statement -S uts{} -E uts{}", period[0], period[1]));
         let by_slurm = sreport(&lab, period);
@@ -166,6 +172,7 @@ fn real_jobs_are_billed_as_sreport_bills_them_but_not_for_a_suspension() {
         );
         let less_the_excess = |line: &String| {
             let (account, secs) = line.split_once("||").unwrap();
+            let excess = if accounts.contains(&account) { excess } else { 0 };
             format!("{account}||{}", secs.parse::<i64>().unwrap() - excess)
         };
         assert_eq!(

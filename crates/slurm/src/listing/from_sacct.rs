@@ -45,7 +45,10 @@ pub fn list(
         String::from_utf8_lossy(&bytes).into_owned()
     });
     let output = BufReader::with_capacity(BUFFER_BYTES, Impatient { output, patience });
-    let each = &mut |row: Job| {
+    let each = &mut |mut row: Job| {
+        if query.earlier_sizes {
+            start_at_the_resize(&mut row);
+        }
         if query.wants_state(row.state.as_ref())
             && (query.earlier_sizes || !row.is(State::Resizing))
         {
@@ -73,6 +76,16 @@ pub fn list(
             program: "sacct".to_owned(),
             message: message.map_or(status.to_string(), str::to_owned),
         }),
+    }
+}
+
+/// Slurm 22.05 gives each size of a job the first one's start. Its time of submission is the resize.
+fn start_at_the_resize(row: &mut Job) {
+    if let Some((start, resize)) =
+        row.start.zip(row.submit).filter(|(start, submit)| start < submit)
+    {
+        row.start = Some(resize);
+        row.elapsed_secs = row.elapsed_secs.map(|secs| secs.saturating_sub(resize.abs_diff(start)));
     }
 }
 
