@@ -101,7 +101,24 @@ fn behind_apache_with_mod_auth_openidc_as_the_manual_has_it() {
     assert!(refusal(&lab, "head", "gpuacct", "gpuacct-portal").contains("needs a Unix socket"));
     let _portal = lab.start_portal("head", "gpuacct", &format!("--listen {SOCKET}"));
     start_apache(&lab, &format!("{APACHE_OIDC}\n{site}"));
-    alice_visits("http://localhost/gpuacct");
+    let manifest = std::fs::read_to_string(
+        layout::workspace().join("packaging/ondemand/gpuacct/manifest.yml"),
+    )
+    .unwrap();
+    let app_url = manifest.lines().find_map(|line| line.strip_prefix("url: ")).unwrap();
+    let browser = alice_visits(&format!("http://localhost{}", app_url.trim_end_matches('/')));
+
+    let token = browser.eval("fetch('api/tokens/new', {method: 'POST', headers: {'Content-Type': 'application/json'}, body: '{\"name\": \"a\"}'}).then(answer => answer.json())")["token"].clone();
+    let status = |token: &str, path: &str| {
+        let headers =
+            [("Authorization", &format!("Bearer {token}")[..]), ("X-Forwarded-User", "bob")];
+        request(&format!("http://localhost/gpuacct{path}"), &headers, None).status
+    };
+    assert_eq!(
+        ["/api/jobs/7", "/api/jobs/8", "/jobs/8"].map(|path| status(token.as_str().unwrap(), path)),
+        [200, 404, 401]
+    );
+    assert_eq!(status("gpuacct_guess", "/api/jobs/8"), 401);
     let direct = format!(
         "curl -s --unix-socket {SOCKET} -H 'X-Forwarded-User: alice' -o /dev/null -w '%{{http_code}}' http://localhost/jobs/7"
     );
@@ -177,6 +194,36 @@ fn by_openid_connect_itself_with_a_session_that_outlasts_a_restart() {
     browser.click("header button");
     until("her to be logged out", || browser.texts("h1") == ["Logged out"]);
     assert_eq!(own_status(), 401);
+}
+
+#[scenario(slow)]
+fn two_tabs_log_in_at_once_by_a_claim_that_needs_its_own_scope() {
+    let base = "http://localhost/hpc/gpus";
+    let (lab, _provider) = lab_and_provider(&format!(
+        "[portal]\nrefresh_secs = 1\nuser_domain = 'example.org'\n[portal.oidc]\nissuer = 'http://127.0.0.1:9000'\nclient_id = 'gpuacct'\nurl = '{base}'\n\
+         client_secret_file = '/srv/secret'\nuser_claim = 'eppn'\nscopes = ['org.cilogon.userinfo']"
+    ));
+    lab.root(
+        "echo the-secret-of-gpuacct >/srv/secret; chown gpuacct /srv/secret; chmod 600 /srv/secret",
+    );
+    let _portal = lab.start_portal("head", "gpuacct", "");
+    start_apache(&lab, "ProxyPass /hpc/gpus/ http://127.0.0.1:8080/ retry=0");
+    let browser = Browser::start();
+    let tabs = [("jobs", "My jobs"), ("runs", "My runs")].map(|(path, title)| {
+        let tab = browser.new_tab();
+        browser.go_to(&format!("{base}/{path}"));
+        (tab, title)
+    });
+    for (tab, title) in tabs {
+        browser.turn_to(&tab);
+        browser.type_into("[name=login]", "alice");
+        browser.type_into("[name=password]", "any\n");
+        until(title, || {
+            browser.eval("all('button').find(button => button.textContent == 'Continue')?.click()");
+            browser.texts("h1") == [title]
+        });
+        assert_eq!(browser.texts("header > bdi"), ["alice"]);
+    }
 }
 
 #[test]

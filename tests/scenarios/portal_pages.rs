@@ -95,6 +95,9 @@ fn every_page_fits_a_phone_passes_axe_in_both_themes_and_leads_only_to_pages() {
         "/mig",
         "/warnings",
         "/notes",
+        "/demand",
+        "/tokens",
+        "/users/bob",
     ]
     .map(|path| ("dave", path));
     let others = [
@@ -109,6 +112,7 @@ fn every_page_fits_a_phone_passes_axe_in_both_themes_and_leads_only_to_pages() {
             let name =
                 format!("portal{}-{width}.png", path.replace(|c: char| !c.is_alphanumeric(), "-"));
             browser.screenshot(&Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
+            browser.unfold();
             assert_eq!(browser.eval("document.documentElement.scrollWidth"), width, "{path}");
             // A live page would change under the checker.
             browser.eval("(window.fetch = () => new Promise(() => {}), 0)");
@@ -161,7 +165,7 @@ fn a_job_is_found_zoomed_compared_and_followed_by_mouse_and_keyboard() {
     assert_eq!(browser.eval("location.search"), "?q=100002%2C+900+100010&sort=job");
     browser.type_into("td.job a", ENTER);
     await_title("Job 900");
-    browser.settle();
+    browser.unfold();
 
     let chart = |name: &str| format!(".readable[aria-label^='{name}']");
     let reading = |name| browser.texts(&format!("{} .readout", chart(name))).concat();
@@ -171,7 +175,7 @@ fn a_job_is_found_zoomed_compared_and_followed_by_mouse_and_keyboard() {
         [reading("Power"), reading("GPU memory")],
         [format!("{span}610 W"), format!("{span}60 GiB")]
     );
-    assert!(reading("Steps and stalls").starts_with("Step 0, "));
+    assert!(reading("GPU time").contains("90 % working"), "{}", reading("GPU time"));
     let marks = browser.eval(&format!(
         "['.stall', 'path.fault'].map(mark => all(`{} ${{mark}}`).length)",
         chart("Power")
@@ -184,6 +188,7 @@ fn a_job_is_found_zoomed_compared_and_followed_by_mouse_and_keyboard() {
         columns() < whole / 2 && browser.eval("location.search.includes('zoom_to')") == true
     });
     browser.go_to(browser.eval("location.href").as_str().unwrap());
+    browser.unfold();
     assert!(columns() < whole / 2);
     browser.type_into(".zoom button:last-of-type", ENTER);
     until("the whole job", || columns() == whole);
@@ -212,10 +217,11 @@ fn a_job_is_found_zoomed_compared_and_followed_by_mouse_and_keyboard() {
     browser.eval("window.isSamePage = true");
     lab.root("scontrol release 1");
     until("its figures so far", || browser.texts("#now").concat().starts_with("Now: working"));
+    browser.unfold();
     until("its GPU's own line", || browser.texts(".legend").concat().contains("GPU 0"));
     assert_eq!(browser.eval("window.isSamePage"), true);
     browser.eval("all('form[method=post]')[0].requestSubmit()");
-    until("the snooze", || browser.texts("main p").concat().contains("The job is snoozed until"));
+    until("the snooze", || browser.texts("main p").concat().contains("It is snoozed until"));
     job.resume().outcome();
     assert_eq!(browser.complaints(), [(); 0].map(serde_json::Value::from));
 }

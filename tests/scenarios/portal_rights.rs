@@ -18,7 +18,7 @@ const USERS: [u16; 6] = [401, 200, 200, 200, 200, 200];
 const STAFF: [u16; 6] = [401, 403, 403, 403, 403, 200];
 const JOB: [u16; 6] = [401, 404, 404, 200, 200, 200];
 const OWNER: [u16; 6] = [401, 404, 404, 200, 403, 200];
-const EXPECTED: [(&str, [u16; 6]); 25] = [
+const EXPECTED: [(&str, [u16; 6]); 30] = [
     ("/public", [200; 6]),
     ("/jobs", USERS),
     ("/jobs/{id}", JOB),
@@ -44,6 +44,11 @@ const EXPECTED: [(&str, [u16; 6]); 25] = [
     ("/warnings", STAFF),
     ("/notes", STAFF),
     ("/notes/{id}/delete", STAFF),
+    ("/notes/{id}/restore", STAFF),
+    ("/nodes/{name}/notes", STAFF),
+    ("/tokens", USERS),
+    ("/tokens/new", USERS),
+    ("/tokens/{id}/revoke", [401, 404, 404, 200, 404, 200]),
 ];
 
 /// Most visitors get no form, and must be refused even with a sound token. So this works it out.
@@ -60,16 +65,22 @@ fn visit(lab: &Lab, portal: &Portal, user: &str, route: &str, is_post: bool, bas
     let name = [("/users", "alice"), ("/accounts", "optics"), ("/nodes", "n1")]
         .into_iter()
         .find(|(start, _)| route.starts_with(start));
-    let note = if route.ends_with("delete") {
+    let note = if route.starts_with("/notes/") {
         portal.api("root", "/notes")["notes"][0]["id"].to_string()
+    } else if route.ends_with("revoke") {
+        portal.post("alice", "/api/tokens/new", "application/json", r#"{"name": "hers"}"#);
+        portal.api("alice", "/tokens")["tokens"][0]["id"].to_string()
     } else {
         "1".to_owned()
     };
     let path = route.replace("{name}", name.unwrap_or_default().1).replace("{id}", &note);
     let path = format!("{base}{path}").replace("/compare", "/compare?a=1&b=1");
-    let (key, value) =
-        if route.ends_with("snooze") { ("time", "1h") } else { ("text", "staff-only") };
-    let value = if route.ends_with("delete") { "" } else { value };
+    let (key, value) = match route.rsplit('/').next() {
+        Some("snooze") => ("time", "1h"),
+        Some("new") => ("name", if base.is_empty() { "by form" } else { "by script" }),
+        Some("notes") => ("text", "staff-only"),
+        _ => ("text", ""),
+    };
     match (is_post, base) {
         (false, _) => portal.get(user, &path),
         (true, "") => {
@@ -85,6 +96,20 @@ fn members(lab: &Lab, bundle: &Answer) -> String {
     let texts = lab.root("tar -xOf /srv/bundle.tar.gz --exclude '*.html'");
     assert!(texts.starts_with(crate::TITLE), "{texts}");
     texts
+}
+
+fn assert_fields_are_described(description: &Value, schema: &Value, value: &Value) {
+    let reference =
+        [&schema["items"], &schema["oneOf"][0]].into_iter().find_map(|row| row["$ref"].as_str());
+    let Some(row) = reference.and_then(|path| description.pointer(&path[1..])) else {
+        return assert!(schema["description"].is_string(), "{schema}");
+    };
+    let rows = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    for key in
+        rows.iter().filter(|row| !row.is_null()).flat_map(|row| row.as_object().unwrap().keys())
+    {
+        assert!(row["properties"][key]["description"].is_string(), "{key} is not described");
+    }
 }
 
 #[test]
@@ -113,7 +138,8 @@ fn every_route_answers_every_role_as_slurms_roles_say() {
     lab.enter_network();
     portal.await_index();
 
-    let paths = portal.api("", "/openapi.json")["paths"].clone();
+    let description = portal.api("", "/openapi.json");
+    let paths = &description["paths"];
     assert_eq!(
         paths.as_object().unwrap().keys().map(String::as_str).collect::<BTreeSet<_>>(),
         EXPECTED.map(|(path, _)| path).into()
@@ -143,6 +169,9 @@ fn every_route_answers_every_role_as_slurms_roles_say() {
                     [if status == 200 { "200" } else { "default" }];
                 let described = &described["content"]["application/json"]["schema"]["properties"];
                 assert!(keys.keys().all(|key| described.get(key).is_some()), "{route}: {text}");
+                for (key, value) in &keys {
+                    assert_fields_are_described(&description, &described[key], value);
+                }
             }
         }
     }

@@ -77,6 +77,48 @@ impl Browser {
         self.settle();
     }
 
+    pub fn back(&self) {
+        self.post("/back", json!({}));
+        self.settle();
+    }
+
+    pub fn reload(&self) {
+        self.post("/refresh", json!({}));
+        self.settle();
+    }
+
+    /// Opens a tab, turns to it, and gives its name for [`Self::turn_to`].
+    pub fn new_tab(&self) -> String {
+        let tab =
+            self.post("/window/new", json!({"type": "tab"}))["handle"].as_str().unwrap().to_owned();
+        self.turn_to(&tab);
+        tab
+    }
+
+    pub fn turn_to(&self, tab: &str) {
+        self.post("/window", json!({"handle": tab}));
+    }
+
+    /// Opens all that the page has folded away.
+    pub fn unfold(&self) {
+        self.eval("all('details.fold').forEach(fold => (fold.open = true))");
+        self.settle();
+    }
+
+    /// Waits until the texts of such elements, joined, have those words.
+    #[track_caller]
+    pub fn await_text(&self, selector: &str, words: &str) {
+        let mut last = String::new();
+        crate::until(&format!("{selector} to say {words}"), || {
+            let text = self.texts(selector).join(" ");
+            if text != last {
+                eprintln!("{selector} says {text}");
+            }
+            last = text;
+            last.contains(words)
+        });
+    }
+
     /// Adds these to every request from now on.
     pub fn send_headers(&self, headers: &[(&str, &str)]) {
         let headers: serde_json::Map<_, _> =

@@ -10,9 +10,9 @@ new Provider("http://127.0.0.1:9000", {
     client("gpuacct", "http://localhost/hpc/gpus/login/done"),
   ],
   pkce: { required: (_, { clientId }) => clientId === "gpuacct" },
-  claims: { profile: ["preferred_username"], email: ["email", "email_verified"] },
+  claims: { profile: ["preferred_username"], email: ["email", "email_verified"], "org.cilogon.userinfo": ["eppn"] },
   findAccount: (_, name) => ({
     accountId: name,
-    claims: () => ({ sub: name, preferred_username: name, email: `${name}@example.org`, email_verified: true }),
+    claims: () => ({ sub: name, preferred_username: name, email: `${name}@example.org`, email_verified: true, eppn: `${name}@example.org` }),
   }),
 }).listen(9000, "127.0.0.1");

@@ -11,8 +11,7 @@ use gpuacct_slurm::sinfo;
 use gpuacct_views::Judged;
 use gpuacct_views::filter::Filter;
 use gpuacct_views::groups::By;
-use gpuacct_views::now::{Gpus, Groups, Jobs, NodeInSlurm, Running};
-use gpuacct_views::running::node_in_slurm;
+use gpuacct_views::now::{Gpus, Groups, Jobs, Running};
 use gpuacct_views::table::Table;
 
 use crate::error::{Error, say};
@@ -110,7 +109,7 @@ fn look(options: &Options, filter: &Filter, site: &Site) -> Result<Table, Error>
     })?;
     let mut table = match (nodes, by.is_empty()) {
         (true, _) => gpus.table(
-            nodes_in_slurm(&options.filter, site)?,
+            &nodes_in_slurm(&options.filter, site)?,
             &listed.heading.failed_gpus,
             &site.zone,
         ),
@@ -148,7 +147,7 @@ fn look(options: &Options, filter: &Filter, site: &Site) -> Result<Table, Error>
     Ok(table)
 }
 
-fn nodes_in_slurm(filter: &FilterOptions, site: &Site) -> Result<Vec<NodeInSlurm>, Error> {
+fn nodes_in_slurm(filter: &FilterOptions, site: &Site) -> Result<Vec<sinfo::GpuNode>, Error> {
     let nodes = sinfo::gpu_nodes(site.slurm("sinfo"), SINFO_LIMIT).map_err(Error::Slurm)?;
-    Ok(nodes.iter().filter(|node| filter.keeps_node(&node.name)).map(node_in_slurm).collect())
+    Ok(nodes.into_iter().filter(|node| filter.keeps_node(&node.name)).collect())
 }

@@ -12,6 +12,9 @@ pub struct PortalSettings {
     pub clusters: Option<Vec<String>>,
     pub refresh_secs: u64,
     pub history_days: u64,
+    /// The index keeps the jobs of so many days at most.
+    pub index_days: Option<u64>,
+    pub index_max_bytes: Option<u64>,
     pub readings_days: u64,
     pub readings_max_bytes: u64,
     /// Every visitor's name must end in `@` and this, and is taken without them.
@@ -30,6 +33,8 @@ pub struct OidcSettings {
     /// The portal's own address, as visitors type it.
     pub url: Option<String>,
     pub user_claim: Option<String>,
+    /// It asks for these besides `openid`.
+    pub scopes: Option<Vec<String>>,
 }
 
 impl PortalSettings {
@@ -54,6 +59,8 @@ impl Default for PortalSettings {
             clusters: None,
             refresh_secs: 30,
             history_days: 366,
+            index_days: None,
+            index_max_bytes: None,
             readings_days: 14,
             readings_max_bytes: 2048 << 20,
             user_domain: None,

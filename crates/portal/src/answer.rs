@@ -4,23 +4,26 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Json;
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
 use axum::http::header::{self, HeaderValue};
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum_extra::extract::CookieJar;
+use gpuacct_views::delimited;
 use r2d2::{Pool, PooledConnection};
 use serde_json::json;
 
 use crate::error::{Error, Refusal};
-use crate::login::{Login, Oidc, Peer, secrets};
+use crate::export::{Exports, Headway};
+use crate::login::{self, Login, Oidc, Peer, secrets};
 use crate::openapi;
 use crate::orders::Orders;
-use crate::page::{self, Reply, assets, layout};
+use crate::page::{self, Page, Reply, assets, layout, menu};
 use crate::portal::{OpenReaders, Portal};
 use crate::routes::{Access, Route};
 use crate::throttle::Throttle;
+use crate::views::refused;
 use crate::visit::{Params, Visit};
 
 /// Up to nine of them may be waiting, for Slurm or for the identity provider.
@@ -76,6 +79,7 @@ pub struct App {
     portal: Arc<Portal>,
     login: Login,
     orders: Orders,
+    exports: Exports,
     throttle: Throttle,
     form_key: String,
     readers: Pool<OpenReaders>,
@@ -90,6 +94,7 @@ impl App {
             portal,
             login,
             orders: Orders::default(),
+            exports: Exports::default(),
             throttle: Throttle::default(),
             form_key,
             readers,
@@ -111,7 +116,7 @@ impl App {
         }
     }
 
-    pub fn answer(&self, asked: &Asked) -> Response {
+    pub fn answer(self: &Arc<Self>, asked: &Asked) -> Response {
         let (prefix, whole_path) = (self.prefix(), asked.head.uri.path());
         let path = whole_path.strip_prefix(&prefix).unwrap_or(whole_path);
         let api_path = path.strip_prefix("/api").filter(|rest| rest.starts_with('/'));
@@ -134,19 +139,20 @@ impl App {
             form_token: String::new(),
             may_order: self.login.is_for_own_user() || !nix::unistd::geteuid().is_root(),
             can_log_out: matches!(self.login, Login::Oidc(_)),
+            is_api: api_path.is_some(),
+            has_script_token: false,
+            mistake: None,
         };
-        let is_api = api_path.is_some();
-        let outcome = self
-            .admit(asked, is_api, &mut visit)
-            .and_then(|()| self.dispatch(asked, is_api, &mut visit));
+        let outcome = self.admit(asked, &mut visit).and_then(|()| self.dispatch(asked, &mut visit));
         let mut response = outcome.unwrap_or_else(|Refusal(status, message)| {
             let retry =
                 (status == StatusCode::TOO_MANY_REQUESTS).then_some([(header::RETRY_AFTER, "10")]);
-            if is_api {
+            if visit.is_api {
                 return (status, retry, Json(json!({"error": message}))).into_response();
             }
-            let title = status.canonical_reason().unwrap_or("Error");
-            (status, retry, Html(layout::message(&visit, title, &message))).into_response()
+            let route = if let Target::Route(route) = asked.target { Some(route) } else { None };
+            let page = refused::page(&mut visit, route, status, message);
+            (status, retry, Html(layout::html(&visit, &page))).into_response()
         });
         for (name, value) in HEADERS {
             response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
@@ -168,10 +174,15 @@ impl App {
     fn admit(
         &self,
         Asked { head, peer, body, .. }: &Asked,
-        is_api: bool,
         visit: &mut Visit,
     ) -> Result<(), Refusal> {
-        visit.user = self.login.user(&self.portal, *peer, &head.headers)?;
+        let by_token =
+            if visit.is_api { login::user_of_script(&self.portal, &head.headers)? } else { None };
+        visit.has_script_token = by_token.is_some();
+        visit.user = by_token.map_or_else(
+            || self.login.user(&self.portal, *peer, &head.headers),
+            |user| Ok(Some(user)),
+        )?;
         if let Some(user) = &visit.user {
             (visit.role, visit.form_token) =
                 (self.portal.role_of(user), secrets::sign(&self.form_key, user));
@@ -193,7 +204,7 @@ impl App {
         let mut pairs: Vec<(String, String)> =
             serde_urlencoded::from_str(query).map_err(Refusal::bad)?;
         if head.method == Method::POST && visit.user.is_some() {
-            pairs.extend(if is_api {
+            pairs.extend(if visit.is_api {
                 json_fields(head, body)?
             } else {
                 form_fields(body, &visit.form_token)?
@@ -204,16 +215,11 @@ impl App {
         Ok(())
     }
 
-    fn dispatch(
-        &self,
-        asked: &Asked,
-        is_api: bool,
-        visit: &mut Visit,
-    ) -> Result<Response, Refusal> {
+    fn dispatch(self: &Arc<Self>, asked: &Asked, visit: &mut Visit) -> Result<Response, Refusal> {
         let (kept, headers) = (&self.portal.notes_db, &asked.head.headers);
-        let go = |(to, cookie): (String, _)| {
-            (CookieJar::new().add(cookie), Redirect::to(&to)).into_response()
-        };
+        let (is_api, go) = (visit.is_api, |(to, jar): (String, CookieJar)| {
+            (jar, Redirect::to(&to)).into_response()
+        });
         if let Some(token) = visit.params.remove("token").filter(|_| !is_api) {
             let wrong = || {
                 Refusal(
@@ -224,24 +230,15 @@ impl App {
             };
             return Ok(go((
                 visit.again_with(&[]),
-                self.login.cookie_for(&token).ok_or_else(wrong)?,
+                CookieJar::new().add(self.login.cookie_for(&token).ok_or_else(wrong)?),
             )));
         }
         match asked.target {
-            Target::Route(route) => self.follow(route, asked, is_api, visit),
+            Target::Route(route) => self.follow(route, asked, visit),
             Target::Home if visit.user.is_none() && !visit.config.portal.public => {
-                self.ask_to_log_in("/", is_api)
+                self.ask_to_log_in(headers, "/", is_api)
             }
-            Target::Home => {
-                let home = if visit.role.is_staff {
-                    "cluster"
-                } else if visit.user.is_some() {
-                    "jobs"
-                } else {
-                    "public"
-                };
-                Ok(Redirect::to(&visit.link(&[home], &[])).into_response())
-            }
+            Target::Home => Ok(Redirect::to(&menu::home(visit)).into_response()),
             Target::Asset => {
                 let (kind, text) =
                     assets::named(&asked.subject).ok_or_else(|| Refusal::no_such("file"))?;
@@ -253,7 +250,7 @@ impl App {
             }
             Target::OpenApi => Ok(Json(openapi::document()).into_response()),
             Target::LogIn if visit.user.is_some() => Ok(Redirect::to(&visit.root).into_response()),
-            Target::LogIn => self.ask_to_log_in("/", is_api),
+            Target::LogIn => self.ask_to_log_in(headers, "/", is_api),
             Target::LoggedIn => match (visit.param("state"), visit.param("code")) {
                 (Some(state), Some(code)) => {
                     self.oidc()?.finish(kept, headers, state, code).map(go)
@@ -263,12 +260,8 @@ impl App {
             Target::LogOut => {
                 self.oidc()?.log_out(kept, headers)?;
                 (visit.user, visit.role) = Default::default();
-                Ok(Html(layout::message(
-                    visit,
-                    "Logged out",
-                    "You have left the portal. Your identity provider may still know you.",
-                ))
-                .into_response())
+                let text = "You have left the portal. Your identity provider may still know you.";
+                Ok(Html(layout::html(visit, &Page::of_text("Logged out", text))).into_response())
             }
             Target::WrongMethod => Err(Refusal(
                 StatusCode::METHOD_NOT_ALLOWED,
@@ -279,24 +272,25 @@ impl App {
     }
 
     fn follow(
-        &self,
+        self: &Arc<Self>,
         route: &Route,
         asked: &Asked,
-        is_api: bool,
         visit: &mut Visit,
     ) -> Result<Response, Refusal> {
         let is_open = route.access == Access::Public && visit.config.portal.public;
         if visit.user.is_none() && !is_open {
             let query = asked.head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-            return self.ask_to_log_in(&format!("{}{query}", visit.path), is_api || route.is_post);
+            return self.ask_to_log_in(
+                &asked.head.headers,
+                &format!("{}{query}", visit.path),
+                visit.is_api || route.is_post,
+            );
         } else if route.access == Access::Staff && !visit.role.is_staff {
             return Err(Refusal::forbidden(
                 "This is for staff, who are Slurm's operators and administrators.",
             ));
         }
-        if let Some(unknown) =
-            visit.params.keys().find(|name| !route.params().any(|(known, _)| known == *name))
-        {
+        if let Some(unknown) = visit.params.keys().find(|name| !route.takes(name)) {
             let known: Vec<_> = route.params().map(|(name, _)| name).collect();
             return Err(Refusal::bad(format_args!(
                 "There is no parameter `{unknown}` here. Choose from: {}.",
@@ -306,39 +300,76 @@ impl App {
         visit.choose_clusters()?;
         let visit = &*visit;
         self.throttle.within(visit.name(), || {
-            let reply = match ((route.view)(visit)?, visit.param("csv")) {
-                (Reply::Page(page), Some(key)) => page.csv(key, &visit.portal.site.zone)?,
-                (reply, _) => reply,
+            let reply = match (route.view)(visit)? {
+                Reply::Page(page) => page.into_reply(visit)?,
+                reply => reply,
             };
-            Ok(match reply {
-                Reply::Page(page) if is_api => Json(page::to_json(visit, page)).into_response(),
-                Reply::Page(page) => Html(layout::html(visit, &page)).into_response(),
-                Reply::Done { answer, .. } if is_api => Json(answer).into_response(),
-                Reply::Elsewhere(path) if is_api => {
-                    Redirect::to(&path.replacen(&visit.root, &format!("{}api/", visit.root), 1))
-                        .into_response()
-                }
-                Reply::Done { back: path, .. } | Reply::Elsewhere(path) => {
-                    Redirect::to(&path).into_response()
-                }
-                Reply::File { name, kind, content } => {
-                    let name = name
-                        .replace(|c: char| !c.is_ascii_alphanumeric() && !"._-+".contains(c), "_");
-                    let how = format!("attachment; filename=\"{name}\"");
-                    ([(header::CONTENT_TYPE, kind), (header::CONTENT_DISPOSITION, &how)], content)
-                        .into_response()
-                }
-            })
+            self.send(reply, asked, visit)
         })
     }
 
-    fn ask_to_log_in(&self, next: &str, is_for_a_script: bool) -> Result<Response, Refusal> {
+    fn send(
+        self: &Arc<Self>,
+        reply: Reply,
+        asked: &Asked,
+        visit: &Visit,
+    ) -> Result<Response, Refusal> {
+        let file = |name: String, kind: &str, body: Body| {
+            let name =
+                name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-+".contains(c), "_");
+            let how = format!("attachment; filename=\"{name}\"");
+            ([(header::CONTENT_TYPE, kind), (header::CONTENT_DISPOSITION, &how)], body)
+                .into_response()
+        };
+        Ok(match reply {
+            Reply::Page(page) if visit.is_api => Json(page::to_json(visit, page)).into_response(),
+            Reply::Page(page) => Html(layout::html(visit, &page)).into_response(),
+            Reply::Done { answer, .. } if visit.is_api => Json(answer).into_response(),
+            Reply::Elsewhere(path) if visit.is_api => {
+                Redirect::to(&path.replacen(&visit.root, &format!("{}api/", visit.root), 1))
+                    .into_response()
+            }
+            Reply::Done { back: path, .. } | Reply::Elsewhere(path) => {
+                Redirect::to(&path).into_response()
+            }
+            Reply::File { name, kind, content } => file(name, kind, content.into()),
+            Reply::Rows { name, mut next } => {
+                let (app, mut is_first) = (self.clone(), true);
+                let piece = move || {
+                    let Some(table) =
+                        next(&app.portal, &app.free_readers()).map_err(std::io::Error::other)?
+                    else {
+                        return Ok(None);
+                    };
+                    let mut bytes = Vec::new();
+                    delimited::csv(
+                        &table,
+                        std::mem::take(&mut is_first),
+                        &app.portal.site.zone,
+                        &mut bytes,
+                    )
+                    .map(|()| Some(bytes))
+                };
+                let headway = asked.head.extensions.get::<Headway>().cloned().unwrap_or_default();
+                file(name, page::CSV, self.exports.body(visit.name(), headway, piece)?)
+            }
+        })
+    }
+
+    fn ask_to_log_in(
+        &self,
+        headers: &HeaderMap,
+        next: &str,
+        is_for_a_script: bool,
+    ) -> Result<Response, Refusal> {
+        // A live page that fetches itself again could not follow the way to the provider.
+        let is_for_a_script = is_for_a_script || headers.contains_key("X-Requested-With");
         let how = match &self.login {
             Login::Oidc(oidc) if !is_for_a_script => {
-                let (provider, cookie) = oidc.begin(next)?;
-                return Ok((CookieJar::new().add(cookie), Redirect::to(&provider)).into_response());
+                let (provider, jar) = oidc.begin(headers, next)?;
+                return Ok((jar, Redirect::to(&provider)).into_response());
             }
-            Login::Oidc(_) => "Please log in first.",
+            Login::Oidc(_) => "Please log in first. A script needs a token from the page /tokens.",
             Login::Proxy(_) => "Please log in through your site's own address for this portal.",
             Login::Token(_) => {
                 "Please open the link with the token that the portal printed when it started."

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
+use gpuacct_protocol::failed::FailedGpu;
 use gpuacct_slurm::sacctmgr::NodeEvent;
 use gpuacct_slurm::sinfo::GpuNode;
 use gpuacct_slurm::sshare::Share;
 use gpuacct_slurm::usage_rules::UsageRules;
+use gpuacct_views::mig::Plan;
 use gpuacct_views::table::Table;
 
 use crate::fact::Fact;
@@ -28,6 +30,8 @@ pub struct Cluster {
     pub queue: Fact<()>,
     pub moment: Fact<Moment>,
     pub studies: Fact<Studies>,
+    /// It has a row for each partition and hour.
+    pub last_day: Fact<Table>,
 }
 
 /// The cluster at the last look.
@@ -35,7 +39,7 @@ pub struct Cluster {
 pub struct Moment {
     pub gpus: Table,
     /// This is unknown without the relay.
-    pub failed_gpus: Option<Table>,
+    pub failed_gpus: Option<Vec<FailedGpu>>,
     pub waiting: Table,
 }
 
@@ -47,8 +51,7 @@ pub struct Studies {
     /// A node is known by its cluster and its name.
     pub faults_by_node: BTreeMap<(String, String), u64>,
     pub mig_profiles: Table,
-    pub mig_plans: Table,
-    pub mig_advice: Vec<String>,
+    pub mig_plans: Vec<Plan>,
     /// These are the keys of the most wasteful jobs that fit an instance, the worst first.
     pub mig_candidates: Vec<i64>,
     pub interventions: Vec<String>,
@@ -74,6 +77,7 @@ impl Cluster {
             queue: Fact::kept_in(file("queue")),
             moment: Fact::default(),
             studies: Fact::default(),
+            last_day: Fact::default(),
         }
     }
 

@@ -7,6 +7,7 @@
 mod answer;
 mod cluster;
 mod error;
+mod export;
 mod fact;
 mod feed;
 mod login;
@@ -18,6 +19,7 @@ mod routes;
 mod scope;
 mod server;
 mod site;
+mod snoozes;
 mod store;
 mod throttle;
 mod views;

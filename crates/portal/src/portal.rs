@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use gpuacct_slurm::accounts::AccountTree;
@@ -19,6 +19,7 @@ use crate::error::Error;
 use crate::fact::Fact;
 use crate::scope::Scope;
 use crate::site::{Site, now};
+use crate::snoozes::Snoozes;
 use crate::store::database::open_to_read;
 use crate::store::notes_db::NotesDb;
 use crate::store::sums::Running;
@@ -47,6 +48,9 @@ pub struct Portal {
     pub history: Fact<Reach>,
     pub running: Running,
     pub relay: Fact<()>,
+    /// The relay answers, and can't learn from slurmdbd that the portal may see all jobs.
+    pub relay_has_doubts: AtomicBool,
+    pub snoozes: Snoozes,
     /// Those of all clusters together, if there are several.
     pub studies: Fact<Studies>,
     /// The days on which enough users ran jobs for none to stand out.
@@ -65,6 +69,12 @@ pub struct Reach {
     /// Jobs that ended before this are being read again, for their billing or for another cluster.
     #[serde(default)]
     pub lacking_before: Option<i64>,
+    /// After an outage, jobs that ended since this time may not have reached slurmdbd yet.
+    #[serde(default)]
+    pub missing_since: Option<i64>,
+    /// The site's limits keep out the jobs that ended before this.
+    #[serde(default)]
+    pub removed_before: Option<i64>,
 }
 
 /// One thread's connections.
@@ -72,6 +82,12 @@ pub struct Readers {
     pub index: Connection,
     pub queue: Connection,
     pub readings: Connection,
+}
+
+impl Readers {
+    pub fn jobs(&self, is_queued: bool) -> &Connection {
+        if is_queued { &self.queue } else { &self.index }
+    }
 }
 
 /// It fills the pool that the server's threads take their connections from.
@@ -111,6 +127,8 @@ impl Portal {
             history: Fact::kept_in(folder.join("history.json")),
             running: Running::default(),
             relay: Fact::default(),
+            relay_has_doubts: AtomicBool::new(false),
+            snoozes: Snoozes::default(),
             studies: Fact::default(),
             public_days: Fact::default(),
             changes: AtomicU64::new(0),

@@ -2,10 +2,11 @@
 
 use crate::error::Refusal;
 use crate::page::Reply;
+use crate::page::grid::TABLE_SORT;
 use crate::store::words::Field;
 use crate::views::{
-    accounts, cluster, compare, job, jobs, nodes, notes, public, runs, statement, studies, usage,
-    users,
+    accounts, cluster, compare, job, job_orders, jobs, mig, node, nodes, notes, public, runs,
+    statement, studies, tokens, usage, users,
 };
 use crate::visit::Visit;
 
@@ -33,12 +34,26 @@ pub struct Route {
 }
 
 impl Route {
+    /// Finds the route of a path's parts.
+    pub fn at(path: &[&str]) -> Option<&'static Self> {
+        ROUTES.iter().find(|route| {
+            let mut own = route.path.split('/').skip(1);
+            path.iter()
+                .all(|part| own.next().is_some_and(|own| own == *part || own.starts_with('{')))
+                && own.next().is_none()
+        })
+    }
+
+    pub fn takes(&self, name: &str) -> bool {
+        self.params().any(|(known, _)| known == name)
+    }
+
     pub fn params(&self) -> impl Iterator<Item = Param> + use<> {
         let filters = Field::filters()
             .map(|field| (field.0, "Only jobs with this value, in any letter case"));
         let filters = (self.path == "/jobs").then_some(filters).into_iter().flatten();
         let csv = (!self.is_post && !self.answer.is_empty())
-            .then_some(("csv", "Gives the table with this key as CSV"));
+            .then_some([("csv", "Gives the table with this key as CSV, with all its rows"), (TABLE_SORT, "Sorts one table, as in by_user.-jobs: its key, a dot, and a field with a minus before it for a falling order")]).into_iter().flatten();
         let cluster = (self.access != Public).then_some((
             "cluster",
             "A cluster's name, or `all`; by default that of the portal's host",
@@ -47,7 +62,10 @@ impl Route {
     }
 }
 
-const PERIOD: &[Param] = &[("from", "The first day, such as 2026-03-01"), ("to", "The last day")];
+const PERIOD: &[Param] = &[
+    ("from", "The first day, such as 2026-03-01"),
+    ("to", "The last day, in the portal's time zone"),
+];
 const SORT: &[Param] = &[("sort", "A column's key, with a minus before it for a falling order")];
 const ATTEMPT: &[Param] =
     &[("start", "The attempt that began in this epoch second; by default the latest")];
@@ -57,12 +75,26 @@ const LIST: &[Param] = &[
     ("page", "The page of ended jobs, from 1"),
     ("queue_page", "The page of waiting and running jobs"),
     ("limit", "The jobs on a page, up to 1000"),
+    (
+        "cursor",
+        "Goes on with the ended jobs from `next.cursor` of the last answer, or from `start`. It needs the order `-end` or `end`",
+    ),
+    (
+        "queue_cursor",
+        "The same for the waiting and running jobs, which go by when they were submitted",
+    ),
+    (
+        "when",
+        "With `ended`, the period has the jobs that ended in it. With `ran`, the default, it has all that ran in it",
+    ),
 ];
 const ZOOM: &[Param] = &[
-    ("zoom_from", "The fine readings begin at this epoch second"),
+    ("zoom_from", "The charts and the fine readings begin at this epoch second"),
     ("zoom_to", "They end at this one"),
-    ("node", "They are those of this node and the next few"),
 ];
+const READINGS: &[Param] = &[("node", "The fine readings are those of this node and the next")];
+const BACK: &[Param] =
+    &[("back", "With `notes` or `user`, a browser goes back to all notes or to the user's")];
 const PAIR: &[Param] = &[
     ("a", "One job's id"),
     ("b", "The other's"),
@@ -91,7 +123,7 @@ const fn post(route: Route) -> Route {
 
 use Access::{Public, Staff, User};
 
-pub static ROUTES: [Route; 25] = [
+pub static ROUTES: [Route; 30] = [
     get(
         "/public",
         Public,
@@ -105,21 +137,21 @@ pub static ROUTES: [Route; 25] = [
         User,
         jobs::page,
         &[LIST, PERIOD, SORT],
-        "The jobs that you may see: those in the queue, and those that ended in the period",
-        &["queued", "ended", "counts"],
+        "The jobs that you may see: those in the queue, and those that ran in the period",
+        &["queued", "ended", "counts", "next", "changes"],
     ),
     get(
         "/jobs/{id}",
         User,
         job::page,
-        &[ATTEMPT, ZOOM],
+        &[ATTEMPT, ZOOM, READINGS],
         "One job, as `gpuacct show --json` has it, with its place in the queue and its fine readings",
         &["job", "queue", "readings", "attempts", "notes"],
     ),
     get(
         "/jobs/{id}/script",
         User,
-        job::script,
+        job_orders::script,
         &[ATTEMPT],
         "A job's script and submit line, for its owner and for staff",
         &["submit_line", "script"],
@@ -135,7 +167,7 @@ pub static ROUTES: [Route; 25] = [
     post(get(
         "/jobs/{id}/snooze",
         User,
-        job::snooze,
+        job_orders::snooze,
         &[ATTEMPT, &[("time", "Such as 2h, or off")]],
         "Keeps an idle job from being cancelled, for its owner and for staff",
         &["snoozed_until"],
@@ -164,7 +196,7 @@ pub static ROUTES: [Route; 25] = [
         users::page,
         &[PERIOD],
         "A user's efficiency, best changes, fair share and waiting jobs, for that user and for staff",
-        &["total", "changes", "over_time", "fair_share", "waiting", "notes"],
+        &["total", "changes", "over_time", "fair_share", "running", "worst", "waiting", "notes"],
     ),
     post(get(
         "/users/{name}/notes",
@@ -180,7 +212,7 @@ pub static ROUTES: [Route; 25] = [
         accounts::ranking,
         &[PERIOD, SORT],
         "The accounts that you coordinate, or all for staff, with their LevelFS",
-        &["accounts"],
+        &["accounts", "allocation"],
     ),
     get(
         "/accounts/{name}",
@@ -212,7 +244,7 @@ pub static ROUTES: [Route; 25] = [
         cluster::page,
         &[],
         "The cluster now",
-        &["states", "wasters", "waiting", "gpus"],
+        &["states", "failed_gpus", "standing_still", "last_day", "wasters", "waiting", "gpus"],
     ),
     get(
         "/usage",
@@ -233,11 +265,19 @@ pub static ROUTES: [Route; 25] = [
     get(
         "/nodes/{name}",
         Staff,
-        nodes::page,
-        &[PERIOD],
+        node::page,
+        &[PERIOD, ZOOM],
         "A node's state, jobs, events and faults",
-        &["node", "total", "gpus", "failed_gpus", "jobs", "events", "faults"],
+        &["node", "total", "gpus", "failed_gpus", "tickets", "jobs", "events", "faults", "notes"],
     ),
+    post(get(
+        "/nodes/{name}/notes",
+        Staff,
+        notes::add_to_node,
+        &[NOTE],
+        "Adds a note on a node",
+        &["added"],
+    )),
     get(
         "/software",
         Staff,
@@ -249,7 +289,7 @@ pub static ROUTES: [Route; 25] = [
     get(
         "/mig",
         Staff,
-        studies::mig,
+        mig::page,
         &[],
         "Jobs that would have fitted a MIG instance, and how many GPUs to split",
         &["advice", "plans", "profiles", "candidates"],
@@ -263,5 +303,40 @@ pub static ROUTES: [Route; 25] = [
         &["summary", "queued", "ended"],
     ),
     get("/notes", Staff, notes::page, &[], "The latest notes", &["notes"]),
-    post(get("/notes/{id}/delete", Staff, notes::delete, &[], "Deletes a note", &["deleted"])),
+    post(get("/notes/{id}/delete", Staff, notes::delete, &[BACK], "Deletes a note", &["deleted"])),
+    post(get(
+        "/notes/{id}/restore",
+        Staff,
+        notes::restore,
+        &[BACK],
+        "Brings back a note that was deleted in the last 30 days",
+        &["restored"],
+    )),
+    get(
+        "/tokens",
+        User,
+        tokens::page,
+        &[],
+        "Your tokens for scripts, or all for staff",
+        &["tokens"],
+    ),
+    post(get(
+        "/tokens/new",
+        User,
+        tokens::add,
+        &[&[
+            ("name", "What it is for"),
+            ("days", "For how many days it works, up to 366; by default 90"),
+        ]],
+        "Makes a token. A token can't make another",
+        &["token"],
+    )),
+    post(get(
+        "/tokens/{id}/revoke",
+        User,
+        tokens::revoke,
+        &[],
+        "Revokes a token, for its owner and for staff",
+        &["revoked"],
+    )),
 ];

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -21,6 +22,7 @@ use tower_http::timeout::TimeoutLayer;
 
 use crate::answer::{App, Asked, MAX_BODY_BYTES, Target, WORKERS};
 use crate::error::Error;
+use crate::export::Headway;
 pub use crate::login::Address;
 use crate::login::Peer;
 use crate::routes::ROUTES;
@@ -132,8 +134,11 @@ fn talk(
     place: OwnedSemaphorePermit,
 ) {
     let service = TowerToHyperService::new(router.clone());
+    let headway = Headway::default();
+    let is_exporting = headway.0.clone();
     let with_peer = hyper::service::service_fn(move |mut request| {
         axum::http::Request::extensions_mut(&mut request).insert(peer);
+        axum::http::Request::extensions_mut(&mut request).insert(headway.clone());
         hyper::service::Service::call(&service, request)
     });
     let mut http = http1::Builder::new();
@@ -143,7 +148,9 @@ fn talk(
         let mut connection = std::pin::pin!(connection);
         if tokio::time::timeout(CONNECTION_LIMIT, &mut connection).await.is_err() {
             connection.as_mut().graceful_shutdown();
-            let _ = tokio::time::timeout(REQUEST_LIMIT, connection).await;
+            while tokio::time::timeout(REQUEST_LIMIT, &mut connection).await.is_err()
+                && is_exporting.swap(false, Ordering::Relaxed)
+            {}
         }
         drop(place);
     });

@@ -79,6 +79,11 @@ impl Site {
         Duration::from_secs(self.config().portal.refresh_secs)
     }
 
+    /// A command that hangs has not failed yet, so this long without news counts as a failure.
+    pub fn late_secs(&self) -> u64 {
+        (4 * self.refresh().as_secs()).max(20)
+    }
+
     pub fn slurm(&self, program: &str) -> Command {
         Installation::users_command(self.config().slurm_prefix.as_deref(), program)
     }

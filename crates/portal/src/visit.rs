@@ -15,6 +15,7 @@ use crate::error::Refusal;
 use crate::fact::Fact;
 use crate::orders::Orders;
 use crate::portal::{Portal, Readers};
+use crate::routes::Route;
 use crate::store::choice::Choice;
 use crate::store::search::Search;
 use crate::store::words;
@@ -22,6 +23,7 @@ use crate::store::words;
 const LONGEST_PERIOD_DAYS: usize = 3660;
 /// The parameter `cluster` has this value for all of them together.
 pub const ALL_CLUSTERS: &str = "all";
+pub const PLACES_IN_A_LIST: [&str; 4] = ["page", "queue_page", "cursor", "queue_cursor"];
 const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// Parameters that are empty are left out.
@@ -50,6 +52,10 @@ pub struct Visit<'a> {
     /// Whether the portal may change a job on this visitor's behalf.
     pub may_order: bool,
     pub can_log_out: bool,
+    pub is_api: bool,
+    pub has_script_token: bool,
+    /// What is wrong with the parameters, while the form is shown again.
+    pub mistake: Option<String>,
 }
 
 impl Visit<'_> {
@@ -68,6 +74,10 @@ impl Visit<'_> {
 
     pub fn sees_account(&self, account: &str) -> bool {
         self.role.is_staff || self.role.accounts.iter().any(|own| own == account)
+    }
+
+    pub fn sees_job(&self, user: &str, account: Option<&str>) -> bool {
+        self.is_or_is_staff(user) || account.is_some_and(|account| self.sees_account(account))
     }
 
     pub fn sees_others(&self) -> bool {
@@ -125,6 +135,11 @@ impl Visit<'_> {
         self.params.get(name).map(String::as_str)
     }
 
+    /// A refusal names each parameter that is wrong between backticks.
+    pub fn is_mistaken(&self, name: &str) -> bool {
+        self.mistake.as_ref().is_some_and(|message| message.contains(&format!("`{name}`")))
+    }
+
     pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, Refusal> {
         let bad = |_| Refusal::bad(format_args!("`{name}` must be a whole number."));
         self.param(name).map(|text| text.parse().map_err(bad)).transpose()
@@ -133,18 +148,37 @@ impl Visit<'_> {
     pub fn date(&self, name: &str) -> Result<Option<Date>, Refusal> {
         let read =
             |text: &str| text.parse().ok().filter(|day: &Date| (1970..3000).contains(&day.year()));
-        let bad = || Refusal::bad(format_args!("`{name}` must be a date such as 2026-03-14."));
-        self.param(name).map(|text| read(text).ok_or_else(bad)).transpose()
+        let bad = |text| {
+            Refusal::bad(format_args!(
+                "`{name}` must be a day of the calendar, such as 2026-03-14, and not {text}."
+            ))
+        };
+        self.param(name).map(|text| read(text).ok_or_else(|| bad(text))).transpose()
+    }
+
+    /// Gives the days that the visitor has typed.
+    pub fn days(&self) -> Result<(Option<Date>, Option<Date>), Refusal> {
+        match (self.date("from")?, self.date("to")?) {
+            (Some(first), Some(last)) if first > last => {
+                Err(Refusal::bad("`from` must not be after `to`."))
+            }
+            days => Ok(days),
+        }
+    }
+
+    /// Gives the first day whose jobs the portal has.
+    pub fn earliest_day(&self) -> Date {
+        self.portal.site.day_of(self.portal.history.get().oldest)
     }
 
     /// Without `from`, the period has so many days. It begins no earlier than the index does, since
     /// the days before that would look empty.
     pub fn dates(&self, usual_days: i64) -> Result<Dates, Refusal> {
-        let usual = Dates::up_to(self.date("to")?.unwrap_or(self.portal.site.today()), usual_days);
-        let dates = Dates { first: self.date("from")?.unwrap_or(usual.first), ..usual };
-        let earliest = self.portal.site.day_of(self.portal.history.get().oldest);
+        let ((first, last), earliest) = (self.days()?, self.earliest_day());
+        let usual = Dates::up_to(last.unwrap_or(self.portal.site.today()), usual_days);
+        let dates = Dates { first: first.unwrap_or(usual.first), ..usual };
         if dates.first > dates.last {
-            Err(Refusal::bad("`from` must not be after `to`."))
+            Err(Refusal::bad("`from` must not be after today."))
         } else if dates.each().nth(LONGEST_PERIOD_DAYS).is_some() {
             Err(Refusal::bad(format_args!("A period has {LONGEST_PERIOD_DAYS} days at most.")))
         } else if dates.last < earliest {
@@ -155,7 +189,7 @@ impl Visit<'_> {
     }
 
     /// Makes a link to a page. `path` has its parts, such as `["users", name]`. It keeps the
-    /// choice of clusters, unless `params` has another.
+    /// choice of clusters and the period, unless `params` has others. What that page doesn't take is left out.
     pub fn link(&self, path: &[&str], params: &[(&str, &str)]) -> String {
         let parts: Vec<_> =
             path.iter().map(|part| utf8_percent_encode(part, IN_A_PATH).to_string()).collect();
@@ -163,11 +197,19 @@ impl Visit<'_> {
             (self.portal.home().name(), params.iter().find(|(name, _)| *name == "cluster"));
         let cluster =
             own.map(|(_, name)| *name).or(self.param("cluster")).filter(|name| *name != home);
-        let params = params
-            .iter()
-            .copied()
-            .filter(|(name, _)| *name != "cluster")
-            .chain(cluster.map(|name| ("cluster", name)));
+        let keeps_period =
+            self.mistake.is_none() && params.iter().all(|(name, _)| !["from", "to"].contains(name));
+        let period = ["from", "to"]
+            .into_iter()
+            .filter(|_| keeps_period)
+            .filter_map(|name| Some((name, self.param(name)?)));
+        let route = Route::at(path);
+        let params = (params.iter().copied().filter(|(name, _)| *name != "cluster"))
+            .chain(period)
+            .chain(cluster.map(|name| ("cluster", name)))
+            .filter(|(name, _)| {
+                route.map_or(!["from", "to"].contains(name), |route| route.takes(name))
+            });
         with_query(format!("{}{}", self.root, parts.join("/")), &params.collect::<Vec<_>>())
     }
 
@@ -178,6 +220,11 @@ impl Visit<'_> {
             self.params.iter().map(|(name, value)| (name.as_str(), value.as_str())).filter(is_kept);
         let path = format!("{}{}", self.root, self.path.trim_start_matches('/'));
         with_query(path, &kept.chain(changes.iter().copied()).collect::<Vec<_>>())
+    }
+
+    /// Works like [`Self::again_with`] for a change after which a list's present page means nothing.
+    pub fn again_from_the_start(&self, changes: &[(&str, &str)]) -> String {
+        self.again_with(&[changes, &PLACES_IN_A_LIST.map(|name| (name, ""))].concat())
     }
 }
 

@@ -41,6 +41,15 @@ pub struct Intervention {
     pub unused_gpus: Option<u64>,
 }
 
+impl Intervention {
+    /// Shows a snooze that the job's first node has yet to see.
+    pub fn put_off(&mut self) {
+        if self.due.take().is_some() {
+            self.spared = Some(Spared::Snoozed);
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]

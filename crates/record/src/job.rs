@@ -99,6 +99,12 @@ pub struct Job {
     pub joules: Option<u64>,
     /// Why it waits, in Slurm's words.
     pub reason: Option<String>,
+    /// What a waiting job depends on, as squeue prints it.
+    #[serde(skip)]
+    pub dependency: Option<Box<str>>,
+    /// The nodes that a waiting job has named, or else those that the scheduler plans for it.
+    #[serde(skip)]
+    pub wanted_nodes: Option<Box<str>>,
     pub priority: Option<u64>,
     pub expected_start: Option<i64>,
     /// This is never sent or saved with the job. It is not UTF-8 if another writer made it so.

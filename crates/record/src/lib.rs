@@ -51,7 +51,7 @@ pub mod units;
 mod usage;
 mod xid;
 
-pub use account::{GpuTime, OwnTime, Part};
+pub use account::{GpuTime, OwnTime, Part, TimeSlice};
 pub use countdown::Countdown;
 pub use course::{Course, SlowestGpu, Ticket};
 pub use edges::Edges;

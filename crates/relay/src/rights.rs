@@ -11,6 +11,8 @@ use nix::unistd::User;
 
 /// However often a user asks, slurmdbd is asked about them once in this time.
 const KEPT_FOR: Duration = Duration::from_secs(30);
+/// No role can be taken away while slurmdbd is down, so the last one holds for this long.
+const HOLDS_UNCONFIRMED_FOR: Duration = Duration::from_secs(86_400);
 const LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
@@ -24,13 +26,16 @@ pub struct Rights {
     slurm: Installation,
     slurm_user: Option<String>,
     known: Mutex<BTreeMap<u32, (Sight, Instant)>>,
+    /// The roles that slurmdbd gave last, and when.
+    confirmed: Mutex<BTreeMap<String, (Role, Instant)>>,
     /// Whether PrivateData hides nobody's jobs, and until when that is taken to hold.
     are_public: Mutex<Option<(bool, Instant)>>,
 }
 
 impl Rights {
     pub fn new(slurm: Installation, slurm_user: Option<String>) -> Self {
-        Self { slurm, slurm_user, known: Mutex::default(), are_public: Mutex::default() }
+        let (known, confirmed, are_public) = Default::default();
+        Self { slurm, slurm_user, known, confirmed, are_public }
     }
 
     /// Whatever can't be told counts as private.
@@ -73,6 +78,15 @@ impl Rights {
             return Ok(staff());
         }
         let role = sacctmgr::role(self.slurm.command("sacctmgr"), &name, LIMIT);
-        Ok(Sight { role: role.map_err(|error| error.to_string())?, doubt: None })
+        let mut confirmed = self.confirmed.lock().unwrap_or_else(PoisonError::into_inner);
+        confirmed.retain(|_, (_, time)| time.elapsed() < HOLDS_UNCONFIRMED_FOR);
+        let role = match role {
+            Ok(role) => {
+                confirmed.insert(name, (role.clone(), Instant::now()));
+                role
+            }
+            Err(error) => confirmed.get(&name).ok_or_else(|| error.to_string())?.0.clone(),
+        };
+        Ok(Sight { role, doubt: None })
     }
 }

@@ -30,6 +30,7 @@ pub mod sacctmgr;
 pub mod sbatch;
 pub mod scontrol;
 #[cfg(feature = "listing")]
+pub mod sdiag;
 pub mod sinfo;
 #[cfg(feature = "listing")]
 pub mod sshare;

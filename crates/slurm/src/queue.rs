@@ -63,13 +63,17 @@ pub fn named(squeue: Command, id: &str, limit: Duration) -> Result<Vec<Job>, Err
 
 /// Also lists the jobs that wait, and those that have just ended. One that waits has no start.
 pub fn list_all(squeue: Command, choice: &[String], limit: Duration) -> Result<Vec<Job>, Error> {
-    let fields = [&["Reason", "PriorityLong", "EndTime"], &FIELDS[..]].concat();
+    let fields = [
+        &["Reason", "PriorityLong", "EndTime", "Dependency", "ReqNodes", "SchedNodes"],
+        &FIELDS[..],
+    ]
+    .concat();
     let (output, delimiter) = ask(squeue, &fields, "all", choice, limit)?;
     rows(
         "squeue",
         &output,
         &delimiter,
-        |[reason, priority, end, rest @ ..]: &[_; FIELDS.len() + 3]| {
+        |[reason, priority, end, dependency, named, planned, rest @ ..]: &[_; FIELDS.len() + 6]| {
             let [reason, priority, end] = [reason, priority, end]
                 .map(|field| String::from_utf8_lossy(field).trim().to_owned());
             let mut job = parse_row(rest)?;
@@ -77,10 +81,16 @@ pub fn list_all(squeue: Command, choice: &[String], limit: Duration) -> Result<V
             job.expected_start =
                 job.start.take_if(|_| job.node_list.is_none() || waits).filter(|_| waits);
             job.end = end.parse().ok().filter(|_| !waits && !job.holds_nodes());
+            let told = |field: &[u8]| {
+                let text = String::from_utf8_lossy(field.trim_ascii());
+                (waits && !matches!(&*text, "" | "(null)")).then(|| text.into())
+            };
+            (job.dependency, job.wanted_nodes) = (told(dependency), told(named).or(told(planned)));
             let list = rest[FIELDS.iter().position(|field| *field == "tres-alloc")?];
-            let Job { billing, gpu_type, mixed_gpus, gpus, .. } =
+            let Job { billing, gpu_type, mixed_gpus, gpus, mem_bytes, .. } =
                 tres::sizes(&String::from_utf8_lossy(list)).unwrap_or_default();
             let (billing, priority) = (billing.or(gpus.and(Some(0))), priority.parse().ok());
+            job.mem_bytes = mem_bytes.filter(|_| waits);
             Some(Job { reason: Some(reason), priority, billing, gpu_type, mixed_gpus, ..job })
         },
     )

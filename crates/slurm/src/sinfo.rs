@@ -50,13 +50,29 @@ pub struct GpuNode {
     pub allocated: u64,
     /// The places of those in Slurm's list. Slurm 22.05 may not tell them.
     pub allocated_places: BTreeSet<u64>,
-    /// Some job has shards here.
-    pub has_shard_jobs: bool,
+    /// At most so many more are held through shards or MPS.
+    #[serde(default)]
+    pub shared: u64,
+    /// The places of those, if Slurm tells them.
+    #[serde(default)]
+    pub shared_places: BTreeSet<u64>,
     /// Its GPUs by Slurm's name for their type, which may be empty.
     pub types: BTreeMap<String, u64>,
     pub partitions: Vec<String>,
     /// Why it is out of service.
     pub reason: Option<String>,
+}
+
+impl GpuNode {
+    pub fn gpus_in_jobs(&self) -> u64 {
+        (self.allocated + self.shared).min(self.gpus)
+    }
+
+    /// Such a node starts no job.
+    pub fn is_out_of_service(&self) -> bool {
+        const STATES: [&str; 7] = ["down", "drain", "fail", "inval", "maint", "unk", "future"];
+        STATES.iter().any(|start| self.state.starts_with(start)) || self.state.ends_with('*')
+    }
 }
 
 /// Lists the nodes in the order of their names.
@@ -81,19 +97,15 @@ fn nodes_listed(listing: &str) -> Vec<GpuNode> {
             hostlist::expand(&format!("[{list}]")).ok()
         };
         let places = entries().filter_map(places).flatten().filter_map(|place| place.parse().ok());
-        let has_shards = |entry: &str| {
-            let counted = entry.strip_prefix("shard:").or(entry.strip_prefix("mps:"));
-            counted
-                .and_then(|rest| rest.split('(').next()?.rsplit(':').next())
-                .is_some_and(|count| count != "0")
-        };
+        let (shared, shared_places) = shared_gpus(&used, gpus_of_node(gres));
         let node = GpuNode {
             name: name.to_owned(),
             state: state.to_owned(),
             gpus: gpus_of_node(gres),
             allocated: gpus_of_node(&used),
             allocated_places: places.collect(),
-            has_shard_jobs: used.split(',').any(has_shards),
+            shared,
+            shared_places,
             types: gpus_by_type(gres),
             partitions: vec![partition.to_owned()],
             reason: (reason != "none").then(|| reason.to_owned()),
@@ -106,6 +118,34 @@ fn nodes_listed(listing: &str) -> Vec<GpuNode> {
         entry.and_modify(|known| known.partitions.extend(node.partitions.clone())).or_insert(node);
     }
     nodes.into_values().collect()
+}
+
+/// Reads entries such as `shard:a100:2(0/4,2/4)`, which has a pair for each GPU of that type. Slurm 22.05
+/// has no pairs, and each shard may then be on a GPU of its own. A node runs MPS on one GPU at a time.
+fn shared_gpus(used: &str, gpus: u64) -> (u64, BTreeSet<u64>) {
+    let (mut count, mut places) = (0_u64, BTreeSet::new());
+    for kind in ["shard:", "mps:"] {
+        for entry in used.split(kind).skip(1) {
+            let head = entry.split([',', '(']).next().unwrap_or_default();
+            let list = entry[head.len()..].strip_prefix('(').and_then(|rest| rest.split_once(')'));
+            let pairs: Vec<_> = list
+                .iter()
+                .flat_map(|(list, _)| list.split(','))
+                .filter_map(|pair| pair.trim().split_once('/'))
+                .collect();
+            let taken: Vec<_> = (0..)
+                .zip(&pairs)
+                .filter(|(_, pair)| pair.0 != "0")
+                .map(|(place, _)| place)
+                .collect();
+            let units =
+                head.rsplit(':').next().and_then(|units| units.parse().ok()).unwrap_or(0_u64);
+            let most = if kind == "mps:" { units.min(1) } else { units };
+            count = count.saturating_add(if taken.is_empty() { most } else { taken.len() as u64 });
+            places.extend(taken.into_iter().filter(|_| pairs.len() as u64 == gpus));
+        }
+    }
+    (count.min(gpus), places)
 }
 
 fn gpus_by_type(gres: &str) -> BTreeMap<String, u64> {
@@ -137,13 +177,28 @@ mod tests {
         );
         let nodes = nodes.into_iter().map(|node| {
             format!(
-                "{} {}/{} {:?} {}",
-                node.name, node.allocated, node.gpus, node.allocated_places, node.has_shard_jobs
+                "{} {}/{} {:?} {} {:?}",
+                node.name,
+                node.allocated,
+                node.gpus,
+                node.allocated_places,
+                node.shared,
+                node.shared_places
             )
         });
         assert_eq!(
             nodes.collect::<Vec<_>>(),
-            ["n9 3/4 {0, 1, 3} true", "n10 2/4 {} false", "n11 1/3 {2} false"]
+            ["n9 3/4 {0, 1, 3} 1 {2}", "n10 2/4 {} 0 {}", "n11 1/3 {2} 0 {}"]
+        );
+        let counts = [
+            "gpu:0,shard:2",
+            "shard::2(IDX:0-1),gpu:1",
+            "shard:a:3(3/4),shard:b:2(1/4,1/4,0/4)",
+            "mps:50",
+        ];
+        assert_eq!(
+            counts.map(|used| super::shared_gpus(used, 4)),
+            [2, 2, 3, 1].map(|gpus| (gpus, [].into()))
         );
     }
 

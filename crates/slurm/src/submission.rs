@@ -42,9 +42,19 @@ pub fn stored_script(
     limit: Duration,
 ) -> Result<Option<String>, Error> {
     let output = child::run(about(sacct, job, id).arg("--batch-script"), &[], limit)?;
-    // A title and a rule come first.
-    let script = String::from_utf8_lossy(&output).splitn(3, '\n').nth(2).map(str::to_owned);
-    Ok(script.filter(|script| script.starts_with("#!")))
+    Ok(first_script(&String::from_utf8_lossy(&output)))
+}
+
+/// Each script follows a title and a rule. An array's id gives it once for each row of the array.
+fn first_script(output: &str) -> Option<String> {
+    let rule = format!("\n{}\n", "-".repeat(80));
+    let (title, scripts) = output.split_once(&rule)?;
+    let next_title = format!("{}_", title.split_once('_').map_or(title, |(array, _)| array));
+    let is_title = |&(at, _): &(usize, &str)| {
+        scripts[at..].find('\n').is_some_and(|end| scripts[at + end..].starts_with(&rule))
+    };
+    let end = scripts.match_indices(&next_title).find(is_title).map_or(scripts.len(), |(at, _)| at);
+    scripts.starts_with("#!").then(|| scripts[..end].to_owned())
 }
 
 /// slurmctld has the script until it forgets the job.

@@ -15,7 +15,6 @@ function useColour(pct) {
 const swatch = (kind, text) => html("span", {}, html("span", { class: `swatch ${kind}` }), text);
 const legend = (...entries) => html("div", { class: "legend" }, entries);
 const faultLegend = () => html("span", {}, html("span", { class: "mark" }, "▼"), "fault");
-const timeLegend = () => legend(swatch("busy", "working"), swatch("waiting", "waiting"), swatch("idle", "idle"), swatch("unmeasured", "not measured"));
 
 /**
  * @param {string} what What the GPUs do at 100 %.
@@ -109,32 +108,16 @@ function meter(pct) {
 /** Each row is a name, its bar and its figure. */
 const ranking = (rows) => html("div", { class: "ranking" }, rows.map((row) => row.map((part) => html("div", {}, part))));
 
-/** Working, waiting, idle and unmeasured GPU-hours of one row of a summary. */
-function gpuTimeParts(row) {
-  const [busy, waiting, measured] = [row.busy_gpu_hours ?? 0, row.waiting_gpu_hours ?? 0, row.measured_gpu_hours ?? 0];
-  const parts = [["busy", busy - waiting], ["waiting", waiting], ["idle", measured - busy], ["unmeasured", (row.allocated_gpu_hours ?? 0) - measured]];
-  return parts.filter(([, hours]) => hours > 1e-5);
-}
-
-const describeParts = (parts) => parts.map(([kind, value]) => `${digits(value)} ${kind.replace("busy", "working")}`).join(", ");
-
-function gpuTimeRanking(rows, name, word, link) {
-  const most = Math.max(...rows.map((row) => row.allocated_gpu_hours ?? 0));
-  const part = ([kind, hours]) => html("div", { class: kind, style: `width: ${(hours / most) * 100}%` });
-  const bar = (parts) => html("div", { class: "meter bare", title: `GPU-hours: ${describeParts(parts)}` }, parts.map(part));
-  return withReadout(`GPU time by ${name}`, ranking(rows.map((row) => [link(name, row[name]), bar(gpuTimeParts(row)), word(row)])));
-}
-
 /** A round number that is no less than `value`, and halves evenly. */
 function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value || 1));
   return power * [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].find((factor) => factor * power >= value);
 }
 
-function valueAxis(top, y, left, right) {
+function valueAxis(top, y, left, right, unit = "") {
   return [0, top / 2, top].map((value) => [
     svg("line", { class: "grid", x1: left, x2: right, y1: y(value), y2: y(value) }),
-    svg("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, digits(value)),
+    svg("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, digits(value) + unit),
   ]);
 }
 
@@ -162,9 +145,9 @@ function timeScale({ start, end, zone, isElapsed = false }, left, right) {
 }
 
 /** Each column has a label, its parts from the bottom up, and maybe a link and a limit. A part is its class, its value and maybe a colour. */
-function columnChart(title, columns, describe) {
+function columnChart(title, columns, describe, bottom = 170) {
   return withReadout(title, responsive((width) => {
-    const [left, top, bottom] = [46, 8, 170];
+    const [left, top] = [46, 8];
     const total = (column) => column.parts.reduce((sum, [, value]) => sum + value, 0);
     const most = roundUp(Math.max(0, ...columns.map((column) => Math.max(total(column), column.limit ?? 0))));
     const y = (value) => bottom - (value / most) * (bottom - top);
@@ -175,9 +158,9 @@ function columnChart(title, columns, describe) {
       const middle = left + (index + 0.5) * pitch;
       let below = 0;
       const rects = column.parts.map(([kind, value, fill]) =>
-        svg("rect", { class: kind, fill, x: middle - barWidth / 2, width: barWidth, y: y((below += value)), height: y(0) - y(value) }));
+        svg("rect", { class: partClass(kind), fill, x: middle - barWidth / 2, width: barWidth, y: y((below += value)), height: y(0) - y(value) }));
       const label = index % labelEvery === 0 && svg("text", { x: middle, y: bottom + 16, "text-anchor": "middle" }, column.label);
-      const whole = svg("rect", { class: "column", "data-href": column.href, x: middle - pitch / 2, width: pitch, y: top, height: bottom - top }, tooltip(describe(column)));
+      const whole = svg("rect", { class: "column", "data-name": column.label, "data-href": column.href, x: middle - pitch / 2, width: pitch, y: top, height: bottom - top }, tooltip(describe(column)));
       const limit = column.limit != null && svg("path", { class: "limit", d: `M${middle - pitch / 2} ${y(column.limit)}h${pitch}` });
       return [rects, limit, whole, label];
     };

@@ -16,22 +16,26 @@ function jobFigures(job) {
   const nodes = [...job.nodes].sort((a, b) => byName(a.name, b.name));
   const gpus = nodes.flatMap((node) => node.gpus.map((gpu) => ({ ...gpu, node: node.name })));
   const hasGpus = job.verdict !== "no_gpu";
+  const frame = hasGpus && job.start != null && job.end > job.start && timeFrame(job);
   return [
-    html("section", { class: `card verdict ${job.endedBadly && job.verdict === "efficient" ? "not_measurable" : job.verdict}` },
-      job.verdictLines.map((line) => html("p", {}, line)), job.nextStep && html("p", {}, `Next: ${job.nextStep}`)),
+    html("section", { class: `card verdict ${job.tone}` },
+      job.verdictLines.map((line) => html("p", {}, line)), job.nextStep && html("p", { class: "next" }, html("strong", {}, "Next: "), job.nextStep)),
+    hasGpus && card("Where the GPU time went", null, accountBar(job.parts), frame && [accountChart(job, frame), frame.controls]),
     job.findings.length > 0 && card("What to change", null, html("ol", {}, job.findings.map(finding)), job.plan && planLines(job.plan)),
-    html("div", { class: "tiles" }, job.bars.map((bar) => tile(bar.name, percent(bar.pct), meter(bar.pct), html("p", { class: "soft" }, bar.of)))),
     job.notes.length > 0 && card("Notes", null, html("ul", {}, job.notes.map((note) => html("li", {}, note)))),
-    hasGpus && job.start != null && job.end > job.start && timeCharts(job, gpus),
-    html("div", { class: "row" }, hasGpus && pipesCard(job.totals), costCard(job)),
-    job.course.length > 0 && card("Progress and stalls", null, html("ul", {}, job.course.map((line) => html("li", {}, line)))),
-    job.steps.length > 0 && card("Steps", "The longest, in the order in which they began", stepTable(job.steps)),
-    nodes.length > 0 && card("Nodes", keptNote(job, nodes.length, job.nodeCount, "nodes"), nodeTable(nodes, job.nodeLinks ?? {})),
-    gpus.length > 0 && card("GPUs", keptNote(job, gpus.length, job.gpuCount, "GPUs"), gpuTable(gpus)),
-    job.fileSystems.length > 0 && card("File systems", "A shared one includes other jobs' use of the nodes.", wordsTable(job.fileSystemHeadings, job.fileSystems)),
-    job.software.length > 0 && card("Software", null, wordsTable(["What", "Found"], job.software)),
-    hasGpus && partsCard(job.parts),
-    figuresCard(job.totals),
+    fold("Charts", "Each GPU's use, memory and power, and the nodes", frame && timeCharts(job, gpus, frame)),
+    fold("Figures", "Use of memory and cores, cost and energy",
+      job.bars.length > 0 && html("div", { class: "tiles" }, job.bars.map((bar) => tile(bar.name, percent(bar.pct), meter(bar.pct), html("p", { class: "soft" }, bar.of)))),
+      hasGpus && partsCard(job.parts), html("div", { class: "row" }, hasGpus && pipesCard(job.totals), costCard(job)), figuresCard(job.totals)),
+    fold("Progress and steps", "Iterations, stalls and each srun",
+      job.course.length > 0 && card("Progress and stalls", null, html("ul", {}, job.course.map((line) => html("li", {}, line)))),
+      job.steps.length > 0 && card("Steps", "The longest, in the order in which they began", stepTable(job.steps))),
+    fold("Nodes and GPUs", "A row for each",
+      nodes.length > 0 && card("Nodes", keptNote(job, nodes.length, job.nodeCount, "nodes"), nodeTable(nodes, job.nodeLinks ?? {})),
+      gpus.length > 0 && card("GPUs", keptNote(job, gpus.length, job.gpuCount, "GPUs"), gpuTable(gpus))),
+    fold("Files and software", "What the job read, wrote and loaded",
+      job.fileSystems.length > 0 && card("File systems", "A shared one includes other jobs' use of the nodes.", wordsTable(job.fileSystemHeadings, job.fileSystems)),
+      job.software.length > 0 && card("Software", null, wordsTable(["What", "Found"], job.software))),
   ];
 }
 
@@ -69,8 +73,7 @@ function planLines(lines) {
   return lines.map((line) => (line.startsWith("#SBATCH") ? copyable(line) : html("p", {}, line)));
 }
 
-function timeCharts(job, gpus) {
-  const frame = timeFrame({ ...job, stalls: job.stalls.map((stall) => ({ ...stall, from: stall.start, to: stall.start + stall.secs })) });
+function timeCharts(job, gpus, frame) {
   // A job that never opened a GPU has no timeline, and is known to have been idle throughout.
   const use = (series, busy) => (!series && busy === 0 ? [{ from: job.start, to: job.end, value: 0 }] : steps(series, "util_pct", job));
   const rows = gpus.map((gpu) => ({
@@ -83,10 +86,10 @@ function timeCharts(job, gpus) {
   const isLarge = job.spread && gpus.length < job.gpuCount;
   const nodeChoice = (job.nodeChoice ?? []).map(([names, href, isDrawn]) => html("a", { class: "chip", href, "aria-current": isDrawn ? "true" : null }, names));
   return [
-    card("Each GPU over time", keptNote(job, gpus.length, job.gpuCount, "GPUs"), heatMap(frame, rows), rampLegend("busy", job.faults.length > 0 && faultLegend()),
-      frame.controls, nodeChoice.length > 0 && html("div", { class: "controls" }, "Lines for", nodeChoice)),
-    courseChart(job, frame),
-    html("div", { class: job.readings ? "row halves" : "row" }, seriesCharts(job, frame, meanUse)),
+    card("Each GPU over time", keptNote(job, gpus.length, job.gpuCount, "GPUs"), heatMap(frame, rows),
+      rampLegend("busy", frame.stalls.some((stall) => stall.waiting) && partSwatch("waiting", "waiting"), job.faults.length > 0 && faultLegend()),
+      nodeChoice.length > 0 && html("div", { class: "controls" }, "Lines for", nodeChoice)),
+    html("div", { class: "row halves" }, seriesCharts(job, frame, meanUse)),
     isLarge && card("All GPUs by use", "How many GPUs were how busy", spreadChart("GPUs by use", job.spread, "GPUs")),
   ];
 }
@@ -126,26 +129,6 @@ function seriesCharts(job, frame, meanUse) {
 }
 
 /**
- * @param {any} job
- * @param {Frame} frame
- * @returns {HTMLElement | false}
- */
-function courseChart(job, frame) {
-  const timed = job.steps.filter((step) => step.start != null && step.id !== "batch" && step.id !== "extern");
-  const blocks = timed.map((step) => ({ ...step, from: step.start, to: step.start + Math.max(step.secs, 1) }));
-  const lanes = inLanes(blocks.sort((a, b) => a.from - b.from), (step) => [step.from + 1, step.to]);
-  const rows = lanes.map((lane, nth) => ({ name: nth === 0 ? "Steps" : "", steps: lane, faults: [] }));
-  if (frame.stalls.length > 0) rows.push({ name: "Stalls", steps: frame.stalls, faults: job.faults });
-  const paint = (block) => {
-    if (block.id == null) return [{ class: "stall" }, `${spanText(block, frame)}: no GPU worked${block.waiting ? ", and some waited" : ""}`];
-    const working = block.working == null ? "not measured" : `${block.working} % working`;
-    return [{ ...usePaint(block.working), stroke: "var(--card)" }, `Step ${block.id}, ${spanText(block, frame)}: ${working}`];
-  };
-  const hint = "Steps are coloured as the GPUs are. A stall is a time in which no GPU worked, and is marked under each chart too.";
-  return rows.length > 0 && card("Steps and stalls", hint, rowChart(frame, ["Steps and stalls", "Steps and stalls over time"], rows, paint));
-}
-
-/**
  * @param {Array<{id: string, secs: number, working: ?number, peak: ?number}>} jobSteps
  * @returns {HTMLElement}
  */
@@ -178,7 +161,7 @@ function pipesCard(totals) {
   const bases = [...new Set(pipes.map((pipe) => pipe.basis))];
   const rows = pipes.map((pipe) => [pipe.label, meter(pipe.pct), pipe.text]);
   const from = bases.length > 0 ? `From: ${bases.join("; ")}. ` : "";
-  return card("Pipes", `${from}GPUs before Hopper tell little of this.`, rows.length > 0 ? ranking(rows) : html("p", {}, unknown()));
+  return card("Pipes", `How busy each kind of unit inside the GPUs was. ${from}GPUs before Hopper tell little of this.`, rows.length > 0 ? ranking(rows) : html("p", {}, unknown()));
 }
 
 /**
@@ -186,8 +169,9 @@ function pipesCard(totals) {
  * @returns {HTMLElement}
  */
 function partsCard(parts) {
-  const columns = [["Part", ([name]) => name], ["GPU time", ([, secs]) => duration(secs), true]];
-  return card("Where the GPU time went", "The known parts add up to the allocation.", table(columns, parts));
+  const columns = [["Part", ([name]) => name], ["GPU time", ([, secs]) => duration(secs), true],
+    ["Meaning", ([name]) => html("span", { class: "wrapping" }, PARTS.find(({ key }) => key === name).meaning)]];
+  return card("The parts of the GPU time", "The known parts add up to the allocation.", table(columns, parts));
 }
 
 /**

@@ -59,6 +59,8 @@ function searchJobs(jobs, query, nodeNames) {
   const words = query.toLowerCase().split(/[\s,;]+/).filter(Boolean);
   if (words.length === 0) return [...jobs];
   jobs.forEach((job) => job.words ?? indexJob(job, nodeNames));
+  const named = jobs.filter((job) => words.length > 1 && job.name?.toLowerCase() === query.trim().toLowerCase());
+  if (named.length > 0) return named;
   const numbers = new Set(words.filter((word) => LIKE_AN_ID.test(word)));
   const ids = numbers.size > 1 ? numbers : new Set();
   const tests = words.filter((word) => !ids.has(word)).map((word) =>
@@ -80,7 +82,7 @@ function jobColumns(jobs, zone) {
     ["GPUs", (job) => figure(job.gpus), true, "gpus"],
     ["Working", (job) => percent(job.working), true, "working"],
     ["GPU-h wasted", (job) => figure(job.wasted), true, "wasted"],
-    ["Verdict", (job) => html("span", { class: `badge ${job.verdict}` }, spaced(job.verdict)), false, "verdict"],
+    ["Verdict", (job) => html("span", { class: `badge ${job.outcome[0]}` }, job.outcome[1]), false, "verdict"],
     ["Labels", (job) => html("bdi", {}, job.labels), false, "labels"],
   ];
   return columns.filter(([, , , key]) => !["name", "account", "labels"].includes(key) || jobs.some((job) => job[key]));

@@ -9,7 +9,7 @@ const spaced = (name) => name.replaceAll("_", " ");
  */
 function jobFromRow(keys, row, number) {
   const { job, labels, program, elapsed_secs, working_pct, wasted_gpu_hours, ...rest } = Object.fromEntries(keys.map((key, nth) => [key, row[nth]]));
-  return { ...rest, number, id: job, labels: labels.join(" "), program: program ?? "(unknown)", nodes: row.at(-1),
+  return { ...rest, number, id: job, labels: labels.join(" "), program: program ?? "(unknown)", outcome: row.at(-2), nodes: row.at(-1),
     elapsed: elapsed_secs, working: working_pct, wasted: wasted_gpu_hours };
 }
 

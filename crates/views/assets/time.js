@@ -145,6 +145,13 @@ const faultSign = (fault, x, y) => svg("path", { class: "fault", d: `M${x - 6} $
  */
 const faultsInSight = (faults, { start, end }) => faults.filter((fault) => fault.time >= start && fault.time <= end + SHORTEST_ZOOM_SECS);
 
+/** @type {(frame: Frame, scale: any, top: number, bottom: number) => SVGElement[][]} */
+const faultLines = (frame, scale, top, bottom) =>
+  faultsInSight(frame.faults, frame).map((fault) => {
+    const x = scale.x(fault.time);
+    return [svg("line", { class: "fault", x1: x, x2: x, y1: top, y2: bottom }), faultSign(fault, x, top - 11)];
+  });
+
 /**
  * Cuts the time wherever a line changes. Where no line has a value, the record's mean stands in.
  * @param {Step[]} means
@@ -191,10 +198,7 @@ function stepChart(frame, { title, unit, means, lines, top: fixedTop }) {
     const columns = columnsOf(means, lines, frame, unit).map((column) =>
       [!column.isKnown && stepRect(column, scale, { class: "unmeasured", ...whole }), stepRect(column, scale, { class: "column", ...whole }, column.text)]);
     const stalls = inSight(frame.stalls, frame).map((stall) => stepRect(stall, scale, { class: "stall", y: bottom + 1, height: 4 }));
-    const faults = faultsInSight(frame.faults, frame).map((fault) => {
-      const x = scale.x(fault.time);
-      return [svg("line", { class: "fault", x1: x, x2: x, y1: top, y2: bottom }), faultSign(fault, x, 1)];
-    });
+    const faults = faultLines(frame, scale, top, bottom);
     return picture(width, bottom + AXIS_HEIGHT, title, valueAxis(most, y, left, width - 7), areas, paths, columns, stalls, faults, scale.labels(bottom + 17));
   });
 }
@@ -238,7 +242,22 @@ function rowChart(frame, [name, label], rows, paint) {
 /** @type {(value: ?number) => Object} */
 const usePaint = (value) => (value == null ? { class: "unmeasured" } : { fill: useColour(value) });
 
+/**
+ * A GPU that waits looks fully used, so its steps are cut where the job only waited, and marked.
+ * @param {Step[]} parts
+ * @param {Frame} frame
+ * @returns {Array<Step & {waits: boolean}>}
+ */
+function withWaiting(parts, frame) {
+  const stalls = frame.stalls.filter((stall) => stall.waiting);
+  return parts.flatMap((step) => {
+    const within = stalls.flatMap((stall) => [stall.from, stall.to]).filter((time) => step.from < time && time < step.to);
+    const cuts = [...new Set([step.from, ...within, step.to])].sort((a, b) => a - b);
+    return cuts.slice(1).map((to, nth) => ({ ...step, from: cuts[nth], to, waits: step.value > 0 && stalls.some((stall) => stall.from < to && to <= stall.to) }));
+  });
+}
+
 /** Each row has a name, its steps and its faults. */
 const heatMap = (frame, rows) =>
-  rowChart(frame, ["Each GPU over time", "Utilisation of each GPU over time"], rows, (step, row) =>
-    [usePaint(step.value), `${row.name}, ${stepText(step, frame, "%")}`]);
+  rowChart(frame, ["Each GPU over time", "Utilisation of each GPU over time"], rows.map((row) => ({ ...row, steps: withWaiting(row.steps, frame) })), (step, row) =>
+    [step.waits ? { class: "waiting" } : usePaint(step.value), `${row.name}, ${stepText(step, frame, "%")}${step.waits ? ", while the job only waited" : ""}`]);

@@ -104,6 +104,25 @@ pub fn midnight(day: Date, zone: &TimeZone) -> Option<i64> {
     epoch(day.into(), zone)
 }
 
+/// Names the zone with its offset at that time, as in `Europe/Zurich (UTC+01:00)`.
+pub fn zone_name(zone: &TimeZone, secs: i64) -> String {
+    let time = Timestamp::from_second(secs).unwrap_or_default().to_zoned(zone.clone());
+    let name = zone.iana_name().map_or_else(|| time.strftime("%Z").to_string(), str::to_owned);
+    if name.ends_with("UTC") {
+        "UTC".to_owned()
+    } else {
+        format!("{name} (UTC{})", time.strftime("%:z"))
+    }
+}
+
+/// Lists the days at whose ends the period was still going on.
+pub fn days_outlasted(period: Period, zone: &TimeZone) -> Vec<Date> {
+    let mut days: Vec<_> =
+        pieces(period, Unit::Day, zone).into_iter().flatten().map(|(day, _)| day).collect();
+    days.pop();
+    days
+}
+
 pub fn day_of(secs: i64, zone: &TimeZone) -> Option<Date> {
     civil(secs, zone).map(DateTime::date)
 }

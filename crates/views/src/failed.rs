@@ -36,6 +36,28 @@ pub fn line(FailedGpu { fault, ticket, .. }: &FailedGpu, zone: &TimeZone) -> Str
     explain_fault(fault, zone) + &known.map(|list| format!(" ({list})")).unwrap_or_default()
 }
 
+/// Writes what a vendor's repair ticket needs, with a line for each fact that is known.
+pub fn repair_ticket(
+    FailedGpu { fault, ticket, uuid, model, jobs }: &FailedGpu,
+    zone: &TimeZone,
+) -> String {
+    let facts = [
+        ("Node", Some(fault.node.clone())),
+        ("GPU", fault.gpu.map(|index| index.to_string())),
+        ("Model", model.clone()),
+        ("Serial number", ticket.serial.clone()),
+        ("PCI address", ticket.pci.clone()),
+        ("UUID", uuid.clone()),
+        ("Driver", ticket.driver.clone()),
+        ("VBIOS", ticket.vbios.clone()),
+        ("Fault", Some(explain_fault(fault, zone))),
+        ("Time zone", Some(crate::calendar::zone_name(zone, fault.time))),
+        ("Recovery that the driver asks for", ticket.recovery.clone()),
+        ("Jobs hit", (!jobs.is_empty()).then(|| jobs.join(", "))),
+    ];
+    facts.into_iter().filter_map(|(name, value)| Some(format!("{name}: {}\n", value?))).collect()
+}
+
 /// Gives a note for under a table.
 pub(crate) fn note(gpu: &FailedGpu, zone: &TimeZone) -> String {
     format!("Failed now: {}.", line(gpu, zone))

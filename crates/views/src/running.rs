@@ -3,13 +3,13 @@
 use gpuacct_config::Config;
 use gpuacct_protocol::live::SoFar;
 use gpuacct_protocol::running::{self, Figures, Held, Slot};
-use gpuacct_record::{Grant, Job, Run, State};
+use gpuacct_record::{Grant, Intervention, Job, Run, State};
 use gpuacct_scan::comment::{IdleOptions, Snooze};
-use gpuacct_slurm::sinfo::GpuNode;
+
 use gpuacct_slurm::{hostlist, queue};
 
 use crate::Judged;
-use crate::now::{NodeInSlurm, NodeNow, Running};
+use crate::now::{NodeNow, Running};
 
 /// The clock is read a while after squeue has read it, so less than this may be no suspension.
 const LEAST_SUSPENSION_SECS: u64 = 15;
@@ -64,15 +64,25 @@ pub fn join(queued: &Job, mut parts: Vec<Figures>, config: &Config) -> Running {
     // A snooze that the job's first node has seen already did not keep it from being warned.
     let threat =
         run.record.gpuacct.idle.as_ref().filter(|idle| idle.due.is_some() && !idle.dry_run);
+    let mut snoozed_until = None;
     let is_snoozed = match IdleOptions::of(&queued.comment).snooze {
         Some(Snooze::Until(end)) => {
             let cap = queued.countdown().and_then(|countdown| countdown.snoozes_end);
-            end.min(cap.unwrap_or(end)) > now_secs && threat.is_none_or(|idle| !idle.is_final)
+            *snoozed_until.insert(end.min(cap.unwrap_or(end))) > now_secs
+                && threat.is_none_or(|idle| !idle.is_final)
         }
         Some(Snooze::For(secs)) => secs > 0 && threat.is_none(),
         None => false,
     };
-    Running { job: Judged::new(run, config), nodes, is_snoozed }
+    if is_snoozed {
+        run.record.gpuacct.idle.iter_mut().for_each(Intervention::put_off);
+    }
+    Running {
+        job: Judged::new(run, config),
+        nodes,
+        is_snoozed,
+        snoozed_until: snoozed_until.filter(|_| is_snoozed),
+    }
 }
 
 fn leave_out_suspension(run: &mut Run, queued: &Job, now_secs: i64) {
@@ -85,15 +95,5 @@ fn leave_out_suspension(run: &mut Run, queued: &Job, now_secs: i64) {
             suspended_secs,
             ..Grant::default()
         });
-    }
-}
-
-pub fn node_in_slurm(node: &GpuNode) -> NodeInSlurm {
-    NodeInSlurm {
-        name: node.name.clone(),
-        state: node.state.clone(),
-        gpus: node.gpus,
-        allocated: (node.allocated, node.allocated_places.clone()),
-        has_shard_jobs: node.has_shard_jobs,
     }
 }

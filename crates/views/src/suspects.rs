@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gpuacct_advice::format::count;
 use gpuacct_advice::{Culprit, culprit};
 use gpuacct_record::{State, Ticket};
 use gpuacct_slurm::hostlist;
@@ -31,13 +32,15 @@ struct Suspect<'a> {
     failed: f64,
     /// That figure at the rate of the other nodes, if there are any.
     expected: Option<f64>,
+    /// The hardware faults that its jobs would have had at the rate of the other nodes.
+    expected_faults: f64,
 }
 
 fn of_ticket(suspect: &Suspect, pick: fn(&Ticket) -> &Option<String>) -> Cell {
     Cell::text(suspect.node.ticket.as_ref().and_then(|(_, ticket)| pick(ticket).as_ref()))
 }
 
-fn fields<'a>() -> [Field<Suspect<'a>>; 15] {
+fn fields<'a>() -> [Field<Suspect<'a>>; 16] {
     [
         ("cluster", "Cluster", DATA_ONLY, |suspect| Cell::text(Some(suspect.cluster))),
         ("node", "Node", 0, |suspect| Cell::Text(suspect.name.to_owned())),
@@ -58,6 +61,7 @@ fn fields<'a>() -> [Field<Suspect<'a>>; 15] {
         ("driver", "Driver", 7, |suspect| of_ticket(suspect, |ticket| &ticket.driver)),
         ("vbios", "VBIOS", 8, |suspect| of_ticket(suspect, |ticket| &ticket.vbios)),
         ("recovery", "Recovery", 5, |suspect| of_ticket(suspect, |ticket| &ticket.recovery)),
+        ("why", "Why", DATA_ONLY, |suspect| Cell::Text(suspect.why())),
     ]
 }
 
@@ -67,9 +71,25 @@ impl Suspect<'_> {
         Cell::of(Cell::Percent, of_users.map(|failed| (failed * 100.0 / users).round() as u64))
     }
 
-    fn is_listed(&self) -> bool {
-        let fails_often = self.expected.is_some_and(|expected| self.failed > 2.0 * expected);
-        self.node.hardware_faults > 0 || (self.node.failed_users() > 1 && fails_often)
+    fn fails_often(&self) -> bool {
+        self.node.failed_users() > 1
+            && self.expected.is_some_and(|expected| self.failed > 2.0 * expected)
+    }
+
+    fn breaks_often(&self) -> bool {
+        self.node.hardware_faults > 1
+            && self.node.hardware_faults as f64 > 2.0 * self.expected_faults
+    }
+
+    fn why(&self) -> String {
+        let (users, faults) = (self.node.failed_users(), self.node.hardware_faults);
+        let failures = self.fails_often().then(|| {
+            format!("Jobs of {users} users failed here, at over twice the other nodes' rate.")
+        });
+        let rate = if self.breaks_often() { ", at over twice the other nodes' rate" } else { "" };
+        let faults =
+            (faults > 0).then(|| format!("Hardware faults hit {}{rate}.", count(faults, "job")));
+        Vec::from_iter(failures.into_iter().chain(faults)).join(" ")
     }
 
     fn excess(&self) -> f64 {
@@ -138,6 +158,18 @@ impl Suspects {
     /// Lists the nodes with a hardware fault, and those where two users or more failed at over twice
     /// the rate of the other nodes. The most failures beyond that rate come first.
     pub fn table(&self) -> Table {
+        self.table_of(|suspect| suspect.node.hardware_faults > 0 || suspect.fails_often())
+    }
+
+    /// Leaves out the nodes that had no more hardware faults than the others, for a page that lists
+    /// all faults anyway.
+    pub fn above_the_fleet(&self) -> Table {
+        self.table_of(|suspect| suspect.breaks_often() || suspect.fails_often())
+    }
+
+    fn table_of(&self, is_listed: fn(&Suspect) -> bool) -> Table {
+        let all_jobs: u64 = self.nodes.values().map(|node| node.jobs).sum();
+        let all_faults: u64 = self.nodes.values().map(|node| node.hardware_faults).sum();
         let all_failed: f64 = self.nodes.values().map(Node::failed).sum();
         let all_users: usize = self.nodes.values().map(|node| node.users.len()).sum();
         let mut suspects: Vec<_> = (self.nodes.iter())
@@ -150,9 +182,11 @@ impl Suspects {
                     node,
                     failed,
                     expected: (all_users > users).then_some(rate * users as f64),
+                    expected_faults: (all_faults - node.hardware_faults) as f64 * node.jobs as f64
+                        / (all_jobs - node.jobs).max(1) as f64,
                 }
             })
-            .filter(Suspect::is_listed)
+            .filter(is_listed)
             .collect();
         suspects.sort_by(|a, b| b.excess().total_cmp(&a.excess()));
         let mut table = Table::of(&fields(), &suspects);

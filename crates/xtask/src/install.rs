@@ -101,6 +101,10 @@ impl<'a> Tree<'a> {
 
     pub fn add_portal(&self, built: &Path) -> Result<()> {
         self.add_programs(built, [&(PORTAL, format!("bin/{PORTAL}").as_str())])?;
+        self.add_text(
+            &layout::workspace().join("packaging/ondemand"),
+            &Path::new("share").join(PORTAL).join("ondemand"),
+        )?;
         let unit = format!("{PORTAL}.service");
         self.add_text(
             &layout::workspace().join("packaging").join(&unit),

@@ -7,6 +7,7 @@ mod build;
 mod conda;
 mod demo;
 mod demo_portal;
+mod demo_proxy;
 mod drivers;
 mod install;
 mod package;

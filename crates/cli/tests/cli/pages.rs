@@ -24,6 +24,7 @@ fn look_at(browser: &Browser, page: &Path) {
         browser.look_as(width, scheme);
         browser.open(page);
         browser.screenshot(&page.with_extension(format!("{scheme}-{width}.png")));
+        browser.unfold();
         assert_eq!(browser.eval("document.documentElement.scrollWidth"), width);
         assert_eq!(browser.eval("performance.getEntriesByType('resource').length"), 0);
         assert_eq!(browser.complaints(), [(); 0].map(serde_json::Value::from));
@@ -74,18 +75,19 @@ fn a_jobs_page_has_verdict_findings_charts_tables_and_cost() {
     assert_eq!(
         browser.texts("h2"),
         [
+            "Where the GPU time went",
             "What to change",
             "Notes",
             "Each GPU over time",
             "Utilisation",
             "GPU memory",
             "Power",
+            "The parts of the GPU time",
             "Pipes",
             "Cost",
+            "More figures",
             "Nodes",
-            "GPUs",
-            "Where the GPU time went",
-            "More figures"
+            "GPUs"
         ]
     );
     let heat_map = "svg[aria-label*='each GPU']";
@@ -263,6 +265,7 @@ fn values_can_be_read_by_touch_and_key_even_at_0_and_each_time_axis_has_a_scale(
         });
         browser.look_as(width, "light");
         browser.open(&page(&format!("values-{secs}"), "4242", &dump_of(&[story])));
+        browser.unfold();
         let labels = "all('svg[role=img]').map(svg => svg.querySelectorAll('text[text-anchor=middle]').length)";
         assert_eq!(browser.eval(&format!("Math.min(...{labels}) >= 2")), true, "{secs} s");
     }

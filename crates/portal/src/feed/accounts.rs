@@ -22,6 +22,9 @@ const THE_REST_EVERY: u64 = 10;
 pub fn of_slurmdbd(portal: &Portal, round: u64) {
     let Portal { site, roles, accounts, grants, .. } = portal;
     site.reload();
+    if let Err(error) = portal.notes_db.erase_deleted_notes(crate::site::now()) {
+        log::once("notes", format_args!("can't erase deleted notes: {error}"));
+    }
     grants.learn(site.config().staff.grants_file.as_deref().map_or(Ok(Vec::new()), read_grants));
     if round.is_multiple_of(ROLES_EVERY) {
         accounts.learn_and_save(AccountTree::ask(site.slurm("sacctmgr"), LIMIT).map(|mut tree| {

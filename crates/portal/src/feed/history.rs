@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use gpuacct_record::{Job, State};
 use gpuacct_slurm::listing::{self, Query};
+use gpuacct_slurm::sdiag;
 use rusqlite::Connection;
 
 use super::slices::{Progress, Slice};
@@ -13,9 +14,12 @@ use crate::cluster::HOME;
 use crate::error::Error;
 use crate::portal::Portal;
 use crate::site::now;
-use crate::store::job_index;
 use crate::store::stored::Stored;
+use crate::store::{job_index, retention};
 
+const SDIAG_LIMIT: Duration = Duration::from_secs(20);
+/// A busy slurmctld may never be seen with nothing to hand over.
+const LONGEST_HANDOVER_SECS: i64 = 600;
 const BATCH: usize = 1500;
 const AWAITED_IN_A_ROUND: usize = 500;
 
@@ -35,10 +39,23 @@ pub struct Lister {
     batches: SyncSender<Result<Batch, String>>,
     progress: Progress,
     answering_since: Option<i64>,
+    /// In the last round, slurmctld held nothing back from slurmdbd.
+    is_handed_over: bool,
 }
 
 pub fn earliest(portal: &Portal) -> i64 {
-    now().saturating_sub_unsigned(portal.site.config().portal.history_days * 86_400)
+    let settings = &portal.site.config().portal;
+    let kept = retention::oldest_kept(settings, now(), &portal.site.zone)
+        .max(portal.history.get().removed_before);
+    now().saturating_sub_unsigned(settings.history_days * 86_400).max(kept.unwrap_or(0))
+}
+
+/// Another cluster that doesn't answer has a notice of its own.
+fn holds_nothing_back(portal: &Portal) -> bool {
+    portal.clusters().iter().all(|cluster| {
+        let held = sdiag::held_for_slurmdbd(cluster.slurm(&portal.site, "sdiag"), SDIAG_LIMIT);
+        held.map_or(cluster.number != HOME, |messages| messages == 0)
+    })
 }
 
 impl Lister {
@@ -48,7 +65,7 @@ impl Lister {
             portal.history.forget();
             Progress::new(now(), portal.site.refresh().as_secs() as i64)
         });
-        Ok(Self { index, batches, progress, answering_since: None })
+        Ok(Self { index, batches, progress, answering_since: None, is_handed_over: false })
     }
 
     /// A question that keeps failing must not hold up the others.
@@ -58,7 +75,10 @@ impl Lister {
             std::thread::sleep(Duration::from_millis(20));
         }
         let started = Instant::now();
-        let outcome = self.read_news(portal).inspect_err(|_| self.answering_since = None);
+        let outcome = self.read_news(portal).inspect_err(|_| {
+            (self.answering_since, self.is_handed_over) = (None, false);
+            self.progress.note_outage(portal.site.refresh().as_secs() as i64);
+        });
         let outcome = outcome
             .and_then(|()| self.read_awaited(portal).and(self.read_history(portal, started)));
         if let Err(error) = outcome {
@@ -80,9 +100,18 @@ impl Lister {
         if portal.is_operator() {
             self.progress.note_operator(now);
         }
+        if std::mem::take(&mut self.is_handed_over) {
+            self.progress.note_handover(now);
+        } else if now - self.progress.newest() > portal.site.late_secs() as i64 {
+            // sacct may have waited out the outage, or the portal was away.
+            self.progress.note_outage(round_secs);
+        }
         while let Some(slice) = self.progress.next_news(now, round_secs, since) {
             self.read_slice(portal, slice)?;
         }
+        // slurmdbd may put off its commit, so what it has just got is read in the next round.
+        self.is_handed_over = self.progress.awaits_handover()
+            && (now - since > LONGEST_HANDOVER_SECS || holds_nothing_back(portal));
         Ok(())
     }
 

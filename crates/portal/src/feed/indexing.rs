@@ -15,10 +15,10 @@ use super::slices::Progress;
 use crate::error::Error;
 use crate::portal::{Portal, Reach};
 use crate::site::now;
-use crate::store::database;
 use crate::store::entry::Entry;
 use crate::store::job_index::{self, Indexer};
-use crate::store::stored::Stored;
+use crate::store::stored::{Stored, first_key_at};
+use crate::store::{database, retention};
 
 pub struct Entries {
     entries: Vec<Entry>,
@@ -67,19 +67,35 @@ pub fn model_finder(portal: &Portal) -> impl Fn(&Job) -> Option<String> {
 
 /// A later batch would vouch for this one's jobs, so it is tried until it is in.
 pub fn insist_on(portal: &Portal, index: &mut Connection, batch: &Batch<Entries>) {
-    while let Err(error) = enter(portal, index, batch) {
-        let cure =
-            if database::is_damage(&error) { "; start the portal with --rebuild" } else { "" };
-        portal.history.learn(Err(format!("can't write the index: {error}{cure}")));
-        std::thread::sleep(portal.site.refresh());
-    }
-    if let Some(Progress { oldest, again, .. }) = batch.progress {
-        let reach = Reach { oldest, is_whole: oldest <= earliest(portal), lacking_before: again };
+    let removed_before = loop {
+        match enter(portal, index, batch) {
+            Ok(floor) => break floor,
+            Err(error) => {
+                let cure = if database::is_damage(&error) {
+                    "; start the portal with --rebuild"
+                } else {
+                    ""
+                };
+                portal.history.learn(Err(format!("can't write the index: {error}{cure}")));
+                std::thread::sleep(portal.site.refresh());
+            }
+        }
+    };
+    if let Some(Progress { oldest, again, missing_since, .. }) = batch.progress {
+        let is_whole = oldest <= earliest(portal) || Some(oldest) <= removed_before;
+        let oldest = oldest.max(removed_before.unwrap_or(0));
+        let reach =
+            Reach { oldest, is_whole, lacking_before: again, missing_since, removed_before };
         portal.history.learn_and_save(Ok::<_, Error>(reach));
     }
 }
 
-fn enter(portal: &Portal, index: &mut Connection, batch: &Batch<Entries>) -> rusqlite::Result<()> {
+/// Gives the time before which the index now takes no job.
+fn enter(
+    portal: &Portal,
+    index: &mut Connection,
+    batch: &Batch<Entries>,
+) -> rusqlite::Result<Option<i64>> {
     let (Entries { entries, config }, transaction) = (&batch.jobs, index.transaction()?);
     let db = &*transaction;
     let (indexer, rules) = (Indexer { db, config, zone: &portal.site.zone }, rules(config, portal));
@@ -92,14 +108,21 @@ fn enter(portal: &Portal, index: &mut Connection, batch: &Batch<Entries>) -> rus
         indexer.judge_anew()?;
         job_index::set_mark(db, "rules", &rules)?;
     }
-    let changed = indexer.put(entries, now())?;
+    let lowest_key = retention::floor(db)?.map_or(0, first_key_at);
+    let changed =
+        indexer.put(&entries[entries.partition_point(|entry| entry.key < lowest_key)..], now())?;
+    // Visitors learn of the removed days with the progress.
+    if batch.progress.is_some() {
+        retention::trim(&indexer, now())?;
+    }
+    let floor = retention::floor(db)?;
     job_index::note_asked(db, &batch.asked, now())?;
     batch.progress.iter().try_for_each(|progress| job_index::set_mark(db, "progress", progress))?;
     let mut running = portal.running.change();
     transaction.commit()?;
     entries.iter().for_each(|entry| drop(running.remove(&(entry.raw_id, entry.start))));
     portal.changes.fetch_add(changed as u64 + u64::from(is_outdated), Ordering::Relaxed);
-    Ok(())
+    Ok(floor)
 }
 
 /// Names all that an entry depends on besides its job. Another build may have other findings.

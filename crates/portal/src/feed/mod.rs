@@ -3,7 +3,9 @@
 mod accounts;
 mod history;
 mod indexing;
+mod last_day;
 mod queue;
+mod rivals;
 mod slices;
 mod studies;
 mod study;
@@ -34,8 +36,13 @@ pub fn start(portal: &Arc<Portal>) -> Result<(), Error> {
     let (to_write, judged) = mpsc::sync_channel(JUDGED_BATCHES);
     let mut lister = history::Lister::new(portal, to_judge)?;
     let mut studies = studies::Feed::new(portal.readers()?);
-    let mut queue =
-        queue::Feed { queue, readings, index: portal.readers()?.index, failed_gpus: None };
+    let mut queue = queue::Feed {
+        queue,
+        readings,
+        index: portal.readers()?.index,
+        failed_gpus: None,
+        asked_ms: 0,
+    };
     // Indexing and the studies can take a core for minutes, and visitors should not wait for them.
     spawn(portal, "judge", move |portal| {
         sys::lower_own_priority();

@@ -1,6 +1,7 @@
 //! The clusters now: squeue's jobs, with the relay's figures, and sinfo's nodes.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Duration;
 
@@ -12,13 +13,14 @@ use gpuacct_protocol::running::{Figures, Slot};
 use gpuacct_record::{Job, JobId, MAX_RECORD_BYTES, State};
 use gpuacct_slurm::queue;
 use gpuacct_slurm::sinfo::{self, GpuNode};
-use gpuacct_views::now::{Gpus, Running};
+use gpuacct_views::now::{Gpus, Running, Status};
 use gpuacct_views::relay::{self, Answer};
 use gpuacct_views::running;
 use gpuacct_views::table::{Cell, Field, Table};
 use rusqlite::Connection;
 
 use super::indexing::model_finder;
+use super::rivals::Rivals;
 use crate::cluster::{Cluster, HOME, Moment};
 use crate::portal::Portal;
 use crate::site::now;
@@ -36,11 +38,14 @@ pub struct Feed {
     pub index: Connection,
     /// What the relay said last, which holds while it is away.
     pub failed_gpus: Option<Vec<FailedGpu>>,
+    /// When this round began, in epoch milliseconds.
+    pub asked_ms: i64,
 }
 
 impl Feed {
     pub fn round(&mut self, portal: &Portal) {
         let (site, clusters) = (&portal.site, portal.clusters());
+        self.asked_ms = jiff::Timestamp::now().as_millisecond();
         let ask = |cluster: &Cluster| {
             cluster.nodes.learn_and_save(sinfo::gpu_nodes(cluster.slurm(site, "sinfo"), LIMIT));
             queue::list_all(cluster.slurm(site, "squeue"), &[], LIMIT)
@@ -131,8 +136,15 @@ impl Feed {
         jobs: Vec<Job>,
         take: &mut impl FnMut(Stored),
     ) -> rusqlite::Result<()> {
-        let (config, zone) = (&portal.site.config(), &portal.site.zone);
-        let (waiting, priorities) = (waiting(&jobs), priorities(&jobs));
+        let (config, zone, asked_ms) = (&portal.site.config(), &portal.site.zone, self.asked_ms);
+        let (waiting, nodes) = (waiting(&jobs), cluster.nodes.get());
+        let rivals = Rivals::among(&jobs, &nodes);
+        let mut places: BTreeMap<_, _> = jobs
+            .iter()
+            .filter(|job| job.is(State::Pending))
+            .map(|job| (job.id, rivals.of(job)))
+            .collect();
+        drop(rivals);
         let (mut unseen, scope) = (BTreeMap::<JobId, _>::new(), portal.scope());
         for job in jobs.into_iter().filter(|job| scope.has(job)) {
             let stored = Stored { cluster: cluster.number, ..job.into() };
@@ -165,7 +177,8 @@ impl Feed {
             if config.portal.readings_days > 0 {
                 or_log(fresh.iter().try_for_each(|reading| reading.put(&readings, &job)));
             }
-            take(Stored { cluster: cluster.number, ..stored(&now, &priorities, config) });
+            let queue = InQueue { asked_ms, ..places.remove(&job.id).unwrap_or_default() };
+            take(Stored { cluster: cluster.number, ..stored(&now, queue, config) });
             gpus.add(now);
         };
         for parts in lines.into_iter().map(|line| running::parts_in(&line)) {
@@ -181,10 +194,8 @@ impl Feed {
         unseen.into_values().for_each(|job| add(job, Vec::new()));
         or_log(readings::trim(&readings, &config.portal, now()).and_then(|()| readings.commit()));
 
-        let nodes = cluster.nodes.get();
-        let in_slurm = nodes.iter().map(running::node_in_slurm).collect();
-        let gpus = gpus.table(in_slurm, failed_gpus.unwrap_or_default(), zone);
-        let failed_gpus = failed_gpus.map(gpuacct_views::failed::table);
+        let gpus = gpus.table(&nodes, failed_gpus.unwrap_or_default(), zone);
+        let failed_gpus = failed_gpus.map(<[_]>::to_vec);
         cluster.moment.learn(Ok::<_, String>(Moment { gpus, failed_gpus, waiting }));
         if !nodes.is_empty() {
             portal.notes_db.set_capacity(cluster.number, portal.site.today(), &capacity(&nodes))?;
@@ -210,50 +221,34 @@ fn from_relay(
         *failed = None;
         return Vec::new();
     }
+    let mut has_doubts = false;
     let read = |mut answer: Answer| {
         *failed = Some(std::mem::take(&mut answer.heading.failed_gpus));
         match answer.heading.doubt.take() {
             // The relay then leaves out other users' jobs, which must not pass for their having no figures.
             Some(why) => {
+                has_doubts = true;
                 Err(relay::Error::Failed(format!("it can't check the portal's rights: {why}")))
             }
             None => answer.lines(),
         }
     };
     let answer = relay::ask(&Question { everyones: true, jobs: Vec::new() }).and_then(read);
+    portal.relay_has_doubts.store(has_doubts, Ordering::Relaxed);
     portal.relay.learn(answer.as_ref().map(drop));
     answer.unwrap_or_default()
 }
 
-/// For each partition, the priorities of its waiting jobs in rising order.
-type Priorities = BTreeMap<Option<String>, Vec<u64>>;
-
-fn waits(job: &&Job) -> bool {
-    job.is(State::Pending)
-}
-
-fn priorities(jobs: &[Job]) -> Priorities {
-    let mut priorities = Priorities::new();
-    for job in jobs.iter().filter(waits) {
-        priorities.entry(job.partition.clone()).or_default().extend(job.priority);
-    }
-    priorities.values_mut().for_each(|list| list.sort_unstable());
-    priorities
-}
-
-fn stored(now: &Running, priorities: &Priorities, config: &Config) -> Stored {
+fn stored(now: &Running, mut queue: InQueue, config: &Config) -> Stored {
     let run = &now.job.run;
     let mut job = Job { admin_comment: Vec::new(), ..run.job.clone() };
-    let mut queue = InQueue::default();
-    if job.is(State::Pending) {
-        let rivals = priorities.get(&job.partition).map_or(&[][..], Vec::as_slice);
-        let ahead = |own| (rivals.len() - rivals.partition_point(|&other| other <= own)) as u64;
-        queue.jobs_ahead = job.priority.filter(|&priority| priority > 0).map(ahead);
-        (queue.reason, queue.expected_start) = (job.reason.clone(), job.expected_start);
-    } else if run.has_record() {
+    if run.has_record() && !job.is(State::Pending) {
         let mut record = run.record.clone();
         record.shrink_to(MAX_RECORD_BYTES);
         (queue.now, job.admin_comment) = (now.status(&config.advice), record.to_json().into());
+    } else if now.is_snoozed && job.holds_nodes() {
+        (queue.now.policy, queue.now.snoozed_until) =
+            (Some(Status::SNOOZED.to_owned()), now.snoozed_until);
     }
     if job.start.is_none() {
         job.node_list = Some(Job::NO_NODES.to_owned());
@@ -271,7 +266,7 @@ fn waiting(jobs: &[Job]) -> Table {
         ("oldest", "Oldest since", 3, |(_, (.., oldest))| Cell::of(Cell::Time, *oldest)),
     ];
     let mut groups = BTreeMap::new();
-    for job in jobs.iter().filter(waits) {
+    for job in jobs.iter().filter(|job| job.is(State::Pending)) {
         // Some reasons go on to list nodes.
         let reason = job
             .reason

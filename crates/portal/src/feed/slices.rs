@@ -33,6 +33,12 @@ pub struct Progress {
     /// What was read before that changed is read again, and has been back to this time.
     #[serde(default)]
     pub again: Option<i64>,
+    /// slurmctld may still hold back the ends of jobs since this time.
+    #[serde(default)]
+    pub missing_since: Option<i64>,
+    /// It has handed them over, so none is missing once the first pass has reached this time.
+    #[serde(default)]
+    whole_at: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,6 +62,8 @@ impl Progress {
             scope,
             clusters: Some(Vec::new()),
             again,
+            missing_since: None,
+            whole_at: None,
         }
     }
 
@@ -82,6 +90,29 @@ impl Progress {
     pub fn note_scope(&mut self, scope: Scope, now: i64) {
         if std::mem::replace(&mut self.scope, scope) != self.scope {
             self.oldest = now;
+        }
+    }
+
+    /// Gives the time up to which the first pass has read.
+    pub fn newest(&self) -> i64 {
+        self.passes[0]
+    }
+
+    /// The outage began at some time in the round before the last answer.
+    pub fn note_outage(&mut self, round_secs: i64) {
+        let since = self.passes[0] - round_secs;
+        (self.missing_since, self.whole_at) =
+            (Some(self.missing_since.unwrap_or(since).min(since)), None);
+    }
+
+    pub fn awaits_handover(&self) -> bool {
+        self.missing_since.is_some() && self.whole_at.is_none()
+    }
+
+    /// Has the first pass read the time of the outage again.
+    pub fn note_handover(&mut self, now: i64) {
+        if let Some(since) = self.missing_since {
+            (self.passes[0], self.whole_at) = (self.passes[0].min(since), Some(now));
         }
     }
 
@@ -120,6 +151,9 @@ impl Progress {
             Some(pass) => self.passes[pass] = end,
             None if is_again => self.again = Some(start).filter(|&start| self.oldest < start),
             None => self.oldest = start,
+        }
+        if self.whole_at.take_if(|&mut time| time <= self.passes[0]).is_some() {
+            self.missing_since = None;
         }
         if end - start >= self.slice_secs {
             let fitting = self.slice_secs * ROWS_IN_A_SLICE / (rows as i64).max(1);

@@ -13,6 +13,7 @@ use jiff::civil::Date;
 use nix::time::ClockId;
 use rusqlite::{Connection, Result};
 
+use super::last_day::{self, LastDay};
 use super::study::{Study, demand_of};
 use crate::portal::{Portal, Readers};
 use crate::site::now;
@@ -36,12 +37,20 @@ pub struct Feed {
     /// The index's changes, the hour and the clusters' facts when the last pass was made.
     studied: Option<(u64, i64, usize)>,
     rests_until: Instant,
+    last_day_rests_until: Instant,
     published: Option<Date>,
 }
 
 impl Feed {
     pub fn new(Readers { index, queue, .. }: Readers) -> Self {
-        Self { index, queue, studied: None, rests_until: Instant::now(), published: None }
+        Self {
+            index,
+            queue,
+            studied: None,
+            rests_until: Instant::now(),
+            last_day_rests_until: Instant::now(),
+            published: None,
+        }
     }
 
     pub fn round(&mut self, portal: &Portal) {
@@ -60,6 +69,14 @@ impl Feed {
             let days = public_days(&self.index, today);
             self.published = days.is_ok().then_some(today);
             portal.public_days.learn(days);
+        }
+        if Instant::now() >= self.last_day_rests_until {
+            let before = own_cpu_time();
+            if let Err(error) = self.study_the_last_day(portal) {
+                clusters.iter().for_each(|cluster| cluster.last_day.learn(Err(&error)));
+            }
+            self.last_day_rests_until =
+                Instant::now() + own_cpu_time().saturating_sub(before) * REST;
         }
         let is_due = Instant::now() >= self.rests_until && self.studied != Some(state);
         if is_due && !is_still_reading_the_month(portal) {
@@ -90,11 +107,9 @@ impl Feed {
             demand.add(&job, &config.advice);
         };
         self.each_job_since(period.start, &mut add)?;
-        for mut stored in job_index::all(&self.queue)? {
-            if !job_index::has_ended(&self.index, &stored)? {
-                job_index::cut_to_last_size(&self.index, &mut stored)?;
-                add(&stored);
-            }
+        for mut stored in self.queued()? {
+            job_index::cut_to_last_size(&self.index, &mut stored)?;
+            add(&stored);
         }
         // A time that the index lacks would pass for one without jobs.
         let known = Period { start: period.start.max(portal.history.get().oldest), ..period };
@@ -112,6 +127,41 @@ impl Feed {
             all.map(|all| all.finish(period, all_demand)).unwrap_or_default(),
         ));
         Ok(())
+    }
+
+    /// Hours that the portal has yet to read would pass for hours without jobs, so it waits for them.
+    fn study_the_last_day(&self, portal: &Portal) -> Result<()> {
+        let (period, config, reach) =
+            (last_day::period_up_to(now()), portal.site.config(), portal.history.get());
+        let mut clusters = portal.clusters();
+        clusters.retain(|cluster| cluster.queue.age().as_of.is_some());
+        if !reach.is_whole && !(1..=period.start).contains(&reach.oldest) {
+            return Ok(());
+        }
+        let mut each: BTreeMap<_, _> =
+            clusters.iter().map(|cluster| (cluster.number, LastDay::of(period))).collect();
+        let mut add = |stored: &Stored| {
+            each.get_mut(&stored.cluster)
+                .into_iter()
+                .for_each(|day| day.add(&stored.judge(&config)))
+        };
+        self.each_job_since(period.start, &mut add)?;
+        self.queued()?.iter().filter(|stored| stored.job.start.is_some()).for_each(add);
+        for cluster in clusters {
+            let day = each.remove(&cluster.number).expect("each cluster has one");
+            cluster.last_day.learn(Ok::<_, String>(day.table(&cluster.nodes.get())));
+        }
+        Ok(())
+    }
+
+    /// Lists the queue's jobs that the index has yet to get.
+    fn queued(&self) -> Result<Vec<Stored>> {
+        let keep = |stored: Stored| {
+            job_index::has_ended(&self.index, &stored)
+                .map(|has| (!has).then_some(stored))
+                .transpose()
+        };
+        job_index::all(&self.queue)?.into_iter().filter_map(keep).collect()
     }
 
     /// One long read would keep SQLite from emptying its log for as long as it lasts.

@@ -9,7 +9,7 @@ use gpuacct_views::Judged;
 use gpuacct_views::demand::{Demand, Supply};
 use gpuacct_views::faults::Faults;
 use gpuacct_views::interventions::Interventions;
-use gpuacct_views::mig::{self, SmallJobs};
+use gpuacct_views::mig::SmallJobs;
 use gpuacct_views::summary::Summary;
 use gpuacct_views::suspects::Suspects;
 use gpuacct_views::table::Table;
@@ -56,12 +56,11 @@ impl<'a> Study<'a> {
         let (plans, mut faults) = (self.small_jobs.plans(period, false), self.faults.table());
         faults.keep_first(MOST_FAULTS, 0);
         Studies {
-            suspects: self.suspects.table(),
+            suspects: self.suspects.above_the_fleet(),
             faults,
             faults_by_node: self.faults.totals_by_node(),
             mig_profiles: self.summary.mig_profiles(),
-            mig_plans: mig::table(&plans),
-            mig_advice: plans.iter().flat_map(mig::Plan::lines).collect(),
+            mig_plans: plans,
             mig_candidates: self.mig_candidates.into_iter().rev().map(|(_, key)| key).collect(),
             interventions: self.interventions.lines(),
             demand,

@@ -7,8 +7,8 @@ pub mod secrets;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
+use axum::http::{HeaderMap, StatusCode};
 use axum_extra::extract::CookieJar;
 use axum_extra::extract::cookie::Cookie;
 
@@ -16,6 +16,10 @@ pub use self::oidc::Oidc;
 use self::proxy::Proxy;
 use crate::error::{Error, Refusal};
 use crate::portal::Portal;
+use crate::site::now;
+
+/// By this a proxy can tell the portal's tokens from its own.
+pub const SCRIPT_TOKEN_START: &str = "gpuacct_";
 
 #[derive(Clone)]
 pub enum Address {
@@ -73,12 +77,10 @@ impl Login {
     ) -> Result<Option<String>, Refusal> {
         let name = match self {
             Self::Token(token) => {
-                let bearer = headers
-                    .get(AUTHORIZATION)
-                    .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
                 let jar = CookieJar::from_headers(headers);
-                let mut shown =
-                    bearer.into_iter().chain(jar.get(&token_cookie(token)).map(Cookie::value));
+                let mut shown = bearer(headers)
+                    .into_iter()
+                    .chain(jar.get(&token_cookie(token)).map(Cookie::value));
                 return Ok(shown
                     .any(|shown| secrets::same(shown, token))
                     .then(|| portal.own_name.clone()));
@@ -98,6 +100,26 @@ impl Login {
         secrets::same(shown, token)
             .then(|| secrets::cookie(token_cookie(token), token.clone(), "/"))
     }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("Bearer").then_some(token.trim())
+}
+
+/// Names the owner of the script's token, if the request has one. A wrong one is refused, whatever else
+/// the request shows.
+pub fn user_of_script(portal: &Portal, headers: &HeaderMap) -> Result<Option<String>, Refusal> {
+    let Some(token) = bearer(headers).filter(|token| token.starts_with(SCRIPT_TOKEN_START)) else {
+        return Ok(None);
+    };
+    let wrong = || {
+        Refusal(
+            StatusCode::UNAUTHORIZED,
+            "That token is wrong, has expired or was revoked.".to_owned(),
+        )
+    };
+    portal.notes_db.user_of_token(&secrets::digest(token), now())?.ok_or_else(wrong).map(Some)
 }
 
 /// A bare name is refused too, since a provider that serves several domains may let anybody take one.

@@ -3,6 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use axum::http::header::COOKIE;
 use axum::http::{HeaderMap, StatusCode};
 use axum_extra::extract::CookieJar;
 use axum_extra::extract::cookie::Cookie;
@@ -28,7 +29,10 @@ use crate::site::now;
 use crate::store::notes_db::NotesDb;
 
 const SESSION: &str = "gpuacct-session";
-const ATTEMPT: &str = "gpuacct-login";
+/// Each tab has its own attempt, whose cookie is named by this and its state.
+const ATTEMPT: &str = "gpuacct-login-";
+/// Attempts that were given up must not fill the browser's headers.
+const MOST_ATTEMPTS: usize = 8;
 const SESSION_SECS: i64 = 12 * 3600;
 const PROVIDER_LIMIT: Duration = Duration::from_secs(10);
 /// The provider's addresses and keys are fetched again after this long.
@@ -57,6 +61,7 @@ pub struct Oidc {
     pub url: String,
     way_back: RedirectUrl,
     claim: String,
+    scopes: Vec<String>,
     agent: ureq::Agent,
     discovered: Mutex<Option<(Client, Instant)>>,
     /// A slow provider may hold up only so many of the portal's threads.
@@ -111,6 +116,10 @@ impl Oidc {
             way_back: RedirectUrl::new(format!("{url}/login/done")).map_err(bad)?,
             url,
             claim,
+            scopes: settings
+                .scopes
+                .clone()
+                .unwrap_or_else(|| ["profile", "email"].map(str::to_owned).into()),
             agent: agent.http_status_as_error(false).max_redirects(0).build().into(),
             discovered: Mutex::default(),
             calls: tokio::sync::Semaphore::new(3),
@@ -123,7 +132,7 @@ impl Oidc {
     }
 
     /// Gives the provider's address to go to. `next` is the path to come back to.
-    pub fn begin(&self, next: &str) -> Result<(String, Cookie<'static>), Refusal> {
+    pub fn begin(&self, headers: &HeaderMap, next: &str) -> Result<(String, CookieJar), Refusal> {
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let client = self.client()?;
         let request = client.authorize_url(
@@ -131,14 +140,30 @@ impl Oidc {
             CsrfToken::new_random,
             Nonce::new_random,
         );
-        let scopes = ["profile", "email"].map(|name| Scope::new(name.to_owned()));
+        let scopes = self.scopes.iter().filter(|name| *name != "openid").cloned().map(Scope::new);
         let (address, state, nonce) =
             request.add_scopes(scopes).set_pkce_challenge(challenge).url();
         // A cookie holds 4 KiB.
         let next =
             Some(next).filter(|next| next.starts_with('/') && next.len() < 2000).unwrap_or("/");
+        let mut jar = CookieJar::new();
+        // Browsers send the oldest cookie first.
+        let sent = headers
+            .get_all(COOKIE)
+            .iter()
+            .filter_map(|line| line.to_str().ok())
+            .flat_map(Cookie::split_parse)
+            .flatten();
+        let earlier: Vec<_> = sent.filter(|cookie| cookie.name().starts_with(ATTEMPT)).collect();
+        for cookie in earlier.iter().rev().skip(MOST_ATTEMPTS - 1) {
+            jar = jar.add(self.removal(cookie.name()));
+        }
+        let name = format!("{ATTEMPT}{}", state.secret());
         let attempt = json!(Attempt { state, nonce, verifier, next: next.to_owned() });
-        Ok((address.into(), self.cookie(ATTEMPT, URL_SAFE_NO_PAD.encode(attempt.to_string()))))
+        Ok((
+            address.into(),
+            jar.add(self.cookie(&name, URL_SAFE_NO_PAD.encode(attempt.to_string()))),
+        ))
     }
 
     /// Gives the portal's address to go to, and the new session's cookie.
@@ -148,8 +173,9 @@ impl Oidc {
         headers: &HeaderMap,
         state: &str,
         code: &str,
-    ) -> Result<(String, Cookie<'static>), Refusal> {
-        let attempt = CookieJar::from_headers(headers).get(ATTEMPT).and_then(|cookie| {
+    ) -> Result<(String, CookieJar), Refusal> {
+        let name = format!("{ATTEMPT}{state}");
+        let attempt = CookieJar::from_headers(headers).get(&name).and_then(|cookie| {
             serde_json::from_slice::<Attempt>(&URL_SAFE_NO_PAD.decode(cookie.value()).ok()?).ok()
         });
         let attempt = attempt.filter(|attempt| {
@@ -163,7 +189,10 @@ impl Oidc {
             self.identify(&client, code, verifier, &nonce).map_err(|error| refuse(&*error))?;
         let session = secrets::random();
         kept.start_session(&secrets::digest(&session), &user, now(), SESSION_SECS)?;
-        Ok((format!("{}{next}", self.url), self.cookie(SESSION, session)))
+        Ok((
+            format!("{}{next}", self.url),
+            CookieJar::new().add(self.cookie(SESSION, session)).add(self.removal(&name)),
+        ))
     }
 
     pub fn log_out(&self, kept: &NotesDb, headers: &HeaderMap) -> Result<(), Refusal> {
@@ -193,7 +222,9 @@ impl Oidc {
                 client.user_info(tokens.access_token().clone(), Some(subject))?.request(&http)?;
             claims = json!(more);
         }
-        if self.claim == "email" && claims["email_verified"] != true {
+        if self.claim == "email"
+            && ![json!(true), json!("true")].contains(&claims["email_verified"])
+        {
             return Err(
                 "the provider does not say that it has verified the visitor's mail address".into(),
             );
@@ -239,6 +270,12 @@ impl Oidc {
         }
         let (head, mut body) = self.agent.run(request)?.into_parts();
         Ok(HttpResponse::from_parts(head, body.read_to_vec()?))
+    }
+
+    fn removal(&self, name: &str) -> Cookie<'static> {
+        let mut cookie = self.cookie(name, String::new());
+        cookie.make_removal();
+        cookie
     }
 
     fn cookie(&self, name: &str, value: String) -> Cookie<'static> {

@@ -3,10 +3,16 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
 
-use gpuacct_views::pages::{SCRIPTS, STYLE};
+use gpuacct_views::pages::{STYLE, script};
 
 static FILES: LazyLock<[(&str, &str, String); 3]> = LazyLock::new(|| {
-    let script = ["\"use strict\";\n", &SCRIPTS.concat(), include_str!("../../assets/portal.js")];
+    let script = [
+        "\"use strict\";\n",
+        &script(),
+        include_str!("../../assets/figures.js"),
+        include_str!("../../assets/update.js"),
+        include_str!("../../assets/live.js"),
+    ];
     [
         (
             "portal.css",

@@ -1,16 +1,106 @@
 //! Tells the visitor how old the figures are, and what is missing.
 
-use gpuacct_advice::format::{self, duration};
+use std::sync::atomic::Ordering;
+
+use gpuacct_advice::format;
+use gpuacct_views::words::length_of_time;
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, HOME};
 use crate::fact::Age;
 use crate::site::now;
 use crate::visit::Visit;
 
-/// A command that hangs has not failed yet, so this many rounds without news count as a failure.
-const LATE_ROUNDS: u64 = 4;
-const LEAST_LATE_SECS: u64 = 20;
+/// What a table's rows come from.
+#[derive(Clone, Copy)]
+pub enum Source {
+    /// They are there whatever Slurm does.
+    Portal,
+    Ended,
+    Queue,
+    /// The figures of running jobs.
+    Relay,
+    Nodes,
+    Events,
+    Shares,
+    Accounts,
+    Studies,
+    LastDay,
+    PublicView,
+}
+
+/// What an empty table says. Nothing may pass for "none" while its source has not answered.
+#[derive(Clone, Copy)]
+pub struct IfEmpty(Source, &'static str);
+
+impl Source {
+    pub fn none(self, words: &'static str) -> IfEmpty {
+        IfEmpty(self, words)
+    }
+
+    /// Says why the portal may lack rows from this source.
+    pub fn doubt(self, visit: &Visit) -> Option<&'static str> {
+        let portal = visit.portal;
+        let holds = |age: Age| age.as_of.is_some() && age.failure.is_none();
+        let is_recent = |age: Age| {
+            age.as_of > Some(now() - portal.site.late_secs() as i64) && age.failure.is_none()
+        };
+        let on_all =
+            |test: &dyn Fn(&Cluster) -> bool| visit.clusters.iter().all(|cluster| test(cluster));
+        let unless = |is_known: bool, words| (!is_known).then_some(words);
+        let (by_slurm, looking) =
+            ("That is unknown, since Slurm has not answered.", "The portal is still looking.");
+        let reach = portal.history.get();
+        let has_news = is_recent(portal.history.age()) && reach.missing_since.is_none();
+        let lacks_jobs = "That is unknown, since the portal may lack some ended jobs.";
+        match self {
+            Self::Portal => None,
+            Self::Ended => {
+                unless(has_news && reach.is_whole && reach.lacking_before.is_none(), lacks_jobs)
+            }
+            Self::Queue => unless(on_all(&|cluster| is_recent(cluster.queue.age())), by_slurm),
+            Self::Relay
+                if visit.config.relay.hosts.is_empty()
+                    || !on_all(&|cluster| cluster.number == HOME) =>
+            {
+                Some(
+                    "That is unknown, since running jobs have figures only on the cluster of a relay.",
+                )
+            }
+            Self::Relay => Self::Queue.doubt(visit).or(unless(
+                holds(portal.relay.age()),
+                "That is unknown, since running jobs have no figures now.",
+            )),
+            Self::Nodes => unless(
+                on_all(&|cluster| {
+                    holds(cluster.nodes.age()) && cluster.moment.age().as_of.is_some()
+                }),
+                by_slurm,
+            ),
+            Self::Events => unless(on_all(&|cluster| holds(cluster.events.age())), by_slurm),
+            Self::Shares => unless(on_all(&|cluster| holds(cluster.shares.age())), by_slurm),
+            Self::Accounts => unless(holds(portal.accounts.age()), by_slurm).or(unless(
+                holds(portal.grants.age()),
+                "That is unknown, since the site's file of grants has not been read.",
+            )),
+            Self::Studies => {
+                unless(holds(visit.studies().age()), looking).or(unless(has_news, lacks_jobs))
+            }
+            Self::LastDay => unless(on_all(&|cluster| holds(cluster.last_day.age())), looking),
+            Self::PublicView => unless(holds(portal.public_days.age()), looking),
+        }
+    }
+}
+
+impl IfEmpty {
+    pub fn doubt(self, visit: &Visit) -> Option<&'static str> {
+        self.0.doubt(visit)
+    }
+
+    pub fn words(self, visit: &Visit) -> &'static str {
+        self.doubt(visit).unwrap_or(self.1)
+    }
+}
 
 pub fn as_of(visit @ Visit { portal, clusters, .. }: &Visit) -> Value {
     let oldest = |age: fn(&Cluster) -> Age| {
@@ -30,7 +120,7 @@ pub fn as_of(visit @ Visit { portal, clusters, .. }: &Visit) -> Value {
 pub fn notices(visit: &Visit) -> Vec<String> {
     let portal = visit.portal;
     let time = |secs| format::or_unknown(format::time(secs, &portal.site.zone)).replace('T', " ");
-    let late_secs = (LATE_ROUNDS * visit.config.portal.refresh_secs).max(LEAST_LATE_SECS);
+    let late_secs = portal.site.late_secs();
     let cause = |failure: &Option<String>| {
         failure
             .as_ref()
@@ -42,7 +132,7 @@ pub fn notices(visit: &Visit) -> Vec<String> {
         Some(then) if failure.is_some() || now().abs_diff(then) > late_secs => Some(format!(
             "The portal has no news of {what} since {}, which is {} ago{}. It shows what it had then.",
             time(then),
-            duration(now().abs_diff(then)),
+            length_of_time(now().abs_diff(then)),
             cause(&failure),
         )),
         Some(_) => None,
@@ -58,6 +148,14 @@ pub fn notices(visit: &Visit) -> Vec<String> {
             time(reach.oldest)
         )
     }));
+    notices.extend(reach.missing_since.filter(|_| portal.history.age().failure.is_none()).map(
+        |secs| {
+            format!(
+                "Slurm's database is catching up. Jobs that ended since {} may be missing.",
+                time(secs)
+            )
+        },
+    ));
     if visit.user.is_none() {
         return notices;
     }
@@ -100,10 +198,12 @@ pub fn notices(visit: &Visit) -> Vec<String> {
     }
     let relay = portal.relay.age().failure.filter(|_| !visit.config.relay.hosts.is_empty());
     notices.extend(relay.is_some().then(|| {
-        format!(
-            "Running jobs have no figures now, since the relay does not answer{}.",
-            cause(&relay)
-        )
+        let why = if portal.relay_has_doubts.load(Ordering::Relaxed) {
+            "Slurm's database has not confirmed the portal's rights"
+        } else {
+            "the relay does not answer"
+        };
+        format!("Running jobs have no figures now, since {why}{}.", cause(&relay))
     }));
     if visit.role.is_staff && !portal.is_operator() {
         notices.push(format!("The portal's user, {}, is no operator in Slurm. It can't snooze jobs or read scripts, and PrivateData hides jobs from it.", portal.own_name));

@@ -1,31 +1,15 @@
 //! A page as HTML.
 
-use gpuacct_views::table::{Cell, DATA_ONLY, Table};
+use gpuacct_views::table::Cell;
+use gpuacct_views::{calendar, glossary};
 use maud::{DOCTYPE, Markup, html};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::grid::{Grid, in_words};
+use super::grid::{Grid, in_words, part_class};
 use super::model::{Body, Page, Part};
-use super::{assets, forms, freshness};
-use crate::scope::Scope;
+use super::{assets, freshness, menu, terms, wording};
+use crate::site::now;
 use crate::visit::{ALL_CLUSTERS, Visit};
-
-const FOR_STAFF: [(&str, &str); 9] = [
-    ("cluster", "Cluster now"),
-    ("usage", "Usage"),
-    ("demand", "Demand"),
-    ("users", "Users"),
-    ("nodes", "Nodes"),
-    ("software", "Software"),
-    ("mig", "MIG"),
-    ("warnings", "Warnings"),
-    ("notes", "Notes"),
-];
-
-pub fn message(visit: &Visit, title: &str, text: &str) -> String {
-    let parts = vec![Part::for_people("", html! { div.card { p { (text) } } })];
-    html(visit, &Page { title: title.to_owned(), is_live: false, parts })
-}
 
 pub fn html(visit: &Visit, Page { title, is_live, parts }: &Page) -> String {
     let asset = |name| visit.link(&["assets", name], &[("v", &assets::VERSION)]);
@@ -42,11 +26,11 @@ pub fn html(visit: &Visit, Page { title, is_live, parts }: &Page) -> String {
                 script defer src=(asset("portal.js")) {}
             }
             body {
-                (banner(visit))
-                main #main data-refresh-secs=[is_live.then_some(visit.config.portal.refresh_secs)] {
+                (menu::banner(visit))
+                main #main data-time=(in_words(visit, &Cell::Time(now()))) data-refresh-secs=[is_live.then_some(visit.config.portal.refresh_secs)] {
                     h1 { bdi { (title) } }
                     (cluster_choice(visit))
-                    @for notice in freshness::notices(visit).iter().filter(|_| may_know) { p.card.stale { (notice) } }
+                    @for notice in freshness::notices(visit).iter().filter(|_| may_know) { p.card.stale data-key="notice" { (notice) } }
                     @for row in parts.chunk_by(|a, b| a.is_half && b.is_half) {
                         @if row.len() > 1 { div.row.halves { @for one in row { (part(visit, one)) } } } @else { (part(visit, &row[0])) }
                     }
@@ -55,48 +39,14 @@ pub fn html(visit: &Visit, Page { title, is_live, parts }: &Page) -> String {
                     @if let Some(time) = visit.portal.history.age().as_of.filter(|_| may_know) {
                         "Figures as of " (in_words(visit, &Cell::Time(time))) ". "
                     }
-                    "A dash is an unknown figure. "
+                    "Times are in " (calendar::zone_name(&visit.portal.site.zone, now())) ". A dash is an unknown figure. "
                     a href=(visit.link(&["api", "openapi.json"], &[])) { "API" }
+                    @if visit.user.is_some() { " · " a href=(visit.link(&["tokens"], &[])) { "Tokens for scripts" } }
                 }
             }
         }
     };
     page.into_string()
-}
-
-fn banner(visit: &Visit) -> Markup {
-    let mut pages = Vec::new();
-    if let Some(user) = &visit.user {
-        let only_mine = if visit.sees_others() { user } else { "" };
-        pages.extend([
-            (visit.link(&["jobs"], &[("user", only_mine)]), "My jobs"),
-            (visit.link(&["users", user], &[]), "My efficiency"),
-        ]);
-    }
-    let others = [("jobs", "All jobs"), ("accounts", "Accounts")]
-        .into_iter()
-        .filter(|_| visit.sees_others());
-    let public = [("public", "The cluster")]
-        .into_iter()
-        .filter(|_| visit.portal.scope() == Scope::AllJobs)
-        .filter(|_| !visit.role.is_staff && (visit.user.is_some() || visit.config.portal.public));
-    let others = others.chain(FOR_STAFF.into_iter().filter(|_| visit.role.is_staff)).chain(public);
-    pages.extend(others.map(|(path, name)| (visit.link(&[path], &[]), name)));
-    let places =
-        [visit.again_with(&[]), format!("{}{}", visit.root, visit.path.trim_start_matches('/'))];
-    let here = places.iter().find(|place| pages.iter().any(|(link, _)| link == *place));
-    html! { header.banner {
-        a.skip href="#main" { "Skip to the content" }
-        a.brand href=(visit.root) { "gpuacct" }
-        nav aria-label="Pages" { @for (link, name) in &pages { a href=(link) aria-current=[(here == Some(link)).then_some("page")] { (name) } } }
-        @match &visit.user {
-            Some(user) => {
-                bdi.soft { (user) }
-                @if visit.can_log_out { (forms::post(visit, &visit.link(&["logout"], &[]), html! { button { "Log out" } })) }
-            }
-            None => a href=(visit.link(&["login"], &[])) { "Log in" },
-        }
-    } }
 }
 
 /// Another cluster's job or node of the same name is another thing, so those pages lead to their list.
@@ -106,10 +56,10 @@ fn cluster_choice(visit: &Visit) -> Markup {
     let to = |name: &str| match page {
         "compare" => visit.link(&["jobs"], &[("cluster", name)]),
         "jobs" | "nodes" if !visit.subject.is_empty() => visit.link(&[page], &[("cluster", name)]),
-        _ => visit.again_with(&[("cluster", name), ("page", ""), ("queue_page", "")]),
+        _ => visit.again_from_the_start(&[("cluster", name)]),
     };
     let is_all = visit.clusters.len() > 1;
-    html! { @if clusters.len() > 1 && !visit.clusters.is_empty() && !matches!(page, "public" | "notes") {
+    html! { @if clusters.len() > 1 && !visit.clusters.is_empty() && visit.mistake.is_none() && !matches!(page, "public" | "notes" | "tokens") {
         div.controls #clusters role="group" aria-label="Cluster" {
             @for cluster in &clusters {
                 @let is_chosen = !is_all && visit.clusters[0].number == cluster.number;
@@ -120,38 +70,75 @@ fn cluster_choice(visit: &Visit) -> Markup {
     } }
 }
 
-fn part(visit: &Visit, Part { key, title, hint, body, .. }: &Part) -> Markup {
-    let (content, has_rows) = match body {
-        Body::Grid(grid) => (grid.html(visit, title), !grid.table.rows.is_empty()),
-        Body::Chart(kind, grid) => (chart(visit, kind, title, grid), !grid.table.rows.is_empty()),
-        Body::Tiles(table) => (tiles(visit, table), false),
-        Body::Other(markup, _) => (markup.clone(), false),
+fn part(visit: &Visit, part @ Part { key, title, hint, body, .. }: &Part) -> Markup {
+    let content = match body {
+        Body::Grid(grid) => grid.html(visit, key, title),
+        Body::Chart(kind, grid, more) => chart(visit, part, (kind, grid, more)),
+        Body::Tiles(grid) => tiles(visit, key, grid),
+        Body::Other(markup, _) => markup.clone(),
     };
-    html! { @if title.is_empty() { (content) } @else {
-        section.card id=[Some(key).filter(|key| !key.is_empty())] {
-            div.heading {
-                h2 { (title) }
-                @if has_rows && !key.is_empty() { a.soft href=(visit.again_with(&[("csv", key)])) aria-label={ (title) " as CSV" } { "CSV" } }
+    let grid = body.grid().filter(|grid| !grid.table.rows.is_empty());
+    html! {
+        @if title.is_empty() { (content) } @else {
+            section.card id=[Some(key).filter(|key| !key.is_empty())] data-key=(title) {
+                div.heading {
+                    h2 { (title) }
+                    @if let Some(grid) = grid {
+                        (explanations(key, title, grid))
+                        a.soft href=(visit.again_from_the_start(&[("csv", key)])) aria-label={ (title) " as CSV" } { "CSV" }
+                    }
+                }
+                @if !hint.is_empty() { p.soft { (hint) } }
+                (content)
             }
-            @if !hint.is_empty() { p.soft { (hint) } }
-            (content)
         }
-    } }
+    }
+}
+
+/// A finger can't rest on a heading to get its tooltip.
+fn explanations(key: &str, title: &str, grid: &Grid) -> Markup {
+    let has_parts = grid.table.columns.iter().any(|column| column.key == "unmeasured_gpu_hours");
+    html! {
+        button popovertarget={ "terms-" (key) } aria-label={ "Terms of " (title) } { "Terms" }
+        dl popover id={ "terms-" (key) } tabindex="0" {
+            @for (_, column) in grid.in_sight() {
+                @if let Some(meaning) = terms::meaning(column.key) { dt { (wording::heading(column)) } dd { (meaning) } }
+            }
+            @for part in gpuacct_record::Part::ALL.into_iter().filter(|_| has_parts) {
+                dt { span.swatch.(part_class(part)) {} (glossary::word_for(part)) }
+                dd { (terms::meaning(&format!("{}_gpu_hours", part.name())).unwrap_or_default()) }
+            }
+        }
+    }
 }
 
 /// The table under a chart has the same figures and links, for a keyboard or a screen reader.
-fn chart(visit: &Visit, kind: &str, title: &str, grid: &Grid) -> Markup {
+fn chart(
+    visit: &Visit,
+    Part { key, title, .. }: &Part,
+    (kind, grid, more): (&str, &Grid, &Value),
+) -> Markup {
     let links: Vec<_> = grid.table.rows.iter().map(|row| grid.link_of(visit, row, 0)).collect();
-    let zone = gpuacct_views::pages::zone_at(Some(crate::site::now()), &visit.portal.site.zone);
-    html! { @if links.is_empty() { (grid.html(visit, title)) } @else {
-        div data-chart=(kind) data-figures=(json!({"rows": grid.table, "links": links, "zone": zone, "subject": visit.subject})) {}
-        details { summary { "Show as a table" } (grid.html(visit, title)) }
-    } }
+    let mut figures = json!({"rows": grid.table, "zone": gpuacct_views::pages::zone_at(Some(now()), &visit.portal.site.zone), "links": links});
+    more.as_object().into_iter().flatten().for_each(|(name, value)| figures[name] = value.clone());
+    html! {
+        @if !links.is_empty() || more.is_object() { div data-chart=(kind) data-figures=(figures) {} }
+        @if links.is_empty() { (grid.html(visit, key, title)) } @else {
+            details open[grid.order.is_some()] { summary { "Show as a table" } (grid.html(visit, key, title)) }
+        }
+    }
 }
 
-fn tiles(visit: &Visit, table: &Table) -> Markup {
-    let cells = table.columns.iter().zip(table.rows.iter().flatten());
-    html! { div.tiles { @for (column, cell) in cells.filter(|(column, _)| column.rank != DATA_ONLY) {
-        div.card { p.soft { (column.heading) } p.big.missing[*cell == Cell::Unknown] { (in_words(visit, cell)) } }
-    } } @for note in &table.notes { p.soft { (note) } } }
+fn tiles(visit: &Visit, key: &str, grid: &Grid) -> Markup {
+    html! {
+        @for row in &grid.table.rows { div.tiles data-key=(key) { @for (place, column) in grid.in_sight() {
+            @let id = format!("term-{key}-{}", column.key);
+            div.card data-key=(column.key) {
+                p.soft { button.term popovertarget=(id) { (wording::heading(column)) } }
+                p popover id=(id) { (terms::meaning(column.key).unwrap_or_default()) }
+                @if row[place] == Cell::Unknown { p.big.missing { "unknown" } } @else { p.big { (grid.cell(visit, row, place)) } }
+            }
+        } } }
+        @if !grid.table.notes.is_empty() { p.soft data-key=(key) { (grid.table.notes.join(" ")) } }
+    }
 }

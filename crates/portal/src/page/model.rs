@@ -1,14 +1,24 @@
 //! A page is a title and a list of parts.
 
+use gpuacct_views::calendar::Dates;
 use gpuacct_views::delimited;
-use gpuacct_views::table::Table;
-use jiff::tz::TimeZone;
+use gpuacct_views::table::{Cell, Table};
 use maud::{Markup, html};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::grid::Grid;
+use super::freshness::Source;
+use super::grid::{Grid, TABLE_SORT, in_words};
+use super::links;
 use crate::error::Refusal;
+use crate::portal::{Portal, Readers};
+use crate::site::now;
+use crate::visit::Visit;
+
+pub const CSV: &str = "text/csv; charset=utf-8";
+
+/// Gives the next rows of a long table, until there are none.
+pub type NextRows = Box<dyn FnMut(&Portal, &Readers) -> rusqlite::Result<Option<Table>> + Send>;
 
 pub enum Reply {
     Page(Page),
@@ -23,6 +33,11 @@ pub enum Reply {
         answer: Value,
     },
     Elsewhere(String),
+    /// A table that is sent as CSV while it is made.
+    Rows {
+        name: String,
+        next: NextRows,
+    },
 }
 
 pub struct Page {
@@ -39,15 +54,17 @@ pub struct Part {
     pub title: String,
     pub hint: String,
     pub is_half: bool,
+    /// The days that it is about.
+    pub dates: Option<Dates>,
     pub body: Body,
 }
 
 pub enum Body {
     Grid(Grid),
-    /// The script draws the rows as that kind of chart.
-    Chart(&'static str, Grid),
+    /// The script draws the rows as that kind of chart, with any further figures.
+    Chart(&'static str, Grid, Value),
     /// The table has one row.
-    Tiles(Table),
+    Tiles(Grid),
     Other(Markup, Value),
 }
 
@@ -67,49 +84,106 @@ impl Page {
         Ok(Reply::Page(Self { title: title.into(), is_live, parts: parts.into_iter().collect() }))
     }
 
-    pub fn csv(&self, key: &str, zone: &TimeZone) -> Result<Reply, Refusal> {
-        let tables = || {
-            self.parts.iter().filter(|part| !part.key.is_empty()).filter_map(|part| {
-                match &part.body {
-                    Body::Grid(Grid { table, .. })
-                    | Body::Chart(_, Grid { table, .. })
-                    | Body::Tiles(table) => Some((part.key, table)),
-                    Body::Other(..) => None,
-                }
-            })
-        };
-        let Some((_, table)) = tables().find(|(known, _)| *known == key) else {
-            let keys: Vec<_> = tables().map(|(key, _)| key).collect();
+    pub fn of_text(title: &str, text: &str) -> Self {
+        let parts = vec![Part::for_people("", html! { div.card { p { (text) } } })];
+        Self { title: title.to_owned(), is_live: false, parts }
+    }
+
+    /// Sorts the table that the visitor has named, and gives it as CSV if they have asked for that.
+    pub fn into_reply(mut self, visit: &Visit) -> Result<Reply, Refusal> {
+        if let Some(asked) = visit.param(TABLE_SORT) {
+            let (key, order) = asked.split_once('.').unwrap_or((asked, ""));
+            // A live page may have lost the table since.
+            if let Some(grid) = self
+                .parts
+                .iter_mut()
+                .filter(|part| part.key == key)
+                .find_map(|part| part.body.grid_mut())
+            {
+                grid.sort(TABLE_SORT, order)?;
+            }
+        }
+        let Some(key) = visit.param("csv") else { return Ok(Reply::Page(self)) };
+        let tables = || self.parts.iter().filter_map(|part| Some((part, part.body.grid()?)));
+        let Some((part, Grid { table, .. })) = tables().find(|(part, _)| part.key == key) else {
+            let keys: Vec<_> = tables().map(|(part, _)| part.key).collect();
             return Err(Refusal::bad(format_args!(
-                "This page has no table `{key}`. It has: {}.",
+                "`csv`: this page has no table {key}. It has: {}.",
                 keys.join(", ")
             )));
         };
         let mut content = Vec::new();
-        delimited::csv(table, true, zone, &mut content).expect("writing to memory can't fail");
-        Ok(Reply::File {
-            name: format!("{}-{key}.csv", self.title),
-            kind: "text/csv; charset=utf-8",
-            content,
-        })
+        delimited::csv(table, true, &visit.portal.site.zone, &mut content)
+            .expect("writing to memory can't fail");
+        Ok(Reply::File { name: csv_name(visit, &self.title, key, part.dates), kind: CSV, content })
+    }
+}
+
+/// The name tells what a saved file can't: its period, or else when it was made, and its currency.
+pub fn csv_name(visit: &Visit, title: &str, key: &str, dates: Option<Dates>) -> String {
+    let time = dates.map_or_else(
+        || format!("at-{}", in_words(visit, &Cell::Time(now()))),
+        |Dates { first, last }| format!("{first}-to-{last}"),
+    );
+    // A file's name keeps only plain letters.
+    let currency = match visit.config.rates.currency.as_str() {
+        "€" => "EUR",
+        "$" => "dollars",
+        "£" => "pounds",
+        "¥" => "yen",
+        other => other,
+    };
+    format!(
+        "{}.csv",
+        Vec::from_iter([title, key, &time, currency].into_iter().filter(|word| !word.is_empty()))
+            .join("-")
+    )
+}
+
+impl Body {
+    pub fn grid(&self) -> Option<&Grid> {
+        match self {
+            Self::Grid(grid) | Self::Chart(_, grid, _) | Self::Tiles(grid) => Some(grid),
+            Self::Other(..) => None,
+        }
+    }
+
+    fn grid_mut(&mut self) -> Option<&mut Grid> {
+        match self {
+            Self::Grid(grid) | Self::Chart(_, grid, _) | Self::Tiles(grid) => Some(grid),
+            Self::Other(..) => None,
+        }
     }
 }
 
 impl Part {
     fn of(key: &'static str, title: &str, body: Body) -> Self {
-        Self { key, title: title.to_owned(), hint: String::new(), is_half: false, body }
+        Self {
+            key,
+            title: title.to_owned(),
+            hint: String::new(),
+            is_half: false,
+            dates: None,
+            body,
+        }
     }
 
     pub fn grid(key: &'static str, title: &str, grid: Grid) -> Self {
         Self::of(key, title, Body::Grid(grid))
     }
 
-    pub fn chart(key: &'static str, title: &str, kind: &'static str, grid: Grid) -> Self {
-        Self::of(key, title, Body::Chart(kind, grid))
+    pub fn chart(
+        key: &'static str,
+        title: &str,
+        kind: &'static str,
+        grid: Grid,
+        more: Value,
+    ) -> Self {
+        Self::of(key, title, Body::Chart(kind, grid, more))
     }
 
     pub fn tiles(key: &'static str, table: Table) -> Self {
-        Self::of(key, "", Body::Tiles(table))
+        Self::of(key, "", Body::Tiles(Grid::of(table, Source::Portal.none(""))))
     }
 
     pub fn both(key: &'static str, title: &str, markup: Markup, data: impl Serialize) -> Self {
@@ -132,6 +206,18 @@ impl Part {
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: hint.into(), ..self }
+    }
+
+    /// Its links and its CSV's name then have that period.
+    pub fn during(mut self, dates: Dates) -> Self {
+        self.body.grid_mut().into_iter().for_each(|grid| grid.scope.extend(links::period(dates)));
+        Self { dates: Some(dates), ..self }
+    }
+
+    /// Its column `state` has the states of nodes.
+    pub fn of_nodes(mut self) -> Self {
+        self.body.grid_mut().into_iter().for_each(|grid| grid.wording = super::wording::of_nodes);
+        self
     }
 
     pub fn half(self) -> Self {

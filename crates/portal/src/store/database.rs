@@ -41,6 +41,12 @@ fn layout_of(path: &Path) -> rusqlite::Result<u32> {
     Connection::open(path)?.query_row(query, [], |row| row.get(0))
 }
 
+/// SQLite uses free pages again, so a file that keeps to this size stops growing.
+pub fn used_bytes(db: &Connection) -> rusqlite::Result<u64> {
+    let used = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+    db.query_row(used, [], |row| row.get(0))
+}
+
 pub fn is_damage(error: &rusqlite::Error) -> bool {
     matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
 }

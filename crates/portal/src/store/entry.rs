@@ -2,6 +2,8 @@
 
 use gpuacct_advice::{Verdict, finding_names, mig};
 use gpuacct_config::Config;
+use gpuacct_record::Period;
+use gpuacct_views::calendar;
 use gpuacct_views::daily::Days;
 use gpuacct_views::fields::{FIELDS, JobField};
 use gpuacct_views::groups::{self, By};
@@ -17,9 +19,11 @@ use super::sums::{self, Share};
 use super::waste::Band;
 use super::words::{self, FLAGS, Field};
 use crate::cluster::HOME;
+use crate::site::now;
 
 /// The columns by which a list can be sorted, besides the order of its keys.
-pub const COLUMNS: [&str; 12] = [
+/// A new one goes last, as it does in an earlier release's file.
+pub const COLUMNS: [&str; 14] = [
     "job",
     "name",
     "user",
@@ -32,6 +36,8 @@ pub const COLUMNS: [&str; 12] = [
     "wasted_gpu_hours",
     "wasting_gpus",
     "verdict",
+    "now",
+    "cluster",
 ];
 
 /// A part of a word is not looked for in these. The text has the short form of the node list.
@@ -67,6 +73,11 @@ impl Entry {
         let wasting_gpus = stored.queue.as_ref().and_then(|queue| queue.now.wasting_gpus);
         let column = |key| match key {
             "wasting_gpus" => wasting_gpus.into(),
+            "now" => stored
+                .queue
+                .as_ref()
+                .and_then(|queue| queue.now.activity.clone().or(queue.reason.clone()))
+                .into(),
             _ => sortable(JobField::of(key).cell(&judged, &config.advice)),
         };
         let parts = names.iter().filter(|(field, _)| !NOT_IN_THE_TEXT.contains(&field.0));
@@ -74,7 +85,7 @@ impl Entry {
         let (is_listed, mut models) = (!judged.is_earlier_size(), NodeModels::default());
         models.add_record(run);
         let mut words = if is_listed {
-            words(&judged, &names, &found, wasting_gpus, config)
+            words(&judged, &names, &found, stored, config, zone)
         } else {
             String::new()
         };
@@ -162,19 +173,30 @@ fn words(
     judged: &Judged,
     names: &Names,
     findings: &[String],
-    wasting_gpus: Option<f64>,
+    stored: &Stored,
     config: &Config,
+    zone: &TimeZone,
 ) -> String {
     let (run, job, details) = (&judged.run, &judged.run.job, &judged.run.record.gpuacct);
     let (id, raw_id) = (run.id(), job.id.to_string());
     let other_ids = [id.split(['_', '+']).next().unwrap_or_default(), &raw_id];
     let fits_mig = fits_mig(judged, config);
     let bands = || judged.time.wasted.into_iter().flat_map(Band::all_holding);
+    let status = stored.queue.as_ref().map(|queue| &queue.now);
+    let ran = job
+        .start
+        .filter(|_| run.has_started())
+        .map(|start| Period { start, end: job.end.unwrap_or_else(now).saturating_add(1) });
+    let days = ran.into_iter().flat_map(|period| calendar::days_outlasted(period, zone));
     let flags = [
         !details.faults.is_empty(),
         details.idle.as_ref().is_some_and(|idle| idle.warnings > 0),
         fits_mig,
-        wasting_gpus.or(judged.time.wasted.map(|secs| secs as f64)) > Some(0.0),
+        status.and_then(|now| now.wasting_gpus).or(judged.time.wasted.map(|secs| secs as f64))
+            > Some(0.0),
+        run.may_have_gpus(),
+        status.is_some_and(|now| now.is_wasteful(&config.advice)),
+        status.is_some_and(|now| now.stands_still(&config.advice)),
     ];
     let programs = details.per_node.iter().flat_map(|node| &node.programs);
     let words = (names.iter().map(|(field, name)| field.word(name)))
@@ -188,6 +210,7 @@ fn words(
         .chain(
             FLAGS.into_iter().zip(flags).filter(|flag| flag.1).map(|flag| words::HAS.word(flag.0)),
         )
+        .chain(days.map(|day| words::RAN_PAST.word(&day.to_string())))
         .chain(bands().map(|band| band.word(&words::WASTE)))
         .chain(bands().filter(|_| fits_mig).map(|band| band.word(&words::MIG_WASTE)));
     words.fold(words::EVERY_JOB.to_owned(), |all, word| all + " " + &word)
@@ -217,9 +240,12 @@ fn share(
     ];
     if judged.run.may_have_gpus() {
         share.groups.extend(billed);
-        share.groups.extend(
-            main_finding(judged, findings).map(|name| (sums::FINDING, one("user"), name.clone())),
-        );
+        share.groups.extend(main_finding(judged, findings).into_iter().flat_map(|name| {
+            [
+                (sums::FINDING, one("user"), name.clone()),
+                (sums::ACCOUNT_FINDING, one("account"), format!("{name} {}", one("user"))),
+            ]
+        }));
         days.share_out(&[By::of("node")], |node, day, totals| {
             share.others.push(((sums::NODE, node[0].clone(), String::new()), day, totals.clone()));
         });

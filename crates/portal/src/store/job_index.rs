@@ -39,7 +39,17 @@ pub fn open(path: &Path) -> Result<Connection, Error> {
         sums::schema(),
     );
     let db = database::open_disposable(path, &schema)?;
-    sums::add_missing_figures(&db).map(|()| db).map_err(Error::at(path))
+    add_missing_columns(&db)
+        .and_then(|()| sums::add_missing_figures(&db))
+        .map(|()| db)
+        .map_err(Error::at(path))
+}
+
+/// An earlier release's file lacks some. They are empty until its jobs are judged anew.
+fn add_missing_columns(db: &Connection) -> Result<()> {
+    let count = "SELECT count(*) - 3 FROM pragma_table_info('jobs')";
+    let mut missing = COLUMNS.iter().skip(db.query_row(count, [], |row| row.get(0))?);
+    missing.try_for_each(|name| db.execute_batch(&format!("ALTER TABLE jobs ADD {name}")))
 }
 
 pub fn mark<T: DeserializeOwned>(db: &Connection, name: &str) -> Result<Option<T>> {
@@ -177,10 +187,28 @@ impl Indexer<'_> {
         if earlier.iter().any(|old| old.rank > entry.rank) {
             return Ok(false);
         }
-        for old in earlier {
+        if !earlier.is_empty() {
             sums.put_in(self.db)?;
+            self.remove(&earlier)?;
+        }
+        Ok(true)
+    }
+
+    /// Removes so many of the jobs that ended before that time, the oldest first. Returns how many it found.
+    pub fn remove_before(&self, secs: i64, most: usize) -> Result<usize> {
+        let mut oldest = self
+            .db
+            .prepare_cached("SELECT packed FROM stored WHERE key < ? ORDER BY key LIMIT ?")?;
+        let entry = |row: &rusqlite::Row| Ok(Entry::of(&row.get(0)?, self.config, self.zone));
+        let entries: Vec<_> =
+            oldest.query_map(params![first_key_at(secs), most], entry)?.collect::<Result<_>>()?;
+        self.remove(&entries).map(|()| entries.len())
+    }
+
+    fn remove(&self, entries: &[Entry]) -> Result<()> {
+        let mut sums = Pending::default();
+        for old in entries {
             sums.add(&old.share);
-            sums.take_out(self.db)?;
             let mut forget = self
                 .db
                 .prepare_cached("INSERT INTO words (words, rowid, word) VALUES ('delete', ?, ?)")?;
@@ -191,7 +219,7 @@ impl Indexer<'_> {
                     .execute([old.key])?;
             }
         }
-        Ok(true)
+        sums.take_out(self.db)
     }
 
     fn store(&self, entry: &Entry) -> Result<()> {

@@ -1,4 +1,4 @@
-//! What only the portal knows: staff's notes, sessions, the clusters' numbers, and their sizes on
+//! What only the portal knows: staff's notes, sessions, tokens, the clusters' numbers, and their sizes on
 //! each day.
 //!
 //! This file is never deleted. Later releases must open it, so add tables and change none.
@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use jiff::civil::Date;
 use rusqlite::{Connection, OptionalExtension, Result, params};
-use serde::Serialize;
+
 use serde_json::json;
 
 use super::database;
@@ -25,25 +25,15 @@ const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS other_clusters (number INTEGER PRIMARY KEY, name TEXT UNIQUE);
     CREATE TABLE IF NOT EXISTS other_capacity (cluster INT, day TEXT, json TEXT, PRIMARY KEY (cluster, day));
     CREATE TABLE IF NOT EXISTS note_clusters (id INTEGER PRIMARY KEY, cluster TEXT);
+    CREATE TABLE IF NOT EXISTS note_nodes (id INTEGER PRIMARY KEY, node TEXT);
+    CREATE TABLE IF NOT EXISTS deleted_notes (id INTEGER PRIMARY KEY, deleted INT, deleted_by TEXT);
+    CREATE TABLE IF NOT EXISTS tokens (id INTEGER PRIMARY KEY AUTOINCREMENT, digest BLOB UNIQUE, user TEXT, name TEXT,
+        created INT, expires INT, last_used INT, UNIQUE (user, name));
     CREATE TEMP VIEW all_capacity AS SELECT 0 AS cluster, day, json FROM capacity UNION ALL SELECT * FROM other_capacity;";
 /// A job's key has room for so many.
 const MOST_OTHER_CLUSTERS: u32 = 63;
-const MOST_NOTES: usize = 500;
 
 pub struct NotesDb(Mutex<Connection>);
-
-#[derive(Serialize)]
-pub struct Note {
-    pub id: i64,
-    pub time: i64,
-    pub author: String,
-    /// Whom it is about, or whose job. With the id, that tells the job from a later one.
-    pub user: String,
-    pub job: Option<String>,
-    pub text: String,
-    /// The job's cluster, unless that is the home cluster.
-    pub cluster: Option<String>,
-}
 
 /// For each partition, its GPUs by their type. The empty name stands for the whole cluster.
 pub type Capacity = BTreeMap<String, BTreeMap<String, u64>>;
@@ -53,47 +43,8 @@ impl NotesDb {
         Ok(Self(database::open(path, SCHEMA).map_err(Error::at(path))?.into()))
     }
 
-    fn db(&self) -> MutexGuard<'_, Connection> {
+    pub(super) fn db(&self) -> MutexGuard<'_, Connection> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Gives the new note's id.
-    pub fn add_note(
-        &self,
-        Note { time, author, user, job, text, cluster, .. }: &Note,
-    ) -> Result<i64> {
-        let (mut db, sql) = (self.db(), "INSERT INTO notes VALUES (NULL, ?, ?, ?, ?, ?)");
-        let transaction = db.transaction()?;
-        let id = transaction.prepare(sql)?.insert(params![time, author, user, job, text])?;
-        transaction.execute(
-            "INSERT INTO note_clusters SELECT ?1, ?2 WHERE ?2 NOTNULL",
-            params![id, cluster],
-        )?;
-        transaction.commit().map(|()| id)
-    }
-
-    /// Returns whether there was such a note.
-    pub fn delete_note(&self, id: i64) -> Result<bool> {
-        Ok(self.db().execute("DELETE FROM notes WHERE id = ?", [id])? > 0)
-    }
-
-    /// Gives the latest first. Those on a user include those on their jobs. A job comes with its cluster.
-    pub fn notes(
-        &self,
-        user: Option<&str>,
-        job: Option<(&str, Option<&str>)>,
-    ) -> Result<Vec<Note>> {
-        let db = self.db();
-        let mut query = db.prepare_cached(
-            "SELECT * FROM notes LEFT JOIN note_clusters USING (id)
-             WHERE (?1 IS NULL OR user = ?1) AND (?2 IS NULL OR (job = ?2 AND cluster IS ?4)) ORDER BY id DESC LIMIT ?3",
-        )?;
-        let (job, cluster) = job.unzip();
-        let notes = query.query_map(params![user, job, MOST_NOTES, cluster.flatten()], |row| {
-            let (id, time, author, user, job, text, cluster) = row.try_into()?;
-            Ok(Note { id, time, author, user, job, text, cluster })
-        })?;
-        notes.collect()
     }
 
     pub fn start_session(&self, digest: &[u8], user: &str, now: i64, secs: i64) -> Result<()> {

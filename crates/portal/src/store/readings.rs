@@ -82,17 +82,14 @@ impl NodeReading {
     }
 }
 
-/// Drops the oldest readings until the rest are within the site's time and size. SQLite uses their
-/// pages again, so the file stops growing.
+/// Drops the oldest readings until the rest are within the site's time and size.
 pub fn trim(db: &Connection, settings: &PortalSettings, now: i64) -> Result<()> {
     let oldest = now.saturating_sub_unsigned(settings.readings_days * 86_400);
-    let used = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
     let mut drop_some = db.prepare_cached(
         "DELETE FROM readings WHERE rowid IN (SELECT rowid FROM readings ORDER BY rowid LIMIT ?) AND (time < ? OR ?)",
     )?;
     loop {
-        let is_full =
-            db.query_row(used, [], |row| row.get::<_, u64>(0))? > settings.readings_max_bytes;
+        let is_full = database::used_bytes(db)? > settings.readings_max_bytes;
         if drop_some.execute(params![DROPPED_AT_ONCE, oldest, is_full])? == 0 {
             return Ok(());
         }

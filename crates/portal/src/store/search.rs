@@ -2,10 +2,14 @@
 
 use std::ops::Range;
 
+use gpuacct_views::calendar;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use rusqlite::{Connection, Result, params};
 use serde_json::json;
 
 use super::entry::COLUMNS;
+use super::stored::first_key_at;
 use super::waste::Band;
 use super::words::{self, Field};
 use crate::cluster::HOME;
@@ -15,7 +19,8 @@ pub const MOST_JOBS: usize = 5000;
 const ENOUGH_OF_THE_WORST: usize = 500;
 /// Sorting so many is quicker than a further search.
 const FEW_JOBS: usize = 300;
-const MATCHING: &str = "SELECT rowid AS key FROM words WHERE words MATCH ?1 AND rowid >= ?2 AND rowid < ?3 ORDER BY rowid DESC LIMIT ?4";
+/// One step of a walk looks for a part of a word in so many jobs at most.
+const MOST_IN_A_STEP: usize = 2 * MOST_JOBS;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Order {
@@ -28,6 +33,10 @@ impl Order {
     pub const LATEST: Self = Self { column: None, is_falling: true };
     pub const MOST_WASTED: Self = Self { column: Some("wasted_gpu_hours"), is_falling: true };
 
+    pub fn keys() -> impl Iterator<Item = &'static str> {
+        ["end"].into_iter().chain(COLUMNS)
+    }
+
     /// Reads a column's name, with a minus before it for a falling order.
     pub fn named(text: &str) -> Option<Self> {
         let name = text.strip_prefix('-').unwrap_or(text);
@@ -39,11 +48,13 @@ impl Order {
 #[derive(Clone)]
 pub struct Search {
     /// A job must have one word of each list.
-    clauses: Vec<Vec<String>>,
+    pub(super) clauses: Vec<Vec<String>>,
     /// Its text must have all of these.
-    parts: Vec<String>,
+    pub(super) parts: Vec<String>,
     is_at_home: bool,
     pub keys: Range<i64>,
+    /// A job with a higher key counts too if it has this word.
+    ran_past: Option<String>,
 }
 
 #[derive(Default)]
@@ -66,7 +77,13 @@ impl Found {
 impl Search {
     /// Starts with the jobs that have any of these words.
     pub fn among(words: Vec<String>) -> Self {
-        Self { clauses: vec![words], parts: Vec::new(), is_at_home: false, keys: 0..i64::MAX }
+        Self {
+            clauses: vec![words],
+            parts: Vec::new(),
+            is_at_home: false,
+            keys: 0..i64::MAX,
+            ran_past: None,
+        }
     }
 
     pub fn with(self, field: &Field, value: &str) -> Self {
@@ -84,38 +101,16 @@ impl Search {
         self
     }
 
-    /// Adds what a visitor has typed. Every word must fit. One that is a whole name on any of the
-    /// indexes fits only that name, and of several ids any one will do.
-    pub fn with_typed(mut self, typed: &str, indexes: &[&Connection]) -> Result<Self> {
-        let id_words = |id: &str| [words::ID.word(id), words::OTHER_ID.word(id)];
-        let typed = typed.split(|c: char| c.is_whitespace() || c == ',' || c == ';');
-        let (mut ids, mut others): (Vec<_>, Vec<_>) =
-            typed.filter(|word| !word.is_empty()).partition(|word| is_like_an_id(word));
-        let in_sight = Self::among(self.clauses[0].clone());
-        if ids.len() == 1 {
-            others.append(&mut ids);
-        } else if ids.len() > 1 {
-            self.clauses.push(ids.into_iter().flat_map(id_words).collect());
-        }
-        for word in others {
-            let named = word
-                .split_once(':')
-                .and_then(|(name, value)| Some(Field::named(name)?.word(value)));
-            let mut exact = in_sight.clone();
-            exact.clauses.push(
-                Field::filters().map(|field| field.word(word)).chain(id_words(word)).collect(),
-            );
-            let mut is_whole = false;
-            for index in indexes.iter().filter(|_| named.is_none()) {
-                is_whole |= !exact.latest(index, 1)?.is_empty();
-            }
-            match named {
-                Some(word) => self.clauses.push(vec![word]),
-                None if is_whole => self.clauses.extend(exact.clauses.pop()),
-                None => self.parts.push(word.to_lowercase()),
-            }
-        }
-        Ok(self)
+    /// Keeps the jobs that ran on any of those days. Either end may be open.
+    pub fn during(self, first: Option<Date>, last: Option<Date>, zone: &TimeZone) -> Self {
+        let ran_past = last.map(|day| words::RAN_PAST.word(&day.to_string()));
+        Self { ran_past, ..self.ended_between(first, last, zone) }
+    }
+
+    pub fn ended_between(self, first: Option<Date>, last: Option<Date>, zone: &TimeZone) -> Self {
+        let key_at = |day| calendar::midnight(day, zone).map(first_key_at);
+        let end = last.and_then(|day| key_at(day.tomorrow().ok()?));
+        Self { keys: first.and_then(key_at).unwrap_or(0)..end.unwrap_or(i64::MAX), ..self }
     }
 
     fn query(&self) -> String {
@@ -132,16 +127,87 @@ impl Search {
 
     /// Gives the keys of the latest jobs that have the words.
     pub fn latest(&self, db: &Connection, most: usize) -> Result<Vec<i64>> {
-        let Range { start, end } = self.keys;
-        let mut query = db.prepare_cached(MATCHING)?;
-        query.query_map(params![self.query(), start, end, most], |row| row.get(0))?.collect()
+        self.matching(db, 0..i64::MAX, true, most)
+    }
+
+    fn matching(
+        &self,
+        db: &Connection,
+        bounds: Range<i64>,
+        is_falling: bool,
+        most: usize,
+    ) -> Result<Vec<i64>> {
+        let mut query = db.prepare_cached(&format!(
+            "SELECT rowid FROM words WHERE words MATCH ? AND rowid >= ? AND rowid < ? ORDER BY rowid {} LIMIT ?",
+            if is_falling { "DESC" } else { "ASC" },
+        ))?;
+        let later = self
+            .ran_past
+            .as_ref()
+            .map(|word| (format!("({}) AND {word}", self.query()), self.keys.end..i64::MAX));
+        let mut stretches = [later, Some((self.query(), self.keys.clone()))];
+        if !is_falling {
+            stretches.reverse();
+        }
+        let mut keys = Vec::new();
+        for (words, Range { start, end }) in stretches.into_iter().flatten() {
+            let values =
+                params![words, start.max(bounds.start), end.min(bounds.end), most - keys.len()];
+            keys.extend(query.query_map(values, |row| row.get(0))?.collect::<Result<Vec<i64>>>()?);
+        }
+        Ok(keys)
+    }
+
+    /// Gives the next jobs after that key in the order of the keys, and the key to go on from if there
+    /// may be more. A job that is entered meanwhile moves no other, so none is missed or repeated.
+    pub fn walk(
+        &self,
+        db: &Connection,
+        mut after: Option<i64>,
+        is_falling: bool,
+        most: usize,
+    ) -> Result<(Vec<i64>, Option<i64>)> {
+        let (mut keys, at_once) =
+            (Vec::new(), if self.parts.is_empty() { most + 1 } else { MOST_IN_A_STEP / 10 });
+        for _ in 0..(MOST_IN_A_STEP / at_once).max(1) {
+            let bounds = if is_falling {
+                0..after.unwrap_or(i64::MAX)
+            } else {
+                after.map_or(0, |key| key.saturating_add(1))..i64::MAX
+            };
+            let seen = self.matching(db, bounds, is_falling, at_once)?;
+            let is_last = seen.len() < at_once;
+            after = seen.last().copied();
+            keys.extend(if self.parts.is_empty() {
+                seen
+            } else {
+                self.sorted(db, &seen, Order { column: None, is_falling })?
+            });
+            if keys.len() > most {
+                keys.truncate(most);
+                after = keys.last().copied();
+                break;
+            } else if is_last {
+                return Ok((keys, None));
+            }
+        }
+        Ok((keys, after))
+    }
+
+    /// Gives the keys of the few jobs that wasted most.
+    pub fn worst(&self, db: &Connection, most: usize) -> Result<Vec<i64>> {
+        let (mut keys, _) = self.worst_bands(db, most)?;
+        if keys.len() < most {
+            keys.extend(self.latest(db, FEW_JOBS)?);
+        }
+        Ok(self.sorted(db, &keys, Order::MOST_WASTED)?.into_iter().take(most).collect())
     }
 
     pub fn run(&self, db: &Connection, order: Order) -> Result<Found> {
         let mut found = Found::of(self.latest(db, MOST_JOBS + 1)?);
         if found.is_cut && order == Order::MOST_WASTED && self.parts.is_empty() {
             let latest = std::mem::take(&mut found.keys);
-            (found.keys, found.least_wasted_secs) = self.worst_bands(db)?;
+            (found.keys, found.least_wasted_secs) = self.worst_bands(db, ENOUGH_OF_THE_WORST)?;
             if found.keys.len() < ENOUGH_OF_THE_WORST {
                 found.keys.extend(latest);
             }
@@ -159,16 +225,15 @@ impl Search {
 
     /// Takes the jobs of the worst bands until it has enough, even if they are not the latest. Also
     /// gives the GPU-seconds of waste from which it has every job.
-    fn worst_bands(&self, db: &Connection) -> Result<(Vec<i64>, Option<u64>)> {
+    fn worst_bands(&self, db: &Connection, enough: usize) -> Result<(Vec<i64>, Option<u64>)> {
         let (mut bands, mut keys, mut least_secs) =
             (Vec::from_iter(Band::widest()), Vec::new(), None);
         let is_of_mig = self.clauses.contains(&vec![words::HAS.word("mig")]);
         let field = if is_of_mig { &words::MIG_WASTE } else { &words::WASTE };
-        while let Some(band) = bands.pop().filter(|_| keys.len() < ENOUGH_OF_THE_WORST) {
+        while let Some(band) = bands.pop().filter(|_| keys.len() < enough) {
             let (mut search, parts) = (self.clone(), band.parts());
             search.clauses.push(vec![band.word(field)]);
-            let room = if parts.is_some() { ENOUGH_OF_THE_WORST + FEW_JOBS } else { MOST_JOBS }
-                - keys.len();
+            let room = if parts.is_some() { enough + FEW_JOBS } else { MOST_JOBS } - keys.len();
             let more = search.latest(db, room + 1)?;
             if more.len() <= room {
                 least_secs = Some(band.least_secs());
@@ -192,9 +257,4 @@ impl Search {
         ))?;
         sort.query_map([json!(keys), json!(self.parts)], |row| row.get(0))?.collect()
     }
-}
-
-fn is_like_an_id(word: &str) -> bool {
-    let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    word.splitn(2, ['_', '+']).all(is_number)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gpuacct_config::Config;
-use gpuacct_record::{Job, Run, State};
+use gpuacct_record::{Intervention, Job, Run, State};
 use gpuacct_views::Judged;
 use gpuacct_views::now::Status;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
@@ -34,7 +34,21 @@ pub struct InQueue {
     pub expected_start: Option<i64>,
     /// How many waiting jobs or arrays of its partition have a higher priority.
     pub jobs_ahead: Option<u64>,
+    /// Slurm's reasons name broken nodes where they are only taken, so this is what sinfo says.
+    pub lacks_nodes: bool,
+    /// The first few of the jobs that it waits for. A visitor may not see them all.
+    pub blockers: Vec<Blocker>,
+    pub blocker_count: u64,
+    /// When squeue was asked, in epoch milliseconds.
+    pub asked_ms: i64,
     pub now: Status,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Blocker {
+    pub job: String,
+    pub user: String,
+    pub account: Option<String>,
 }
 
 impl From<Job> for Stored {
@@ -46,6 +60,10 @@ impl From<Job> for Stored {
 /// Gives the lowest key of the jobs that ended in that second.
 pub fn first_key_at(secs: i64) -> i64 {
     secs.saturating_sub(KEY_EPOCH).clamp(0, i32::MAX.into()) << 32
+}
+
+pub fn time_of_key(key: i64) -> i64 {
+    (key >> 32) + KEY_EPOCH
 }
 
 impl Stored {
@@ -68,7 +86,11 @@ impl Stored {
     }
 
     pub fn judge(&self, config: &Config) -> Judged {
-        Judged::new(Run::of_row(self.job.clone()), config)
+        let mut run = Run::of_row(self.job.clone());
+        if self.queue.as_ref().is_some_and(|queue| queue.now.is_snoozed()) {
+            run.record.gpuacct.idle.iter_mut().for_each(Intervention::put_off);
+        }
+        Judged::new(run, config)
     }
 
     pub fn pack(&self) -> Vec<u8> {

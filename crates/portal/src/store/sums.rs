@@ -20,6 +20,8 @@ pub const ACCOUNT: &str = "account";
 pub const PARTITION: &str = "partition";
 /// The names are the user, and the job's main finding.
 pub const FINDING: &str = "finding";
+/// The name is the account. The second has the job's main finding, a space, and the user.
+pub const ACCOUNT_FINDING: &str = "account_finding";
 
 /// A new figure goes last, as its column does in an earlier release's file.
 pub(super) const FIGURES: [(&str, Sum); 29] = [

@@ -285,8 +285,12 @@ fn the_files_of_f412653_open_whole() {
         folder.path().join(name)
     });
     let notes = super::notes_db::NotesDb::open(&notes).unwrap();
-    let texts: Vec<_> =
-        notes.notes(Some("alice"), None).unwrap().into_iter().map(|note| note.text).collect();
+    let texts: Vec<_> = notes
+        .notes(&super::notes::Topic { user: Some("alice".into()), ..Default::default() })
+        .unwrap()
+        .into_iter()
+        .map(|note| note.text)
+        .collect();
     assert_eq!(texts, ["It hung in NCCL", "Asked about idle jobs"]);
     assert_eq!(notes.capacities(crate::cluster::HOME).unwrap()[&date(2027, 1, 1)]["normal"][""], 8);
     assert!(notes.secret("forms", "new").unwrap().starts_with("4czu"));

@@ -9,6 +9,9 @@ use gpuacct_views::fields::FIELDS;
 pub struct Field(pub &'static str);
 
 pub const ACCOUNT: Field = Field("account");
+pub const NAME: Field = Field("name");
+pub const LABEL: Field = Field("label");
+pub const VERDICT: Field = Field("verdict");
 pub const USER: Field = Field("user");
 pub const STATUS: Field = Field("status");
 pub const NODE: Field = Field("node");
@@ -18,7 +21,10 @@ pub const STATE: Field = Field("state");
 pub const MAIN_FINDING: Field = Field("main_finding");
 /// Its values are [`FLAGS`].
 pub const HAS: Field = Field("has");
-pub const FLAGS: [&str; 4] = ["fault", "warning", "mig", "waste"];
+/// The last two are for running jobs: one whose GPUs work too little now, and one that is idle or hung.
+pub const FLAGS: [&str; 7] = ["fault", "warning", "mig", "waste", "gpu", "low_use", "standstill"];
+/// Its values are the days at whose ends the job was running.
+pub const RAN_PAST: Field = Field("ran_past");
 /// The id as sacct prints it.
 pub const ID: Field = Field("id");
 /// The job's raw id, and that of its array or first component, where they differ from [`ID`].
@@ -45,6 +51,11 @@ impl Field {
 
     pub fn named(name: &str) -> Option<Self> {
         Self::filters().find(|field| field.0 == name)
+    }
+
+    /// Whether its values are gpuacct's or Slurm's own words, and no names that somebody chose.
+    pub fn is_a_category(&self) -> bool {
+        matches!(self.0, "state" | "verdict" | "finding" | "main_finding" | "status" | "has")
     }
 
     /// Letter case makes no difference here.

@@ -7,8 +7,8 @@ use gpuacct_views::totals::Sum::*;
 use gpuacct_views::totals::{BILLING_FIELDS, PART_FIELDS, Totals};
 
 use crate::error::Refusal;
-use crate::page::Part;
 use crate::page::grid::Grid;
+use crate::page::{Part, Source};
 use crate::store::choice::{Choice, Key, Row};
 use crate::visit::Visit;
 
@@ -85,16 +85,33 @@ pub fn add_column(
     }
 }
 
+/// Sums count only jobs with GPUs, and so do the lists that their rows lead to.
+pub fn grid(table: Table) -> Grid {
+    Grid::of(table, Source::Ended.none("No GPU job ran in this period.")).within(&[("has", "gpu")])
+}
+
+/// Before sacct's first answer, a sum of nothing is no 0.
+fn is_unread(visit: &Visit) -> bool {
+    visit.portal.history.get().oldest == 0
+}
+
+pub fn total_of(visit: &Visit, choice: Choice) -> Result<Table, Refusal> {
+    let mut table = total(choice.total(&visit.db.index)?);
+    if is_unread(visit) {
+        table.rows[0].fill(Cell::Unknown);
+    }
+    Ok(table)
+}
+
 pub fn total(totals: Totals) -> Table {
     Table { notes: totals.reservations(), ..table(&[], vec![(Vec::new(), totals)]) }
 }
 
 pub fn tiles(visit: &Visit, choice: Choice) -> Result<Part, Refusal> {
-    let (totals, rates) = (choice.total(&visit.db.index)?, &visit.config.rates);
-    let mut table = total(totals);
+    let (mut table, rates) = (total_of(visit, choice)?, &visit.config.rates);
     table.set_rank(&["billing_hours"], if rates.price_billing() { 4 } else { DATA_ONLY });
     table.set_rank(&["credit"], if rates.credit_faults { 4 } else { DATA_ONLY });
-    Ok(Part::tiles("total", table))
+    Ok(Part::tiles("total", table).during(choice.dates))
 }
 
 /// Gives a row for each day or month, even for one without jobs.
@@ -111,10 +128,11 @@ pub fn by_time(visit: &Visit, choice: Choice, by_month: bool) -> Result<Table, R
         .map(|day| (vec![day.strftime(form).to_string()], Totals::default()))
         .collect();
     rows.extend(choice.by(&visit.db.index, &[key])?);
+    rows.retain(|_, _| !is_unread(visit));
     Ok(table(&[column], rows.into_iter().collect()))
 }
 
 pub fn chart(key: &'static str, title: &str, grid: Grid) -> Part {
-    Part::chart(key, title, "gpuTime", grid)
-        .hint("In GPU-hours. A running job counts as not measured until it ends.")
+    Part::chart(key, title, "gpuTime", grid, serde_json::Value::Null)
+        .hint("In GPU-hours. A running job counts as unmeasured until it ends.")
 }

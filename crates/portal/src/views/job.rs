@@ -1,22 +1,22 @@
-//! One job's page, and what can be done from it.
+//! One job's page, and its bundle.
 
 use axum::http::StatusCode;
 use gpuacct_advice::format::count;
-use gpuacct_idle::snooze;
-use gpuacct_os::log;
-use gpuacct_record::State;
+
 use gpuacct_views::bundle::{self, FromSlurm};
 use gpuacct_views::in_full;
+use gpuacct_views::outcome::state_in_words;
 use gpuacct_views::pages::job_view;
 use gpuacct_views::table::{Cell, DATA_ONLY, Field, Table};
+use gpuacct_views::words::length_of_time;
 use maud::{Markup, html};
 use serde_json::json;
 
 use super::one_job::OneJob;
-use super::{notes, waiting};
+use super::{compare, job_now, notes};
 use crate::error::Refusal;
 use crate::page::grid::{Grid, in_words};
-use crate::page::{Page, Part, Reply, forms, links};
+use crate::page::{Page, Part, Reply, Source, links};
 use crate::store::readings;
 use crate::store::stored::Stored;
 use crate::visit::Visit;
@@ -30,19 +30,16 @@ const NODES_OFFERED: usize = 64;
 pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     let job = match OneJob::of_the_path(visit) {
         Err(Refusal(StatusCode::MULTIPLE_CHOICES, _)) => {
-            return Ok(Reply::Elsewhere(visit.link(&["jobs"], &[("q", visit.subject)])));
+            return Ok(Reply::Elsewhere(
+                visit
+                    .link(&["jobs"], &[("q", visit.subject.split('_').next().unwrap_or_default())]),
+            ));
         }
         found => found?,
     };
     let (run, zone) = (&job.judged.run, &visit.portal.site.zone);
-    let mut parts =
-        vec![Part::for_people("", facts(visit, &job)), Part::for_people("", actions(visit, &job))];
-    if let Some(queue) = &job.stored.queue {
-        parts.push(match waiting::why(visit, queue) {
-            Some(why) => Part::both("queue", "Why it waits", html! { p { (why) } }, queue),
-            None => Part::both("queue", "", now(visit, &job.stored), queue),
-        });
-    }
+    let mut parts = vec![Part::for_people("", subtitle(&job))];
+    parts.extend(job.stored.queue.as_ref().map(|queue| job_now::part(visit, &job, queue)));
     parts.push(Part::for_scripts(
         "job",
         in_full::to_json(std::slice::from_ref(&job.judged), &visit.config, zone)[0].take(),
@@ -50,19 +47,18 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     if run.has_started() {
         parts.extend(figures(visit, &job)?);
     }
+    parts.push(Part::for_people(
+        "About this job",
+        html! { (facts(visit, &job)) (actions(visit, &job)?) },
+    ));
     if job.attempts.len() > 1 {
         parts.push(Part::grid(
             "attempts",
-            "All runs with this id",
-            Grid::of(Table::of(ATTEMPT, &job.attempts), ""),
+            "All attempts with this id",
+            Grid::of(Table::of(ATTEMPT, &job.attempts), Source::Portal.none("")),
         ));
     }
-    parts.extend(notes::part(
-        visit,
-        Some(&run.job.user),
-        Some(&job),
-        Some(job.link(visit, Some("notes"))),
-    )?);
+    parts.extend(notes::part(visit, &job.topic(), Some(job.link(visit, Some("notes"))))?);
     let name = run.job.name.as_ref().map(|name| format!(": {name}")).unwrap_or_default();
     let awaits_record =
         !run.has_record() && run.job.end > Some(crate::site::now() - RECORD_DUE_SECS);
@@ -140,15 +136,11 @@ fn facts(visit: &Visit, OneJob { judged, .. }: &OneJob) -> Markup {
         ("Account", "account", job.account.clone()),
         ("Cluster", "", (visit.portal.clusters().len() > 1).then(|| job.cluster.clone())),
         ("Partition", "partition", job.partition.clone()),
-        ("State", "", job.state_name()),
+        ("State", "", job.state.as_ref().map(state_in_words)),
         ("Submitted", "", time(job.submit)),
         ("Start", "", time(job.start)),
-        (
-            "Elapsed",
-            "",
-            run.elapsed_secs().filter(|_| has_run).map(gpuacct_advice::format::duration),
-        ),
-        ("Time limit", "", job.time_limit.clone()),
+        ("Elapsed", "", run.elapsed_secs().filter(|_| has_run).map(length_of_time)),
+        ("Time limit", "", job.time_limit_secs().map(length_of_time)),
         (
             "Nodes",
             if nodes.len() == 1 { "node" } else { "" },
@@ -163,88 +155,23 @@ fn facts(visit: &Visit, OneJob { judged, .. }: &OneJob) -> Markup {
     } } } }
 }
 
-fn actions(visit: &Visit, job: &OneJob) -> Markup {
-    let facts = &job.stored.job;
-    let is_own = visit.is_or_is_staff(&facts.user);
-    let has_policy =
-        job.other_cluster().is_none() && snooze::cap_secs(facts, &visit.config) > Some(0);
-    html! { div.controls {
-        @if is_own { a.chip href=(job.link(visit, Some("script"))) { "Script and submit line" } }
-        a.chip href=(job.link(visit, Some("bundle"))) { "Support bundle" }
-        form.controls action=(visit.link(&["compare"], &[])) {
-            input type="hidden" name="a" value=(job.id());
-            @if let Some(name) = job.other_cluster() { input type="hidden" name="cluster" value=(name); }
-            input type="hidden" name="a_start" value=[facts.start];
-            input.short name="b" aria-label="Another job's id" placeholder="Other job" required;
-            button { "Compare" }
+fn actions(visit: &Visit, job: &OneJob) -> Result<Markup, Refusal> {
+    Ok(html! {
+        div.controls {
+            @if visit.is_or_is_staff(&job.stored.job.user) { a.chip href=(job.link(visit, Some("script"))) { "Script and submit line" } }
+            a.chip href=(job.link(visit, Some("bundle"))) { "Support bundle" }
         }
-        @if is_own && has_policy && visit.may_order && job.judged.run.job.is(State::Running) {
-            (forms::post(visit, &job.link(visit, Some("snooze")), html! {
-                input.short name="time" value="2h" aria-label="How long to snooze, such as 2h, or off" required;
-                button { "Snooze" }
-            }))
-        }
-    } }
+        @if job.judged.run.has_started() { (compare::offer(visit, job)?) }
+    })
 }
 
-fn now(visit: &Visit, Stored { job, queue, .. }: &Stored) -> Markup {
-    let Some(queue) = queue else { return html! {} };
-    html! { p.card #now {
-        @if let Some(age) = queue.now.age_secs {
-            span {
-                strong { "Now: " (waiting::in_short(queue)) ". " }
-                @if let Some(pct) = queue.now.recent_working_pct { "Its GPUs worked for " (pct) " % of the last ten minutes. " }
-                @if let Some(time) = queue.now.cancel_at { "It will be cancelled at " (in_words(visit, &Cell::Time(time))) " unless it works or is snoozed. " }
-                @let since = visit.portal.home().queue.age().as_of.map_or(0, |then| crate::site::now().abs_diff(then));
-                span.soft { "These figures are " (count(age + since, "second")) " old, and the page follows them." }
-            }
-        } @else if job.end.is_some() {
-            "The job has just ended. This page will show its record as soon as that is stored."
-        } @else {
-            "There are no figures of this running job. This page will show its record when it ends."
-        }
-    } }
-}
-
-/// Scripts often hold secrets, so a coordinator doesn't get them.
-fn own_job(visit: &Visit) -> Result<OneJob, Refusal> {
-    let job = OneJob::of_the_path(visit)?;
-    if visit.is_or_is_staff(&job.stored.job.user) {
-        Ok(job)
-    } else {
-        Err(Refusal::forbidden("This is for the job's owner and for staff."))
-    }
-}
-
-pub fn script(visit: &Visit) -> Result<Reply, Refusal> {
-    let job = own_job(visit)?;
-    let cluster =
-        visit.portal.cluster(job.stored.cluster).ok_or_else(|| Refusal::no_such("cluster"))?;
-    let found = visit.orders.submission(&visit.portal.site, &cluster, visit.name(), &job.stored)?;
-    let part = |key, title, text: &Option<String>, if_none: &str| {
-        Part::both(
-            key,
-            title,
-            html! { @if let Some(text) = text { pre tabindex="0" { (text) } } @else { p { (if_none) } } },
-            text,
-        )
-    };
-    Page::reply(
-        format!("Script of job {}", job.id()),
-        [
-            Part::for_people(
-                "",
-                html! { p { a href=(job.link(visit, None)) { "← The job's page" } } },
-            ),
-            part("submit_line", "Submit line", &found.submit_line, "Slurm has none for this job."),
-            part(
-                "script",
-                "Script",
-                &found.script,
-                "Slurm has none for this job. It keeps ended jobs' scripts only with AccountingStoreFlags=job_script.",
-            ),
-        ],
-    )
+/// Says in one line whose job it is, and how large.
+fn subtitle(OneJob { judged, .. }: &OneJob) -> Markup {
+    let (run, job) = (&judged.run, &judged.run.job);
+    let gpus = judged.gpus().filter(|&gpus| gpus > 0).map(|gpus| count(gpus, "GPU"));
+    let elapsed = run.elapsed_secs().filter(|_| run.has_started()).map(length_of_time);
+    let words = [Some(job.user.clone()), job.state.as_ref().map(state_in_words), gpus, elapsed];
+    html! { p.soft.subtitle { bdi { (Vec::from_iter(words.into_iter().flatten()).join(" · ")) } } }
 }
 
 pub fn bundle(visit: &Visit) -> Result<Reply, Refusal> {
@@ -259,33 +186,4 @@ pub fn bundle(visit: &Visit) -> Result<Reply, Refusal> {
     bundle::write(&mut content, &folder, &members)
         .map_err(|error| Refusal::failed("The bundle can't be made", error))?;
     Ok(Reply::File { name: format!("{folder}.tar.gz"), kind: "application/gzip", content })
-}
-
-pub fn snooze(visit: &Visit) -> Result<Reply, Refusal> {
-    let job = own_job(visit)?;
-    let secs = snooze::secs(visit.param("time").unwrap_or_default())
-        .map_err(|why| Refusal::bad(format_args!("`time`: {why}.")))?;
-    if !visit.may_order {
-        return Err(Refusal::forbidden(
-            "This portal runs as root, so it changes no job. Use `gpuacct snooze`.",
-        ));
-    } else if let Some(name) = job.other_cluster() {
-        return Err(Refusal::bad(format_args!(
-            "The portal doesn't know the policy of {name}. Use `gpuacct snooze` there."
-        )));
-    } else if job.stored.queue.is_none() {
-        return Err(Refusal(StatusCode::CONFLICT, "The job has ended.".to_owned()));
-    }
-    let snoozed = visit.orders.snooze(&visit.portal.site, visit.name(), &job.stored.job, secs)?;
-    log::job(
-        job.stored.job.id,
-        format_args!("{} set its snooze to {secs} s in the portal", visit.name()),
-    );
-    let said = snoozed.map_or("The job is no longer snoozed.".to_owned(), |snoozed| {
-        let time = in_words(visit, &Cell::Time(snoozed.until));
-        format!("The job is snoozed until {time}{}.", snoozed.why())
-    });
-    let end = snoozed.map(|snoozed| snoozed.until);
-    let back = html! { div.card { p { (said) } p { a href=(job.link(visit, None)) { "← The job's page" } } } };
-    Page::reply(format!("Job {}", job.id()), [Part::both("snoozed_until", "", back, end)])
 }

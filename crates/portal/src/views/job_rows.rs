@@ -1,11 +1,13 @@
 //! Lists of jobs, from the queue's index or the index.
 
+use gpuacct_views::outcome::Outcome;
 use gpuacct_views::table::{self, Cell, Column, DATA_ONLY, Field, Table};
 use gpuacct_views::{Judged, fields};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::waiting;
 use crate::error::Refusal;
+use crate::portal::{Portal, Readers};
 use crate::store::job_index;
 use crate::store::stored::{InQueue, Stored};
 use crate::visit::Visit;
@@ -46,7 +48,6 @@ const QUEUED: &[Field<Row>] = &[
         Cell::of(Cell::Time, queue.expected_start)
     }),
     ("policy", "Policy", DATA_ONLY, |(_, queue)| Cell::text(queue.now.policy.as_ref())),
-    ("now", "Now", 0, |(_, queue)| Cell::text(Some(waiting::in_short(queue)))),
 ];
 
 fn policy(Judged { run, .. }: &Judged) -> Option<&'static str> {
@@ -61,55 +62,117 @@ fn policy(Judged { run, .. }: &Judged) -> Option<&'static str> {
 }
 
 /// A job may have left the index since it was found, or have come from sacct since squeue listed it.
-pub fn get(visit: &Visit, index: &Connection, key: i64) -> Result<Option<Stored>, Refusal> {
-    Ok(match job_index::get(index, key).optional()? {
-        Some(stored)
-            if stored.queue.is_some() && job_index::has_ended(&visit.db.index, &stored)? =>
-        {
-            None
+fn fetch(
+    portal: &Portal,
+    db: &Readers,
+    index: &Connection,
+    key: i64,
+) -> rusqlite::Result<Option<Stored>> {
+    let Some(mut stored) = job_index::get(index, key).optional()? else { return Ok(None) };
+    if stored.queue.is_some() {
+        if job_index::has_ended(&db.index, &stored)? {
+            return Ok(None);
         }
-        stored => stored,
-    })
+        portal.snoozes.apply(&mut stored);
+    }
+    Ok(Some(stored))
+}
+
+pub fn get(visit: &Visit, index: &Connection, key: i64) -> Result<Option<Stored>, Refusal> {
+    Ok(fetch(visit.portal, visit.db, index, key)?)
 }
 
 pub fn read(visit: &Visit, index: &Connection, keys: &[i64]) -> Result<Vec<Row>, Refusal> {
     let mut rows = Vec::new();
     for &key in keys {
-        let stored = get(visit, index, key)?;
         rows.extend(
-            stored.map(|stored| (stored.judge(&visit.config), stored.queue.unwrap_or_default())),
+            get(visit, index, key)?
+                .map(|stored| (stored.judge(&visit.config), stored.queue.unwrap_or_default())),
         );
     }
     Ok(rows)
 }
 
-pub fn ended(visit: &Visit, keys: &[i64]) -> Result<Table, Refusal> {
-    table(visit, &visit.db.index, ENDED, keys)
+pub fn empty(is_queued: bool) -> Table {
+    let mut table = fields::table(&OF_THE_JOB, if is_queued { QUEUED } else { ENDED });
+    let last: &[_] = if is_queued {
+        &["now", "cluster", "cancel_at", "snoozed_until"]
+    } else {
+        &["cluster", "outcome", "tone"]
+    };
+    let heading = |key| if key == "now" { "Now" } else { "Cluster" };
+    table.columns.extend(last.iter().map(|&key| Column {
+        key,
+        heading: heading(key),
+        rank: if key == "now" { 0 } else { DATA_ONLY },
+    }));
+    table
 }
 
-pub fn queued(visit: &Visit, keys: &[i64]) -> Result<Table, Refusal> {
-    let mut table = table(visit, &visit.db.queue, QUEUED, keys)?;
-    table.hide_if_empty(&["end", "working_pct", "wasted_gpu_hours", "wasting_gpus"]);
+/// Gives the rows as they are for any visitor.
+pub fn table(
+    portal: &Portal,
+    db: &Readers,
+    is_queued: bool,
+    keys: &[i64],
+) -> rusqlite::Result<Table> {
+    let (config, mut table) = (portal.site.config(), empty(is_queued));
+    for &key in keys {
+        let Some(stored) = fetch(portal, db, db.jobs(is_queued), key)? else { continue };
+        let row = (stored.judge(&config), stored.queue.unwrap_or_default());
+        let (job, queue) = &row;
+        let (mut cells, cluster) = (
+            fields::cells(&OF_THE_JOB, job, &config.advice),
+            Cell::text(Some(&job.run.job.cluster)),
+        );
+        if is_queued {
+            cells.extend(table::row(QUEUED, &row));
+            let now = Cell::text(Some(waiting::in_short(queue, &portal.site)));
+            cells.extend([
+                now,
+                cluster,
+                Cell::of(Cell::Time, queue.now.cancel_at),
+                Cell::of(Cell::Time, queue.now.snoozed_until),
+            ]);
+        } else {
+            let Outcome { tone, words } = Outcome::of(job, &config.advice);
+            cells.extend(table::row(ENDED, &row).into_iter().chain([
+                cluster,
+                Cell::Text(words),
+                Cell::text(Some(tone)),
+            ]));
+        }
+        table.rows.push(cells);
+    }
     Ok(table)
 }
 
-fn table(
-    visit: &Visit,
-    index: &Connection,
-    own: &[Field<Row>],
-    keys: &[i64],
-) -> Result<Table, Refusal> {
-    let mut table = fields::table(&OF_THE_JOB, own);
-    let row = |row: &Row| {
-        let cluster = vec![Cell::text(Some(&row.0.run.job.cluster))];
-        [fields::cells(&OF_THE_JOB, &row.0, &visit.config.advice), table::row(own, row), cluster]
-            .concat()
-    };
-    let rank = if visit.clusters.len() > 1 { 0 } else { DATA_ONLY };
-    table.columns.push(Column { key: "cluster", heading: "Cluster", rank });
-    table.rows = read(visit, index, keys)?.iter().map(row).collect();
-    table.hide_if_empty(&["account"]);
-    if !visit.sees_others() {
+pub fn ended(visit: &Visit, keys: &[i64]) -> Result<Table, Refusal> {
+    for_people(visit, false, keys)
+}
+
+pub fn queued(visit: &Visit, keys: &[i64]) -> Result<Table, Refusal> {
+    for_people(visit, true, keys)
+}
+
+/// Says so if there are more.
+pub fn first_queued(visit: &Visit, keys: &[i64], most: usize) -> Result<Table, Refusal> {
+    let mut table = queued(visit, &keys[..keys.len().min(most)])?;
+    table.notes.extend(
+        (keys.len() > most).then(|| format!("These are the first {most} of {} jobs.", keys.len())),
+    );
+    Ok(table)
+}
+
+pub fn for_people(visit: &Visit, is_queued: bool, keys: &[i64]) -> Result<Table, Refusal> {
+    let mut table = table(visit.portal, visit.db, is_queued, keys)?;
+    table.set_rank(&["cluster"], if visit.clusters.len() > 1 { 0 } else { DATA_ONLY });
+    table.hide_if_empty(if is_queued {
+        &["account", "end", "working_pct", "wasted_gpu_hours", "wasting_gpus"]
+    } else {
+        &["account"]
+    });
+    if !visit.sees_others() || visit.param("user").is_some() || visit.path.starts_with("/users/") {
         table.set_rank(&["user"], DATA_ONLY);
         table.set_rank(&["name"], 1);
     }

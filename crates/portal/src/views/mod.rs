@@ -1,21 +1,30 @@
 //! One function for each page. None of them runs one of Slurm's commands, but through `orders`.
 
 pub mod accounts;
+mod changes;
 pub mod cluster;
 pub mod compare;
 mod gpu_time;
 mod grants;
 pub mod job;
-mod job_rows;
+mod job_now;
+pub mod job_orders;
+mod job_paging;
+pub mod job_rows;
+mod job_search;
 pub mod jobs;
+pub mod mig;
+pub mod node;
 pub mod nodes;
 pub mod notes;
 mod one_job;
 mod per_cluster;
 pub mod public;
+pub mod refused;
 pub mod runs;
 pub mod statement;
 pub mod studies;
+pub mod tokens;
 pub mod usage;
 pub mod users;
 mod waiting;

@@ -1,11 +1,13 @@
 //! Finds the one job that an address names, among those that the visitor may see.
 
+use gpuacct_record::{ArrayTask, State};
 use gpuacct_views::Judged;
 
 use super::job_rows;
 use crate::cluster::HOME;
 use crate::error::Refusal;
 use crate::page::links;
+use crate::store::notes::Topic;
 use crate::store::stored::Stored;
 use crate::store::words;
 use crate::visit::Visit;
@@ -28,6 +30,17 @@ impl OneJob {
         let mut attempts = rows(visit, &words::ID, id)?;
         if attempts.is_empty() {
             attempts = rows(visit, &words::OTHER_ID, id)?;
+            if let Some((array, _)) = id.split_once('_') {
+                // The id of an array's waiting tasks changes whenever one of them starts.
+                attempts = rows(visit, &words::OTHER_ID, array)?;
+                let waiting =
+                    attempts.iter().find(|row| row.job.is(State::Pending) && row.job.is_named(id));
+                if let Some(row) = waiting.filter(|row| id.contains('[') || may_hold(row, id)) {
+                    attempts = vec![row.clone()];
+                } else if !id.contains('[') {
+                    attempts.clear();
+                }
+            }
             if attempts.iter().any(|row| row.job.printed_id != attempts[0].job.printed_id) {
                 let whole = format!(
                     "{id} is a whole array or heterogeneous job. Name one part, such as {}.",
@@ -50,10 +63,31 @@ impl OneJob {
         links::to_part_of_job(visit, &self.stored.job, part)
     }
 
+    pub fn topic(&self) -> Topic {
+        Topic {
+            user: Some(self.stored.job.user.clone()),
+            job: Some(self.id()),
+            node: None,
+            cluster: self.other_cluster().map(str::to_owned),
+        }
+    }
+
     /// Names its cluster, unless that is the home cluster.
     pub fn other_cluster(&self) -> Option<&str> {
         (self.stored.cluster != HOME).then_some(&self.stored.job.cluster)
     }
+}
+
+/// Whether a task such as `7_4` is among those of a row such as `7_[1,3-9:2%2]`, whose steps are left aside.
+fn may_hold(row: &Stored, id: &str) -> bool {
+    let (own, task) = (row.job.shown_id(), ArrayTask::named(id).map(|task| task.task));
+    let holds = |range: &str| {
+        let mut ends =
+            range.split(':').take(1).flat_map(|ends| ends.split('-')).map(|end| end.parse().ok());
+        let first = ends.next().flatten();
+        first.is_some() && first <= task && task <= ends.next().unwrap_or(first)
+    };
+    own.split(['[', ']', '%']).nth(1).is_some_and(|ranges| ranges.split(',').any(holds))
 }
 
 fn rows(visit: &Visit, field: &words::Field, id: &str) -> Result<Vec<Stored>, Refusal> {

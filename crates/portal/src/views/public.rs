@@ -1,5 +1,6 @@
 //! The cluster's totals, for anybody. It has no name, no id and no choice of period.
 
+use gpuacct_views::calendar::Dates;
 use gpuacct_views::table::Cell;
 use gpuacct_views::totals::Totals;
 use maud::html;
@@ -8,11 +9,11 @@ use super::gpu_time;
 use crate::error::Refusal;
 use crate::feed::{FEWEST_USERS, STUDIED_DAYS};
 use crate::page::grid::Grid;
-use crate::page::{Page, Part, Reply};
+use crate::page::{Page, Part, Reply, Source};
 use crate::scope::Scope;
 use crate::visit::Visit;
 
-const PUBLIC: [&str; 11] = [
+const PUBLIC: [&str; 16] = [
     "day",
     "jobs",
     "allocated_gpu_hours",
@@ -24,6 +25,11 @@ const PUBLIC: [&str; 11] = [
     "wasted_gpu_hours",
     "kwh",
     "co2_kg",
+    "working_gpu_hours",
+    "idle_gpu_hours",
+    "site_gpu_hours",
+    "fault_gpu_hours",
+    "unmeasured_gpu_hours",
 ];
 
 pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
@@ -45,7 +51,8 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
         );
     }
     tables.iter_mut().flat_map(|table| table.rows.iter_mut().flatten()).for_each(blur);
-    let [total, by_day] = tables;
+    let ([total, by_day], today) = (tables, visit.portal.site.today());
+    let dates = Dates::up_to(today.yesterday().unwrap_or(today), STUDIED_DAYS);
     let about = html! { p.soft {
         "This view is anonymous. It adds up the GPU jobs of the last " (STUDIED_DAYS) " days, and leaves out each day on which fewer than "
         (FEWEST_USERS) " users ran jobs or one of them had most of the time. Its figures are rounded."
@@ -54,13 +61,14 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
         "GPU use of the cluster",
         [
             Part::for_people("", about),
-            Part::tiles("total", total),
+            Part::tiles("total", total).during(dates),
             gpu_time::chart(
                 "by_day",
                 "By day",
-                Grid::of(by_day, "No day has enough users to be shown."),
+                Grid::of(by_day, Source::PublicView.none("No day has enough users to be shown.")),
             )
-            .hint("In GPU-hours. A job counts once it has ended."),
+            .hint("In GPU-hours. A job counts once it has ended.")
+            .during(dates),
         ],
     )
 }

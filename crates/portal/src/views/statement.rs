@@ -8,10 +8,10 @@ use gpuacct_views::statement::Ledger;
 use jiff::ToSpan;
 use maud::html;
 
-use super::{accounts, grants};
+use super::{accounts, gpu_time, grants};
 use crate::error::Refusal;
-use crate::page::grid::Grid;
-use crate::page::{Page, Part, Reply};
+
+use crate::page::{Page, Part, Reply, Source};
 use crate::site::now;
 use crate::store::choice::{Choice, Key, Names};
 use crate::store::sums;
@@ -55,17 +55,18 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
         Frame { period: Some(period), ..Frame::new(&visit.config.rates, site.zone.clone()) };
     let about = html! {
         p { (frame.heading().unwrap_or_default()) }
-        div.controls { @for day in (0..MONTHS_OFFERED).map(month_ago) {
-            a.chip href=(visit.again_with(&[("month", &month_name(day))])) aria-current=[(day == dates.first).then_some("true")] { (month_name(day)) }
+        div.controls { @for day in (0..MONTHS_OFFERED).map(month_ago).filter(|day| *day >= visit.earliest_day()) {
+            a.chip href=(visit.again_with(&[("month", &month_name(day))])) aria-current=[(day == dates.first).then_some("true")] { (day.strftime("%B %Y")) }
         } }
     };
     let by_account = statement.by_account(true, &frame);
+    let grid = |table| gpu_time::grid(table).within(&[("account", account)]);
     let parts = [
         Part::for_people("", about),
         Part::for_scripts("total", statement.total(&frame).records().next()),
-        Part::grid("by_user", "By user", Grid::of(statement.by_user(true, &frame), "")),
+        Part::grid("by_user", "By user", grid(statement.by_user(true, &frame))),
         if statement.has_sub_accounts() {
-            Part::grid("by_account", "By account", Grid::of(by_account, ""))
+            Part::grid("by_account", "By account", grid(by_account))
         } else {
             Part::for_scripts("by_account", by_account)
         },
@@ -74,8 +75,8 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
             "notes",
             "Grants and notes",
             &statement.remarks(&frame.rates),
-            "It has no grant.",
+            Source::Accounts.none("It has no grant.").words(visit),
         ),
     ];
-    Page::reply(statement.title(), parts)
+    Page::reply(statement.title(), parts.map(|part| part.during(dates)))
 }

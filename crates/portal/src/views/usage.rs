@@ -12,7 +12,7 @@ use maud::html;
 use super::{gpu_time, per_cluster};
 use crate::cluster::HOME;
 use crate::error::Refusal;
-use crate::page::grid::Grid;
+
 use crate::page::{Page, Part, Reply, forms};
 use crate::site::now;
 use crate::store::choice::{Choice, Key, Names};
@@ -46,13 +46,10 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
                 sizes.len() == 1 || sizes.values().all(|sizes| !sizes.by_day.is_empty())
             }))
         };
-    let scope = forms::scope(
-        dates,
-        &[("partition", partition.unwrap_or_default()), ("gpu_type", gpu_type.unwrap_or_default())],
-    );
-    let grid = |table| Grid::of(table, "No GPU job ran in this period.").within(&scope);
-
-    let mut total = gpu_time::total(choice.total(index)?);
+    let scope =
+        [("partition", partition.unwrap_or_default()), ("gpu_type", gpu_type.unwrap_or_default())];
+    let grid = |table| gpu_time::grid(table).within(&scope);
+    let mut total = gpu_time::total_of(visit, choice)?;
     total.columns.insert(0, Column { key: CAPACITY.0, heading: CAPACITY.1, rank: 0 });
     total.rows[0].insert(0, hours("", partition, gpu_type));
     total.set_rank(&["worked_gpu_hours"], 0);
@@ -84,28 +81,22 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
         .filter(|first| **first > dates.first);
     let before =
         known_since.map(|day| format!(" Before {day}, the capacity is taken to be that day's."));
-    let filters = [("partition", partition), ("gpu_type", gpu_type)]
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value?)));
-    let filters = html! { @for (name, value) in filters { p { a.chip href=(visit.again_with(&[(name, "")])) title="Remove this filter" { (name) ": " bdi { (value) } " ✕" } } } };
-    Page::reply(
-        "Usage",
-        [
-            forms::period(visit, dates),
-            Part::for_people("", filters),
-            Part::tiles("total", total),
-            gpu_time::chart("over_time", "Capacity, allocated and worked", grid(over_time)).hint(
-                format!(
-                    "In GPU-hours. A running job counts as not measured until it ends.{}",
-                    before.unwrap_or_default()
-                ),
-            ),
-            Part::grid("by_partition", "By partition", grid(by_partition))
-                .hint("A node counts in the capacity of each of its partitions."),
-            Part::grid("by_gpu_type", "By GPU type", grid(by_type))
-                .hint("A type's capacity is known if Slurm's Gres names that type."),
-        ],
-    )
+    let filters = html! { @if partition.or(gpu_type).is_some() { div.controls { (forms::filter(visit, "partition")) (forms::filter(visit, "gpu_type")) } } };
+    let hint = format!(
+        "In GPU-hours. A running job counts as unmeasured until it ends.{}",
+        before.unwrap_or_default()
+    );
+    let parts = [
+        forms::period(visit, Some(dates)),
+        Part::for_people("", filters),
+        Part::tiles("total", total),
+        gpu_time::chart("over_time", "Capacity, allocated and worked", grid(over_time)).hint(hint),
+        Part::grid("by_partition", "By partition", grid(by_partition))
+            .hint("A node counts in the capacity of each of its partitions."),
+        Part::grid("by_gpu_type", "By GPU type", grid(by_type))
+            .hint("A type's capacity is known if Slurm's settings name that type."),
+    ];
+    Page::reply("Usage", parts.map(|part| part.during(dates)))
 }
 
 struct Sizes<'a> {

@@ -1,27 +1,21 @@
 //! One user's efficiency, and all users for staff.
 
-use gpuacct_advice::format::{self, count};
-use gpuacct_advice::{Counsel, Plan};
-use gpuacct_record::Period;
 use gpuacct_slurm::sshare::Share;
 use gpuacct_views::table::{Cell, Field, Table};
-use gpuacct_views::totals::Sum;
 use maud::html;
-use serde::Serialize;
 
-use super::{gpu_time, job_rows, notes, per_cluster, waiting};
+use super::{changes, gpu_time, job_rows, notes, per_cluster, waiting};
 use crate::error::Refusal;
 use crate::page::grid::Grid;
-use crate::page::{Page, Part, Reply, forms, links};
-use crate::store::choice::{Choice, Key, Names, Row};
-use crate::store::search::Search;
-use crate::store::stored::first_key_at;
-use crate::store::sums;
-use crate::store::words;
+use crate::page::{Page, Part, Reply, Source, forms, links};
+use crate::store::choice::{Choice, Key, Names};
+use crate::store::notes::Topic;
+use crate::store::search::{Order, Search};
+use crate::store::{sums, words};
 use crate::visit::Visit;
 
-const CHANGES: usize = 3;
-const WAITING_JOBS: usize = 10;
+const QUEUED_JOBS: usize = 10;
+const WORST_JOBS: usize = 5;
 
 pub fn ranking(visit: &Visit) -> Result<Reply, Refusal> {
     let dates = visit.dates(30)?;
@@ -29,12 +23,13 @@ pub fn ranking(visit: &Visit) -> Result<Reply, Refusal> {
         &[("user", "User")],
         visit.sums(sums::USER, dates).by(&visit.db.index, &[Key::Name])?,
     );
-    let grid = Grid::of(table, "No GPU job ran in this period.")
-        .sortable(visit, "-wasted_gpu_hours")?
-        .showing(100);
+    let grid = gpu_time::grid(table).sortable(visit, "-wasted_gpu_hours")?.showing(100);
     Page::reply(
         "Users",
-        [forms::period(visit, dates), Part::grid("users", "GPU time by user", grid)],
+        [
+            forms::period(visit, Some(dates)),
+            Part::grid("users", "GPU time by user", grid).during(dates),
+        ],
     )
 }
 
@@ -52,96 +47,53 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     {
         return Err(Refusal::no_such("user"));
     }
-    let (theirs, scope) =
-        (visit.on_chosen_clusters(theirs), forms::scope(dates, &[("user", user)]));
+    let theirs = visit.on_chosen_clusters(theirs);
     let choice = Choice { names: Names::One(user), ..visit.sums(sums::USER, dates) };
-    let over_time = Grid::of(gpu_time::by_time(visit, choice, false)?, "").within(&scope);
+    let over_time =
+        gpu_time::grid(gpu_time::by_time(visit, choice, false)?).within(&[("user", user)]);
+    let wasteful = theirs.clone().with(&words::VERDICT, "wasteful").during(
+        Some(dates.first),
+        Some(dates.last),
+        &visit.portal.site.zone,
+    );
+    let worst = Grid::of(
+        job_rows::ended(visit, &wasteful.worst(&visit.db.index, WORST_JOBS)?)?,
+        Source::Ended.none("No job of this period was wasteful."),
+    );
+    let footer = html! { p {
+        a href=(visit.link(&["jobs"], &[("user", user), ("sort", "-wasted_gpu_hours")])) { "All jobs of " bdi { (user) } } " · "
+        a href=(visit.link(&["runs"], &[("user", user)])) { "Training runs" }
+    } };
     let parts = [
-        forms::period(visit, dates),
+        forms::period(visit, Some(dates)),
         gpu_time::tiles(visit, choice)?,
-        changes(visit, &theirs, choice)?,
-        gpu_time::chart("over_time", "Efficiency over time", over_time),
+        running_jobs(visit, &theirs)?,
+        changes::of(visit, user, dates)?,
+        Part::grid("worst", "The jobs that wasted most", Grid { footer, ..worst }).during(dates),
+        gpu_time::chart("over_time", "Efficiency over time", over_time).during(dates),
         fair_share(visit, user)?.half(),
         waiting_jobs(visit, &theirs)?.half(),
-        Part::for_people(
-            "",
-            html! { p { a href=(visit.link(&["jobs"], &[("user", user)])) { "All jobs of " bdi { (user) } } " · " a href=(visit.link(&["runs"], &[("user", user)])) { "Training runs" } } },
-        ),
     ];
-    let notes =
-        notes::part(visit, Some(user), None, Some(visit.link(&["users", user, "notes"], &[])))?;
-    Page::reply(
+    let topic = Topic { user: Some(user.to_owned()), ..Topic::default() };
+    let notes = notes::part(visit, &topic, Some(visit.link(&["users", user, "notes"], &[])))?;
+    Page::live_if(
+        true,
         if visit.is(user) { "My efficiency".to_owned() } else { format!("User {user}") },
         parts.into_iter().chain(notes),
     )
 }
 
-#[derive(Serialize)]
-struct Change {
-    finding: String,
-    /// The wasteful jobs whose costliest finding it was.
-    jobs: u64,
-    /// The waste of those jobs.
-    wasted_gpu_hours: f64,
-    /// The rest is from the most wasteful of the latest ones.
-    job: String,
-    cluster: String,
-    start: Option<i64>,
-    text: String,
-    lines: Vec<String>,
-}
-
-fn changes(visit: &Visit, theirs: &Search, choice: Choice) -> Result<Part, Refusal> {
-    let Period { start, end } = choice.dates.period(&visit.portal.site.zone);
-    let mut findings =
-        Choice { kind: sums::FINDING, ..choice }.by(&visit.db.index, &[Key::Second])?;
-    let wasted = |(_, totals): &Row| totals.get(Sum::Wasted).unwrap_or(0.0);
-    findings.retain(|row| wasted(row) > 0.0 && row.1.jobs > 0);
-    findings.sort_by(|a, b| wasted(b).total_cmp(&wasted(a)));
-    let mut changes = Vec::new();
-    for row @ (name, totals) in findings.iter().take(CHANGES) {
-        let mut search = theirs.clone().with(&words::MAIN_FINDING, &name[0]);
-        search.keys = first_key_at(start)..first_key_at(end);
-        let worst = search.recent_worst(&visit.db.index)?;
-        let Some((job, _)) = job_rows::read(visit, &visit.db.index, worst.as_slice())?.pop() else {
-            continue;
-        };
-        let Counsel { findings, plan, .. } = Counsel::of(&job.run, &visit.config.advice);
-        changes.extend(findings.into_iter().find(|finding| finding.name == name[0]).map(
-            |finding| {
-                Change {
-                    jobs: totals.jobs,
-                    wasted_gpu_hours: wasted(row) / 3600.0,
-                    job: job.run.id(),
-                    cluster: job.run.job.cluster.clone(),
-                    start: job.run.job.start,
-                    lines: if finding.in_plan {
-                        plan.iter().flat_map(Plan::lines).collect()
-                    } else {
-                        Vec::from_iter(finding.fix)
-                    },
-                    finding: finding.name,
-                    text: [finding.text]
-                        .into_iter()
-                        .chain(finding.caveat.clone())
-                        .collect::<Vec<_>>()
-                        .join(". "),
-                }
-            },
-        ));
-    }
-    let scope = forms::scope(choice.dates, &[("user", visit.subject)]);
-    let markup = html! {
-        @if changes.is_empty() { p { "No job of this period has a finding that wasted GPU time." } } @else { ol { @for change in &changes { li {
-            p {
-                strong { "Up to " (format::figure(change.wasted_gpu_hours)) " GPU-hours" } ", in "
-                a href=[links::to(visit, "main_finding", &change.finding, &scope)] { (count(change.jobs, "job")) } " such as "
-                a href=(links::to_job(visit, Some(&change.cluster), &change.job, change.start)) { (change.job) } ". " (change.text) "."
-            }
-            @for line in &change.lines { @if line.starts_with("#SBATCH") || change.lines.len() == 1 && !line.contains(": ") { code { (line) } } @else { p.soft { (line) } } }
-        } } } }
-    };
-    Ok(Part::both("changes", "The changes that would save most", markup, changes))
+fn running_jobs(visit: &Visit, theirs: &Search) -> Result<Part, Refusal> {
+    let order = Order { column: Some("wasting_gpus"), is_falling: true };
+    let keys = theirs.clone().with(&words::STATE, "RUNNING").run(&visit.db.queue, order)?.keys;
+    Ok(Part::grid(
+        "running",
+        "Running now",
+        Grid::of(
+            job_rows::first_queued(visit, &keys, QUEUED_JOBS)?,
+            Source::Queue.none("No job is running."),
+        ),
+    ))
 }
 
 fn fair_share(visit: &Visit, user: &str) -> Result<Part, Refusal> {
@@ -162,27 +114,25 @@ fn fair_share(visit: &Visit, user: &str) -> Result<Part, Refusal> {
         ))
     })?;
     let hint = "The nearer to 1, the sooner jobs start. It falls while more is used than is due.";
-    Ok(Part::grid("fair_share", "Fair share", Grid::of(table, "Slurm shows none for this user."))
-        .hint(hint))
+    Ok(Part::grid(
+        "fair_share",
+        "Fair share",
+        Grid::of(table, Source::Shares.none("Slurm shows none for this user.")),
+    )
+    .hint(hint))
 }
 
 fn waiting_jobs(visit: &Visit, theirs: &Search) -> Result<Part, Refusal> {
     let keys =
-        theirs.clone().with(&words::STATE, "PENDING").latest(&visit.db.queue, WAITING_JOBS)?;
-    let rows = job_rows::read(visit, &visit.db.queue, &keys)?;
-    let reasons: Vec<_> = rows
-        .iter()
-        .map(|(job, queue)| {
-            (job.run.id(), waiting::why(visit, queue).unwrap_or_default(), &job.run.job.cluster)
-        })
-        .collect();
+        theirs.clone().with(&words::STATE, "PENDING").latest(&visit.db.queue, QUEUED_JOBS + 1)?;
+    let rows = job_rows::read(visit, &visit.db.queue, &keys[..keys.len().min(QUEUED_JOBS)])?;
     let markup = html! {
-        @if reasons.is_empty() { p { "No job is waiting." } }
-        @for (id, why, cluster) in &reasons { p { a href=(links::to_job(visit, Some(cluster), id, None)) { (id) } ": " (why) } }
+        @if rows.is_empty() { p { (Source::Queue.none("No job is waiting to start.").words(visit)) } }
+        @for (job, queue) in &rows { p {
+            a href=(links::to_job(visit, Some(&job.run.job.cluster), &job.run.id(), None)) { (job.run.id()) } ": " (waiting::why_with_links(visit, &job.run.job, queue))
+        } }
+        @if keys.len() > QUEUED_JOBS { p.soft { "These are the latest " (QUEUED_JOBS) "." } }
     };
-    let data: Vec<_> = reasons
-        .iter()
-        .map(|(job, why, cluster)| serde_json::json!({"job": job, "why": why, "cluster": cluster}))
-        .collect();
-    Ok(Part::both("waiting", "Why jobs wait", markup, data))
+    let data = rows.iter().map(|(job, queue)| serde_json::json!({"job": job.run.id(), "why": waiting::why(visit, queue).unwrap_or_default(), "cluster": job.run.job.cluster}));
+    Ok(Part::both("waiting", "Why jobs wait", markup, Vec::from_iter(data)))
 }

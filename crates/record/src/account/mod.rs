@@ -1,8 +1,10 @@
 //! The one account of a job's GPU time. Every verdict, finding, view and series reads it.
 
+mod over_time;
 mod silences;
 mod stretches;
 
+pub use self::over_time::TimeSlice;
 pub use self::stretches::OwnTime;
 use crate::units::percent;
 use crate::{Details, FaultKind, Reason, Run, Source, State, Status};

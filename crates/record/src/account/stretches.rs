@@ -79,7 +79,7 @@ impl Run {
 
     /// Each stretch runs from a fatal fault until the job works again or ends. They come in order,
     /// and don't overlap.
-    fn fault_stretches(&self) -> Vec<(i64, i64)> {
+    pub(super) fn fault_stretches(&self) -> Vec<(i64, i64)> {
         let mut starts: Vec<_> = self.fault_starts().collect();
         let Some(own) = self.own_time().filter(|_| !starts.is_empty()) else { return Vec::new() };
         starts.sort_unstable();

@@ -7,7 +7,7 @@ use gpuacct_record::units::percent;
 
 use super::demand::Demand;
 use super::geometry::{self, Counts, SHAPES};
-use crate::table::{Cell, Field, Table};
+use crate::table::{Cell, DATA_ONLY, Field, Table};
 
 pub struct Plan {
     pub(super) cluster: String,
@@ -64,6 +64,21 @@ impl Plan {
         geometry::lay_out(self.instances).into_iter().map(line).collect()
     }
 
+    /// Lists how many GPUs get each layout, with that layout's instances, the largest first.
+    pub fn splits(&self) -> Vec<(usize, Vec<MigProfile>)> {
+        let instances = |layout: Counts| {
+            let counted = self.profiles.iter().zip(layout).rev();
+            counted
+                .flat_map(|(profile, count)| std::iter::repeat_n(*profile, count))
+                .flatten()
+                .collect()
+        };
+        geometry::lay_out(self.instances)
+            .into_iter()
+            .map(|(gpus, layout)| (gpus, instances(layout)))
+            .collect()
+    }
+
     pub fn lines(&self) -> Vec<String> {
         let cluster = (!self.cluster.is_empty()).then(|| format!(" on {}", self.cluster));
         let mut lines = vec![
@@ -103,24 +118,27 @@ impl Plan {
     }
 }
 
-/// People get [`Plan::lines`], so the columns have no headings.
 pub fn table(plans: &[Plan]) -> Table {
     const FIELDS: &[Field<Plan>] = &[
-        ("cluster", "", 0, |plan| Cell::text(Some(&plan.cluster))),
-        ("model", "", 0, |plan| Cell::text(Some(&plan.model))),
-        ("period_start", "", 0, |plan| Cell::Time(plan.period.start)),
-        ("period_end", "", 0, |plan| Cell::Time(plan.period.end)),
-        ("jobs", "", 0, |plan| Cell::Count(plan.jobs)),
-        ("allocated_gpu_hours", "", 0, |plan| Cell::hours(Some(plan.job_secs() as f64))),
-        ("most_jobs_at_once", "", 0, |plan| Cell::Count(plan.most_jobs_at_once())),
-        ("split_gpus", "", 0, |plan| Cell::Count(plan.split_gpus())),
-        ("instances", "", 0, |plan| Cell::Text(plan.in_words(plan.instances).join(" + "))),
-        ("layouts", "", 0, |plan| Cell::Text(plan.layouts().join(", "))),
-        ("hosted_pct", "", 0, |plan| Cell::of(Cell::Percent, plan.hosted_pct())),
-        ("freed_gpu_hours", "", 0, |plan| Cell::hours(Some(plan.freed_secs()))),
-        ("freed_gpus", "", 0, |plan| Cell::Change(plan.mean_freed_gpus())),
-        ("least_freed_gpus", "", 0, |plan| Cell::Change(plan.freed_gpus()[0])),
-        ("most_freed_gpus", "", 0, |plan| Cell::Change(plan.freed_gpus()[1])),
+        ("cluster", "Cluster", DATA_ONLY, |plan| Cell::text(Some(&plan.cluster))),
+        ("model", "Model", 0, |plan| Cell::text(Some(&plan.model))),
+        ("period_start", "From", DATA_ONLY, |plan| Cell::Time(plan.period.start)),
+        ("period_end", "To", DATA_ONLY, |plan| Cell::Time(plan.period.end)),
+        ("jobs", "Jobs", 0, |plan| Cell::Count(plan.jobs)),
+        ("allocated_gpu_hours", "GPU-h\nalloc", 1, |plan| {
+            Cell::hours(Some(plan.job_secs() as f64))
+        }),
+        ("most_jobs_at_once", "Most\nat once", 2, |plan| Cell::Count(plan.most_jobs_at_once())),
+        ("split_gpus", "GPUs\nto split", 0, |plan| Cell::Count(plan.split_gpus())),
+        ("instances", "Instances", DATA_ONLY, |plan| {
+            Cell::Text(plan.in_words(plan.instances).join(" + "))
+        }),
+        ("layouts", "Layouts", DATA_ONLY, |plan| Cell::Text(plan.layouts().join(", "))),
+        ("hosted_pct", "Hosted", 2, |plan| Cell::of(Cell::Percent, plan.hosted_pct())),
+        ("freed_gpu_hours", "GPU-h\nfreed", 0, |plan| Cell::hours(Some(plan.freed_secs()))),
+        ("freed_gpus", "GPUs\nfreed", 2, |plan| Cell::Change(plan.mean_freed_gpus())),
+        ("least_freed_gpus", "At worst", 3, |plan| Cell::Change(plan.freed_gpus()[0])),
+        ("most_freed_gpus", "At best", 3, |plan| Cell::Change(plan.freed_gpus()[1])),
     ];
     Table::of(FIELDS, plans)
 }

@@ -7,24 +7,12 @@ use gpuacct_advice::format::count;
 use gpuacct_protocol::failed::FailedGpu;
 use gpuacct_record::GpuNow;
 use gpuacct_record::units::add_known;
+use gpuacct_slurm::sinfo::GpuNode;
 use jiff::tz::TimeZone;
 
 use super::running::{Running, activity, idle_and_hung_secs, working_pct};
 use crate::failed;
 use crate::table::{Cell, DATA_ONLY, Field, Table};
-
-/// A node in one of these states starts no job.
-const OUT_OF_SERVICE: [&str; 7] = ["down", "drain", "fail", "inval", "maint", "unk", "future"];
-
-/// What Slurm says of a node's GPUs.
-pub struct NodeInSlurm {
-    pub name: String,
-    pub state: String,
-    pub gpus: u64,
-    /// How many of them jobs have whole, and their places if Slurm tells those.
-    pub allocated: (u64, BTreeSet<u64>),
-    pub has_shard_jobs: bool,
-}
 
 #[derive(Default)]
 struct Row {
@@ -89,19 +77,14 @@ impl Gpus {
         }
     }
 
-    pub fn table(
-        mut self,
-        nodes: Vec<NodeInSlurm>,
-        failed: &[FailedGpu],
-        zone: &TimeZone,
-    ) -> Table {
+    pub fn table(mut self, nodes: &[GpuNode], failed: &[FailedGpu], zone: &TimeZone) -> Table {
         let mut by_node = BTreeMap::<_, Vec<_>>::new();
         failed.iter().for_each(|gpu| by_node.entry(&gpu.fault.node).or_default().push(gpu));
         let (mut rows, mut of_failed) = (Vec::new(), Vec::new());
         for node in nodes {
             let mut own: Vec<_> =
                 self.0.remove(&node.name).unwrap_or_default().into_values().collect();
-            own.extend(unreported(&node, &own));
+            own.extend(unreported(node, &own));
             for gpu in by_node.remove(&node.name).unwrap_or_default() {
                 mark_as_faulty(&mut own, gpu, zone);
                 of_failed.push(failed::note(gpu, zone));
@@ -148,23 +131,21 @@ fn mark_as_faulty(rows: &mut Vec<Row>, gpu: &FailedGpu, zone: &TimeZone) {
 }
 
 /// A GPU that no job has reported is free only if Slurm's count says so.
-fn unreported(node: &NodeInSlurm, reported: &[Row]) -> Vec<Row> {
+fn unreported(node: &GpuNode, reported: &[Row]) -> Vec<Row> {
     let taken: BTreeSet<_> = reported.iter().filter_map(|row| row.index).collect();
     let has_instances = reported.iter().any(|row| row.gpu.uuid.starts_with("MIG-"));
-    let (allocated, places) = &node.allocated;
+    let (allocated, places) = (node.gpus_in_jobs(), &node.allocated_places | &node.shared_places);
     let unseen = allocated.saturating_sub(reported.len() as u64);
     // Slurm's places are NVML's indices on most nodes, and the reported GPUs show whether here too.
-    let places_fit = !has_instances && places.len() as u64 == *allocated && taken.is_subset(places);
-    let is_out = OUT_OF_SERVICE.iter().any(|start| node.state.starts_with(start))
-        || node.state.ends_with('*');
+    let places_fit = !has_instances && places.len() as u64 == allocated && taken.is_subset(&places);
     let row = |(nth, index): (u64, u64)| {
         let is_allocated = if places_fit { places.contains(&index) } else { nth < unseen };
-        let state = match (is_allocated || node.has_shard_jobs, is_out) {
+        let state = match (is_allocated, node.is_out_of_service()) {
             (true, _) => "unknown",
             (false, true) => "down",
             (false, false) => "free",
         };
-        let all_alike = unseen == 0 || *allocated >= node.gpus;
+        let all_alike = unseen == 0 || allocated >= node.gpus;
         Row {
             index: (!has_instances && (places_fit || all_alike)).then_some(index),
             state,

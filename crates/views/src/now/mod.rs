@@ -6,7 +6,7 @@ mod jobs;
 mod running;
 mod status;
 
-pub use gpus::{Gpus, NodeInSlurm};
+pub use gpus::Gpus;
 pub use groups::Groups;
 pub use jobs::Jobs;
 pub use running::{NodeNow, Running};

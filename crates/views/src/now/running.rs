@@ -16,6 +16,8 @@ pub struct Running {
     /// The nodes that have reported.
     pub nodes: Vec<NodeNow>,
     pub is_snoozed: bool,
+    /// A snooze that lasts for a length of idle time has no such end.
+    pub snoozed_until: Option<i64>,
 }
 
 #[derive(Clone)]

@@ -18,6 +18,28 @@ pub struct Status {
     pub policy: Option<String>,
     pub cancel_at: Option<i64>,
     pub age_secs: Option<u64>,
+    pub snoozed_until: Option<i64>,
+}
+
+impl Status {
+    pub const SNOOZED: &str = "snoozed";
+
+    pub fn is_snoozed(&self) -> bool {
+        self.policy.as_deref() == Some(Self::SNOOZED)
+    }
+
+    /// Whether its GPUs have worked for less of the last minutes than an efficient job's do.
+    pub fn is_wasteful(&self, advice: &Advice) -> bool {
+        self.wasting_gpus > Some(0.0)
+            && self.recent_working_pct.is_some_and(|pct| pct < advice.efficient_pct)
+    }
+
+    /// Whether it hangs, is due to be cancelled, or has been idle for longer than jobs take to start.
+    pub fn stands_still(&self, advice: &Advice) -> bool {
+        let is_idle =
+            self.activity.as_deref() == Some("idle") && self.idle_secs >= Some(advice.min_secs);
+        is_idle || self.activity.as_deref() == Some("hung") || self.cancel_at.is_some()
+    }
 }
 
 impl Running {
@@ -37,6 +59,7 @@ impl Running {
             policy: policy(self, activity).map(str::to_owned),
             cancel_at: due(self, activity),
             age_secs: self.age_secs(),
+            snoozed_until: self.snoozed_until,
         }
     }
 }
@@ -52,7 +75,7 @@ fn policy(now: &Running, activity: &str) -> Option<&'static str> {
     let idle =
         now.job.run.record.gpuacct.idle.as_ref().filter(|idle| idle.warnings > 0 && !idle.dry_run);
     match idle {
-        _ if now.is_snoozed => Some("snoozed"),
+        _ if now.is_snoozed => Some(Status::SNOOZED),
         _ if due(now, activity).is_some() => Some("to be cancelled"),
         idle => idle.map(|idle| if idle.blips { "warned for blips" } else { "warned" }),
     }

@@ -3,15 +3,21 @@
 use serde_json::Value;
 
 pub const STYLE: &str = include_str!("../../assets/style.css");
-pub const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 9] = [
     include_str!("../../assets/dom.js"),
+    include_str!("../../assets/tables.js"),
     include_str!("../../assets/charts.js"),
     include_str!("../../assets/time.js"),
+    include_str!("../../assets/account.js"),
     include_str!("../../assets/job.js"),
     include_str!("../../assets/nodes.js"),
     include_str!("../../assets/list.js"),
     include_str!("../../assets/site.js"),
 ];
+
+pub fn script() -> String {
+    super::job::parts_script() + &SCRIPTS.concat()
+}
 
 /// Puts a line at the top of a page whose names have been replaced.
 pub fn marked_as_anonymized(page: &str) -> String {
@@ -48,6 +54,6 @@ pub fn page(start: &str, data: &Value, packed: &[String]) -> String {
 </html>
 "#,
         packed = packed.collect::<String>(),
-        scripts = SCRIPTS.concat(),
+        scripts = script(),
     )
 }

@@ -2,16 +2,17 @@
 
 use gpuacct_advice::host_detail::{FILE_SYSTEM_HEADINGS, file_system_rows, software_rows};
 use gpuacct_advice::{
-    Counsel, Hang, Plan, Report, bad_ending, bars, describe_fault, fault_label, worded_totals,
+    Counsel, Hang, Plan, Report, bars, describe_fault, fault_label, worded_totals,
 };
 use gpuacct_config::Config;
 use gpuacct_record::units::percent;
-use gpuacct_record::{Fault, Gpu, Node, Part, Step};
+use gpuacct_record::{Fault, Gpu, Node, Part, Stall, Step, TimeSlice};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use crate::Judged;
+use crate::outcome::{Outcome, state_in_words};
+use crate::{Judged, glossary};
 
 pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
     let (run, job, details) = (&judged.run, &judged.run.job, &judged.run.record.gpuacct);
@@ -53,6 +54,12 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
     steps.sort_by_key(|(id, _)| id.parse::<u32>().ok());
     let step = |(id, step): (&String, &Step)| json!({"id": id, "start": step.start, "secs": step.ms / 1000, "working": step.working_pct(), "peak": step.peak_bytes});
     let counsel = Counsel::of(run, &config.advice);
+    let hang = Hang::of(run, &config.advice);
+    let stall = |stall: Stall| {
+        let is_hang = stall.waiting && hang.as_ref().is_some_and(|hang| hang.holds(stall.end()));
+        json!({"from": stall.start, "to": stall.end(), "waiting": stall.waiting, "isHang": is_hang})
+    };
+
     let start = details.start.or(job.start);
     json!({
         "id": run.id(),
@@ -61,7 +68,7 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
         "user": job.user,
         "account": job.account,
         "partition": job.partition,
-        "state": run.job.state,
+        "state": job.state.as_ref().map(state_in_words),
         "start": start,
         "end": details.end.or(job.end),
         "zone": zone_at(start, zone),
@@ -70,14 +77,16 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
         "labels": judged.labels().collect::<Vec<_>>(),
         "verdict": judged.verdict.name(),
         "verdictLines": report.verdict_lines(),
-        "endedBadly": bad_ending(run).is_some() || Hang::of(run, &config.advice).is_some(),
-        "nextStep": counsel.next_step.as_ref().filter(|_| counsel.findings.is_empty()),
+        "tone": Outcome::of(judged, &config.advice).tone,
+        // A report has its advice at its end.
+        "nextStep": counsel.next_step.as_ref().map(|step| step.replace(" at the end", " below")),
         "findings": counsel.findings,
         "plan": counsel.plan.as_ref().map(Plan::lines),
         "notes": report.notes(),
         "course": report.course(),
         "steps": steps.into_iter().map(step).collect::<Vec<_>>(),
-        "stalls": run.stalls().collect::<Vec<_>>(),
+        "stalls": run.stalls().map(stall).collect::<Vec<_>>(),
+        "slices": run.time_slices().iter().map(|slice| slice_view(slice, 0)).collect::<Vec<_>>(),
         "parts": Part::ALL.map(|part| (part.name(), judged.time.part(part))),
         "bars": bars(run),
         "totals": worded_totals(run),
@@ -94,6 +103,21 @@ pub fn view(judged: &Judged, config: &Config, zone: &TimeZone) -> Value {
         "faults": details.faults.iter().map(fault).collect::<Vec<_>>(),
         "nodes": details.per_node.iter().map(node).collect::<Vec<_>>(),
     })
+}
+
+/// Its times count from `origin`.
+pub fn slice_view(slice: &TimeSlice, origin: i64) -> Value {
+    json!([
+        slice.from.saturating_sub(origin),
+        slice.to.saturating_sub(origin),
+        slice.shares.map(|share| (share * 100.0).round() as u8)
+    ])
+}
+
+/// Gives the script the words for each part of the account.
+pub fn parts_script() -> String {
+    let part = |part: Part| json!({"key": part.name(), "meaning": glossary::meaning(glossary::word_for(part))});
+    format!("const PARTS = {};\n", json!(Part::ALL.map(part)))
 }
 
 /// Pages show the cluster's time, as the report does, wherever they are opened.

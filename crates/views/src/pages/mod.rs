@@ -5,8 +5,8 @@ mod job;
 mod site;
 mod statement;
 
-pub use html::{SCRIPTS, STYLE, marked_as_anonymized};
-pub use job::{view as job_view, zone_at};
+pub use html::{STYLE, marked_as_anonymized, script};
+pub use job::{slice_view, view as job_view, zone_at};
 use serde_json::Value;
 pub use site::SitePage;
 pub use statement::statement_page;

@@ -16,6 +16,7 @@ use super::job::{view, zone_at};
 use crate::faults::Faults;
 use crate::fields::JobField;
 use crate::groups::By;
+use crate::outcome::Outcome;
 use crate::runs::Runs;
 use crate::statement::{self, Ledger};
 use crate::summary::Summary;
@@ -26,7 +27,7 @@ use crate::words::in_words;
 use crate::{Frame, Judged};
 
 const VIEWS_IN_A_PACK: usize = 100;
-/// A job's row has these fields, and then the numbers of its nodes.
+/// A job's row has these fields, its outcome, and then the numbers of its nodes.
 const KEYS: [&str; 12] = [
     "job",
     "name",
@@ -126,7 +127,8 @@ impl<'a> SitePage<'a> {
         };
         let nodes: Vec<_> = judged.nodes().into_iter().map(number).collect();
         let cells = self.fields.iter().map(|field| json!(field.cell(judged, &self.config.advice)));
-        self.rows.push(cells.chain([json!(nodes)]).collect());
+        let Outcome { tone, words } = Outcome::of(judged, &self.config.advice);
+        self.rows.push(cells.chain([json!([tone, words]), json!(nodes)]).collect());
         self.unpacked.push(view(judged, self.config, &self.zone).to_string());
         if self.unpacked.len() == VIEWS_IN_A_PACK {
             self.pack();

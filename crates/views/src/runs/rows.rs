@@ -114,6 +114,12 @@ fn fields<'a>() -> [Field<Row<'a>>; 27] {
 }
 
 impl Runs {
+    /// Lists the ids in the run that has that job.
+    pub fn ids_beside(&self, id: &str) -> Vec<String> {
+        let run = join(&self.0).into_iter().find(|run| run.iter().any(|piece| piece.id == id));
+        run.into_iter().flatten().map(|piece| piece.id.clone()).collect()
+    }
+
     /// It takes the whole job, whatever its cut.
     pub fn add(&mut self, job: &Judged, advice: &Advice) {
         self.0.extend(Piece::of(job, advice).filter(|_| !job.is_earlier_size()));

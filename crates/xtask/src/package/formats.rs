@@ -92,7 +92,7 @@ impl Package<'_> {
             ),
             Content::Portal => (
                 "Requires: glibc >= 2.28, libgcc".to_owned(),
-                "%files\n%defattr(-,root,root,755)\n/usr/bin/*\n/usr/lib/systemd/system/*"
+                "%files\n%defattr(-,root,root,755)\n/usr/bin/*\n/usr/lib/systemd/system/*\n/usr/share/gpuacct-portal"
                     .to_owned(),
             ),
             Content::Programs => (
