@@ -133,7 +133,10 @@ fn the_portal_is_a_package_of_its_own_that_needs_no_other() {
         let files = lab.root(&format!(
             "cd /srv; {install} >/dev/null; find /usr /etc -name '*gpuacct*' | sort | xargs"
         ));
-        assert_eq!(files, "/usr/bin/gpuacct-portal /usr/lib/systemd/system/gpuacct-portal.service");
+        assert_eq!(
+            files,
+            "/usr/bin/gpuacct-portal /usr/lib/systemd/system/gpuacct-portal.service /usr/share/gpuacct-portal /usr/share/gpuacct-portal/ondemand/gpuacct"
+        );
         let portal = lab.start_portal("head", "alice", "");
         assert_eq!(portal.get("", "/api/openapi.json").status, 200);
         portal.kill();

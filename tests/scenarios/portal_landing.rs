@@ -73,14 +73,17 @@ fn a_user_a_coordinator_and_staff_each_land_on_their_own_question() {
     let last_day = portal.api("dave", "/cluster")["last_day"].clone();
     let [from, to] =
         [0, 23].map(|nth| lab.root(&format!("date -d @{} +%FT%T", last_day[nth]["hour"])));
-    let by_command = crate::gpuacct(&lab, "root", &format!("summary -S {from} -E {to}"))["total"]["allocated_gpu_hours"].as_f64().unwrap();
+    let by_command = crate::gpuacct(&lab, "root", &format!("summary -S {from} -E {to}"))["total"]
+        [0]["allocated_gpu_hours"]
+        .as_f64()
+        .unwrap();
     assert!(
         (hours(&last_day) - by_command).abs() < 0.05 && by_command > 50.0,
         "{} {by_command}",
         hours(&last_day)
     );
 
-    lab.root("scontrol update NodeName=n2 State=DRAIN Reason='for repair'");
+    lab.root("scancel 5; scontrol update NodeName=n2 State=DRAIN Reason='for repair'");
     browser.click("#failed_gpus td.node a");
     browser.await_text("#tickets code", "Serial number: 16500");
     browser.await_text("#jobs .outage title", "for repair");

@@ -209,11 +209,12 @@ fn searches_counts_links_and_slips_keep_to_what_the_visitor_meant() {
 
     // Some jobs run across each end of the period.
     let day = |ago: u32| lab.root(&format!("TZ=Asia/Tokyo date -d '-{ago} days' +%F"));
+    let midnight = |ago| lab.root(&format!("date -d '{} 00:00 +0900' +%FT%T", day(ago)));
     let period = format!("from={}&to={}", day(12), day(9));
     let of_command = gpuacct(
         &lab,
         "root",
-        &format!("jobs -a -A physics -S {}T00:00:00+09:00 -E {}T00:00:00+09:00", day(12), day(8)),
+        &format!("jobs -a -A physics -S {} -E {}", midnight(12), midnight(8)),
     );
     let listed = |more: &str| {
         BTreeSet::from_iter(ids(
@@ -307,7 +308,7 @@ fn a_site_can_limit_the_index_by_age_or_size_and_its_sums_stay_whole() {
         until("the oldest days to go, and the sums to be the command's", || {
             let (usage, day) =
                 (usage(), |usage: &Value| usage["period"]["from"].as_str().unwrap().to_owned());
-            let total = &gpuacct(&lab, "root", &format!("summary -S {}", day(&usage)))["total"];
+            let total = &gpuacct(&lab, "root", &format!("summary -S {}", day(&usage)))["total"][0];
             let hours = |total: &Value| total["allocated_gpu_hours"].as_f64().map(f64::round);
             day(&usage) > first_day
                 && jobs(&portal) < before

@@ -62,7 +62,7 @@ fn a_live_page_follows_in_place_and_says_when_it_does_not() {
     assert!((top() - before).abs() < 2.0, "{before} {}", top());
 
     let chart = ".readable[aria-label^='GPU time']";
-    browser.type_into(chart, "\u{E014}\u{E014}");
+    browser.press_in(chart, "\u{E014}\u{E014}");
     let chosen = || {
         browser.eval(&format!(
             "all(`{chart} .chosen`).map(({{dataset}}) => [+dataset.from, +dataset.to])[0]"
@@ -142,9 +142,9 @@ fn a_snooze_shows_at_once_beside_the_warning_and_a_form_acts_once() {
     until("the snooze to end", || {
         !comment().contains("snooze=20") && browser.texts("#snooze button") == ["Snooze"]
     });
-    browser.type_into("#snooze [name=time]", "ours\u{E007}");
+    browser.type_into("#snooze [name=time]", "?\u{E007}");
     browser.await_text("[role=alert]", "write it as 2h");
-    assert_eq!(browser.eval("all('[name=time]')[0].value"), "2hours");
+    assert_eq!(browser.eval("all('[name=time]')[0].value"), "2h?");
 
     for path in ["/jobs/1", "/nodes/n1"] {
         portal.open(&browser, "root", path);

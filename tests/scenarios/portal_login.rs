@@ -191,7 +191,7 @@ fn by_openid_connect_itself_with_a_session_that_outlasts_a_restart() {
     let own_status =
         || browser.eval(&format!("fetch('{base}/api/jobs/7').then(answer => answer.status)"));
     until("her session to be known still", || own_status() == 200);
-    browser.click("header button");
+    browser.click("header form button");
     until("her to be logged out", || browser.texts("h1") == ["Logged out"]);
     assert_eq!(own_status(), 401);
 }

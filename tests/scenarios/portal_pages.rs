@@ -203,7 +203,7 @@ fn a_job_is_found_zoomed_compared_and_followed_by_mouse_and_keyboard() {
     browser.type_into(".readable", &format!("\u{E014}{ENTER}"));
     await_title("Jobs");
     portal.open(&browser, "dave", "/nodes/n2");
-    browser.type_into(".readable", &format!("\u{E014}{ENTER}"));
+    browser.press_in(".readable", &format!("\u{E014}{ENTER}"));
     await_title("Job 10");
 
     let job = lab.submit("--gres=gpu:1 --hold", "gpuload --secs 900 & pause");

@@ -117,6 +117,8 @@ fn through_an_outage_of_slurmdbd_running_jobs_keep_their_figures_and_the_banner_
     lab.root(&format!("scancel {}", missed.id));
     browser.await_text(".stale", "no news of ended jobs");
     browser.await_text("#ended", "That is unknown");
+    let name = portal.get("bob", "/jobs?csv=ended").headers["content-disposition"].clone();
+    assert!(name.to_str().unwrap().ends_with("-may-be-incomplete.csv\""), "{name:?}");
     until("the relay to have asked for the portal's role again", || lab.now() > stopped + 45);
     let during = portal.api("alice", "/jobs");
     assert!(

@@ -66,7 +66,13 @@ fn visit(lab: &Lab, portal: &Portal, user: &str, route: &str, is_post: bool, bas
         .into_iter()
         .find(|(start, _)| route.starts_with(start));
     let note = if route.starts_with("/notes/") {
-        portal.api("root", "/notes")["notes"][0]["id"].to_string()
+        let added = portal.post(
+            "root",
+            "/api/users/alice/notes",
+            "application/json",
+            r#"{"text": "staff-only"}"#,
+        );
+        serde_json::from_slice::<Value>(&added.body).unwrap()["added"].to_string()
     } else if route.ends_with("revoke") {
         portal.post("alice", "/api/tokens/new", "application/json", r#"{"name": "hers"}"#);
         portal.api("alice", "/tokens")["tokens"][0]["id"].to_string()

@@ -135,6 +135,12 @@ impl Browser {
         self.post("/actions", json!({"actions": [{"type": "key", "id": "keys", "actions": strokes.collect::<Vec<_>>()}]}));
     }
 
+    /// A live page may draw a chart anew at any moment, and the focus goes over to the new one.
+    pub fn press_in(&self, selector: &str, keys: &str) {
+        self.eval(&format!("all({})[0].focus()", json!(selector)));
+        self.press(keys);
+    }
+
     /// Drags the mouse across the element, between those shares of its width.
     pub fn drag(&self, selector: &str, shares: [f64; 2]) {
         let place = self.eval(&format!("(chart => (chart.scrollIntoView({{block: 'center'}}), chart.getBoundingClientRect()))(all({})[0])", json!(selector)));

@@ -1,6 +1,7 @@
 //! Runs the portal in the lab, and visits it as its proxy would.
 
 use std::fs::File;
+use std::io::{BufRead, BufReader};
 
 use nix::sched::{CloneFlags, setns};
 use serde_json::Value;
@@ -62,6 +63,19 @@ impl Lab {
 
 /// Sends one request, and follows no redirect. With a body it is a POST.
 pub fn request(url: &str, headers: &[(&str, &str)], body: Option<&str>) -> Answer {
+    let (head, mut body) = send(url, headers, body).into_parts();
+    Answer {
+        status: head.status.as_u16(),
+        headers: head.headers,
+        body: body.read_to_vec().unwrap(),
+    }
+}
+
+fn send(
+    url: &str,
+    headers: &[(&str, &str)],
+    body: Option<&str>,
+) -> ureq::http::Response<ureq::Body> {
     let config =
         ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None);
     let request =
@@ -69,12 +83,7 @@ pub fn request(url: &str, headers: &[(&str, &str)], body: Option<&str>) -> Answe
     let request =
         headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
     let answer = config.build().new_agent().run(request.body(body.unwrap_or_default()).unwrap());
-    let (head, mut body) = answer.unwrap_or_else(|error| panic!("{url}: {error}")).into_parts();
-    Answer {
-        status: head.status.as_u16(),
-        headers: head.headers,
-        body: body.read_to_vec().unwrap(),
-    }
+    answer.unwrap_or_else(|error| panic!("{url}: {error}"))
 }
 
 /// An empty name is a visitor who has not logged in.
@@ -85,6 +94,12 @@ pub fn as_proxy(user: &str) -> [(&str, &str); 2] {
 impl Portal<'_> {
     pub fn get(&self, user: &str, path: &str) -> Answer {
         request(&format!("{ORIGIN}{path}"), &as_proxy(user), None)
+    }
+
+    /// Reads an answer of any length.
+    pub fn count_lines(&self, user: &str, path: &str) -> usize {
+        let body = send(&format!("{ORIGIN}{path}"), &as_proxy(user), None).into_body();
+        BufReader::new(body.into_reader()).split(b'\n').map(Result::unwrap).count()
     }
 
     pub fn post(&self, user: &str, path: &str, kind: &str, body: &str) -> Answer {

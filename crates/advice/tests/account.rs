@@ -78,5 +78,48 @@ proptest! {
         }
         prop_assert!(Hang::of(&run, &advice).is_none_or(|hang| hang.lost_gpu_secs <= time.unused()));
         prop_assert!(Verdict::of(&run, &advice) != Verdict::Wasteful || time.wasted.is_some());
+        for slice in run.time_slices() {
+            prop_assert!(slice.from < slice.to && slice.shares.iter().all(|share| *share >= 0.0) && (slice.shares.iter().sum::<f64>() - 1.0).abs() < 1e-9, "{:?}", slice);
+        }
+    }
+}
+
+#[test]
+fn the_slices_of_a_jobs_course_leave_no_gap_and_add_up_to_its_account() {
+    let changes: [fn(&mut Story); 6] = [
+        |story| (story.gpus, story.idle_start_secs) = (vec![vec![Some(80), None]], 2500),
+        |story| {
+            story.gpus = vec![vec![Some(100); 2]];
+            story.hang(3333);
+        },
+        |story| (story.xids, story.idle_tail_secs) = (vec![79], 2500),
+        |story| (story.gpus, story.missing_nodes) = (vec![vec![Some(60)]; 4], 1),
+        |story| story.gpus = vec![vec![None]],
+        |story| story.course.prolog_ms = Some(700_000),
+    ];
+    for (nth, change) in changes.into_iter().enumerate() {
+        let run = Story::with(|story| {
+            story.idle_start_secs = 700;
+            change(story);
+        })
+        .run();
+        let (slices, time) = (run.time_slices(), GpuTime::of(&run));
+        assert_eq!(
+            [Some(slices[0].from), slices.last().map(|last| last.to)],
+            [run.job.start, run.job.end]
+        );
+        assert!(slices.windows(2).all(|pair| pair[0].to == pair[1].from));
+        for part in Part::ALL {
+            let drawn = slices
+                .iter()
+                .map(|slice| slice.shares[part as usize] * (slice.to - slice.from) as f64)
+                .sum::<f64>()
+                / 10_000.0;
+            let counted = time.part(part).unwrap_or(0) as f64 / time.allocated.unwrap() as f64;
+            assert!(
+                (drawn - counted).abs() < 0.01,
+                "job {nth} has {drawn} {part:?} in its slices, and {counted} in its account"
+            );
+        }
     }
 }

@@ -52,7 +52,9 @@ async function refresh() {
   if (new URL(answer.url).pathname !== location.pathname) return location.replace(answer.url);
   const focused = /** @type {HTMLElement} */ (document.activeElement);
   enliven(document.adoptNode(fresh));
-  const isLeftOld = update(live.main, fresh);
+  const [{ refreshSecs }, isLeftOld] = [{ ...live.main.dataset }, update(live.main, fresh)];
+  // The page may have stopped being live, and what was left old must still follow.
+  if (isLeftOld && refreshSecs) live.main.dataset.refreshSecs = refreshSecs;
   // A row that has moved has lost the focus.
   if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
   update(document.querySelector("footer"), answer.page.querySelector("footer"));

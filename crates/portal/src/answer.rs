@@ -21,7 +21,7 @@ use crate::openapi;
 use crate::orders::Orders;
 use crate::page::{self, Page, Reply, assets, layout, menu};
 use crate::portal::{OpenReaders, Portal};
-use crate::routes::{Access, Route};
+use crate::routes::{self, Access, Route};
 use crate::throttle::Throttle;
 use crate::views::refused;
 use crate::visit::{Params, Visit};
@@ -139,6 +139,7 @@ impl App {
             form_token: String::new(),
             may_order: self.login.is_for_own_user() || !nix::unistd::geteuid().is_root(),
             can_log_out: matches!(self.login, Login::Oidc(_)),
+            page_takes: routes::page_takes,
             is_api: api_path.is_some(),
             has_script_token: false,
             mistake: None,

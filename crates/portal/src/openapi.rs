@@ -13,7 +13,7 @@ const ABOUT: &str = "Each page of the portal is also here. A table is a list of 
     seconds, and the keys name their units.\n\n\
     To log in, make a token on the portal's page /tokens, and send it as `Authorization: Bearer TOKEN`. It has your own rights.\n\n\
     To get every job, ask for /jobs, and then again with the same parameters and with `cursor` set to the answer's `next.cursor`, until that \
-    is null. A page may be short or empty before the end. `page` reaches only the latest 5,000 jobs, and shifts when jobs end.";
+    is null. A page may be short or empty before the end. A job that the portal gets meanwhile may be left out, as is one that slurmdbd got late. `page` reaches only the latest 5,000 jobs, and shifts when jobs end.";
 
 /// These keys of an answer hold something else than a table's rows.
 #[rustfmt::skip]

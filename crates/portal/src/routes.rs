@@ -35,7 +35,7 @@ pub struct Route {
 
 impl Route {
     /// Finds the route of a path's parts.
-    pub fn at(path: &[&str]) -> Option<&'static Self> {
+    fn at(path: &[&str]) -> Option<&'static Self> {
         ROUTES.iter().find(|route| {
             let mut own = route.path.split('/').skip(1);
             path.iter()
@@ -60,6 +60,11 @@ impl Route {
         ));
         self.own_params.iter().copied().flatten().copied().chain(filters).chain(csv).chain(cluster)
     }
+}
+
+/// A path that is no route, such as a file's, has no period.
+pub fn page_takes(path: &[&str], name: &str) -> bool {
+    Route::at(path).map_or(!["from", "to"].contains(&name), |route| route.takes(name))
 }
 
 const PERIOD: &[Param] = &[

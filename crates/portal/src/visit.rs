@@ -15,7 +15,7 @@ use crate::error::Refusal;
 use crate::fact::Fact;
 use crate::orders::Orders;
 use crate::portal::{Portal, Readers};
-use crate::routes::Route;
+
 use crate::store::choice::Choice;
 use crate::store::search::Search;
 use crate::store::words;
@@ -52,6 +52,8 @@ pub struct Visit<'a> {
     /// Whether the portal may change a job on this visitor's behalf.
     pub may_order: bool,
     pub can_log_out: bool,
+    /// Tells whether the page with that path takes a parameter.
+    pub page_takes: fn(&[&str], &str) -> bool,
     pub is_api: bool,
     pub has_script_token: bool,
     /// What is wrong with the parameters, while the form is shown again.
@@ -203,13 +205,11 @@ impl Visit<'_> {
             .into_iter()
             .filter(|_| keeps_period)
             .filter_map(|name| Some((name, self.param(name)?)));
-        let route = Route::at(path);
+
         let params = (params.iter().copied().filter(|(name, _)| *name != "cluster"))
             .chain(period)
             .chain(cluster.map(|name| ("cluster", name)))
-            .filter(|(name, _)| {
-                route.map_or(!["from", "to"].contains(name), |route| route.takes(name))
-            });
+            .filter(|(name, _)| (self.page_takes)(path, name));
         with_query(format!("{}{}", self.root, parts.join("/")), &params.collect::<Vec<_>>())
     }
 

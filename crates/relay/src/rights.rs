@@ -13,6 +13,9 @@ use nix::unistd::User;
 const KEPT_FOR: Duration = Duration::from_secs(30);
 /// No role can be taken away while slurmdbd is down, so the last one holds for this long.
 const HOLDS_UNCONFIRMED_FOR: Duration = Duration::from_secs(86_400);
+/// That is only for a caller who keeps asking, as the portal does. In a longer pause, slurmdbd may have
+/// been up and have taken the role away.
+const LONGEST_PAUSE: Duration = Duration::from_secs(150);
 const LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
@@ -22,12 +25,18 @@ pub struct Sight {
     pub doubt: Option<String>,
 }
 
+/// The role that slurmdbd gave a user last.
+struct Confirmed {
+    role: Role,
+    given: Instant,
+    last_asked: Instant,
+}
+
 pub struct Rights {
     slurm: Installation,
     slurm_user: Option<String>,
     known: Mutex<BTreeMap<u32, (Sight, Instant)>>,
-    /// The roles that slurmdbd gave last, and when.
-    confirmed: Mutex<BTreeMap<String, (Role, Instant)>>,
+    confirmed: Mutex<BTreeMap<String, Confirmed>>,
     /// Whether PrivateData hides nobody's jobs, and until when that is taken to hold.
     are_public: Mutex<Option<(bool, Instant)>>,
 }
@@ -79,13 +88,27 @@ impl Rights {
         }
         let role = sacctmgr::role(self.slurm.command("sacctmgr"), &name, LIMIT);
         let mut confirmed = self.confirmed.lock().unwrap_or_else(PoisonError::into_inner);
-        confirmed.retain(|_, (_, time)| time.elapsed() < HOLDS_UNCONFIRMED_FOR);
+        confirmed.retain(|_, last| {
+            last.given.elapsed() < HOLDS_UNCONFIRMED_FOR
+                && last.last_asked.elapsed() < LONGEST_PAUSE
+        });
         let role = match role {
             Ok(role) => {
-                confirmed.insert(name, (role.clone(), Instant::now()));
+                confirmed.insert(
+                    name,
+                    Confirmed {
+                        role: role.clone(),
+                        given: Instant::now(),
+                        last_asked: Instant::now(),
+                    },
+                );
                 role
             }
-            Err(error) => confirmed.get(&name).ok_or_else(|| error.to_string())?.0.clone(),
+            Err(error) => {
+                let last = confirmed.get_mut(&name).ok_or_else(|| error.to_string())?;
+                last.last_asked = Instant::now();
+                last.role.clone()
+            }
         };
         Ok(Sight { role, doubt: None })
     }

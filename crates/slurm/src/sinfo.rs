@@ -131,13 +131,10 @@ fn shared_gpus(used: &str, gpus: u64) -> (u64, BTreeSet<u64>) {
             let pairs: Vec<_> = list
                 .iter()
                 .flat_map(|(list, _)| list.split(','))
-                .filter_map(|pair| pair.trim().split_once('/'))
+                .filter_map(|pair| pair.trim().split_once('/')?.0.parse::<u64>().ok())
                 .collect();
-            let taken: Vec<_> = (0..)
-                .zip(&pairs)
-                .filter(|(_, pair)| pair.0 != "0")
-                .map(|(place, _)| place)
-                .collect();
+            let taken: Vec<_> =
+                (0..).zip(&pairs).filter(|(_, used)| **used > 0).map(|(place, _)| place).collect();
             let units =
                 head.rsplit(':').next().and_then(|units| units.parse().ok()).unwrap_or(0_u64);
             let most = if kind == "mps:" { units.min(1) } else { units };

@@ -20,7 +20,7 @@ function jobFigures(job) {
   return [
     html("section", { class: `card verdict ${job.tone}` },
       job.verdictLines.map((line) => html("p", {}, line)), job.nextStep && html("p", { class: "next" }, html("strong", {}, "Next: "), job.nextStep)),
-    hasGpus && card("Where the GPU time went", null, accountBar(job.parts), frame && [accountChart(job, frame), frame.controls]),
+    hasGpus && card("Where the GPU time went", "Of all that the job was allocated, and along its course", accountBar(job.parts), frame && [accountChart(job, frame), frame.controls]),
     job.findings.length > 0 && card("What to change", null, html("ol", {}, job.findings.map(finding)), job.plan && planLines(job.plan)),
     job.notes.length > 0 && card("Notes", null, html("ul", {}, job.notes.map((note) => html("li", {}, note)))),
     fold("Charts", "Each GPU's use, memory and power, and the nodes", frame && timeCharts(job, gpus, frame)),

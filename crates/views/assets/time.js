@@ -29,7 +29,7 @@ function timeFrame(job) {
   const at = (share) => frame.start + share * (frame.end - frame.start);
   const controls = html("div", { class: "controls zoom" },
     moves.map(([name, from, to]) => html("button", { onclick: () => zoom(at(from), at(to)) }, name)),
-    html("button", { onclick: () => zoom(job.start, job.end) }, "Whole job"),
+    html("button", { onclick: () => zoom(job.start, job.end) }, "Show all"),
     html("span", { class: "soft" }, "Or drag across a chart."));
   const { start, end } = job.zoom ?? job;
   const frame = { start, end, zone: job.zone, isElapsed: job.isElapsed, faults: job.faults, stalls: job.stalls, charts: [], controls, zoom };
@@ -219,7 +219,7 @@ const linesLegend = (lines) =>
  * @returns {HTMLElement}
  */
 function rowChart(frame, [name, label], rows, paint) {
-  const margin = (width) => Math.min(8 + 6.6 * Math.max(...rows.map((row) => row.name.length)), width / 3);
+  const margin = (width) => Math.min(14 + 6.6 * Math.max(...rows.map((row) => row.name.length)), width / 3);
   return timeChart(frame, name, margin, (scale, width, left) => {
     const pitch = rows.length > 12 ? 16 : 24;
     const draw = (row, index) => {

@@ -75,10 +75,7 @@ impl Lister {
             std::thread::sleep(Duration::from_millis(20));
         }
         let started = Instant::now();
-        let outcome = self.read_news(portal).inspect_err(|_| {
-            (self.answering_since, self.is_handed_over) = (None, false);
-            self.progress.note_outage(portal.site.refresh().as_secs() as i64);
-        });
+        let outcome = self.read_news(portal).inspect_err(|_| self.note_outage(portal));
         let outcome = outcome
             .and_then(|()| self.read_awaited(portal).and(self.read_history(portal, started)));
         if let Err(error) = outcome {
@@ -86,9 +83,13 @@ impl Lister {
         }
     }
 
+    fn note_outage(&mut self, portal: &Portal) {
+        (self.answering_since, self.is_handed_over) = (None, false);
+        self.progress.note_outage(portal.site.refresh().as_secs() as i64);
+    }
+
     fn read_news(&mut self, portal: &Portal) -> Outcome {
         let (now, round_secs) = (now(), portal.site.refresh().as_secs() as i64);
-        let since = *self.answering_since.get_or_insert(now);
         self.progress.note_scope(portal.scope(), now);
         self.progress.note_clusters(
             portal.clusters().iter().filter_map(|cluster| cluster.other_name.clone()).collect(),
@@ -103,15 +104,17 @@ impl Lister {
         if std::mem::take(&mut self.is_handed_over) {
             self.progress.note_handover(now);
         } else if now - self.progress.newest() > portal.site.late_secs() as i64 {
-            // sacct may have waited out the outage, or the portal was away.
-            self.progress.note_outage(round_secs);
+            // The portal was away, and slurmdbd may have been too.
+            self.note_outage(portal);
         }
+        let since = *self.answering_since.get_or_insert(now);
         while let Some(slice) = self.progress.next_news(now, round_secs, since) {
             self.read_slice(portal, slice)?;
         }
         // slurmdbd may put off its commit, so what it has just got is read in the next round.
         self.is_handed_over = self.progress.awaits_handover()
-            && (now - since > LONGEST_HANDOVER_SECS || holds_nothing_back(portal));
+            && (self.answering_since.is_some_and(|since| now - since > LONGEST_HANDOVER_SECS)
+                || holds_nothing_back(portal));
         Ok(())
     }
 
@@ -137,8 +140,13 @@ impl Lister {
     }
 
     fn read_slice(&mut self, portal: &Portal, slice: Slice) -> Outcome {
-        let listed = self.list(portal, Query::ended_between(slice.start, slice.end));
+        let (asked, listed) =
+            (now(), self.list(portal, Query::ended_between(slice.start, slice.end)));
         let (jobs, rows) = listed.inspect_err(|_| self.progress.failed())?;
+        // sacct may have waited out an outage. An earlier time may simply have many jobs.
+        if slice.end >= asked - 1 && now() - asked > portal.site.late_secs() as i64 {
+            self.note_outage(portal);
+        }
         self.progress.done(slice, rows);
         Ok(self.batches.send(Ok(Batch {
             jobs,

@@ -18,7 +18,7 @@ use std::{io, thread};
 use gpuacct_os::{log, sys};
 
 pub use self::accounts::EVENT_DAYS;
-pub use self::studies::{FEWEST_USERS, STUDIED_DAYS};
+pub use self::studies::{FEWEST_USERS, STUDIED_DAYS, public_dates};
 use crate::error::Error;
 use crate::portal::{INDEX, Portal, QUEUE, READINGS};
 use crate::store::{job_index, readings};

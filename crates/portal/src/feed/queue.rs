@@ -138,13 +138,7 @@ impl Feed {
     ) -> rusqlite::Result<()> {
         let (config, zone, asked_ms) = (&portal.site.config(), &portal.site.zone, self.asked_ms);
         let (waiting, nodes) = (waiting(&jobs), cluster.nodes.get());
-        let rivals = Rivals::among(&jobs, &nodes);
-        let mut places: BTreeMap<_, _> = jobs
-            .iter()
-            .filter(|job| job.is(State::Pending))
-            .map(|job| (job.id, rivals.of(job)))
-            .collect();
-        drop(rivals);
+        let mut places = Rivals::among(&jobs, &nodes).of_each(&jobs);
         let (mut unseen, scope) = (BTreeMap::<JobId, _>::new(), portal.scope());
         for job in jobs.into_iter().filter(|job| scope.has(job)) {
             let stored = Stored { cluster: cluster.number, ..job.into() };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use gpuacct_record::{Job, State};
+use gpuacct_record::{Job, JobId, State};
 use gpuacct_slurm::hostlist;
 use gpuacct_slurm::sinfo::GpuNode;
 
@@ -11,6 +11,8 @@ use crate::store::stored::{Blocker, InQueue};
 const MOST_NAMED: usize = 5;
 /// Thousands of jobs may wait for the same thousands, so each list is read only this far.
 const MOST_COUNTED: usize = 100;
+/// For the same reason, only so many of a user's waiting jobs are told what they wait for.
+const MOST_OF_A_USER: usize = 200;
 
 #[derive(Default)]
 pub struct Rivals<'a> {
@@ -53,8 +55,18 @@ impl<'a> Rivals<'a> {
         rivals
     }
 
-    /// The job must be waiting.
-    pub fn of(&self, job: &Job) -> InQueue {
+    /// Gives the place of each job that waits.
+    pub fn of_each(&self, jobs: &[Job]) -> BTreeMap<JobId, InQueue> {
+        let mut waiting: Vec<_> = jobs.iter().filter(|job| job.is(State::Pending)).collect();
+        waiting.sort_by_key(|job| job.id);
+        let mut counts = HashMap::<_, usize>::new();
+        let mut is_early = |user| {
+            *counts.entry(user).and_modify(|count| *count += 1).or_insert(1) <= MOST_OF_A_USER
+        };
+        waiting.into_iter().map(|job| (job.id, self.of(job, is_early(&job.user)))).collect()
+    }
+
+    fn of(&self, job: &Job, names_blockers: bool) -> InQueue {
         let others = self.priorities.get(&job.partition.as_deref()).map_or(&[][..], Vec::as_slice);
         let ahead = |own| (others.len() - others.partition_point(|&other| other <= own)) as u64;
         let wanted = job
@@ -71,11 +83,13 @@ impl<'a> Rivals<'a> {
             in_partition.is_some_and(|&[in_service, out]| out > 0 && Some(in_service) < job.nodes);
         let lacks_nodes =
             has_too_few || wanted.iter().any(|node| self.out_of_service.contains(node.as_str()));
-        let blockers: BTreeMap<_, _> = self
-            .blockers(job, if lacks_nodes { &[] } else { &wanted })
-            .into_iter()
-            .map(|other| ((other.user != job.user, other.id), other))
-            .collect();
+        let blockers = if names_blockers {
+            self.blockers(job, if lacks_nodes { &[] } else { &wanted })
+        } else {
+            Vec::new()
+        };
+        let blockers: BTreeMap<_, _> =
+            blockers.into_iter().map(|other| ((other.user != job.user, other.id), other)).collect();
         let named = |other: &&Job| Blocker {
             job: other.shown_id(),
             user: other.user.clone(),

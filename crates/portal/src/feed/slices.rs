@@ -223,6 +223,23 @@ mod tests {
     }
 
     #[test]
+    fn jobs_count_as_missing_until_the_outages_time_has_been_read_after_the_handover() {
+        let mut progress = Progress::new(0, 30);
+        let read = |progress: &mut Progress, now| {
+            let mut seen = Vec::new();
+            while let Some(slice) = progress.next_news(now, 30, now) {
+                progress.done(slice, ROWS_IN_A_SLICE as usize);
+                seen.push((slice.start, progress.missing_since));
+            }
+            seen
+        };
+        progress.note_outage(30);
+        assert_eq!(read(&mut progress, 5000), [(-10, Some(-30)), (3590, Some(-30))]);
+        progress.note_handover(5030);
+        assert_eq!(read(&mut progress, 5030), [(-40, Some(-30)), (3560, None)]);
+    }
+
+    #[test]
     fn the_later_passes_wait_after_an_outage() {
         let mut progress = Progress::new(0, 30);
         while let Some(slice) = progress.next_news(200_000, 30, 199_990) {

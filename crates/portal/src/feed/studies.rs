@@ -66,7 +66,7 @@ impl Feed {
         let today = portal.site.today();
         // The public view changes once a day. Otherwise it would show each job as it ended.
         if self.published != Some(today) && portal.history.get().is_whole {
-            let days = public_days(&self.index, today);
+            let days = public_days(&self.index, public_dates(portal));
             self.published = days.is_ok().then_some(today);
             portal.public_days.learn(days);
         }
@@ -107,10 +107,9 @@ impl Feed {
             demand.add(&job, &config.advice);
         };
         self.each_job_since(period.start, &mut add)?;
-        for mut stored in self.queued()? {
-            job_index::cut_to_last_size(&self.index, &mut stored)?;
-            add(&stored);
-        }
+        self.each_queued(false, |mut stored| {
+            job_index::cut_to_last_size(&self.index, &mut stored).map(|()| add(&stored))
+        })?;
         // A time that the index lacks would pass for one without jobs.
         let known = Period { start: period.start.max(portal.history.get().oldest), ..period };
         let mut all_demand = Table::default();
@@ -146,7 +145,10 @@ impl Feed {
                 .for_each(|day| day.add(&stored.judge(&config)))
         };
         self.each_job_since(period.start, &mut add)?;
-        self.queued()?.iter().filter(|stored| stored.job.start.is_some()).for_each(add);
+        self.each_queued(true, |stored| {
+            add(&stored);
+            Ok(())
+        })?;
         for cluster in clusters {
             let day = each.remove(&cluster.number).expect("each cluster has one");
             cluster.last_day.learn(Ok::<_, String>(day.table(&cluster.nodes.get())));
@@ -154,14 +156,19 @@ impl Feed {
         Ok(())
     }
 
-    /// Lists the queue's jobs that the index has yet to get.
-    fn queued(&self) -> Result<Vec<Stored>> {
-        let keep = |stored: Stored| {
-            job_index::has_ended(&self.index, &stored)
-                .map(|has| (!has).then_some(stored))
-                .transpose()
-        };
-        job_index::all(&self.queue)?.into_iter().filter_map(keep).collect()
+    /// Goes through the queue's jobs that the index has yet to get.
+    fn each_queued(
+        &self,
+        only_started: bool,
+        mut take: impl FnMut(Stored) -> Result<()>,
+    ) -> Result<()> {
+        let mut read = self.queue.prepare(
+            "SELECT packed FROM jobs JOIN stored USING (key) WHERE start NOTNULL OR NOT ?",
+        )?;
+        read.query_map([only_started], |row| row.get(0))?.try_for_each(|stored| {
+            let stored = stored?;
+            if job_index::has_ended(&self.index, &stored)? { Ok(()) } else { take(stored) }
+        })
     }
 
     /// One long read would keep SQLite from emptying its log for as long as it lasts.
@@ -191,8 +198,15 @@ fn own_cpu_time() -> Duration {
     ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default()
 }
 
-fn public_days(index: &Connection, today: Date) -> Result<Vec<(Vec<String>, Totals)>> {
+/// The day on which the index begins may lack its first hours.
+pub fn public_dates(portal: &Portal) -> Dates {
+    let (today, before) =
+        (portal.site.today(), portal.site.day_of(portal.history.get().oldest - 1));
     let dates = Dates::up_to(today.yesterday().unwrap_or(today), STUDIED_DAYS);
+    Dates { first: dates.first.max(before.tomorrow().unwrap_or(before)), ..dates }
+}
+
+fn public_days(index: &Connection, dates: Dates) -> Result<Vec<(Vec<String>, Totals)>> {
     let mut days = BTreeMap::<_, (usize, f64, Totals)>::new();
     for (mut keys, own) in Choice::all(sums::USER, dates).by(index, &[Key::Day, Key::Name])? {
         if own.get(Sum::Allocated).is_none() {

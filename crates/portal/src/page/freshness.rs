@@ -93,6 +93,10 @@ impl Source {
 }
 
 impl IfEmpty {
+    pub fn source(self) -> Source {
+        self.0
+    }
+
     pub fn doubt(self, visit: &Visit) -> Option<&'static str> {
         self.0.doubt(visit)
     }

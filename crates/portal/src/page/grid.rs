@@ -32,13 +32,25 @@ pub struct Grid {
     pub wording: Wording,
     /// JSON and CSV have all rows, and the page only so many.
     pub most_shown: Option<usize>,
+    /// If its rows are only the first of a list of jobs, this is the address of that list's CSV.
+    pub whole_csv: Option<String>,
     pub footer: Markup,
 }
 
 impl Grid {
     pub fn of(table: Table, if_empty: IfEmpty) -> Self {
-        let (scope, order, is_main, most_shown, footer) = Default::default();
-        Self { table, if_empty, scope, order, is_main, wording: wording::usual, most_shown, footer }
+        let (scope, order, is_main, most_shown, whole_csv, footer) = Default::default();
+        Self {
+            table,
+            if_empty,
+            scope,
+            order,
+            is_main,
+            wording: wording::usual,
+            most_shown,
+            whole_csv,
+            footer,
+        }
     }
 
     pub fn within(mut self, filters: &[(&'static str, &str)]) -> Self {
@@ -49,6 +61,15 @@ impl Grid {
                 .map(|&(name, value)| (name, value.to_owned())),
         );
         self
+    }
+
+    /// `table` is the key of the list's table, which those filters give.
+    pub fn first_of(self, visit: &Visit, table: &str, filters: &[(&str, &str)]) -> Self {
+        let no_period =
+            [("from", "")].into_iter().filter(|_| filters.iter().all(|(name, _)| *name != "from"));
+        let params: Vec<_> =
+            filters.iter().copied().chain(no_period).chain([("csv", table)]).collect();
+        Self { whole_csv: Some(visit.link(&["jobs"], &params)), ..self }
     }
 
     pub fn showing(self, rows: usize) -> Self {
@@ -163,7 +184,7 @@ impl Grid {
                     } } }
                 } }
             }
-            @if shown.len() < rows.len() { p.soft { "These are the first " (shown.len()) " of " (rows.len()) " rows. The CSV has all." } }
+            @if shown.len() < rows.len() { p.soft { "These are the first " (shown.len()) " rows. The CSV has " @if self.whole_csv.is_some() { "all" } @else { (rows.len()) } "." } }
             @for note in notes { p.soft { (note) } }
             (self.footer)
         }

@@ -105,22 +105,37 @@ impl Page {
         }
         let Some(key) = visit.param("csv") else { return Ok(Reply::Page(self)) };
         let tables = || self.parts.iter().filter_map(|part| Some((part, part.body.grid()?)));
-        let Some((part, Grid { table, .. })) = tables().find(|(part, _)| part.key == key) else {
+        let Some((part, Grid { table, whole_csv, if_empty, .. })) =
+            tables().find(|(part, _)| part.key == key)
+        else {
             let keys: Vec<_> = tables().map(|(part, _)| part.key).collect();
             return Err(Refusal::bad(format_args!(
                 "`csv`: this page has no table {key}. It has: {}.",
                 keys.join(", ")
             )));
         };
+        if let Some(address) = whole_csv {
+            return Ok(Reply::Elsewhere(address.clone()));
+        }
         let mut content = Vec::new();
         delimited::csv(table, true, &visit.portal.site.zone, &mut content)
             .expect("writing to memory can't fail");
-        Ok(Reply::File { name: csv_name(visit, &self.title, key, part.dates), kind: CSV, content })
+        Ok(Reply::File {
+            name: csv_name(visit, [&self.title, key], part.dates, if_empty.source()),
+            kind: CSV,
+            content,
+        })
     }
 }
 
-/// The name tells what a saved file can't: its period, or else when it was made, and its currency.
-pub fn csv_name(visit: &Visit, title: &str, key: &str, dates: Option<Dates>) -> String {
+/// The name tells what a saved file can't: its period, or else when it was made, its currency, and
+/// whether rows may be missing.
+pub fn csv_name(
+    visit: &Visit,
+    [title, key]: [&str; 2],
+    dates: Option<Dates>,
+    source: Source,
+) -> String {
     let time = dates.map_or_else(
         || format!("at-{}", in_words(visit, &Cell::Time(now()))),
         |Dates { first, last }| format!("{first}-to-{last}"),
@@ -135,8 +150,12 @@ pub fn csv_name(visit: &Visit, title: &str, key: &str, dates: Option<Dates>) -> 
     };
     format!(
         "{}.csv",
-        Vec::from_iter([title, key, &time, currency].into_iter().filter(|word| !word.is_empty()))
-            .join("-")
+        Vec::from_iter(
+            [title, key, &time, currency, source.doubt(visit).map_or("", |_| "may-be-incomplete")]
+                .into_iter()
+                .filter(|word| !word.is_empty())
+        )
+        .join("-")
     )
 }
 
@@ -182,8 +201,8 @@ impl Part {
         Self::of(key, title, Body::Chart(kind, grid, more))
     }
 
-    pub fn tiles(key: &'static str, table: Table) -> Self {
-        Self::of(key, "", Body::Tiles(Grid::of(table, Source::Portal.none(""))))
+    pub fn tiles(key: &'static str, table: Table, source: Source) -> Self {
+        Self::of(key, "", Body::Tiles(Grid::of(table, source.none(""))))
     }
 
     pub fn both(key: &'static str, title: &str, markup: Markup, data: impl Serialize) -> Self {

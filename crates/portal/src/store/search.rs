@@ -31,6 +31,7 @@ pub struct Order {
 
 impl Order {
     pub const LATEST: Self = Self { column: None, is_falling: true };
+    pub const LATEST_START: Self = Self { column: Some("start"), is_falling: true };
     pub const MOST_WASTED: Self = Self { column: Some("wasted_gpu_hours"), is_falling: true };
 
     pub fn keys() -> impl Iterator<Item = &'static str> {
@@ -159,7 +160,7 @@ impl Search {
     }
 
     /// Gives the next jobs after that key in the order of the keys, and the key to go on from if there
-    /// may be more. A job that is entered meanwhile moves no other, so none is missed or repeated.
+    /// may be more. A job that is entered meanwhile moves no other, so none that was there is missed or repeated.
     pub fn walk(
         &self,
         db: &Connection,

@@ -303,3 +303,42 @@ fn the_files_of_f412653_open_whole() {
     let working = "SELECT max(working) FROM sums WHERE kind = 'user'";
     assert!(index.reader.query_row(working, [], |row| row.get::<_, f64>(0)).unwrap() > 10.0);
 }
+
+#[test]
+fn a_token_expires_and_a_deleted_note_is_erased_after_its_days() {
+    let folder = tempfile::tempdir().unwrap();
+    let kept = super::notes_db::NotesDb::open(&folder.path().join("notes.db")).unwrap();
+    kept.add_token(b"digest", "alice", "nightly", 0, 100).unwrap();
+    assert_eq!(
+        [99, 100].map(|now| kept.user_of_token(b"digest", now).unwrap()),
+        [Some("alice".to_owned()), None]
+    );
+    let topic = super::notes::Topic { node: Some("n1".into()), ..Default::default() };
+    let [first, second, later] =
+        [0, 60, 61].map(|now| kept.add_note(&topic, "dave", "fan", now).unwrap());
+    assert!(first == second && first != later);
+    kept.delete_note(first, "dave", 0).unwrap();
+    let left = [30 * 86_400, 30 * 86_400 + 1]
+        .map(|now| kept.erase_deleted_notes(now).and_then(|()| kept.notes(&topic)).unwrap().len());
+    assert_eq!(left, [2, 1]);
+}
+
+#[test]
+fn a_node_with_the_fleets_own_faults_is_not_suspect() {
+    let mut suspects = gpuacct_views::suspects::Suspects::default();
+    for (node, faults) in [(1, 2), (2, 2), (3, 1), (4, 9), (5, 2)] {
+        for nth in 0..30 {
+            let story = Story {
+                first_node: node,
+                xids: if nth < faults { vec![79] } else { Vec::new() },
+                ..Story::default()
+            };
+            suspects.add(&stored(&story).judge(&Config::default()));
+        }
+    }
+    let listed = serde_json::json!(suspects.above_the_fleet());
+    assert_eq!(
+        gpuacct_lab::portal::columns(&listed, &["node", "why"]),
+        "n4|Hardware faults hit 9 jobs, at over twice the other nodes' rate."
+    );
+}

@@ -162,7 +162,7 @@ pub fn offer(visit: &Visit, job: &OneJob) -> Result<Markup, Refusal> {
         input type="hidden" name="a" value=(job.id());
         input type="hidden" name="a_start" value=[facts.start];
         @if !cluster.is_empty() { input type="hidden" name="cluster" value=(cluster); }
-        input.short name="b" aria-label="Another job's id" placeholder="Any job's id" required;
+        input.short name="b" aria-label="Another job's id" placeholder="Job id" required;
         button { "Compare" }
     } })
 }

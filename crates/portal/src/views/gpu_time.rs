@@ -111,7 +111,7 @@ pub fn tiles(visit: &Visit, choice: Choice) -> Result<Part, Refusal> {
     let (mut table, rates) = (total_of(visit, choice)?, &visit.config.rates);
     table.set_rank(&["billing_hours"], if rates.price_billing() { 4 } else { DATA_ONLY });
     table.set_rank(&["credit"], if rates.credit_faults { 4 } else { DATA_ONLY });
-    Ok(Part::tiles("total", table).during(choice.dates))
+    Ok(Part::tiles("total", table, Source::Ended).during(choice.dates))
 }
 
 /// Gives a row for each day or month, even for one without jobs.

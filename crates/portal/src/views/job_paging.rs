@@ -1,5 +1,7 @@
 //! A list of jobs page by page, by number or by cursor, or whole as CSV.
 
+use std::collections::HashSet;
+
 use gpuacct_advice::format::{count, gpu_time};
 use gpuacct_views::table::Cell;
 use maud::html;
@@ -10,6 +12,7 @@ use crate::page::grid::{Grid, in_words};
 use crate::page::{Reply, Source};
 use crate::store::search::{Found, MOST_JOBS, Order, Search};
 use crate::store::stored::time_of_key;
+use crate::store::words;
 use crate::visit::Visit;
 
 const USUAL_LIMIT: usize = 25;
@@ -32,11 +35,18 @@ pub struct Paged {
 
 impl List {
     fn found(&self, visit: &Visit) -> Result<Found, Refusal> {
-        let found = self
-            .search
-            .as_ref()
-            .map(|search| search.run(visit.db.jobs(self.is_queued), self.order));
-        Ok(found.transpose()?.unwrap_or_default())
+        let (Some(search), db) = (&self.search, visit.db.jobs(self.is_queued)) else {
+            return Ok(Found::default());
+        };
+        let mut found = search.run(db, self.order)?;
+        // The jobs that run were submitted before the thousands that wait behind them.
+        if self.is_queued && found.is_cut && self.order == Order::LATEST_START {
+            let running = search.clone().with(&words::STATE, "RUNNING").run(db, self.order)?.keys;
+            let known = HashSet::<_>::from_iter(&running);
+            found.keys.retain(|key| !known.contains(key));
+            found.keys.splice(..0, running);
+        }
+        Ok(found)
     }
 
     /// More jobs than can be sorted come in the order of their keys, the latest first.
@@ -104,8 +114,8 @@ impl List {
         };
         let mut table = job_rows::for_people(visit, self.is_queued, &shown)?;
         table.notes.extend((found.is_cut && !walks).then(|| match found.least_wasted_secs {
-            Some(secs) => format!("More jobs match than are listed. All that wasted {} or more are here, and the CSV has all.", gpu_time(secs)),
-            None => format!("This covers only the latest {MOST_JOBS} jobs. The CSV has all, or you can set a period or a filter."),
+            Some(secs) => format!("More jobs match than are listed. All that wasted {} or more are here, and the CSV has all, the latest first.", gpu_time(secs)),
+            None => format!("This covers only the latest {MOST_JOBS} jobs. To reach others, set a period or a filter. The CSV has all, the latest first."),
         }));
         let stopped_at = next
             .filter(|_| shown.len() < limit)

@@ -167,6 +167,7 @@ pub fn first_queued(visit: &Visit, keys: &[i64], most: usize) -> Result<Table, R
 pub fn for_people(visit: &Visit, is_queued: bool, keys: &[i64]) -> Result<Table, Refusal> {
     let mut table = table(visit.portal, visit.db, is_queued, keys)?;
     table.set_rank(&["cluster"], if visit.clusters.len() > 1 { 0 } else { DATA_ONLY });
+    table.set_rank(&["wasted_gpu_hours"], if is_queued { 2 } else { 0 });
     table.hide_if_empty(if is_queued {
         &["account", "end", "working_pct", "wasted_gpu_hours", "wasting_gpus"]
     } else {

@@ -29,8 +29,12 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     };
     let [queued, ended] = lists(visit)?;
     match visit.param("csv") {
-        Some("queued") => return queued.csv(visit, csv_name(visit, title, "queued", None)),
-        Some("ended") => return ended.csv(visit, csv_name(visit, title, "ended", Some(dates))),
+        Some("queued") => {
+            return queued.csv(visit, csv_name(visit, [title, "queued"], None, Source::Queue));
+        }
+        Some("ended") => {
+            return ended.csv(visit, csv_name(visit, [title, "ended"], Some(dates), Source::Ended));
+        }
         _ => {}
     }
     let (mut queued, mut ended) = (queued.page(visit)?, ended.page(visit)?);
@@ -82,11 +86,7 @@ fn lists(visit: &Visit) -> Result<[List; 2], Refusal> {
     };
     // People look for their running jobs first, however many wait behind them.
     let is_for_people = !visit.is_api && visit.param("queue_cursor").is_none();
-    let in_queue_order = if is_for_people {
-        Order { column: Some("start"), is_falling: true }
-    } else {
-        Order::LATEST
-    };
+    let in_queue_order = if is_for_people { Order::LATEST_START } else { Order::LATEST };
     let ended = if by_end {
         search.ended_between(first, last, &site.zone)
     } else {

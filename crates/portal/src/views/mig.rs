@@ -34,14 +34,14 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
         DATA_ONLY,
     );
     profiles.columns.iter_mut().take(1).for_each(|column| column.heading = "Would fit");
-    let footer = studies::all_that_have(
-        visit,
-        "mig",
-        &[("sort", "-wasted_gpu_hours"), ("from", &dates.first.to_string())],
-    );
+    let from = dates.first.to_string();
+    let filters = [("has", "mig"), ("sort", "-wasted_gpu_hours"), ("from", &from)];
+    let footer = studies::all_that_have(visit, "mig", &filters[1..]);
     let candidates = Grid {
         footer,
-        ..Grid::of(job_rows::ended(visit, &found.mig_candidates)?, none).showing(10)
+        ..Grid::of(job_rows::ended(visit, &found.mig_candidates)?, none)
+            .showing(10)
+            .first_of(visit, "ended", &filters)
     };
     let advice = html! { @for plan in &found.mig_plans { (in_pictures(plan)) } @if found.mig_plans.is_empty() { p { (none.words(visit)) } } };
     let parts = [

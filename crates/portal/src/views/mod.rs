@@ -4,6 +4,7 @@ pub mod accounts;
 mod changes;
 pub mod cluster;
 pub mod compare;
+mod gpu_map;
 mod gpu_time;
 mod grants;
 pub mod job;

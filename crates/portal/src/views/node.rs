@@ -18,7 +18,7 @@ use crate::cluster::Cluster;
 use crate::error::Refusal;
 use crate::feed::EVENT_DAYS;
 use crate::page::grid::Grid;
-use crate::page::{Page, Part, Reply, Source, forms, wording};
+use crate::page::{Page, Part, Reply, Source, forms, links, wording};
 use crate::site::now;
 use crate::store::choice::{Choice, Names};
 use crate::store::notes::Topic;
@@ -96,7 +96,7 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     let events =
         Table::of(EVENT, cluster.events.get().iter().rev().filter(|event| event.node == name));
     let parts = [
-        Part::tiles("node", state).of_nodes(),
+        Part::tiles("node", state, Source::Nodes).of_nodes(),
         nodes::failed_gpus(visit, |gpu| gpu.fault.node == name)?,
         tickets(visit, &failed, &faulty_jobs),
         forms::period(visit, Some(dates)),
@@ -227,6 +227,12 @@ fn timeline(
         .filter_map(|event| Some(outage(&event.state, &event.reason, event.start?, event.end)));
     let more = json!({"start": start, "end": end, "faults": Vec::from_iter(faults.iter().map(fault)), "outages": Vec::from_iter(outages)});
     let grid = Grid::of(jobs, Source::Ended.none("No job ran here in this period.")).showing(100);
+    let [(_, from), (_, to)] = links::period(dates);
+    let grid = if is_cut {
+        grid.first_of(visit, "ended", &[("node", visit.subject), ("from", &from), ("to", &to)])
+    } else {
+        grid
+    };
     Ok(Part::chart("jobs", "Its jobs, faults and drains", "jobsOnNode", grid, more)
         .hint("Each block is a job. Choose one to open it.")
         .during(dates))

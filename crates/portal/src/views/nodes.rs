@@ -82,7 +82,7 @@ pub fn failed_gpus(visit: &Visit, is_wanted: impl Fn(&FailedGpu) -> bool) -> Res
     let hint = if table.rows.is_empty() {
         ""
     } else {
-        "Each stays here until it is reset, replaced or cleared. Its node's page has a repair ticket."
+        "Each stays here until it is reset, replaced or cleared."
     };
     Ok(Part::grid(
         "failed_gpus",

@@ -1,13 +1,12 @@
 //! The cluster's totals, for anybody. It has no name, no id and no choice of period.
 
-use gpuacct_views::calendar::Dates;
 use gpuacct_views::table::Cell;
 use gpuacct_views::totals::Totals;
 use maud::html;
 
 use super::gpu_time;
 use crate::error::Refusal;
-use crate::feed::{FEWEST_USERS, STUDIED_DAYS};
+use crate::feed::{FEWEST_USERS, public_dates};
 use crate::page::grid::Grid;
 use crate::page::{Page, Part, Reply, Source};
 use crate::scope::Scope;
@@ -51,17 +50,16 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
         );
     }
     tables.iter_mut().flat_map(|table| table.rows.iter_mut().flatten()).for_each(blur);
-    let ([total, by_day], today) = (tables, visit.portal.site.today());
-    let dates = Dates::up_to(today.yesterday().unwrap_or(today), STUDIED_DAYS);
+    let ([total, by_day], dates) = (tables, public_dates(visit.portal));
     let about = html! { p.soft {
-        "This view is anonymous. It adds up the GPU jobs of the last " (STUDIED_DAYS) " days, and leaves out each day on which fewer than "
+        "This view is anonymous. It adds up the GPU jobs from " (dates.first) " to yesterday, and leaves out each day on which fewer than "
         (FEWEST_USERS) " users ran jobs or one of them had most of the time. Its figures are rounded."
     } };
     Page::reply(
         "GPU use of the cluster",
         [
             Part::for_people("", about),
-            Part::tiles("total", total).during(dates),
+            Part::tiles("total", total, Source::PublicView).during(dates),
             gpu_time::chart(
                 "by_day",
                 "By day",

@@ -71,7 +71,11 @@ pub fn warnings(visit: &Visit) -> Result<Reply, Refusal> {
     ended.set_rank(&["verdict"], DATA_ONLY);
     let ended = Grid {
         footer: all_that_have(visit, "warning", &[]),
-        ..Grid::of(ended, Source::Ended.none("No job has been warned."))
+        ..Grid::of(ended, Source::Ended.none("No job has been warned.")).first_of(
+            visit,
+            "ended",
+            &[("has", "warning")],
+        )
     };
     let if_none = Source::Studies.none("No job that has ended was warned.").words(visit);
     let parts = [
@@ -84,7 +88,11 @@ pub fn warnings(visit: &Visit) -> Result<Reply, Refusal> {
         Part::grid(
             "queued",
             "Running",
-            Grid::of(queued, Source::Relay.none("No running job has been warned.")),
+            Grid::of(queued, Source::Relay.none("No running job has been warned.")).first_of(
+                visit,
+                "queued",
+                &[("has", "warning")],
+            ),
         ),
         Part::grid("ended", &format!("The latest {JOBS_SHOWN} that have ended"), ended),
     ];

@@ -13,7 +13,7 @@ use super::{gpu_time, per_cluster};
 use crate::cluster::HOME;
 use crate::error::Refusal;
 
-use crate::page::{Page, Part, Reply, forms};
+use crate::page::{Page, Part, Reply, Source, forms};
 use crate::site::now;
 use crate::store::choice::{Choice, Key, Names};
 use crate::store::notes_db::Capacity;
@@ -89,7 +89,7 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     let parts = [
         forms::period(visit, Some(dates)),
         Part::for_people("", filters),
-        Part::tiles("total", total),
+        Part::tiles("total", total, Source::Ended),
         gpu_time::chart("over_time", "Capacity, allocated and worked", grid(over_time)).hint(hint),
         Part::grid("by_partition", "By partition", grid(by_partition))
             .hint("A node counts in the capacity of each of its partitions."),

@@ -60,6 +60,18 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
         job_rows::ended(visit, &wasteful.worst(&visit.db.index, WORST_JOBS)?)?,
         Source::Ended.none("No job of this period was wasteful."),
     );
+    let [(_, from), (_, to)] = links::period(dates);
+    let worst = worst.first_of(
+        visit,
+        "ended",
+        &[
+            ("user", user),
+            ("verdict", "wasteful"),
+            ("sort", "-wasted_gpu_hours"),
+            ("from", &from),
+            ("to", &to),
+        ],
+    );
     let footer = html! { p {
         a href=(visit.link(&["jobs"], &[("user", user), ("sort", "-wasted_gpu_hours")])) { "All jobs of " bdi { (user) } } " · "
         a href=(visit.link(&["runs"], &[("user", user)])) { "Training runs" }
@@ -92,7 +104,8 @@ fn running_jobs(visit: &Visit, theirs: &Search) -> Result<Part, Refusal> {
         Grid::of(
             job_rows::first_queued(visit, &keys, QUEUED_JOBS)?,
             Source::Queue.none("No job is running."),
-        ),
+        )
+        .first_of(visit, "queued", &[("user", visit.subject), ("state", "RUNNING")]),
     ))
 }
 

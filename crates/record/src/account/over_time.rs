@@ -107,7 +107,7 @@ impl Run {
         let whole = running + stuck + secs(&[Kind::Stalled, Kind::Site]);
         let rates = busy.filter(|_| time.working.is_some()).map(|busy| {
             let working = mean(&|series| series.at("working_pct", at))
-                .map_or(busy * (whole - stuck), |mean| mean.min(busy) * whole);
+                .map_or(busy * (whole - secs(&[Kind::Hung])), |mean| mean.min(busy) * whole);
             let waiting = busy * whole - working;
             let share = |amount: f64, secs: f64| {
                 if secs > 0.0 { (amount / secs).clamp(0.0, 1.0) } else { 0.0 }

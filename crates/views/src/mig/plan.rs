@@ -1,6 +1,6 @@
 //! The plan for one model of GPU, in sentences and as a table's row.
 
-use gpuacct_advice::format::{self, count};
+use gpuacct_advice::format::count;
 use gpuacct_config::MigProfile;
 use gpuacct_record::Period;
 use gpuacct_record::units::percent;
@@ -8,6 +8,7 @@ use gpuacct_record::units::percent;
 use super::demand::Demand;
 use super::geometry::{self, Counts, SHAPES};
 use crate::table::{Cell, DATA_ONLY, Field, Table};
+use crate::words::rounded;
 
 pub struct Plan {
     pub(super) cluster: String,
@@ -86,7 +87,7 @@ impl Plan {
             format!(
                 "{} would have fitted an instance, for {} GPU-hours in all and at most {} at once.",
                 count(self.jobs, "job"),
-                format::hours(self.job_secs()),
+                rounded(self.job_secs() as f64 / 3600.0),
                 count(self.most_jobs_at_once(), "GPU"),
             ),
         ];
@@ -109,8 +110,8 @@ impl Plan {
         lines.push(format!(
             "On average that {} {} GPUs, or {} GPU-hours in all.",
             effect(mean),
-            format::figure(mean.abs()),
-            format::figure(self.freed_secs().abs() / 3600.0),
+            rounded(mean.abs()),
+            rounded(self.freed_secs().abs() / 3600.0),
         ));
         let at = |gpus: f64| format!("{} {}", effect(gpus), count(gpus.abs() as u64, "GPU"));
         lines.push(format!("At best it {}, and at worst it {}.", at(best), at(worst)));

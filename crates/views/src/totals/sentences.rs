@@ -1,9 +1,10 @@
 //! Sums in words.
 
-use gpuacct_advice::format::{self, count};
+use gpuacct_advice::format::count;
 
 use super::sums::Sum::{self, *};
 use super::sums::Totals;
+use crate::words::rounded;
 
 const PARTS: [(Sum, &str); 6] = [
     (Working, "working"),
@@ -17,9 +18,8 @@ const PARTS: [(Sum, &str); 6] = [
 impl Totals {
     /// Tells what the cost leaves out, and for how many jobs figures are still to come.
     pub fn reservations(&self) -> Vec<String> {
-        let hours = |sum| {
-            self.get(sum).filter(|&secs| secs > 0.0).map(|secs| format::figure(secs / 3600.0))
-        };
+        let hours =
+            |sum| self.get(sum).filter(|&secs| secs > 0.0).map(|secs| rounded(secs / 3600.0));
         let parts = [
             hours(LacksElectricity).map(|hours| format!("the electricity of {hours} GPU-hours, whose energy is unknown")),
             hours(LacksHardware).map(|hours| format!("the hardware of {hours} GPU-hours, whose model or share is unknown or has no rate")),

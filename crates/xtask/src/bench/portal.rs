@@ -166,8 +166,27 @@ pub fn visits(jobs: u32) -> Result<()> {
         "100 ms for any page",
         worst_ms <= 100.0,
     );
+    announce("Fetching all its jobs as CSV, while the visits go on for a minute");
+    let (started, (rows, (measured, _))) = (
+        Instant::now(),
+        thread::scope(|scope| {
+            let visits = scope.spawn(|| visit_for_a_minute(&portal, 2, each));
+            (
+                portal.count_lines("staff1", "/jobs?csv=ended") - 1,
+                visits.join().expect("every page is answered"),
+            )
+        }),
+    );
+    ensure!(rows == (each * STRETCHES) as usize, "the CSV has {rows} jobs");
+    print_figure("The same while a CSV of all jobs is sent", measured, "counted", true);
+    print_figure("That CSV", format!("{:.0} s", started.elapsed().as_secs_f64()), "counted", true);
     let mib = portal.peak_mib();
-    print_figure("Portal's peak memory", format!("{mib:.0} MiB"), "under 200 MiB", mib < 200.0);
+    print_figure(
+        "Portal's peak memory, that CSV included",
+        format!("{mib:.0} MiB"),
+        "under 200 MiB",
+        mib < 200.0,
+    );
     Ok(())
 }
 
@@ -206,7 +225,9 @@ const OF_USERS: [&str; 7] = [
 ];
 const OF_COORDINATORS: [&str; 4] =
     ["/accounts/ACCOUNT/statement", "/jobs?sort=name", "/accounts", "/accounts/ACCOUNT"];
-const OF_STAFF: [&str; 17] = [
+const OF_STAFF: [&str; 19] = [
+    "/jobs?limit=100&sort=end&cursor=start",
+    "/jobs?has=gpu&from=LAST_WEEK&to=LAST_WEEK",
     "/demand",
     "/jobs?page=9",
     "/jobs?sort=-wasted_gpu_hours&verdict=wasteful",
@@ -234,6 +255,7 @@ fn visit(portal: &Portal, nth: u32, minute: u32, each: u32) -> Vec<(&'static str
         10..20 => (format!("boss{number}"), &OF_COORDINATORS),
         _ => (format!("user{}", own_job * 7 % USERS), &OF_USERS),
     };
+    let last_week = (jiff::Zoned::now().date() - jiff::Span::new().days(7)).to_string();
     thread::sleep(PAUSE * nth / VISITORS);
     let time = |round: u32| {
         let page = pages[(nth + round) as usize % pages.len()];
@@ -245,7 +267,8 @@ fn visit(portal: &Portal, nth: u32, minute: u32, each: u32) -> Vec<(&'static str
             .replace("JOB", &job.to_string())
             .replace("ME", &user)
             .replace("ACCOUNT", &format!("account{number}"))
-            .replace("NODE", &node);
+            .replace("NODE", &node)
+            .replace("LAST_WEEK", &last_week);
         let (started, answer) = (Instant::now(), portal.get(&user, &path));
         let ms = started.elapsed().as_secs_f64() * 1000.0;
         assert_eq!(answer.status, 200, "{path}: {}", answer.text());
