@@ -1,7 +1,6 @@
 //! What each kind of visitor sees first, in Chromium.
 
-use gpuacct_lab::browser::Browser;
-use gpuacct_lab::portal::{BEHIND_PROXY, OWN_USER, Portal};
+use gpuacct_lab::portal::{BEHIND_PROXY, OWN_USER};
 use gpuacct_lab::story::Story;
 use gpuacct_lab::{Lab, layout, month, until};
 use gpuacct_marks::scenario;
@@ -25,13 +24,6 @@ fn lab(nodes: usize, more: impl FnOnce(i64) -> Vec<Story>) -> Lab {
     lab
 }
 
-fn start(lab: &Lab) -> (Portal<'_>, Browser) {
-    let portal = lab.start_portal("n1", "gpuacct", "");
-    lab.enter_network();
-    portal.await_index();
-    (portal, Browser::start())
-}
-
 #[scenario(slow)]
 fn a_user_a_coordinator_and_staff_each_land_on_their_own_question() {
     let lab = lab(3, |_| Vec::new());
@@ -44,7 +36,7 @@ fn a_user_a_coordinator_and_staff_each_land_on_their_own_question() {
     );
     lab.submit("--hold -A physics", "true");
     lab.submit_as("bob", "--gres=gpu:1 -w n2", "gpuload --secs 1; gpusim xid 0 79; sleep 900");
-    let (portal, browser) = start(&lab);
+    let (portal, browser) = lab.portal_and_browser();
 
     portal.open(&browser, "dave", "/");
     assert_eq!(
@@ -206,7 +198,7 @@ fn a_jobs_page_leads_with_how_it_went_and_no_failure_or_hang_looks_good() {
             }),
         ]
     });
-    let (portal, browser) = start(&lab);
+    let (portal, browser) = lab.portal_and_browser();
     let signs = |selector: &str| {
         browser.eval(&format!("all('{selector}').filter(one => one.offsetWidth).map(one => getComputedStyle(one, '::before').content[1] + one.textContent.split(':')[0]).join()"))
     };

@@ -1,7 +1,7 @@
 //! Live pages and forms in Chromium: they follow the job, keep the visitor's place, and do a thing once.
 
 use gpuacct_lab::browser::Browser;
-use gpuacct_lab::portal::{BEHIND_PROXY, OWN_USER, Portal, columns};
+use gpuacct_lab::portal::{BEHIND_PROXY, OWN_USER, columns};
 use gpuacct_lab::{Lab, layout, until};
 use gpuacct_marks::scenario;
 use serde_json::json;
@@ -13,13 +13,6 @@ fn lab(config: &str) -> Lab {
     lab.root(OWN_USER);
     lab.start_relay("n1");
     lab
-}
-
-fn start(lab: &Lab) -> (Portal<'_>, Browser) {
-    let portal = lab.start_portal("n1", "gpuacct", "");
-    lab.enter_network();
-    portal.await_index();
-    (portal, Browser::start())
 }
 
 /// Waits until the job's figures have been drawn anew twice.
@@ -35,7 +28,7 @@ fn await_news(browser: &Browser) {
 #[scenario(slow)]
 fn a_live_page_follows_in_place_and_says_when_it_does_not() {
     let lab = lab(&format!("{BEHIND_PROXY}{RELAY}"));
-    let (portal, browser) = start(&lab);
+    let (portal, browser) = lab.portal_and_browser();
     lab.submit("--gres=gpu:2 -J first", "gpuload --secs 900");
     portal.await_api(
         "alice",
@@ -120,7 +113,7 @@ fn a_snooze_shows_at_once_beside_the_warning_and_a_form_acts_once() {
     lab.submit("--gres=gpu:1", "sleep 900");
     until("the warning", || lab.on("n1", "gpuacct now -nP -o policy") == "to be cancelled");
     // This portal asks squeue only once, so it knows of the snooze from itself.
-    let (portal, browser) = start(&lab);
+    let (portal, browser) = lab.portal_and_browser();
     portal.open(&browser, "alice", "/jobs/1");
     assert!(browser.texts("#now #policy")[0].starts_with("It will be cancelled at 20"));
     assert!(browser.texts("main")[0].contains("due to be cancelled"));

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use gpuacct_lab::browser::Browser;
-use gpuacct_lab::portal::{BEHIND_PROXY, ORIGIN, OWN_USER, Portal};
+use gpuacct_lab::portal::{BEHIND_PROXY, ORIGIN, OWN_USER};
 use gpuacct_lab::story::Story;
 use gpuacct_lab::{Lab, layout, month, until};
 use gpuacct_marks::scenario;
@@ -40,13 +39,6 @@ fn lab_with_a_month() -> Lab {
     lab
 }
 
-fn start(lab: &Lab) -> (Portal<'_>, Browser) {
-    let portal = lab.start_portal("n1", "gpuacct", "");
-    lab.enter_network();
-    portal.await_index();
-    (portal, Browser::start())
-}
-
 #[scenario(slow)]
 fn every_page_fits_a_phone_passes_axe_in_both_themes_and_leads_only_to_pages() {
     let lab = lab_with_a_month();
@@ -55,7 +47,7 @@ fn every_page_fits_a_phone_passes_axe_in_both_themes_and_leads_only_to_pages() {
         &format!("srun gpuload --secs 900 --mib 30000 # {MARKUP}"),
     );
     lab.submit("-N3 --gres=gpu:4 -A physics", "true");
-    let (portal, browser) = start(&lab);
+    let (portal, browser) = lab.portal_and_browser();
     portal.post(
         "dave",
         "/api/jobs/900/notes",
@@ -150,7 +142,7 @@ fn every_page_fits_a_phone_passes_axe_in_both_themes_and_leads_only_to_pages() {
 #[scenario(slow)]
 fn a_job_is_found_zoomed_compared_and_followed_by_mouse_and_keyboard() {
     let lab = lab_with_a_month();
-    let (portal, browser) = start(&lab);
+    let (portal, browser) = lab.portal_and_browser();
     let await_title = |start: &str| {
         until(start, || {
             browser.texts("h1").concat().starts_with(start)

@@ -48,6 +48,14 @@ impl Lab {
             .unwrap();
     }
 
+    /// Starts the portal as a site would, beside the relay on n1, and waits until it has read all.
+    pub fn portal_and_browser(&self) -> (Portal<'_>, Browser) {
+        let portal = self.start_portal("n1", "gpuacct", "");
+        self.enter_network();
+        portal.await_index();
+        (portal, Browser::start())
+    }
+
     pub fn start_portal(&self, host: &str, user: &str, arguments: &str) -> Portal<'_> {
         self.root(&format!("[ -e /etc/portal-secret ] || {{ echo {SECRET} >/etc/portal-secret; chown {user} /etc/portal-secret; chmod 600 /etc/portal-secret; }}; rm -f /lab/log/portal.*"));
         let pid = self.run(host, user, &format!("setsid gpuacct-portal {arguments} </dev/null >/lab/log/portal.out 2>/lab/log/portal.log & echo $!"));

@@ -21,9 +21,9 @@ use crate::openapi;
 use crate::orders::Orders;
 use crate::page::{self, Page, Reply, assets, layout, menu};
 use crate::portal::{OpenReaders, Portal};
+use crate::refused;
 use crate::routes::{self, Access, Route};
 use crate::throttle::Throttle;
-use crate::views::refused;
 use crate::visit::{Params, Visit};
 
 /// Up to nine of them may be waiting, for Slurm or for the identity provider.

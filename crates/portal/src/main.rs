@@ -15,6 +15,7 @@ mod openapi;
 mod orders;
 mod page;
 mod portal;
+mod refused;
 mod routes;
 mod scope;
 mod server;

@@ -278,7 +278,7 @@ pub static ROUTES: [Route; 30] = [
     post(get(
         "/nodes/{name}/notes",
         Staff,
-        notes::add_to_node,
+        node::add_note,
         &[NOTE],
         "Adds a note on a node",
         &["added"],

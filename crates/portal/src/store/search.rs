@@ -18,7 +18,7 @@ use crate::cluster::HOME;
 pub const MOST_JOBS: usize = 5000;
 const ENOUGH_OF_THE_WORST: usize = 500;
 /// Sorting so many is quicker than a further search.
-const FEW_JOBS: usize = 300;
+pub const FEW_JOBS: usize = 300;
 /// One step of a walk looks for a part of a word in so many jobs at most.
 const MOST_IN_A_STEP: usize = 2 * MOST_JOBS;
 
@@ -195,20 +195,11 @@ impl Search {
         Ok((keys, after))
     }
 
-    /// Gives the keys of the few jobs that wasted most.
-    pub fn worst(&self, db: &Connection, most: usize) -> Result<Vec<i64>> {
-        let (mut keys, _) = self.worst_bands(db, most)?;
-        if keys.len() < most {
-            keys.extend(self.latest(db, FEW_JOBS)?);
-        }
-        Ok(self.sorted(db, &keys, Order::MOST_WASTED)?.into_iter().take(most).collect())
-    }
-
     pub fn run(&self, db: &Connection, order: Order) -> Result<Found> {
         let mut found = Found::of(self.latest(db, MOST_JOBS + 1)?);
         if found.is_cut && order == Order::MOST_WASTED && self.parts.is_empty() {
             let latest = std::mem::take(&mut found.keys);
-            (found.keys, found.least_wasted_secs) = self.worst_bands(db, ENOUGH_OF_THE_WORST)?;
+            (found.keys, found.least_wasted_secs) = self.worst_bands(db)?;
             if found.keys.len() < ENOUGH_OF_THE_WORST {
                 found.keys.extend(latest);
             }
@@ -219,22 +210,23 @@ impl Search {
         Ok(found)
     }
 
-    /// Gives the key of the job that wasted most among the latest few.
-    pub fn recent_worst(&self, db: &Connection) -> Result<Option<i64>> {
-        Ok(self.sorted(db, &self.latest(db, FEW_JOBS)?, Order::MOST_WASTED)?.first().copied())
+    /// Gives the keys of the latest few jobs, the most wasteful first.
+    pub fn recent_worst(&self, db: &Connection) -> Result<Vec<i64>> {
+        self.sorted(db, &self.latest(db, FEW_JOBS)?, Order::MOST_WASTED)
     }
 
     /// Takes the jobs of the worst bands until it has enough, even if they are not the latest. Also
     /// gives the GPU-seconds of waste from which it has every job.
-    fn worst_bands(&self, db: &Connection, enough: usize) -> Result<(Vec<i64>, Option<u64>)> {
+    fn worst_bands(&self, db: &Connection) -> Result<(Vec<i64>, Option<u64>)> {
         let (mut bands, mut keys, mut least_secs) =
             (Vec::from_iter(Band::widest()), Vec::new(), None);
         let is_of_mig = self.clauses.contains(&vec![words::HAS.word("mig")]);
         let field = if is_of_mig { &words::MIG_WASTE } else { &words::WASTE };
-        while let Some(band) = bands.pop().filter(|_| keys.len() < enough) {
+        while let Some(band) = bands.pop().filter(|_| keys.len() < ENOUGH_OF_THE_WORST) {
             let (mut search, parts) = (self.clone(), band.parts());
             search.clauses.push(vec![band.word(field)]);
-            let room = if parts.is_some() { enough + FEW_JOBS } else { MOST_JOBS } - keys.len();
+            let room = if parts.is_some() { ENOUGH_OF_THE_WORST + FEW_JOBS } else { MOST_JOBS }
+                - keys.len();
             let more = search.latest(db, room + 1)?;
             if more.len() <= room {
                 least_secs = Some(band.least_secs());

@@ -149,7 +149,7 @@ fn the_worst_jobs_are_found_among_more_that_wasted_nearly_as_much() {
     assert!((17_001..=17_400).contains(&least), "{least}");
     let mut early = all.clone();
     early.keys.end = first_key_at(START);
-    let worst = early.recent_worst(&index.reader).unwrap().unwrap();
+    let worst = early.recent_worst(&index.reader).unwrap()[0];
     assert_eq!(job_index::get(&index.reader, worst).unwrap().job.id.0, 2);
 }
 

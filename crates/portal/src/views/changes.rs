@@ -48,7 +48,9 @@ fn find(visit: &Visit, user: &str, dates: Dates, most: usize) -> Result<Vec<Chan
     for row @ (name, totals) in findings.iter().take(most) {
         let worst =
             theirs.clone().with(&words::MAIN_FINDING, &name[0]).recent_worst(&visit.db.index)?;
-        let Some((job, _)) = job_rows::read(visit, &visit.db.index, worst.as_slice())?.pop() else {
+        let Some((job, _)) =
+            job_rows::read(visit, &visit.db.index, &worst[..worst.len().min(1)])?.pop()
+        else {
             continue;
         };
         let Counsel { findings, plan, .. } = Counsel::of(&job.run, &visit.config.advice);

@@ -45,7 +45,7 @@ const EVENT: &[Field<NodeEvent>] = &[
 ];
 
 /// Gives the node that the address names, as its notes know it.
-pub fn of_the_path(visit: &Visit) -> Result<Topic, Refusal> {
+fn of_the_path(visit: &Visit) -> Result<Topic, Refusal> {
     let (name, search) = (visit.subject, visit.jobs().with(&words::NODE, visit.subject));
     let [cluster] = &visit.clusters[..] else {
         return Err(Refusal::bad("`cluster` must name the node's cluster."));
@@ -129,6 +129,11 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     ];
     let notes = notes::part(visit, &topic, Some(visit.link(&["nodes", name, "notes"], &[])))?;
     Page::live_if(true, format!("Node {name}"), parts.into_iter().chain(notes))
+}
+
+pub fn add_note(visit: &Visit) -> Result<Reply, Refusal> {
+    let topic = of_the_path(visit)?;
+    notes::add(visit, &topic, notes::link(visit, &topic))
 }
 
 fn own_rows(table: &Table, name: &str) -> Table {

@@ -4,7 +4,6 @@ use gpuacct_views::table::Cell;
 use maud::{Markup, html};
 use serde_json::json;
 
-use super::node;
 use super::one_job::OneJob;
 use crate::error::Refusal;
 use crate::page::grid::in_words;
@@ -19,7 +18,7 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
     Page::reply("Notes", part(visit, &Topic::default(), None)?)
 }
 
-fn link(visit: &Visit, Topic { user, job, node, cluster }: &Topic) -> String {
+pub fn link(visit: &Visit, Topic { user, job, node, cluster }: &Topic) -> String {
     let cluster = cluster.as_deref().unwrap_or_default();
     match (job, node) {
         (Some(id), _) => links::to_job(visit, Some(cluster), id, None),
@@ -87,12 +86,7 @@ pub fn add_to_user(visit: &Visit) -> Result<Reply, Refusal> {
     add(visit, &topic, link(visit, &topic))
 }
 
-pub fn add_to_node(visit: &Visit) -> Result<Reply, Refusal> {
-    let topic = node::of_the_path(visit)?;
-    add(visit, &topic, link(visit, &topic))
-}
-
-fn add(visit: &Visit, topic: &Topic, page: String) -> Result<Reply, Refusal> {
+pub fn add(visit: &Visit, topic: &Topic, page: String) -> Result<Reply, Refusal> {
     // A browser counts a line break as one character, and sends it as two.
     let text = visit
         .param("text")

@@ -10,7 +10,7 @@ use crate::page::grid::Grid;
 use crate::page::{Page, Part, Reply, Source, forms, links};
 use crate::store::choice::{Choice, Key, Names};
 use crate::store::notes::Topic;
-use crate::store::search::{Order, Search};
+use crate::store::search::{FEW_JOBS, Order, Search};
 use crate::store::{sums, words};
 use crate::visit::Visit;
 
@@ -56,10 +56,10 @@ pub fn page(visit: &Visit) -> Result<Reply, Refusal> {
         Some(dates.last),
         &visit.portal.site.zone,
     );
-    let worst = Grid::of(
-        job_rows::ended(visit, &wasteful.worst(&visit.db.index, WORST_JOBS)?)?,
-        Source::Ended.none("No job of this period was wasteful."),
-    );
+    let keys = wasteful.recent_worst(&visit.db.index)?;
+    let mut worst = job_rows::ended(visit, &keys[..keys.len().min(WORST_JOBS)])?;
+    worst.notes.extend((keys.len() == FEW_JOBS).then(|| format!("These are from the latest {FEW_JOBS} wasteful jobs. The list of all jobs goes further back.")));
+    let worst = Grid::of(worst, Source::Ended.none("No job of this period was wasteful."));
     let [(_, from), (_, to)] = links::period(dates);
     let worst = worst.first_of(
         visit,

@@ -3,9 +3,9 @@
 use axum::http::StatusCode;
 use maud::{Markup, html};
 
-use super::job_search;
 use crate::page::{Page, Part, forms};
 use crate::routes::Route;
+use crate::views::job_search;
 use crate::visit::Visit;
 
 pub fn page(visit: &mut Visit, route: Option<&Route>, status: StatusCode, message: String) -> Page {
