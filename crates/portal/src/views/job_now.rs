@@ -55,7 +55,7 @@ fn running(visit: &Visit, job: &OneJob, queue: &InQueue) -> Markup {
                 @if status.snoozed_until.is_some() { "It is neither warned nor cancelled before then." } @else { "Each time that it stands idle, it gets the time that its comment asks for." } }
         } @else if let Some(due) = status.cancel_at {
             p #policy { strong { "It will be cancelled at " (time(due)) } ", unless it works or is snoozed." }
-        } @else if status.policy.is_some() { p #policy { "It has been warned that its GPUs stood idle." } }
+        } @else if status.policy.is_some() { p #policy { "It has been warned that its GPUs did no work." } }
         (snooze_forms(visit, job, queue))
     } }
 }
