@@ -63,10 +63,11 @@ fn a_live_page_follows_in_place_and_says_when_it_does_not() {
     };
     let [from, _] = [0, 1].map(|end| chosen()[end].as_i64().unwrap());
     await_news(&browser);
+    let (span, readout) = (chosen(), browser.texts(&format!("{chart} .readout")).concat());
     assert!(
-        chosen()[0].as_i64() <= Some(from + 2)
-            && Some(from) < chosen()[1].as_i64()
-            && !browser.texts(&format!("{chart} .readout"))[0].is_empty()
+        span[0].as_i64() <= Some(from) && Some(from) < span[1].as_i64() && !readout.is_empty(),
+        "{from} {span} {readout} {}",
+        browser.eval("JSON.parse(all('[data-chart=job]')[0].dataset.figures).slices")
     );
     assert_eq!(browser.eval(&format!("document.activeElement.matches(`{chart}`)")), true);
 

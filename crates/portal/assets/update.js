@@ -109,10 +109,13 @@ function replaceDrawing(old, fresh) {
  */
 function sameAs(chosen, chart) {
   const parts = /** @type {SVGElement[]} */ ([...chart.querySelectorAll(":has(> title)")]);
-  const { name, from, to } = chosen.dataset;
+  const { name, from } = chosen.dataset;
   if (name) return parts.find((part) => part.dataset.name === name);
   if (!from) return parts.find((part) => part.textContent === chosen.textContent);
   const inRow = parts.filter((part) => part.getAttribute("y") === chosen.getAttribute("y"));
-  const time = (Number(from) + Number(to)) / 2;
-  return inRow.find(({ dataset }) => Number(dataset.from) <= time && time < Number(dataset.to));
+  // A job's steps widen as it goes on, so the time that was first chosen is handed on.
+  const time = chosen.dataset.chosenTime ?? from;
+  const part = inRow.find(({ dataset }) => Number(time) < Number(dataset.to));
+  if (part) part.dataset.chosenTime = time;
+  return part;
 }

@@ -81,7 +81,8 @@ function withReadout(name, chart, onChoice) {
   };
   const readable = html("div", {
     class: "readable", tabindex: 0, role: "group", "aria-label": `${name}. The left and right arrow keys read its values.`,
-    onpointerover: point, onpointerdown: point, onkeydown,
+    // A mouse at rest gets `pointerover` whenever the chart is drawn anew, and would take the choice from the keys.
+    onpointermove: point, onpointerdown: point, onkeydown,
     // A finger has no other way to read a value than to touch it.
     onclick: (event) => void (event.pointerType !== "touch" && follow(event.target)),
     // Charts share a cursor, and a screen reader should speak for one of them.
