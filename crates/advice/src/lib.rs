@@ -20,7 +20,7 @@ mod verdict;
 
 pub use cost::Cost;
 pub use counsel::{Counsel, finding_names, findings, plan_for_array, run_again_elsewhere};
-pub use ending::bad_ending;
+pub use ending::{bad_ending, has_failed};
 pub use faults::{describe_fault, explain_fault, fault_label, fault_meaning};
 pub use findings::{Finding, waits_for};
 pub use gpuacct_scan::output::{Culprit, culprit};

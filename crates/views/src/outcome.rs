@@ -1,6 +1,6 @@
 //! How a job went, in the word or two that a list has room for.
 
-use gpuacct_advice::{Hang, Verdict, bad_ending};
+use gpuacct_advice::{Hang, Verdict, bad_ending, has_failed};
 use gpuacct_config::Advice;
 use gpuacct_record::State;
 
@@ -15,14 +15,10 @@ pub struct Outcome {
 impl Outcome {
     /// The verdict is only about the GPUs' use, so a job that hung or didn't complete says that first.
     pub fn of(Judged { run, verdict, .. }: &Judged, advice: &Advice) -> Self {
-        let (plain, state) =
-            (verdict.name().replace('_', " ").replace("gpu", "GPU"), run.job.state.as_ref());
+        let (plain, state) = (verdict_in_words(*verdict), run.job.state.as_ref());
         let ending =
             state.filter(|state| bad_ending(run).is_some() && **state != State::Completing);
-        let has_failed = matches!(
-            ending,
-            Some(State::Failed | State::OutOfMemory | State::NodeFail | State::BootFail)
-        );
+        let has_failed = has_failed(run);
         let (tone, words) = match (verdict, ending.map(state_in_words)) {
             (Verdict::HardwareFault, _) => (verdict.name(), plain),
             _ if Hang::of(run, advice).is_some_and(|hang| hang.lasted_to_the_end) => {
@@ -36,6 +32,10 @@ impl Outcome {
         };
         Self { tone, words }
     }
+}
+
+pub fn verdict_in_words(verdict: Verdict) -> String {
+    verdict.name().replace('_', " ").replace("gpu", "GPU")
 }
 
 pub fn state_in_words(state: &State) -> String {

@@ -39,10 +39,7 @@ impl Search {
                 Ok::<_, rusqlite::Error>(is_found || !exact.latest(db, 1)?.is_empty())
             })
         };
-        let each: Vec<_> = typed
-            .split(|c: char| c.is_whitespace() || c == ',' || c == ';')
-            .filter(|word| !word.is_empty())
-            .collect();
+        let each: Vec<_> = typed_words(typed).filter(|word| !word.is_empty()).collect();
         let whole_name = vec![words::NAME.word(typed.trim_matches('"'))];
         if (each.len() > 1 || typed.starts_with('"')) && is_known(&whole_name)? {
             self.clauses.push(whole_name);
@@ -107,6 +104,10 @@ fn category(phrase: &str) -> Option<Vec<String>> {
 
 fn id_words(id: &str) -> [String; 2] {
     [words::ID.word(id), words::OTHER_ID.word(id)]
+}
+
+pub fn typed_words(typed: &str) -> impl Iterator<Item = &str> {
+    typed.split(|c: char| c.is_whitespace() || c == ',' || c == ';')
 }
 
 fn is_like_an_id(word: &str) -> bool {

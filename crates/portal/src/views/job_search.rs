@@ -2,22 +2,18 @@
 
 use gpuacct_advice::Verdict;
 use gpuacct_record::State;
-use gpuacct_views::outcome::state_in_words;
+use gpuacct_views::outcome::{state_in_words, verdict_in_words};
 use maud::{Markup, html};
 
 use crate::error::Refusal;
 use crate::page::forms;
 use crate::store::search::Search;
-use crate::store::typed::STATES;
+use crate::store::typed::{STATES, typed_words};
 use crate::store::words::{ACCOUNT, FLAGS, Field};
 use crate::visit::Visit;
 
 const MOST_WORDS: usize = 20;
 const IN_THE_FORM: [&str; 5] = ["q", "state", "verdict", "from", "to"];
-
-fn words(typed: &str) -> impl Iterator<Item = &str> {
-    typed.split(|c: char| c.is_whitespace() || c == ',' || c == ';')
-}
 
 /// A value that no job can have is a slip, and must not look like a search that found nothing.
 fn check(name: &str, value: &str) -> Result<(), Refusal> {
@@ -41,21 +37,22 @@ fn check(name: &str, value: &str) -> Result<(), Refusal> {
 pub fn of(visit: &Visit) -> Result<Search, Refusal> {
     let typed = visit.param("q").unwrap_or_default();
     let is_no_id = |word: &&str| word.contains(|c: char| !c.is_ascii_digit() && !"_+".contains(c));
-    if words(typed).filter(is_no_id).count() > MOST_WORDS {
+    if typed_words(typed).filter(is_no_id).count() > MOST_WORDS {
         return Err(Refusal::bad(format_args!(
             "A search takes {MOST_WORDS} words at most, besides ids."
         )));
     }
     let params = visit.params.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     params
-        .chain(words(typed).filter_map(|word| word.split_once(':')))
+        .chain(typed_words(typed).filter_map(|word| word.split_once(':')))
         .try_for_each(|(name, value)| check(name, value))?;
-    let accounts: Vec<_> =
-        words(typed).filter_map(|word| Some((ACCOUNT, word.strip_prefix("account:")?))).collect();
+    let accounts: Vec<_> = typed_words(typed)
+        .filter_map(|word| Some((ACCOUNT, word.strip_prefix("account:")?)))
+        .collect();
     let rest = if accounts.is_empty() {
         typed.to_owned()
     } else {
-        Vec::from_iter(words(typed).filter(|word| !word.starts_with("account:"))).join(" ")
+        Vec::from_iter(typed_words(typed).filter(|word| !word.starts_with("account:"))).join(" ")
     };
     let filters = Field::filters().filter_map(|field| Some((field, visit.param(field.0)?)));
     let search = filters.chain(accounts).fold(visit.jobs(), |search, (field, value)| match field {
@@ -68,7 +65,7 @@ pub fn of(visit: &Visit) -> Result<Search, Refusal> {
 
 /// A job's name may have a colon, so this is only a hint for a search that found nothing.
 pub fn unknown_field(visit: &Visit) -> Option<String> {
-    let (name, _) = words(visit.param("q")?)
+    let (name, _) = typed_words(visit.param("q")?)
         .filter_map(|word| word.split_once(':'))
         .find(|(name, _)| Field::named(name).is_none())?;
     Some(format!(
@@ -96,7 +93,7 @@ pub fn form(visit: &Visit) -> Markup {
         (forms::others(visit, &IN_THE_FORM))
         input type="search" name="q" value=[visit.param("q")] aria-label="Search" placeholder="Id, name, user or node";
         (choice("state", "State", &STATES.map(|state| (state.to_string(), state_in_words(&state)))))
-        (choice("verdict", "Verdict", &Verdict::ALL.map(|verdict| (verdict.name().to_owned(), verdict.name().replace('_', " ").replace("gpu", "GPU")))))
+        (choice("verdict", "Verdict", &Verdict::ALL.map(|verdict| (verdict.name().to_owned(), verdict_in_words(verdict)))))
         (forms::days(visit, None))
         button { "Search" }
         @for name in filters { (forms::filter(visit, name)) }

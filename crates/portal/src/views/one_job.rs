@@ -29,10 +29,10 @@ impl OneJob {
     pub fn find(visit: &Visit, id: &str, start: Option<i64>) -> Result<Self, Refusal> {
         let mut attempts = rows(visit, &words::ID, id)?;
         if attempts.is_empty() {
-            attempts = rows(visit, &words::OTHER_ID, id)?;
-            if let Some((array, _)) = id.split_once('_') {
-                // The id of an array's waiting tasks changes whenever one of them starts.
-                attempts = rows(visit, &words::OTHER_ID, array)?;
+            // The id of an array's waiting tasks changes whenever one of them starts.
+            let array = id.split_once('_').map(|(array, _)| array);
+            attempts = rows(visit, &words::OTHER_ID, array.unwrap_or(id))?;
+            if array.is_some() {
                 let waiting =
                     attempts.iter().find(|row| row.job.is(State::Pending) && row.job.is_named(id));
                 if let Some(row) = waiting.filter(|row| id.contains('[') || may_hold(row, id)) {
