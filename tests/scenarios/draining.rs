@@ -6,13 +6,13 @@ use gpuacct_marks::scenario;
 use crate::TITLE;
 
 pub const DRAIN: &str = "[faults]\ndrain = true\n";
-const REQUEUE: &str = "[faults]\ndrain = true\nrequeue = true\nmax_drained = 9\n";
+pub const REQUEUE: &str = "[faults]\ndrain = true\nrequeue = true\nmax_drained = 9\n";
 /// The job's first GPU on that node falls off the bus.
 pub const FALL: &str = "gpusim xid 0 79; gpusim lose 0";
 const REASON: &str = "gpuacct: GPU 0: Xid 79, the GPU fell off the bus";
 
 /// Gives a line of name and reason for each node that is drained.
-fn drained(lab: &Lab) -> String {
+pub fn drained(lab: &Lab) -> String {
     lab.root("sinfo -h -N -t drain -o '%N %E'")
 }
 

@@ -5,6 +5,9 @@
 mod accounting;
 mod advice;
 mod allocation;
+mod amd;
+mod amd_faults;
+mod amd_library;
 mod apptainer;
 mod books;
 mod clusters;

@@ -24,6 +24,7 @@ mod spare_cpu;
 pub mod story;
 mod trainer;
 mod waiting;
+mod words;
 
 pub use benchmark::{missed_targets, own_memory_kib, print_figure};
 pub use cluster::Lab;
@@ -32,3 +33,4 @@ pub use job::{Job, Outcome};
 pub use setup::{Install, Setup};
 pub use spare_cpu::await_spare_cpu;
 pub use waiting::{eventually, until};
+pub use words::nvidias_words;

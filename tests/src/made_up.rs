@@ -157,6 +157,8 @@ pub fn node(position: u32, gpus: u32, seed: u64) -> NodeUsage {
         },
         span_ms: Some((start_ms, end_ms)),
         has_gpus: Some(true),
+        vendor: None,
+        sensors: Default::default(),
         activity: Some(Activity {
             first_ms: start_ms + 1000,
             last_ms: end_ms,

@@ -124,6 +124,25 @@ impl Setup {
         self.hardware(move |_, gpus| gpus.iter_mut().for_each(&change))
     }
 
+    /// `gpus` gives each node's AMD GPUs by its number, or none to leave it NVIDIA's. gres.conf lists
+    /// their files, unless `gres` is called.
+    pub fn amd(self, gpus: impl Fn(usize) -> Vec<GpuSpec> + 'static) -> Self {
+        let files = |node| {
+            let files: Vec<_> =
+                gpus(node).iter().map(|gpu| format!("/dev/dri/renderD{}", gpu.minor)).collect();
+            let nvidia = format!("/dev/nvidia[0-{}]", self.gpus - 1);
+            let files = if files.is_empty() { nvidia } else { files.join(",") };
+            format!("NodeName=n{node} Name=gpu File={files}\n")
+        };
+        let shards = self.gpus * 4;
+        let gres_conf = (1..=self.nodes).map(files).collect::<String>()
+            + &format!("Name=shard Count={shards}\n");
+        let gres = format!("gpu:{},shard:{shards}", self.gpus);
+        self.gres(&gres, &gres_conf).hardware(move |node, own| {
+            *own = Some(gpus(node)).filter(|gpus| !gpus.is_empty()).unwrap_or(own.clone());
+        })
+    }
+
     /// The nodes' `Gres=`, and the text of gres.conf.
     pub fn gres(self, gres: &str, gres_conf: &str) -> Self {
         Self { gres: Some((gres.to_owned(), gres_conf.to_owned())), ..self }

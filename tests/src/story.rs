@@ -395,6 +395,8 @@ impl Story {
             },
             span_ms: Some((ms(0), ms(self.secs))),
             has_gpus: Some(true),
+            vendor: None,
+            sensors: Default::default(),
             activity: works.then_some(Activity { first_ms, last_ms, longest_gap_ms: 0 }),
             timeline: all,
             margin_ms: 0,

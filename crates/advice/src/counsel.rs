@@ -77,6 +77,7 @@ impl Counsel {
                 || finding.cost >= whole.div_ceil(NOTABLE_SHARE)
         };
         let next_step = next_step(run, advice, findings.iter().find(matters), is_long(run, advice));
+        let next_step = next_step.map(|step| run.record.gpuacct.vendor().fill(&step));
         Self { findings, plan, next_step }
     }
 }
@@ -213,7 +214,7 @@ fn next_step(run: &Run, advice: &Advice, first: Option<&Finding>, is_long: bool)
             "A job this short spends much of its time starting up. Give each job more work"
         }
         (None, Verdict::Wasteful) => {
-            "Find out with a profiler, such as nsys, what the GPUs wait for"
+            "Find out with a profiler, such as {profiler}, what the GPUs wait for"
         }
         (None, _) => return None,
     };

@@ -18,6 +18,7 @@ pub fn fault_label(fault: &Fault) -> &'static str {
         (Harm::Driver, _) => "Driver or firmware fault",
         (Harm::Application, _) if fault.shared => "Fault of a program on a shared GPU",
         (Harm::Application, _) => "Application fault",
+        (_, FaultKind::GpuReset) => "Reset by the driver, which a program can cause",
         (Harm::Unclear, _) => "Fault",
     }
 }
@@ -40,6 +41,8 @@ pub fn describe_fault(fault: &Fault, zone: &TimeZone) -> String {
         FaultKind::ImexDown => "the IMEX domain was not up".to_owned(),
         FaultKind::ImexFailed => "the IMEX service could not be started or stopped".to_owned(),
         FaultKind::ResetRequired => "GPU in need of a reset".to_owned(),
+        FaultKind::ResetFailed => "failed reset".to_owned(),
+        FaultKind::GpuReset => count(fault.count, "reset"),
         FaultKind::ImexNoChannel => "there was no IMEX channel device".to_owned(),
         FaultKind::LinkDown => format!("a link went down {}", count(fault.count, "time")),
         FaultKind::LinkErrors => count(fault.count, "link error"),
@@ -57,6 +60,7 @@ pub fn fault_meaning(fault: &Fault) -> Option<&'static str> {
         FaultKind::Xid => xid_meaning(fault.xid?),
         FaultKind::GpuLost => "the GPU no longer answers",
         FaultKind::ResetRequired => "the driver asks for a reset of the GPU",
+        FaultKind::ResetFailed => "the driver could not reset the GPU",
         FaultKind::EccUncorrected => "the GPU's memory had an error that it could not correct",
         _ => return None,
     };

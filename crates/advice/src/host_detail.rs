@@ -38,8 +38,9 @@ pub fn software_rows(run: &Run) -> Vec<[String; 2]> {
     let rows = found.map(|(label, (_, names))| {
         [label.to_owned(), Vec::from_iter(names.iter().cloned()).join(", ")]
     });
-    let loaded = software
-        .loaded_cuda
-        .map(|loaded| ["Loaded CUDA", if loaded { "yes" } else { "not seen" }].map(String::from));
+    let vendor = run.record.gpuacct.vendor();
+    let loaded = software.loaded_runtime(vendor).map(|loaded| {
+        [vendor.fill("Loaded {runtime}"), if loaded { "yes" } else { "not seen" }.to_owned()]
+    });
     rows.chain(loaded).collect()
 }

@@ -44,6 +44,7 @@ pub(crate) fn among(
     let details = &run.record.gpuacct;
     let is_whole = details.is_whole();
     if details.gpus != Some(1)
+        || !details.vendor().is_nvidia()
         || details.status != Status::Used
         || !is_whole
         || run.record.gpuacct.shares_a_gpu()

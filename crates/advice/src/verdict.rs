@@ -132,9 +132,9 @@ fn never_ran(time: &GpuTime) -> bool {
     time.own() == Some(0) && time.site > Some(0)
 }
 
-fn why_not_measurable(run: &Run) -> &'static str {
+fn why_not_measurable(run: &Run) -> String {
     let mut reasons = run.record.gpuacct.reasons.keys();
-    match (
+    let why = match (
         run.source,
         reasons.find(|reason| reason.makes_incomplete() && !reason.is_about_sampling()),
     ) {
@@ -150,7 +150,7 @@ fn why_not_measurable(run: &Run) -> &'static str {
         (Source::Unreadable, _) => {
             "the job's record is damaged, is too large or has impossible figures"
         }
-        (_, Some(reason)) => run.explain(*reason),
+        (_, Some(reason)) => return run.explain(*reason),
         _ if run.job.is(State::NodeFail) => "a node was lost",
         _ if never_ran(&GpuTime::of(run)) => "the job ended before its program could run",
         _ if run.record.gpuacct.command && run.record.gpuacct.shares_a_gpu() => {
@@ -161,5 +161,6 @@ fn why_not_measurable(run: &Run) -> &'static str {
         }
         _ if run.record.gpuacct.allocsecs == Some(0) => "the job was over in under a second",
         _ => "the record doesn't say what was allocated",
-    }
+    };
+    why.to_owned()
 }

@@ -3,10 +3,11 @@
 mod finding_cases;
 
 use finding_cases::{CASES, over_ethernet};
-use gpuacct_advice::{MAX_COLUMNS, Verdict, findings};
+use gpuacct_advice::{Extras, MAX_COLUMNS, Report, TimeZone, Verdict, findings};
 use gpuacct_config::{Advice, Config, FINDINGS};
+use gpuacct_lab::nvidias_words;
 use gpuacct_lab::story::Story;
-use gpuacct_record::{GpuTime, Reason};
+use gpuacct_record::{Cause, GpuTime, Output, Reason, Vendor};
 use gpuacct_scan::script;
 
 fn names(story: &Story, advice: &Advice) -> Vec<String> {
@@ -47,6 +48,46 @@ fn training_at_its_power_cap_has_none() {
     let mut run = Story::default().run();
     run.record.gpuacct.per_node[0].per_gpu[0].throttle_ms.as_mut().unwrap().power = Some(9_000_000);
     assert_eq!(findings(&run, &Advice::default()), []);
+}
+
+#[test]
+fn no_finding_or_cause_gives_an_amd_job_nvidias_words_or_a_blank() {
+    let causes = [
+        "illegal_memory_access",
+        "device_assert",
+        "driver_too_old",
+        "no_cuda_device",
+        "nccl_timeout",
+        "nccl_error",
+    ];
+    let failed = causes.map(|kind| {
+        let cause = Some(Cause { kind: kind.to_owned(), ..Cause::default() });
+        Story {
+            state: "FAILED",
+            output: Some(Output { cause, ..Output::default() }),
+            ..Story::default()
+        }
+    });
+    // This one rests on counters that only NVIDIA's GPUs have.
+    let cases = CASES.iter().filter(|case| case.0 != "no_tensor_cores");
+    let stories = cases.map(|&(.., make, trigger, _)| Story::with(|story| make(story, trigger)));
+    let mut said = String::new();
+    for story in stories.chain(failed) {
+        let mut run = story.run();
+        run.record.gpuacct.vendors = [Vendor::Amd].into();
+        run.record.gpuacct.software.loaded_rocm =
+            run.record.gpuacct.software.loaded_cuda == Some(true);
+        said += &Report { run: &run, config: &Config::default(), zone: &TimeZone::UTC }
+            .text(&Extras::default());
+    }
+    for word in
+        ["ROCm", "RCCL", "rocprofv3", "pmemd.hip", "AMD_SERIALIZE_KERNEL=3", "ROCR_VISIBLE_DEVICES"]
+    {
+        assert!(said.contains(word), "{word} is not in {said}");
+    }
+    // RCCL reads this variable under NCCL's name.
+    assert_eq!(nvidias_words(&said.replace("NCCL_DEBUG", "")), [""; 0]);
+    assert!(!said.replace("${", "").contains('{'), "{said}");
 }
 
 #[test]

@@ -11,8 +11,7 @@ use gpuacct_advice::format::name;
 use gpuacct_config::Site;
 use gpuacct_failures::memory::Survey;
 use gpuacct_failures::{News, update};
-use gpuacct_gpu::nvidia::nvml::Library;
-use gpuacct_gpu::{Condition, Driver};
+use gpuacct_gpu::{Condition, vendors};
 use gpuacct_os::{child, clock, files, paths};
 use gpuacct_protocol::failed::FailedGpu;
 use gpuacct_slurm::cgroup;
@@ -101,7 +100,9 @@ fn survey() -> Option<Survey> {
         let mut probe = Command::new(std::env::current_exe()?);
         let json = child::run(probe.arg("check-probe"), &[], DRIVER_LIMIT)?;
         match serde_json::from_slice(&json)? {
-            Err(gpuacct_gpu::Error::NoDriver(_)) if !gpuacct_gpu::nvidia::has_driver() => Ok(None),
+            Err(gpuacct_gpu::Error::NoDriver(_)) if !vendors::of_this_host().has_driver() => {
+                Ok(None)
+            }
             answer => Ok(Some(answer?)),
         }
     };
@@ -113,10 +114,10 @@ pub fn probe(out: &mut impl Write) -> Result<(), Error> {
     // A probe that is stuck in the driver keeps the later ones out, which can still be killed.
     let _only_one = files::lock(&paths::in_run("probe.lock"));
     let uptime_ms = clock::uptime().as_millis() as u64;
-    let survey = Library::open().and_then(|library| {
+    let survey = vendors::of_this_host().open().and_then(|library| {
         let mut driver = library.driver();
         let gpus =
-            driver.devices().map(|inventory| Condition::of_all(&inventory, &mut driver, true));
+            driver.devices().map(|inventory| Condition::of_all(&inventory, &mut *driver, true));
         drop(driver);
         library.close();
         Ok(Survey { gpus: gpus?, uptime_ms })

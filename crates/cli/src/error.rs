@@ -149,6 +149,10 @@ pub enum Error {
     ChecksFailed(u64),
     #[error("the driver finds no GPU that answers")]
     NoGpu,
+    #[error(
+        "selftest has a load only for NVIDIA's GPUs; compare `gpuacct run` on a program of yours with amd-smi"
+    )]
+    NoKnownLoad,
     #[error("there is no GPU {wanted}; choose from {}", known.join(", "))]
     NoSuchGpu { wanted: String, known: Vec<String> },
     #[error("the load did not run: {0}")]

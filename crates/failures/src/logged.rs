@@ -1,6 +1,6 @@
 //! Reads the failures that the kernel has logged since the node last looked, with or without a job.
 
-use gpuacct_gpu::nvidia::kernel_log::LoggedXids;
+use gpuacct_gpu::kernel_log::LoggedFaults;
 use gpuacct_os::kernel_log::{self, KernelLog};
 use gpuacct_os::{clock, log};
 
@@ -18,7 +18,7 @@ pub fn catch_up(memory: &mut Memory, now: i64) {
         }
     };
     let (read, read_at) = memory.log_read.unwrap_or((None, i64::MIN));
-    let (mut logged, mut last, uptime) = (LoggedXids::default(), read, clock::uptime());
+    let (mut logged, mut last, uptime) = (LoggedFaults::default(), read, clock::uptime());
     kernel.read(MAX_RECORDS, |record| {
         let found = kernel_log::number_and_time(record);
         if let Some((number, time)) = found.filter(|&(number, _)| Some(number) > read) {

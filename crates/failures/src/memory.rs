@@ -1,6 +1,6 @@
 //! Which of a node's GPUs count as failed, and when they no longer do. It does no I/O.
 
-use gpuacct_gpu::nvidia::kernel_log::LoggedFailure;
+use gpuacct_gpu::kernel_log::LoggedFailure;
 use gpuacct_gpu::{Condition, Error};
 use gpuacct_protocol::failed::{FailedGpu, FailedGpus};
 use gpuacct_record::{Blame, Fault, FaultKind, Ticket};
@@ -120,7 +120,7 @@ impl Memory {
         if self.boot != boot {
             (self.boot, self.is_surveyed, self.uptime_ms) = (boot.to_owned(), false, 0);
             self.log_read = None;
-            self.gpus.iter_mut().for_each(|gpu| gpu.energy_mj = None);
+            self.gpus.iter_mut().for_each(|gpu| (gpu.energy_mj, gpu.uncorrected) = (None, None));
             for entry in &mut self.failed {
                 (entry.was_reset, entry.is_in_doubt) = (true, true);
             }
@@ -162,12 +162,26 @@ impl Memory {
         self.failed = failed;
         for gpu in &gpus {
             let asked = gpu.ticket.asks_for_reset().then_some(FaultKind::ResetRequired);
-            if let Some(kind) = refusal(gpu).or(asked) {
+            let counted = self.has_new_errors(gpu).then_some(FaultKind::EccUncorrected);
+            if let Some(kind) = refusal(gpu).or(asked).or(counted) {
                 let fault = Fault::of_node(Blame::Hardware, kind, now, String::new());
                 self.add(Fault { gpu: Some(gpu.ticket.gpu), ..fault }, gpu);
             }
         }
-        self.gpus = gpus;
+        // A count that can't be read for a while, as during a reset, is compared later.
+        let with_count = |gpu: &Condition| Condition {
+            uncorrected: gpu.uncorrected.or_else(|| self.last_count(gpu)),
+            ..gpu.clone()
+        };
+        self.gpus = gpus.iter().map(with_count).collect();
+    }
+
+    fn last_count(&self, gpu: &Condition) -> Option<u64> {
+        self.at(gpu.ticket.pci.as_deref()).filter(|known| known.uuid == gpu.uuid)?.uncorrected
+    }
+
+    fn has_new_errors(&self, gpu: &Condition) -> bool {
+        self.last_count(gpu).zip(gpu.uncorrected).is_some_and(|(before, now)| now > before)
     }
 
     fn has_still_failed(&self, entry: &mut Entry, gpus: &[Condition]) -> bool {
@@ -200,6 +214,7 @@ impl Memory {
             gpu.model = gpu.model.or(known.model.clone());
             gpu.ticket.gpu = known.ticket.gpu;
             (known.uuid, known.energy_mj) = (gpu.uuid.clone(), gpu.energy_mj.or(known.energy_mj));
+            known.uncorrected = known.uncorrected.max(gpu.uncorrected);
         }
         let jobs =
             &mut self.add(Fault { gpu: Some(gpu.ticket.gpu), ..fault.clone() }, &gpu).gpu.jobs;

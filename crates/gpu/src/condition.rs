@@ -3,7 +3,7 @@
 use gpuacct_record::Ticket;
 use serde::{Deserialize, Serialize};
 
-use crate::{Counter, Device, Driver, Error};
+use crate::{Counter, Device, Driver, Error, Rating};
 
 /// A node keeps this on its disk, so a field may be added but not changed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,6 +16,8 @@ pub struct Condition {
     pub is_partitioned: bool,
     /// This counter begins anew when the GPU is reset.
     pub energy_mj: Option<u64>,
+    /// For a GPU that is reset unasked, this count is all that stays of an uncorrected error.
+    pub uncorrected: Option<u64>,
     pub error: Option<Error>,
 }
 
@@ -28,18 +30,18 @@ impl Condition {
         with_readings: bool,
     ) -> Vec<Self> {
         let condition = |(gpu, slot): (u32, &Result<Device, Error>)| match slot {
-            Ok(Device { uuid, model, instances, .. }) => Self {
-                ticket: Ticket {
-                    gpu,
-                    recovery: driver.recovery_action(uuid),
-                    ..driver.rating(uuid).ticket
-                },
-                uuid: Some(uuid.clone()),
-                model: model.clone(),
-                is_partitioned: !instances.is_empty(),
-                energy_mj: driver.counters(uuid).get(&Counter::EnergyMj).copied(),
-                error: with_readings.then(|| driver.sample(uuid).err()).flatten(),
-            },
+            Ok(device @ Device { uuid, model, instances, .. }) => {
+                let (recovery, rating) = (driver.recovery_action(uuid), driver.rating(uuid));
+                let counters = driver.counters(uuid);
+                Self {
+                    uuid: Some(device.whole_uuid().to_owned()),
+                    model: model.clone(),
+                    is_partitioned: !instances.is_empty(),
+                    error: with_readings.then(|| driver.sample(uuid).err()).flatten(),
+                    ticket: Ticket { gpu, recovery, ..rating.ticket.clone() },
+                    ..Self::of_counters(&rating, |counter| counters.get(&counter).copied())
+                }
+            }
             Err(error) => Self {
                 ticket: Ticket { gpu, ..Ticket::default() },
                 error: Some(error.clone()),
@@ -47,6 +49,14 @@ impl Condition {
             },
         };
         (0..).zip(inventory).map(condition).collect()
+    }
+
+    pub(crate) fn of_counters(rating: &Rating, value: impl Fn(Counter) -> Option<u64>) -> Self {
+        if rating.resets_unasked {
+            Self { uncorrected: value(Counter::EccUncorrected), ..Self::default() }
+        } else {
+            Self { energy_mj: value(Counter::EnergyMj), ..Self::default() }
+        }
     }
 
     /// Whether the driver itself shows that something is wrong with the GPU.

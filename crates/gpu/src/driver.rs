@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_record::{Fabric, Reason, Ticket};
+use gpuacct_record::{Fabric, Reason, Ticket, Vendor};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -10,22 +10,41 @@ use crate::Error;
 /// No GPU draws this much.
 pub const MAX_GPU_WATTS: u64 = 10_000;
 
-/// Devices are named by UUID, since NVML's index, the minor number and CUDA's order can all differ.
+/// Devices are named by UUID, since the driver's index, the minor number and a program's order can
+/// all differ. What has a default is what only some vendors' drivers have.
 pub trait Driver {
-    /// In NVML's order, with an error in place of a GPU that doesn't answer.
+    /// In the driver's order, with an error in place of a GPU that doesn't answer.
     fn devices(&mut self) -> Result<Vec<Result<Device, Error>>, Error>;
-    fn accounting_is_on(&mut self, uuid: &str) -> Result<bool, Error>;
-    fn turn_accounting_on(&mut self, uuid: &str) -> Result<(), Error>;
-    fn accounting(&mut self, uuid: &str) -> Result<Buffer, Error>;
+    fn accounting_is_on(&mut self, _uuid: &str) -> Result<bool, Error> {
+        Err(Error::Unsupported)
+    }
+    fn turn_accounting_on(&mut self, _uuid: &str) -> Result<(), Error> {
+        Err(Error::Unsupported)
+    }
+    fn accounting(&mut self, _uuid: &str) -> Result<Buffer, Error> {
+        Err(Error::Unsupported)
+    }
     /// Fails only for a lost GPU.
     fn sample(&mut self, uuid: &str) -> Result<Sample, Error>;
     fn counters(&mut self, uuid: &str) -> BTreeMap<Counter, u64>;
     /// Gives the means since the last call. The first call only starts the count.
-    fn pipes(&mut self, uuid: &str) -> Option<PipeSample>;
-    fn fabric(&mut self, uuid: &str) -> Option<Fabric>;
-    fn listen_for_xids(&mut self, uuid: &str) -> Result<(), Error>;
+    fn pipes(&mut self, _uuid: &str) -> Option<PipeSample> {
+        None
+    }
+    fn fabric(&mut self, _uuid: &str) -> Option<Fabric> {
+        None
+    }
+    fn listen_for_xids(&mut self, _uuid: &str) -> Result<(), Error> {
+        Ok(())
+    }
     /// Gives the Xid errors since the last call.
-    fn xids(&mut self) -> Result<Vec<Xid>, Error>;
+    fn xids(&mut self) -> Result<Vec<Xid>, Error> {
+        Ok(Vec::new())
+    }
+    /// Lists the processes that can run kernels on other GPUs than those.
+    fn on_other_gpus(&mut self, _uuids: &[&str]) -> Vec<u32> {
+        Vec::new()
+    }
     /// Gives what doesn't change during a job.
     fn rating(&mut self, _uuid: &str) -> Rating {
         Rating::default()
@@ -55,16 +74,20 @@ pub trait Driver {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rating {
-    /// The default power limit, which a site's own cap doesn't change.
+    /// The default power limit, which a site's own cap doesn't change. Without it, waiting is
+    /// never told from work.
     pub power_limit_mw: Option<u64>,
     /// What this model is known to draw with a program on it and no kernel.
     pub held_power_mw: Option<u64>,
     pub top_clock_mhz: Option<u64>,
     /// Its node and its GPU are filled in later.
     pub ticket: Ticket,
+    /// The driver resets it by itself, as after an uncorrected error. So a reset is no repair.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resets_unasked: bool,
 }
 
-/// A whole GPU or a MIG instance.
+/// What Slurm can give a job: a GPU, a MIG instance, a die or a partition.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Device {
     pub index: u32,
@@ -76,11 +99,35 @@ pub struct Device {
     pub instance_id: Option<u32>,
     /// Its MIG instances.
     pub instances: Vec<Device>,
+    #[serde(default)]
+    pub vendor: Vendor,
+    /// For a partition with an index of its own, the UUID of its whole GPU.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_of: Option<String>,
+    /// It is given where the power sensor measures more than this GPU.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sensor: Option<Sensor>,
+    /// The number by which a program that sees all GPUs knows it, where the driver tells that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program_number: Option<u32>,
+}
+
+/// The driver gives each of a sensor's GPUs an equal part of its power and energy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sensor {
+    pub id: String,
+    pub gpus: u64,
+    pub includes_cpu: bool,
 }
 
 impl Device {
     pub fn is_mig(&self) -> bool {
         self.uuid.starts_with("MIG-")
+    }
+
+    /// Names the piece of hardware that fails, and is replaced, as a whole.
+    pub fn whole_uuid(&self) -> &str {
+        self.part_of.as_deref().unwrap_or(&self.uuid)
     }
 }
 

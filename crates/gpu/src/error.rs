@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Error {
-    #[error("no NVIDIA driver: {0}")]
+    #[error("{0}")]
     NoDriver(String),
     #[error("not supported")]
     Unsupported,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gpuacct_os::clock::Now;
 use gpuacct_record::{
     Blame, Course, Fault, FaultKind, GpuNow, Host, Node, NodeUsage, OpenStall, Reason, RecentUse,
-    Timeline, Use,
+    Sensors, Timeline, Use,
 };
 use serde::{Deserialize, Serialize};
 
@@ -210,11 +210,17 @@ impl Meter {
                     self.programs.extend(surroundings.program(pid));
                 }
             }
-            for (kind, count) in interval.faults {
+            // All of a GPU's partitions read the same counters.
+            let whole = self.gpus[gpu].device.whole_uuid();
+            let is_repeat = self.gpus[..gpu].iter().any(|other| other.device.whole_uuid() == whole);
+            for (kind, count) in interval.faults.into_iter().filter(|_| !is_repeat) {
                 let fault =
                     Fault::of_node(Blame::Hardware, kind, now(surroundings).secs(), String::new());
                 self.add_fault(gpu, Fault { count, ..fault });
             }
+        }
+        if thorough {
+            self.check_mapping(driver, surroundings);
         }
         self.held.add(&held);
         self.busy.add(&busy);
@@ -236,6 +242,28 @@ impl Meter {
         exits
     }
 
+    /// A job that runs on other GPUs than those measured may leave these idle, and waste nothing.
+    fn check_mapping(&mut self, driver: &mut dyn Driver, surroundings: &mut dyn Surroundings) {
+        if self.gpus.iter().any(GpuMeter::may_have_strangers) {
+            return;
+        }
+        let elsewhere = driver.on_other_gpus(&self.uuids().collect::<Vec<_>>());
+        if elsewhere.into_iter().any(|pid| surroundings.belongs_to_job(pid) == Some(true)) {
+            self.reasons.insert(Reason::MappingAmbiguous);
+            self.gpus.iter_mut().for_each(|gpu| gpu.has_hole = true);
+        }
+    }
+
+    fn sensors(&self) -> Sensors {
+        let all = || self.gpus.iter().filter_map(|gpu| gpu.device.sensor.as_ref());
+        let each = all().map(|sensor| Sensors {
+            gpus_each: Some(sensor.gpus).filter(|&gpus| gpus > 1),
+            are_split: (all().filter(|other| other.id == sensor.id).count() as u64) < sensor.gpus,
+            include_cpus: sensor.includes_cpu,
+        });
+        each.fold(Sensors::default(), Sensors::and)
+    }
+
     /// A job that works on a GPU of its own is not answerable for those that others have taken.
     fn leaves_out(&self, gpu: &GpuMeter) -> bool {
         gpu.is_left_to_strangers() && self.gpus.iter().any(GpuMeter::was_opened)
@@ -245,8 +273,8 @@ impl Meter {
         let (from_ms, to_ms) = (interval.span.0 / 1000, interval.span.1 / 1000);
         let working_pct = match interval.doing {
             Doing::Nothing | Doing::Waiting => Some(0),
-            Doing::Working => interval.point.util_pct,
-            Doing::Unknown => None,
+            // Left out of the mean, a GPU that can't be judged would seem to wait beside an idle one.
+            Doing::Working | Doing::Unknown => interval.point.util_pct,
         };
         let pipe = |pipe| self.gpus[gpu].latest.pipes.get(&pipe).copied();
         let more = [
@@ -347,6 +375,8 @@ impl Meter {
             node,
             span_ms: None,
             has_gpus: Some(self.count > 0),
+            vendor: self.gpus.first().map(|gpu| gpu.device.vendor),
+            sensors: self.sensors(),
             activity: self.busy.activity().filter(|_| cut_short.is_none()),
             timeline: self.timeline.clone(),
             faults: self.faults.iter().map(on_node).collect(),

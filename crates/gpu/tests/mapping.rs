@@ -1,6 +1,6 @@
 //! Numberings that need Slurm's AutoDetect, which Debian's Slurm lacks. The lab has the others.
 
-use gpuacct_gpu::nvidia::numbering::{Allocation, Numbering, select};
+use gpuacct_gpu::numbering::{Allocation, Numbering, select};
 use gpuacct_gpu::{Device, Error};
 use gpuacct_record::Reason;
 
@@ -24,7 +24,7 @@ fn found(
 }
 
 fn nvml(minors: &[u32], count: u64) -> Numbering {
-    Numbering::Nvml { minors: minors.to_vec(), count: Some(count) }
+    Numbering::Driver { minors: minors.to_vec(), count: Some(count) }
 }
 
 #[test]

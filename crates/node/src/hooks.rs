@@ -108,7 +108,7 @@ fn is_left_alone(site: &Site, job: &LocalJob) -> bool {
         || (site.config.gpu_jobs_only
             && job.node_count == 1
             && !job.env.leads_components
-            && job::gpus_of(job) == Gpus::None)
+            && job::gpus_of(job).0 == Gpus::None)
 }
 
 fn start_watching(site: &Site) -> Result<(), Error> {
@@ -240,7 +240,8 @@ impl WatcherLine {
 fn spool_unwatched(site: &Site, job: &LocalJob) -> Result<(), Error> {
     let _ = std::fs::remove_dir_all(paths::job_folder(job.id()));
     let _ = std::fs::remove_file(paths::socket(job.id()));
-    let usage = job::unmeasured(job, &job::gpus_of(job), Reason::NotWatched);
+    let (gpus, vendor) = job::gpus_of(job);
+    let usage = job::unmeasured(job, &gpus, vendor, Reason::NotWatched);
     let attempt = job::attempt(job, None, Clock::start().now().secs());
     let pending = job::pending(job, attempt, &Tally::of_node(job.position, usage));
     if !site.config.trial {

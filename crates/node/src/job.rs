@@ -1,13 +1,11 @@
 //! A job's GPUs on this node, and its entry in the spool.
 
-use std::path::Path;
-
-use gpuacct_gpu::nvidia::has_driver;
-use gpuacct_gpu::nvidia::numbering::{Allocation, Numbering};
+use gpuacct_gpu::numbering::{Allocation, Numbering};
+use gpuacct_gpu::vendors;
 use gpuacct_os::log;
 use gpuacct_protocol::versioned::FORMAT_VERSION;
 use gpuacct_protocol::{Attempt, Pending};
-use gpuacct_record::{Edges, MAX_RECORD_BYTES, Node, NodeUsage, Reason, Tally};
+use gpuacct_record::{Edges, MAX_RECORD_BYTES, Node, NodeUsage, Reason, Tally, Vendor};
 use gpuacct_scan::comment;
 use gpuacct_slurm::gres::NodeGres;
 use gpuacct_slurm::{LocalJob, cgroup};
@@ -52,27 +50,42 @@ pub(crate) fn pending(job: &LocalJob, attempt: Attempt, tally: &Tally) -> Pendin
     }
 }
 
-pub fn gpus_of(job: &LocalJob) -> Gpus {
+/// Says what the job has here, and who made it as far as that is known.
+pub fn gpus_of(job: &LocalJob) -> (Gpus, Option<Vendor>) {
     let env = &job.env;
     let gres = log::or_log(env.job, "read slurm.conf or gres.conf", NodeGres::read(env));
+    let vendor = vendor(gres.as_ref().unwrap_or(&NodeGres::default()), &env.gpu_positions);
     if env.gpu_positions.is_empty() && env.gpu_uuids.is_empty() {
-        let may_have_gpus = has_driver() || Path::new("/dev/nvidia0").exists();
-        return gres.map_or(Gpus::Untold, |gres| when_none_is_named(&gres, may_have_gpus));
+        let gpus = |gres| when_none_is_named(gres, vendors::may_have_gpus());
+        return (gres.as_ref().map_or(Gpus::Untold, gpus), vendor);
     }
     let confined = cgroup::of_process(std::process::id()).is_some();
-    Gpus::Allocated(Allocation::Listed {
+    let allocation = Allocation::Listed {
         positions: env.gpu_positions.clone(),
         uuids: env.gpu_uuids.clone(),
         numbering: match gres {
             _ if confined => Numbering::Confined,
-            Some(gres) => numbering(gres),
+            Some(gres) => numbering(&gres, vendor),
             None => Numbering::Unknown,
         },
-    })
+    };
+    (Gpus::Allocated(allocation), vendor)
+}
+
+/// Says who made the GPUs at those positions of Slurm's list, or else the node's others.
+pub fn vendor(gres: &NodeGres, positions: &[u32]) -> Option<Vendor> {
+    let own = positions.iter().filter_map(|&at| gres.files.get(at as usize));
+    vendors::choose(own.chain(&gres.files), gres.autodetect.as_deref())
 }
 
 /// Gives the node's usage when its GPUs were not measured, with `reason` as the cause.
-pub fn unmeasured(job: &LocalJob, gpus: &Gpus, reason: Reason) -> NodeUsage {
+pub fn unmeasured(
+    job: &LocalJob,
+    gpus: &Gpus,
+    vendor: Option<Vendor>,
+    reason: Reason,
+) -> NodeUsage {
+    let has_driver = || vendors::support(vendor).has_driver();
     let (count, has_gpus, reason) = match gpus {
         Gpus::None => (Some(0), Some(true), None),
         Gpus::Untold => (None, None, Some(Reason::MappingAmbiguous)),
@@ -89,6 +102,7 @@ pub fn unmeasured(job: &LocalJob, gpus: &Gpus, reason: Reason) -> NodeUsage {
             ..Node::default()
         },
         has_gpus,
+        vendor,
         ..NodeUsage::default()
     }
 }
@@ -96,7 +110,7 @@ pub fn unmeasured(job: &LocalJob, gpus: &Gpus, reason: Reason) -> NodeUsage {
 /// Slurm names no GPU for a job that has none, and also where it doesn't manage them.
 pub fn when_none_is_named(gres: &NodeGres, has_driver: bool) -> Gpus {
     match (gres.declared, gres.autodetect.is_some()) {
-        _ if !gres.minors.is_empty() => Gpus::None,
+        _ if !gres.files.is_empty() => Gpus::None,
         (Some(1..), true) => Gpus::None,
         (Some(1..), false) => Gpus::Untold,
         (None, true) if has_driver => Gpus::None,
@@ -104,13 +118,15 @@ pub fn when_none_is_named(gres: &NodeGres, has_driver: bool) -> Gpus {
     }
 }
 
-pub fn numbering(gres: NodeGres) -> Numbering {
-    let minors = gres.minors.iter().flatten().copied().collect();
-    match gres.autodetect.as_deref() {
-        None => Numbering::Files(gres.minors),
-        Some("nvml") => Numbering::Nvml { minors, count: gres.declared.filter(|&count| count > 0) },
-        Some("nvidia") => Numbering::Minors { minors },
-        Some(_) => Numbering::Unknown,
+pub fn numbering(gres: &NodeGres, vendor: Option<Vendor>) -> Numbering {
+    let support = vendors::support(vendor);
+    let minors = gres.files.iter().map(|files| support.minor(files));
+    match &gres.autodetect {
+        None => Numbering::Files(minors.collect()),
+        Some(detector) => {
+            let count = gres.declared.filter(|&count| count > 0);
+            support.detected(detector, minors.flatten().collect(), count)
+        }
     }
 }
 
@@ -122,7 +138,7 @@ mod tests {
     fn a_cpu_job_is_given_a_nodes_gpus_only_where_slurm_does_not_manage_them() {
         let gpus = |declared, autodetect: Option<&str>| {
             let autodetect = autodetect.map(str::to_owned);
-            when_none_is_named(&NodeGres { declared, autodetect, minors: Vec::new() }, true)
+            when_none_is_named(&NodeGres { declared, autodetect, files: Vec::new() }, true)
         };
         assert_eq!(gpus(None, Some("nvml")), Gpus::None, "a dynamic node");
         assert_eq!(gpus(Some(4), Some("nvml")), Gpus::None);

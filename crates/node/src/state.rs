@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use gpuacct_advice::metrics::FaultKey;
-use gpuacct_gpu::nvidia::kernel_log::LoggedXids;
+use gpuacct_gpu::kernel_log::LoggedFaults;
 use gpuacct_host::{HostActivity, Pace, Sources};
 use gpuacct_os::clock::{Clock, Now};
 use gpuacct_os::{files, log, paths};
@@ -15,7 +15,7 @@ use gpuacct_protocol::idle::Sighting;
 use gpuacct_protocol::message::{Part, Sender};
 use gpuacct_protocol::running::{Marks, Slot};
 use gpuacct_protocol::versioned;
-use gpuacct_record::{Intervention, JobId, NodeUsage, Reason, Script, ScriptLines, Tally};
+use gpuacct_record::{Intervention, JobId, NodeUsage, Reason, Script, ScriptLines, Tally, Vendor};
 use gpuacct_scan::comment;
 use gpuacct_scan::output::Scan;
 use gpuacct_scan::script::StepFile;
@@ -38,6 +38,7 @@ pub struct State {
     v: u32,
     pub job: LocalJob,
     pub gpus: Gpus,
+    pub vendor: Option<Vendor>,
     pub clock: Clock,
     /// This is unknown when no prolog was seen.
     pub began: Option<Now>,
@@ -54,7 +55,7 @@ pub struct State {
     /// Only the batch host knows this.
     pub script_ended: Option<Now>,
     #[serde(default)]
-    pub logged_xids: LoggedXids,
+    pub logged_xids: LoggedFaults,
     /// Only the batch host reads the job's output.
     pub output: Option<Scan>,
     /// What other nodes have sent so far.
@@ -162,9 +163,11 @@ impl State {
     }
 
     fn blank(job: LocalJob) -> Self {
+        let (gpus, vendor) = job::gpus_of(&job);
         Self {
             v: versioned::FORMAT_VERSION,
-            gpus: job::gpus_of(&job),
+            gpus,
+            vendor,
             job,
             clock: Clock::start(),
             began: None,
@@ -176,7 +179,7 @@ impl State {
             activity: HostActivity::default(),
             ready: None,
             script_ended: None,
-            logged_xids: LoggedXids::default(),
+            logged_xids: LoggedFaults::default(),
             output: None,
             parts: Vec::new(),
             script: None,
@@ -207,6 +210,7 @@ impl State {
     /// Adds the host's figures and the job's times to a usage that has only the GPUs' side.
     pub fn complete(&self, usage: &mut NodeUsage, until: Now) {
         self.host.report(self.job.env.cpus_at(self.job.position), usage);
+        usage.vendor = usage.vendor.or(self.vendor);
         self.pace.report(usage);
         self.activity.report(usage.course.stalls.as_deref_mut().unwrap_or_default());
         usage.course.prolog_ms =

@@ -115,8 +115,7 @@ impl Record {
     /// Version 1 noted a GPU that was lost before the job only as a reason, and not as a fault.
     pub(crate) fn add_lost_gpus(&mut self) {
         let details = &mut self.gpuacct;
-        let is_loss = |kind| matches!(kind, FaultKind::GpuLost | FaultKind::ResetRequired);
-        let is_noted = details.faults.iter().any(|fault| is_loss(fault.kind));
+        let is_noted = details.faults.iter().any(|fault| fault.kind.is_loss());
         if is_noted || !details.reasons.contains_key(&Reason::GpuLost) {
             return;
         }

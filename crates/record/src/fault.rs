@@ -65,6 +65,10 @@ pub enum FaultKind {
     LinkErrors,
     /// One of the node's NVSwitches reported an error.
     Nvswitch,
+    /// The driver tried to reset the GPU, and could not.
+    ResetFailed,
+    /// The driver reset the GPU. A program can bring that about, so it blames nobody.
+    GpuReset,
     /// A kind that a later version gave.
     #[serde(other)]
     Other,
@@ -125,7 +129,7 @@ impl Fault {
     /// confined to one program or MIG instance counts only if the driver asks for a reset.
     pub fn fails_whole_gpu(&self, is_partitioned: bool, ticket: Option<&Ticket>) -> bool {
         let is_confined = match (self.kind, self.xid) {
-            (FaultKind::GpuLost | FaultKind::ResetRequired, _) => false,
+            (kind, _) if kind.is_loss() => false,
             (FaultKind::EccUncorrected, _) => is_partitioned,
             (FaultKind::Xid, Some(xid)) => {
                 let has_instances = is_partitioned || self.instance.is_some();
@@ -171,6 +175,11 @@ impl PartialOrd for Fault {
 }
 
 impl FaultKind {
+    /// Whether the GPU gives no readings after it.
+    pub fn is_loss(self) -> bool {
+        matches!(self, Self::GpuLost | Self::ResetRequired | Self::ResetFailed)
+    }
+
     /// Names the kind as the record does.
     pub fn name(self) -> String {
         self.to_string()

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use crate::Vendor;
 use crate::units::{add_known, combine, is_false, sum_known};
 
 /// A merge keeps this many of each kind of name.
@@ -69,6 +70,9 @@ pub struct Software {
     pub nccl: BTreeSet<String>,
     /// Whether a process had a CUDA library loaded. It is false only if one that computed had none.
     pub loaded_cuda: Option<bool>,
+    /// A process had a ROCm library loaded.
+    #[serde(skip_serializing_if = "is_false")]
+    pub loaded_rocm: bool,
 }
 
 /// Where a node's energy was read.
@@ -150,6 +154,16 @@ impl Software {
         *self == Self::default()
     }
 
+    /// Whether a process had that vendor's runtime loaded, by the rule of `loaded_cuda`.
+    pub fn loaded_runtime(&self, vendor: Vendor) -> Option<bool> {
+        match vendor {
+            Vendor::Nvidia => self.loaded_cuda,
+            Vendor::Amd if self.loaded_rocm => Some(true),
+            Vendor::Amd => self.loaded_cuda.map(|_| false),
+            Vendor::Other => None,
+        }
+    }
+
     /// Lists each kind of name, in the singular.
     pub fn kinds(&self) -> [(&'static str, &BTreeSet<String>); 6] {
         [
@@ -164,6 +178,7 @@ impl Software {
 
     pub fn add(&mut self, more: Self) {
         self.loaded_cuda = self.loaded_cuda.max(more.loaded_cuda);
+        self.loaded_rocm |= more.loaded_rocm;
         for (kept, more) in [
             (&mut self.applications, more.applications),
             (&mut self.frameworks, more.frameworks),
@@ -181,6 +196,10 @@ impl Software {
 
     /// Keeps only what names nothing.
     pub fn drop_names(&mut self) {
-        *self = Self { loaded_cuda: self.loaded_cuda, ..Self::default() };
+        *self = Self {
+            loaded_cuda: self.loaded_cuda,
+            loaded_rocm: self.loaded_rocm,
+            ..Self::default()
+        };
     }
 }

@@ -49,6 +49,7 @@ mod timeline;
 mod totals;
 pub mod units;
 mod usage;
+mod vendor;
 mod xid;
 
 pub use account::{GpuTime, OwnTime, Part, TimeSlice};
@@ -84,5 +85,6 @@ pub use tally::Tally;
 pub use tie::{Tie, TiedBy, TiedSize};
 pub use timeline::{Point, Series, Timeline};
 pub use totals::Total;
-pub use usage::{Activity, Fabric, FabricState, Gpu, Method, Node, NodeUsage};
+pub use usage::{Activity, Fabric, FabricState, Gpu, Method, Node, NodeUsage, Sensors};
+pub use vendor::Vendor;
 pub use xid::{xid_has_severity, xid_hits_whole_gpu, xid_meaning};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::js1::Js1Node;
 use crate::units::combine;
-use crate::{Intervention, Output, Script, ScriptLines};
+use crate::{Intervention, Output, Script, ScriptLines, Sensors, Vendor};
 
 const GROUPS_COUNTED: usize = 64;
 
@@ -17,6 +17,10 @@ pub(crate) struct Placement {
     /// The number of GPUs on the node that has the fewest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_gpus: Option<u64>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub vendors: BTreeSet<Vendor>,
+    #[serde(skip_serializing_if = "Sensors::are_plain")]
+    pub sensors: Sensors,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub cliques: BTreeSet<(String, u32)>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
@@ -38,6 +42,8 @@ pub(crate) struct Placement {
 impl Placement {
     pub fn merge(&mut self, other: Self) {
         self.node_gpus = combine(self.node_gpus, other.node_gpus, Ord::min);
+        self.vendors.extend(other.vendors);
+        self.sensors = self.sensors.and(other.sensors);
         keep_first(&mut self.cliques, other.cliques);
         keep_first(&mut self.blocks, other.blocks);
         self.script.extend(other.script);

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Vendor;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -89,16 +91,16 @@ impl Reason {
         self.makes_incomplete() && !self.is_about_sampling() && !is_counted
     }
 
-    pub fn explanation(self) -> &'static str {
-        match self {
+    pub fn explanation(self, vendor: Vendor) -> String {
+        vendor.fill(match self {
             Self::NodeMissing => "a node did not report in time",
             Self::NotWatched => "gpuacct did not see the job start on a node",
             Self::CheckpointLost => "the watcher died, and its checkpoint could not be read",
-            Self::NoDriver => "the NVIDIA driver could not be loaded",
-            Self::DriverError => "the NVIDIA driver gave errors",
-            Self::DriverHung => "the NVIDIA driver stopped answering",
-            Self::DriverStuck => "the NVIDIA driver was stuck before the job began",
-            Self::DriverCrashed => "the NVIDIA driver crashed its reader",
+            Self::NoDriver => "the {vendor} driver could not be loaded",
+            Self::DriverError => "the {vendor} driver gave errors",
+            Self::DriverHung => "the {vendor} driver stopped answering",
+            Self::DriverStuck => "the {vendor} driver was stuck before the job began",
+            Self::DriverCrashed => "the {vendor} driver crashed its reader",
             Self::GpuLost => "a GPU was lost",
             Self::MappingAmbiguous => "it is not certain which GPUs were the job's",
             Self::LateStart => "measuring began after the job did",
@@ -111,7 +113,7 @@ impl Reason {
             Self::NoUtilization => "the driver gave no utilisation",
             Self::NoMemory => "the driver gave no memory figure",
             Self::AccountingOff => "sampled, because accounting mode is off",
-            Self::AccountingUnsupported => "sampled, because the GPU has no accounting mode",
+            Self::AccountingUnsupported => "sampled, because {no accounting}",
             Self::AccountingLost => "partly sampled, because accounting mode was turned off",
             Self::AccountingHidden => "partly sampled, because accounting hid the job's processes",
             Self::AccountingFailed => "partly sampled, because accounting gave errors",
@@ -122,6 +124,6 @@ impl Reason {
             Self::NoXidListener => "Xid errors could not be watched",
             Self::NoEpilog => "no epilog ran, so the job's end was not seen",
             Self::Other => "a reason that only a later gpuacct knows",
-        }
+        })
     }
 }

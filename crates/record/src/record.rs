@@ -8,7 +8,7 @@ use serde_with::skip_serializing_none;
 use crate::units::{is_false, percent};
 use crate::{
     Beat, Fault, FileSystem, Gpu, Host, Intervention, Method, Node, Output, PowerMeter, Reason,
-    Request, ScriptLines, Series, SlowestGpu, Software, Stall, Step, Steps, Ticket, Use,
+    Request, ScriptLines, Series, SlowestGpu, Software, Stall, Step, Steps, Ticket, Use, Vendor,
 };
 
 /// New fields leave this as it is. It rises only when an earlier release would misread a record.
@@ -90,6 +90,9 @@ pub struct Details {
     pub overrun: Option<Use>,
     /// For a resized job: when Slurm started it, in epoch seconds.
     pub first_start: Option<i64>,
+    /// Who made the job's GPUs. The first releases measured only NVIDIA's, and name none.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub vendors: BTreeSet<Vendor>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub methods: BTreeSet<Method>,
     /// Each reason with the number of nodes that gave it.
@@ -212,14 +215,30 @@ pub struct Energy {
     /// gpuacct read the nodes' own meters. `source` is then `slurm`, which also means whole nodes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub meter: Option<PowerMeter>,
-    /// It is the job's share of nodes on which other jobs ran too.
+    /// It is the job's share of nodes on which other jobs ran too, or of sensors that measure other
+    /// GPUs too.
     #[serde(default, skip_serializing_if = "is_false")]
     pub split: bool,
+    /// So many GPUs have one sensor between them, and each is given an equal part of its energy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus_per_sensor: Option<u64>,
+    /// The GPUs are APUs, whose sensors measure their CPUs too.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub with_cpus: bool,
 }
 
 impl Energy {
     pub(crate) fn new(joules: u64, source: EnergySource) -> Self {
-        Self { joules, source, shared: false, partial: false, meter: None, split: false }
+        Self {
+            joules,
+            source,
+            shared: false,
+            partial: false,
+            meter: None,
+            split: false,
+            gpus_per_sensor: None,
+            with_cpus: false,
+        }
     }
 }
 
@@ -274,6 +293,11 @@ impl Details {
     /// Whether the rule for waiting could not judge GPUs that the job had whole and to itself.
     pub fn waiting_went_untold(&self) -> bool {
         self.waitingsecs.is_none() && self.each_gpu().any(|(_, gpu)| gpu.waiting_went_untold())
+    }
+
+    /// Gives the vendor in whose words the job is described.
+    pub fn vendor(&self) -> Vendor {
+        self.vendors.first().copied().unwrap_or_default()
     }
 
     pub fn shares_a_gpu(&self) -> bool {

@@ -97,12 +97,12 @@ impl Run {
     }
 
     /// Says why figures are missing. A node that Slurm gave up on is why it sent none.
-    pub fn explain(&self, reason: Reason) -> &'static str {
+    pub fn explain(&self, reason: Reason) -> String {
         let is_silent = matches!(reason, Reason::NodeMissing | Reason::NotWatched);
         if is_silent && self.job.is(State::NodeFail) {
-            "a node was lost"
+            "a node was lost".to_owned()
         } else {
-            reason.explanation()
+            reason.explanation(self.record.gpuacct.vendor())
         }
     }
 

@@ -174,6 +174,7 @@ impl Tally {
                 .map(|nodes| nodes > 0),
             start: self.span_ms.map(|(start, _)| start.div_euclid(1000)),
             end: self.span_ms.map(|(_, end)| end.div_euclid(1000)),
+            vendors: self.placement.vendors.clone(),
             methods: self.methods.clone(),
             reasons,
             missing: (missing.take(MISSING_NODES_NAMED)).map(|(_, name)| name.clone()).collect(),
@@ -204,10 +205,15 @@ impl Tally {
         }
     }
 
-    /// A rate that was always 0 is left out, since its total says as much.
+    /// A rate that was always 0 is left out, since its total says as much. So is the working
+    /// share, where it only repeats the busy one because waiting can't be told.
     fn series(&self) -> Option<Series> {
         let mut series = self.timeline.series()?;
         let is_rate = |name: &str| name.ends_with("_mib_s") || name.ends_with("_stall_pct");
+        let is_all_work = series.more.get("working_pct") == Some(&series.util_pct);
+        if is_all_work && self.waiting_ms().is_none() {
+            series.more.remove("working_pct");
+        }
         series
             .more
             .retain(|name, values| !is_rate(name) || values.iter().any(|&value| value > Some(0)));
@@ -249,7 +255,11 @@ impl Tally {
     }
 
     fn energy_of_gpus(&self, nodes_missing: bool) -> Option<Energy> {
+        let sensors = self.placement.sensors;
         Some(Energy {
+            gpus_per_sensor: sensors.gpus_each,
+            split: sensors.are_split,
+            with_cpus: sensors.include_cpus,
             shared: self.any(Sum::GpusWithSharedEnergy),
             partial: nodes_missing || self.count(Sum::GpusWithEnergy) < self.count(Sum::Gpus),
             ..Energy::new(self.sum(Sum::Joules)?, EnergySource::Gpus)

@@ -111,6 +111,8 @@ impl Tally {
             course: usage.course,
             ..Self::default()
         };
+        tally.placement.vendors.extend(usage.vendor.filter(|_| node.gpus != Some(0)));
+        tally.placement.sensors = usage.sensors;
         let times_wall = |count: Option<u64>| Some(count?.saturating_mul(wall_ms?));
         tally.add(Sum::Gpus, node.gpus);
         tally.add(Sum::NodesWithUnknownGpus, node.gpus.is_none().then_some(1));

@@ -8,7 +8,7 @@ use serde_with::skip_serializing_none;
 use crate::units::{is_false, percent};
 use crate::{
     Course, Errors, Fault, Figure, Host, Pipes, Reason, Series, SlowestGpu, Throttle, Timeline,
-    Work,
+    Vendor, Work,
 };
 
 /// All that a node brings to the merge.
@@ -20,12 +20,40 @@ pub struct NodeUsage {
     pub span_ms: Option<(i64, i64)>,
     /// Whether the node has any GPU, the job's or not.
     pub has_gpus: Option<bool>,
+    /// Who made the job's GPUs here.
+    pub vendor: Option<Vendor>,
+    pub sensors: Sensors,
     pub activity: Option<Activity>,
     pub timeline: Timeline,
     pub faults: Vec<Fault>,
     /// The most that the driver's rounding and sampling may have left out of the busy time.
     pub margin_ms: u64,
     pub course: Course,
+}
+
+/// What the power sensors of a job's GPUs measure besides one GPU each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sensors {
+    /// The most GPUs that have one sensor between them, where that is more than one.
+    pub gpus_each: Option<u64>,
+    /// Some sensor also measures GPUs that are not the job's.
+    pub are_split: bool,
+    pub include_cpus: bool,
+}
+
+impl Sensors {
+    pub fn are_plain(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            gpus_each: self.gpus_each.max(other.gpus_each),
+            are_split: self.are_split || other.are_split,
+            include_cpus: self.include_cpus || other.include_cpus,
+        }
+    }
 }
 
 /// When the job's GPUs were busy, in epoch milliseconds.
@@ -76,15 +104,16 @@ impl Node {
     }
 }
 
-/// A whole GPU or a MIG instance.
+/// A whole GPU, a MIG instance, or a die or partition of an AMD GPU.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Gpu {
-    /// NVML's index; a MIG instance has its parent's. Hooks inside the job's cgroup count from 0.
+    /// Its index in nvidia-smi or amd-smi; a MIG instance has its parent's. Hooks inside the job's
+    /// cgroup count from 0.
     pub index: u32,
-    /// The number in `/dev/nvidiaN`, where it isn't the index.
+    /// The number in `/dev/nvidiaN` or `/dev/dri/renderDN`, where it isn't the index.
     pub minor: Option<u32>,
     pub uuid: String,
     pub model: Option<String>,
@@ -105,7 +134,8 @@ pub struct Gpu {
     /// Another job held it too. Energy, throttling, pipes and errors then cover both.
     #[serde(skip_serializing_if = "is_false")]
     pub shared: bool,
-    /// For a MIG instance, energy, throttling and errors are those of the whole GPU.
+    /// For a MIG instance, energy, throttling and errors are those of the whole GPU. AMD's GPUs that
+    /// share a power sensor each have an equal part of its energy.
     pub joules: Option<u64>,
     pub work_ms: Option<Work>,
     pub throttle_ms: Option<Throttle>,

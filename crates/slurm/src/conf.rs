@@ -153,3 +153,10 @@ fn parse_line(text: &str) -> Line {
     let owned = |(key, value): (&str, &str)| (key.to_owned(), value.trim_matches('"').to_owned());
     Line(pairs.map(owned).collect())
 }
+
+/// Whether cgroup.conf has Slurm keep a job from other GPUs than its own.
+pub fn constrains_devices(env: &HookEnv) -> bool {
+    let lines = read(&slurm_conf_path(env).with_file_name("cgroup.conf"), &env.cluster);
+    let is_on = |value: &str| ["yes", "true", "up", "1"].contains(&&*value.to_lowercase());
+    lines.is_ok_and(|lines| setting(&lines, "ConstrainDevices").is_some_and(is_on))
+}

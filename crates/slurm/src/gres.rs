@@ -1,21 +1,17 @@
 //! How Slurm lists one node's GPUs, which gives the numbers in `SLURM_JOB_GPUS` their meaning.
 
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::Path;
-use std::{fs, io};
+use std::io;
+use std::path::PathBuf;
 
 use crate::conf::{self, Line};
 use crate::{HookEnv, cluster, hostlist};
-
-const NVIDIA_MAJOR: u32 = 195;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct NodeGres {
     /// The value of `AutoDetect`, in lower case, unless it is off.
     pub autodetect: Option<String>,
-    /// The minor number of each listed GPU, in Slurm's order. `None` is a MIG instance or a file
-    /// that is no NVIDIA device.
-    pub minors: Vec<Option<u32>>,
+    /// The device files of each listed GPU, in Slurm's order.
+    pub files: Vec<Vec<PathBuf>>,
     /// The number of GPUs in the node's `Gres=` in slurm.conf. A dynamic node has no line there.
     pub declared: Option<u64>,
 }
@@ -33,7 +29,7 @@ impl NodeGres {
 
     /// How many GPUs or MIG instances Slurm has on the node.
     pub fn count(&self) -> Option<u64> {
-        self.declared.or(Some(self.minors.len() as u64)).filter(|&count| count > 0)
+        self.declared.or(Some(self.files.len() as u64)).filter(|&count| count > 0)
     }
 
     pub fn from_lines(slurm_conf: &[Line], gres_conf: &[Line], node: &str) -> Self {
@@ -60,7 +56,7 @@ impl NodeGres {
         Self {
             autodetect: (autodetect.next_back().or(implied).map(str::to_lowercase))
                 .filter(|how| how != "off"),
-            minors: lines.into_iter().flat_map(minors).collect(),
+            files: lines.into_iter().flat_map(files).collect(),
             declared: is_listed.then(|| declared.iter().map(|(_, count)| count).sum()),
         }
     }
@@ -87,23 +83,11 @@ pub(crate) fn declared_count(slurm_conf: &[Line], node: &str, name: &str) -> u64
     declared_gres(slurm_conf, node, name).iter().map(|(_, count)| count).sum()
 }
 
-fn minors(line: &Line) -> Vec<Option<u32>> {
-    let minors_of = |list| {
-        let files = hostlist::expand(list).unwrap_or_default();
-        files.iter().map(|file| minor(Path::new(file))).collect::<Vec<_>>()
-    };
+fn files(line: &Line) -> Vec<Vec<PathBuf>> {
+    let paths = |list| hostlist::expand(list).unwrap_or_default().into_iter().map(PathBuf::from);
     match (line.get("File").or(line.get("Files")), line.get("MultipleFiles")) {
-        (Some(list), _) => minors_of(list),
-        (None, Some(list)) if list.contains("nvidia-cap") => vec![None],
-        (None, Some(list)) => vec![minors_of(list).into_iter().flatten().next()],
+        (Some(list), _) => paths(list).map(|file| vec![file]).collect(),
+        (None, Some(list)) => vec![paths(list).collect()],
         (None, None) => Vec::new(),
-    }
-}
-
-fn minor(file: &Path) -> Option<u32> {
-    let device = fs::metadata(file).ok().filter(|metadata| metadata.file_type().is_char_device());
-    match device.map(|device| device.rdev()) {
-        Some(number) if libc::major(number) == NVIDIA_MAJOR => Some(libc::minor(number)),
-        _ => file.file_name()?.to_str()?.strip_prefix("nvidia")?.parse().ok(),
     }
 }

@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
+/// Slurm lists a job's GPUs in those of these variables that gres.conf's flags ask for.
+const GPU_LISTS: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HookEnv {
@@ -53,6 +56,8 @@ pub struct HookEnv {
 impl HookEnv {
     pub fn capture() -> Result<Self, Error> {
         let is_uuid = |name: &String| name.starts_with("GPU-") || name.starts_with("MIG-");
+        let uuids = |name| list(name).into_iter().filter(is_uuid).collect::<Vec<_>>();
+        let gpu_uuids = GPU_LISTS.into_iter().map(uuids).find(|uuids| !uuids.is_empty());
         let positions = list("SLURM_JOB_GPUS").into_iter().map(|text| text.parse());
         Ok(Self {
             job: JobId(required("SLURM_JOB_ID")?),
@@ -74,7 +79,7 @@ impl HookEnv {
             slurm_conf: env::var_os("SLURM_CONF").map(PathBuf::from),
             gpu_positions: (positions.collect::<Result<_, _>>())
                 .map_err(|_| Error::Environment("SLURM_JOB_GPUS"))?,
-            gpu_uuids: (list("CUDA_VISIBLE_DEVICES").into_iter().filter(is_uuid)).collect(),
+            gpu_uuids: gpu_uuids.unwrap_or_default(),
             is_on_terminal: env::var("SPANK_GPUACCT_TERMINAL").is_ok_and(|value| value == "1"),
             work_dir: bytes("SLURM_JOB_WORK_DIR").unwrap_or_default(),
             stdout_pattern: bytes("SLURM_JOB_STDOUT"),

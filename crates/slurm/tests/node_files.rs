@@ -35,7 +35,11 @@ fn gres_and_kill_wait_come_from_includes_defaults_and_continued_lines() {
     };
     let expected = NodeGres {
         autodetect: Some("nvml".into()),
-        minors: vec![Some(2), Some(3), None],
+        files: vec![
+            vec!["/x/nvidia2".into()],
+            vec!["/x/nvidia3".into()],
+            vec!["/x/nvidia1".into(), "/x/nvidia-caps/nvidia-cap12".into()],
+        ],
         declared: Some(3),
     };
     assert_eq!(NodeGres::read(&env).unwrap(), expected);

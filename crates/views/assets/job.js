@@ -208,7 +208,7 @@ const gpuTable = (gpus) => table([
   ["Waiting", (gpu) => percent(gpu.waiting), true],
   ["Peak memory", (gpu) => size(gpu.peak), true],
   ["Of", (gpu) => size(gpu.total), true],
-  ["Tensor", (gpu) => percent(gpu.pipes?.tensor_pct), true],
+  ...(gpus.some((gpu) => gpu.pipes?.tensor_pct != null) ? [["Tensor", (gpu) => percent(gpu.pipes?.tensor_pct), true]] : []),
   ["Throttled", (gpu) => percent(gpu.throttled), true],
   ["Energy", (gpu) => energy(gpu.joules), true],
 ], gpus);

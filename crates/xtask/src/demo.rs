@@ -5,6 +5,7 @@ use std::fs;
 use anyhow::{Result, ensure};
 use gpuacct_lab::layout::{self, USUAL_RELEASE};
 use gpuacct_lab::{Lab, month, requeued_run, until};
+use gpusim::amd::mi250x;
 
 use crate::build::Build;
 use crate::prepare;
@@ -20,7 +21,7 @@ const POLICY: &str =
     "[relay]\nhosts = ['n1']\nreport_secs = 2\n[idle]\nwarn_secs = 10\ncancel_secs = 22\n";
 
 /// What each job shows, its user, its sbatch options and its script.
-const JOBS: [(&str, &str, &str, &str); 4] = [
+const JOBS: [(&str, &str, &str, &str); 5] = [
     (
         "A good job",
         "alice",
@@ -39,6 +40,12 @@ const JOBS: [(&str, &str, &str, &str); 4] = [
         "-J pretrain -A vision -w n4 --gres=gpu:4 --ntasks-per-node=4 -t 10",
         HANGS,
     ),
+    (
+        "One on a node with two AMD MI250X, of two dies each",
+        "alice",
+        "-J climate -A physics -w n5 --gres=gpu:4 --ntasks-per-node=4 -t 10",
+        "srun sh -c 'gpuload --gpu $SLURM_LOCALID --idle-before 1 --secs 24 --util 90 --mib 49152'",
+    ),
     ("One with no GPU", "bob", "-J preprocess -A vision -t 10", "true"),
 ];
 /// Rank 2 never gets its batch, and the others wait for it until the script gives up.
@@ -55,10 +62,11 @@ const COMMANDS: [&str; 4] = [
 
 pub fn run() -> Result<()> {
     prepare::lab("demo", &[USUAL_RELEASE], &[], Build::Demo)?;
-    announce("Starting a private cluster of four nodes");
-    let lab = Lab::of(4).release(USUAL_RELEASE).config(CONFIG).with_trainer().start();
+    announce("Starting a private cluster of five nodes");
+    let amd = |node| if node == 5 { mi250x(node, 2) } else { Vec::new() };
+    let lab = Lab::of(5).amd(amd).release(USUAL_RELEASE).config(CONFIG).with_trainer().start();
     println!("\nSlurm {USUAL_RELEASE}, its database and gpuacct are real. The GPUs are SIMULATED.");
-    announce("Running four jobs, for half a minute");
+    announce("Running five jobs, for half a minute");
     let jobs = JOBS.map(|(_, user, options, script)| lab.submit_as(user, options, script));
     for ((story, _, options, _), job) in JOBS.iter().zip(&jobs) {
         job.outcome();
@@ -88,7 +96,7 @@ pub fn run() -> Result<()> {
 fn failed_gpu(lab: &Lab) {
     heading("One whose GPU falls off the bus, at a site that drains and requeues");
     lab.set_config(&format!("{CONFIG}{FAULTS}"));
-    let options = "-J unlucky -A physics --exclude=n1,n2 --gres=gpu:1 -t 10";
+    let options = "-J unlucky -A physics --exclude=n1,n2,n5 --gres=gpu:1 -t 10";
     let job = lab.submit(options, LOSES_ITS_GPU);
     job.await_end().outcomes(2);
     let (id, kept) = (&job.id, format!("slurm-{0}.out.attempt1-of-{0}", job.id));
@@ -140,7 +148,8 @@ fn books(lab: &Lab) -> Result<()> {
     heading("Last month's statement, for MADE-UP jobs");
     lab.set_config(BILLING);
     lab.root(month::ASSOCIATIONS);
-    let run = lab.submit("-J pretrain -A physics --gres=gpu:2 -t 10", requeued_run::SCRIPT);
+    let run =
+        lab.submit("-J pretrain -A physics --exclude=n5 --gres=gpu:2 -t 10", requeued_run::SCRIPT);
     let last_month = lab.last_month();
     lab.add_history(month::up_to(last_month[1], 4));
     show(lab, "head", "root", "gpuacct statement -A physics");

@@ -6,12 +6,14 @@ use anyhow::Result;
 use gpuacct_lab::layout::USUAL_RELEASE;
 use gpuacct_lab::portal::OWN_USER;
 use gpuacct_lab::{Lab, month};
+use gpusim::amd::mi250x;
 
 use crate::build::Build;
 use crate::demo_proxy::{self, VISITORS};
 use crate::prepare;
 use crate::shell::announce;
 
+/// These have NVIDIA's GPUs, and one more has AMD's.
 const NODES: usize = 6;
 const CONFIG: &str = "
     [advice]\nmin_secs = 30\nhung_secs = 30
@@ -25,7 +27,7 @@ const TRAINS: &str = r#"for n in $(seq 999); do
   sleep 8
 done"#;
 /// Each job's user, its sbatch options and its script. The last has to wait.
-const JOBS: [(&str, &str, &str); 7] = [
+const JOBS: [(&str, &str, &str); 8] = [
     ("alice", "-J train -A physics -w n1,n2 --gres=gpu:4 --ntasks-per-node=4", TRAINS),
     (
         "alice",
@@ -48,13 +50,19 @@ const JOBS: [(&str, &str, &str); 7] = [
         "-J unlucky -A biology -w n5 --gres=gpu:1",
         "gpuload --secs 15; gpusim xid $SLURM_JOB_GPUS 79; sleep 20; exit 1",
     ),
+    (
+        "user03",
+        "-J ocean -A climate -w n7 --gres=gpu:2",
+        "gpuload --secs 86400 --util 90 --mib 49152",
+    ),
     ("alice", "-J finetune -A physics -w n1 --gres=gpu:4", "gpuload --secs 600"),
 ];
 
 pub fn run() -> Result<()> {
     prepare::lab("demo", &[USUAL_RELEASE], &[], Build::Release)?;
     announce("Starting a private cluster, and making up a month of jobs for it");
-    let lab = Lab::of(NODES)
+    let lab = Lab::of(NODES + 1)
+        .amd(|node| if node > NODES { mi250x(node, 2) } else { Vec::new() })
         .release(USUAL_RELEASE)
         .slurm_conf("PriorityCalcPeriod=1")
         .config(CONFIG)

@@ -45,7 +45,7 @@ pub fn lab(task: &str, releases: &[&str], more_tools: &[(&str, &str)], build: Bu
 fn programs(releases: &[&str], build: Build) -> Result<()> {
     let stage = |release: &&str| Tree::under_usr(&layout::stage(release)).install(build, release);
     releases.iter().try_for_each(stage)?;
-    announce("Building the simulated NVIDIA driver");
+    announce("Building the simulated drivers");
     Tree::under_usr(&layout::simulator()).add_programs(&build.simulator()?, &SIMULATOR_FILES)
 }
 

@@ -5,7 +5,7 @@ use gpuacct_record::Run;
 use super::rule::Finding;
 
 pub const NAME_THE_GPUS: &str =
-    "Have the program use the GPUs, or name those that it needs in CUDA_VISIBLE_DEVICES";
+    "Have the program use the GPUs, or name those that it needs in {visible}";
 
 /// The findings whose cures need Slurm, each with one that doesn't.
 const CURES: [(&str, &str); 4] = [
@@ -25,8 +25,8 @@ pub fn fit(finding: &mut Finding, run: &Run) {
         return;
     }
     finding.fix = (finding.fix.as_deref())
-        .and_then(|fix| fix.strip_prefix("srun nsys"))
-        .map(|options| format!("nsys{options}"));
+        .and_then(|fix| fix.strip_prefix("srun {profile}"))
+        .map(|program| format!("{{profile}}{program}"));
     if let Some(&(_, cure)) = CURES.iter().find(|(name, _)| *name == finding.name) {
         finding.text = finding.text.replace(finding.cure, cure);
         finding.cure = cure;

@@ -95,22 +95,23 @@ fn unused(case: &Case) -> Option<Finding> {
     let could_use_them =
         used == 0 && ["cpu_gromacs", "cpu_amber"].iter().any(|name| script.contains_key(*name));
     let software = &case.run.record.gpuacct.software;
-    let framework =
-        software.frameworks.first().filter(|_| used == 0 && software.loaded_cuda == Some(false));
-    let has_cuda = used == 0 && software.loaded_cuda == Some(true);
+    let loaded = software.loaded_runtime(case.run.record.gpuacct.vendor());
+    let framework = software.frameworks.first().filter(|_| used == 0 && loaded == Some(false));
+    let has_runtime = used == 0 && loaded == Some(true);
     let never = || format!("The job never used its {}", count(all, "GPU"));
     let (seen, cure) = match used {
         _ if used == all => return None,
         _ if could_use_them => (never(), "Run the program's build for GPUs"),
-        _ if has_cuda => {
-            (format!("{}, though it loaded CUDA", never()), "Tell the program to use the GPU")
-        }
+        _ if has_runtime => (
+            format!("{}, though it loaded {{runtime}}", never()),
+            "Tell the program to use the GPU",
+        ),
         _ if framework.is_some() => (
-            format!("{}, and its {} loaded no CUDA", never(), framework?),
+            format!("{}, and its {} loaded no {{runtime}}", never(), framework?),
             "Install a build for GPUs",
         ),
-        0 if software.loaded_cuda == Some(false) => {
-            (format!("{}, and no program was seen to load CUDA", never()), "Ask for no GPU")
+        0 if loaded == Some(false) => {
+            (format!("{}, and no program was seen to load {{runtime}}", never()), "Ask for no GPU")
         }
         0 => (never(), "If the program needs no GPU, ask for none"),
         _ => (
@@ -125,7 +126,7 @@ fn unused(case: &Case) -> Option<Finding> {
         cure,
     )
     .serious(true);
-    let keeps_them = could_use_them || has_cuda || framework.is_some();
+    let keeps_them = could_use_them || has_runtime || framework.is_some();
     Some(if keeps_them { finding } else { finding.adjusting(Adjustment::NoUnusedGpus) })
 }
 
@@ -149,8 +150,7 @@ fn low_use(case: &Case) -> Option<Finding> {
     } else if case.purpose() == Some(Purpose::Interactive) {
         finding(seen, "Write the code without a GPU, and run it as a batch job")
     } else {
-        finding(seen, "Find out what the program waits for")
-            .with_command("srun nsys profile --stats=true PROGRAM")
+        finding(seen, "Find out what the program waits for").with_command("srun {profile} PROGRAM")
     };
     let is_serious = pct < case.advice.very_low_gpu_pct && !ended_early(case.run);
     (!needs_gpu_memory(case.run, case.advice)).then(|| finding.serious(is_serious))

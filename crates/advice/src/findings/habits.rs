@@ -36,12 +36,12 @@ fn finding(case: &Case, name: &str, lines: &[u32]) -> Option<Finding> {
             finding(cost, seen, "Ask for one node, or use srun").adjusting(Adjustment::NoIdleNodes)
         }
         "cpu_gromacs" if no_gpu_worked => {
-            let cure = "Load a CUDA build of GROMACS, and have it insist on a GPU";
+            let cure = "Load a {build} build of GROMACS, and have it insist on a GPU";
             finding(all_gpu_time, "mdrun used no GPU", cure).with_command("gmx mdrun -nb gpu")
         }
         "cpu_amber" if no_gpu_worked => {
             finding(all_gpu_time, "this is AMBER's CPU build", "Run the build for GPUs")
-                .with_command("pmemd.cuda")
+                .with_command("{pmemd}")
         }
         "gromacs_launcher" if case.cpu_pct().is_some_and(|pct| pct < case.advice.full_cpu_pct) => {
             finding(all_gpu_time / 2, "without srun, mdrun has one MPI rank", "Start it with srun")

@@ -136,6 +136,7 @@ pub fn all(case: &Case) -> Vec<Finding> {
     for finding in &mut found {
         finding.link = case.advice.links.get(&finding.name).cloned();
         command::fit(finding, case.run);
+        finding.fill(case.run.record.gpuacct.vendor());
     }
     found
 }

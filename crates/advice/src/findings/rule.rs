@@ -1,5 +1,6 @@
 //! A rule looks at a case, and may give a finding.
 
+use gpuacct_record::Vendor;
 use serde::Serialize;
 
 use crate::case::Case;
@@ -22,7 +23,7 @@ pub struct Finding {
     /// A rough figure in GPU-seconds, which only ranks the findings.
     #[serde(skip)]
     pub(crate) cost: u64,
-    /// What to do about it. It is the end of `text`.
+    /// What to do about it. It is the end of `text`, but with its blanks unfilled.
     #[serde(skip)]
     pub(crate) cure: &'static str,
     #[serde(skip)]
@@ -69,6 +70,14 @@ impl Finding {
     /// Gives a command to paste. It must be safe whatever the plan changes.
     pub(super) fn with_command(self, command: &str) -> Self {
         Self { fix: Some(command.to_owned()), ..self }
+    }
+
+    /// Puts it into the vendor's words. A site's own finding has no cure, and stays as it is.
+    pub(super) fn fill(&mut self, vendor: Vendor) {
+        if !self.cure.is_empty() {
+            self.text = vendor.fill(&self.text);
+            self.fix = self.fix.as_deref().map(|fix| vendor.fill(fix));
+        }
     }
 
     pub(crate) fn meet(&mut self, obstacle: Obstacle) {

@@ -150,7 +150,7 @@ fn ethernet(case: &Case) -> Option<Finding> {
         && host.rdma_tx_bytes? < bytes / 10;
     let seen = format!("{} went over Ethernet while the fast network idled", format::size(bytes));
     let cost = case.loss_below(if case.gpus == 0 { 101 } else { 100 - case.advice.paused_pct })?;
-    let finding = Finding::new("ethernet", cost, seen, "Use the site's NCCL or MPI");
+    let finding = Finding::new("ethernet", cost, seen, "Use the site's {collectives} or MPI");
     is_misrouted.then(|| {
         if case.gpus > 0 { finding.with_command("export NCCL_DEBUG=INFO") } else { finding }
     })

@@ -93,6 +93,7 @@ fn energy(energy: Energy, of_modules: bool) -> String {
         };
         return format!("{} ({part}, by {meter})", format::energy(energy.joules));
     }
+    let of_modules = of_modules || energy.with_cpus;
     let source = match (energy.source, energy.partial) {
         (EnergySource::Gpus, false) if of_modules => "GPUs with their CPUs",
         (EnergySource::Gpus, true) if of_modules => "some GPUs with their CPUs",
@@ -101,7 +102,12 @@ fn energy(energy: Energy, of_modules: bool) -> String {
         (EnergySource::Gpus, true) => "some GPUs only",
         (EnergySource::Other, _) => "source unknown to this gpuacct",
     };
-    let shared = if energy.shared { ", shared with other jobs" } else { "" };
+    let shared = match energy.gpus_per_sensor {
+        _ if energy.shared => ", shared with other jobs".to_owned(),
+        Some(gpus) if energy.split => format!(", 1/{gpus} of a sensor each"),
+        Some(gpus) => format!(", one sensor for {gpus}"),
+        None => String::new(),
+    };
     format!("{} ({source}{shared})", format::energy(energy.joules))
 }
 
@@ -184,7 +190,14 @@ pub fn gpus(run: &Run) -> Vec<String> {
     let headings = ["Node", "GPU", "Model", "Busy", "Max mem", "Tensor", "Throttled", "Energy"];
     let columns = headings
         .map(|heading| (heading, if matches!(heading, "Node" | "Model") { Left } else { Right }));
-    let mut block = if rows.is_empty() { Vec::new() } else { table(&columns, &rows) };
+    let mut block = match rows.is_empty() {
+        true => Vec::new(),
+        false if details.vendor().is_nvidia() => table(&columns, &rows),
+        false => table(
+            &without_tensor(columns),
+            &rows.iter().cloned().map(without_tensor).collect::<Vec<_>>(),
+        ),
+    };
     if details.truncated {
         let (kept, all) = (rows.len(), or_unknown(details.gpus.map(|gpus| gpus.to_string())));
         block.push(format!(
@@ -192,6 +205,10 @@ pub fn gpus(run: &Run) -> Vec<String> {
         ));
     }
     block
+}
+
+fn without_tensor<T>([node, gpu, model, busy, memory, _, throttled, energy]: [T; 8]) -> [T; 7] {
+    [node, gpu, model, busy, memory, throttled, energy]
 }
 
 /// Lists the six parts of the job's GPU time.

@@ -44,7 +44,10 @@ pub fn lines(run: &Run, advice: &Advice, zone: &TimeZone) -> Vec<String> {
 
 /// Says how the job ended and why, unless it simply completed.
 pub fn ending(run: &Run, advice: &Advice, zone: &TimeZone) -> Vec<String> {
-    let reason = shown_cause(run).and_then(cause_sentence).or_else(|| where_to_look(run));
+    let reason = shown_cause(run).and_then(cause_sentence);
+    let reason = reason
+        .map(|sentence| run.record.gpuacct.vendor().fill(&sentence))
+        .or_else(|| where_to_look(run));
     let lines = [
         intervention::ending(run).or(bad_ending(run).map(str::to_owned)),
         Hang::of(run, advice).map(|hang| hang.sentence(zone)),

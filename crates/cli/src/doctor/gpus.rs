@@ -1,15 +1,17 @@
 //! The driver, its modes, and whether Slurm's numbers lead to the right GPUs.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use gpuacct_advice::format::count;
-use gpuacct_gpu::nvidia::numbering::{Allocation, select};
-use gpuacct_gpu::nvidia::nvml::Library;
-use gpuacct_gpu::{Device, Driver};
-use gpuacct_node::job::{Gpus, numbering, when_none_is_named};
+use gpuacct_gpu::numbering::{Allocation, select};
+use gpuacct_gpu::{Counter, Device, Driver, vendors};
+use gpuacct_node::job::{Gpus, numbering, vendor, when_none_is_named};
 use gpuacct_os::child;
+use gpuacct_record::Vendor;
+use gpuacct_slurm::conf;
 use gpuacct_slurm::gres::NodeGres;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +25,7 @@ const HOST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 #[derive(Serialize, Deserialize)]
 struct Probe {
     version: Option<String>,
+    has_modes: bool,
     gpus: Vec<Result<Gpu, String>>,
 }
 
@@ -31,6 +34,8 @@ struct Gpu {
     device: Device,
     persistence: Option<bool>,
     accounting: Option<bool>,
+    /// What a job's record would lack, where the readings come from files that may be missing.
+    lacks: Vec<String>,
 }
 
 /// Why there is no probe.
@@ -46,24 +51,39 @@ enum Unprobed {
 
 /// Runs in a process of its own, since the driver may hang.
 pub fn probe(out: &mut impl Write) -> Result<(), Error> {
-    let probed = ask_driver().map_err(|error| match error {
+    let vendor = serde_json::from_reader(std::io::stdin()).map_err(std::io::Error::from)?;
+    let probed = ask_driver(vendor).map_err(|error| match error {
         gpuacct_gpu::Error::NoDriver(_) => Unprobed::NoDriver(error.to_string()),
         _ => Unprobed::Failed(error.to_string()),
     });
     Ok(crate::output::json(&probed, out)?)
 }
 
-fn ask_driver() -> Result<Probe, gpuacct_gpu::Error> {
-    let library = Library::open()?;
+fn ask_driver(vendor: Option<Vendor>) -> Result<Probe, gpuacct_gpu::Error> {
+    let library = vendors::support(vendor).open()?;
     let mut driver = library.driver();
     let devices = driver.devices()?;
     let gpu = |device: Result<Device, gpuacct_gpu::Error>| {
         let device = device.map_err(|error| error.to_string())?;
         let accounting = driver.accounting_is_on(&device.uuid).ok();
-        Ok(Gpu { persistence: library.persistence_is_on(device.index), accounting, device })
+        let lacks =
+            if library.has_modes() { Vec::new() } else { lacks(&mut *driver, &device.uuid) };
+        Ok(Gpu { persistence: library.persistence_is_on(device.index), accounting, lacks, device })
     };
     let gpus = devices.into_iter().map(gpu).collect();
-    Ok(Probe { version: library.driver_version(), gpus })
+    Ok(Probe { version: library.driver_version(), has_modes: library.has_modes(), gpus })
+}
+
+fn lacks(driver: &mut dyn Driver, uuid: &str) -> Vec<String> {
+    let (sample, counters) = (driver.sample(uuid).unwrap_or_default(), driver.counters(uuid));
+    let figures = [
+        ("utilisation", sample.util_pct.is_some()),
+        ("processes", sample.running.is_some()),
+        ("power", sample.power_mw.is_some()),
+        ("energy", counters.contains_key(&Counter::EnergyMj)),
+        ("error counts", counters.contains_key(&Counter::EccUncorrected)),
+    ];
+    figures.into_iter().filter(|(_, is_known)| !is_known).map(|(name, _)| name.to_owned()).collect()
 }
 
 pub fn check(host: &Host, checks: &mut Checks) {
@@ -75,13 +95,14 @@ pub fn check(host: &Host, checks: &mut Checks) {
         );
     });
     let Ok(gres) = gres else { return };
-    let probe = match (run_probe(), gres.count()) {
+    let vendor = vendor(&gres, &[]);
+    let probe = match (run_probe(vendor), gres.count()) {
         (Ok(probe), _) => probe,
         (Err(Unprobed::NoDriver(_)), None) => {
             return checks.pass("driver", "this node has neither a driver nor GPUs in Slurm");
         }
         (Err(cause), _) => {
-            let fix = "see that `nvidia-smi` works, and that ldconfig finds libnvidia-ml.so.1";
+            let fix = vendors::support(vendor).cures().no_driver;
             return checks.fail("driver", format!("{cause}; jobs' GPUs can't be measured"), fix);
         }
     };
@@ -96,15 +117,20 @@ pub fn check(host: &Host, checks: &mut Checks) {
     }
     let version = probe.version.as_deref().unwrap_or("of unknown version");
     checks.pass("driver", format!("{version}, with {}", count(probe.gpus.len() as u64, "GPU")));
-    modes(host, &probe, checks);
+    if probe.has_modes {
+        modes(host, &probe, checks);
+    } else {
+        readings(&probe, checks);
+    }
     pid_namespace(host, checks);
-    mapping(gres, &probe, checks);
+    mapping(host, &gres, vendor, &probe, checks);
 }
 
-fn run_probe() -> Result<Probe, Unprobed> {
+fn run_probe(vendor: Option<Vendor>) -> Result<Probe, Unprobed> {
     let failed = |error: &dyn std::error::Error| Unprobed::Failed(error.to_string());
     let program = std::env::current_exe().map_err(|error| failed(&error))?;
-    match child::run(Command::new(program).arg("doctor-probe"), &[], ANSWER_LIMIT) {
+    let vendor = serde_json::to_vec(&vendor).map_err(|error| failed(&error))?;
+    match child::run(Command::new(program).arg("doctor-probe"), &vendor, ANSWER_LIMIT) {
         Ok(output) => serde_json::from_slice(&output).map_err(|error| failed(&error))?,
         Err(gpuacct_os::Error::TimedOut { .. }) => Err(Unprobed::NoAnswer),
         Err(error) => Err(failed(&error)),
@@ -151,6 +177,22 @@ fn modes(host: &Host, probe: &Probe, checks: &mut Checks) {
     checks.pass("mig", "no GPU is partitioned");
 }
 
+fn readings(probe: &Probe, checks: &mut Checks) {
+    const TOPIC: &str = "readings";
+    let mut lacking = BTreeMap::<_, Vec<_>>::new();
+    for gpu in probe.gpus.iter().flatten().filter(|gpu| !gpu.lacks.is_empty()) {
+        lacking.entry(gpu.lacks.join(", ")).or_default().push(gpu.device.index.to_string());
+    }
+    for (figures, gpus) in lacking {
+        checks.warn(
+            TOPIC,
+            format!("GPU {}: these are unknown now: {figures}", gpus.join(", ")),
+            "try again while a job runs, since a sleeping GPU gives none; docs/amd.md lists the models and tables that can be read",
+        );
+    }
+    checks.pass(TOPIC, "all can be read; busy time is sampled, and waiting is unknown");
+}
+
 fn pid_namespace(host: &Host, checks: &mut Checks) {
     const TOPIC: &str = "pid namespace";
     let process = host.slurmd.as_ref().map_or("self".to_owned(), |slurmd| slurmd.pid.to_string());
@@ -166,11 +208,16 @@ fn pid_namespace(host: &Host, checks: &mut Checks) {
 }
 
 /// Asks for each of Slurm's positions in turn, as a one-GPU job would.
-fn mapping(gres: NodeGres, probe: &Probe, checks: &mut Checks) {
+fn mapping(
+    host: &Host,
+    gres: &NodeGres,
+    vendor: Option<Vendor>,
+    probe: &Probe,
+    checks: &mut Checks,
+) {
     const TOPIC: &str = "mapping";
-    let fix =
-        "give each GPU its File=/dev/nvidiaN in gres.conf, or use AutoDetect=nvml, as MIG needs";
-    match when_none_is_named(&gres, true) {
+    let fix = vendors::support(vendor).cures().no_mapping;
+    match when_none_is_named(gres, true) {
         Gpus::Untold => {
             return checks.fail(
                 TOPIC,
@@ -198,19 +245,19 @@ fn mapping(gres: NodeGres, probe: &Probe, checks: &mut Checks) {
     // Slurm names MIG instances to the prolog by UUID, which leaves nothing to get wrong.
     let has_uuids = gres.autodetect.as_deref() == Some("nvml");
     let instances = units.devices.iter().filter(|device| has_uuids && device.is_mig()).count();
-    let numbering = numbering(gres);
+    let numbering = numbering(gres, vendor);
     let found = |position| {
         let job = Allocation::Listed {
             positions: vec![position],
             uuids: Vec::new(),
             numbering: numbering.clone(),
         };
-        select(&job, &inventory).devices.first().map(|device| device.index)
+        select(&job, &inventory).devices.pop()
     };
     let found: Vec<_> = (0..listed).map(found).collect();
     let lost: Vec<_> = (0..)
         .zip(&found)
-        .filter(|(_, index)| index.is_none())
+        .filter(|(_, gpu)| gpu.is_none())
         .map(|(at, _): (u32, _)| at.to_string())
         .collect();
     if lost.len() > instances {
@@ -220,9 +267,18 @@ fn mapping(gres: NodeGres, probe: &Probe, checks: &mut Checks) {
             fix,
         );
     }
+    let mut numbers =
+        (0..).zip(&found).filter_map(|(at, gpu)| Some((at, gpu.as_ref()?.program_number?)));
+    if numbers.any(|(at, number)| at != number) && !conf::constrains_devices(&host.env) {
+        checks.warn(
+            TOPIC,
+            "programs number these GPUs in another order than Slurm, so jobs run on GPUs that are not theirs, and go unmeasured",
+            "set ConstrainDevices=yes in cgroup.conf",
+        );
+    }
     let indices: Vec<_> = found
         .iter()
-        .map(|place| place.map_or("MIG".to_owned(), |index| index.to_string()))
+        .map(|place| place.as_ref().map_or("MIG".to_owned(), |gpu| gpu.index.to_string()))
         .collect();
     checks.pass(
         TOPIC,

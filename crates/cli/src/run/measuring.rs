@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use gpuacct_gpu::nvidia::nvml::Library;
-use gpuacct_gpu::nvidia::visible::Visibility;
 use gpuacct_gpu::trace::Tracer;
-use gpuacct_gpu::{Driver, Meter, Selection, Start, Surroundings, WaitingRule};
+use gpuacct_gpu::{
+    Driver, Meter, Selection, Start, Support, Surroundings, WaitingRule, answers, vendors,
+};
 use gpuacct_node::{Checkpoint, Listener, take_readings};
 use gpuacct_os::clock::{Clock, Now};
 use gpuacct_os::{child, processes};
@@ -38,16 +38,17 @@ pub fn run(order: &str) -> Result<(), Error> {
     let order: Order = serde_json::from_str(order).map_err(io::Error::from)?;
     let tracer = &mut Tracer::default();
     if order.is_traced {
-        Library::keep_answers();
+        answers::keep();
         *tracer = Tracer::to(|line| tell(TRACE, line.trim_ascii_end()));
     }
-    let outcome = Library::open().and_then(|library| {
-        let outcome = measure(order, &mut library.driver(), tracer);
+    let support = vendors::of_this_host();
+    let outcome = support.open().and_then(|library| {
+        let outcome = measure(order, support, &mut *library.driver(), tracer);
         library.close();
         outcome
     });
     if let Err(error) = outcome {
-        tracer.note_opening(Library::take_answers());
+        tracer.note_opening(answers::take());
         remark(format!("{error}; the command runs without being measured"));
         publish(&Checkpoint::Failed(error.reason()));
     }
@@ -56,22 +57,19 @@ pub fn run(order: &str) -> Result<(), Error> {
 
 fn measure(
     order: Order,
+    support: &dyn Support,
     driver: &mut dyn Driver,
     tracer: &mut Tracer,
 ) -> Result<(), gpuacct_gpu::Error> {
     let inventory = driver.devices()?;
     tracer.note_opening(driver.own_answers());
-    let selection = if order.is_denied_gpus {
-        Selection::default()
-    } else {
-        Visibility::of_this_process().select(&inventory)
-    };
+    let selection =
+        if order.is_denied_gpus { Selection::default() } else { support.visible(&inventory) };
     if selection.devices.is_empty() {
         remark("found no GPU that the command may use; it runs without being measured");
     } else if selection.shortfall == Some(Reason::MappingAmbiguous) {
-        remark(
-            "can't tell which GPUs CUDA_VISIBLE_DEVICES means here, so all are measured; name them by the UUIDs that `nvidia-smi -L` lists",
-        );
+        let doubt = support.vendor().fill("can't tell which GPUs {visible} means here");
+        remark(format!("{doubt}, so all are measured; {}", support.cures().unclear_variable));
     }
     let Order { clock, starts_by_us, mark, rule, blip_pct, is_traced, .. } = order;
     let host = &mut Host { clock, ownership: Ownership::new(mark), is_traced };

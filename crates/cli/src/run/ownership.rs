@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use gpuacct_gpu::nvidia::visible::has_gpu_open;
+use gpuacct_gpu::vendors::has_gpu_open;
 use gpuacct_os::{processes, read};
 use serde::{Deserialize, Serialize};
 

@@ -11,8 +11,9 @@ use nix::unistd::{gethostname, getuid};
 use crate::origin::own_name;
 
 /// Slurm sets one of these at least for a job that has GPUs or shards on the node.
-const GPU_VARIABLES: [&str; 5] = [
+const GPU_VARIABLES: [&str; 6] = [
     "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
     "SLURM_GPUS_ON_NODE",
     "SLURM_JOB_GPUS",
     "SLURM_STEP_GPUS",

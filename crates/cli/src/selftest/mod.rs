@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use gpuacct_config::Config;
+use gpuacct_gpu::answers;
+use gpuacct_gpu::numbering::{Allocation, select};
 use gpuacct_gpu::nvidia::cuda::Load;
-use gpuacct_gpu::nvidia::numbering::{Allocation, select};
-use gpuacct_gpu::nvidia::nvml::Library;
-use gpuacct_gpu::nvidia::visible::has_gpu_open;
 use gpuacct_gpu::trace::Tracer;
+use gpuacct_gpu::vendors::{self, has_gpu_open};
 use gpuacct_gpu::{Device, Driver, Meter, Selection, Start, Surroundings};
 use gpuacct_node::waiting_rule;
 use gpuacct_os::clock::{Clock, Now};
@@ -103,21 +103,25 @@ fn test(
     trace: &RefCell<Option<Trace>>,
     out: &mut impl Write,
 ) -> Result<(), Error> {
+    let support = vendors::of_this_host();
+    if !support.vendor().is_nvidia() {
+        return Err(Error::NoKnownLoad);
+    }
     let end =
         |ending: &Ending| trace.borrow_mut().iter_mut().for_each(|open| open.writer.end(ending));
     let tracer = &mut Tracer::default();
     if trace.borrow().is_some() {
-        Library::keep_answers();
+        answers::keep();
         *tracer =
             Tracer::to(|line| trace.borrow_mut().iter_mut().for_each(|open| open.writer.add(line)));
     }
     let failed = |tracer: &mut Tracer, error: Error| {
-        tracer.note_opening(Library::take_answers());
+        tracer.note_opening(answers::take());
         end(&Ending::FailedTest);
         error
     };
-    let library = Library::open().map_err(|error| failed(tracer, error.into()))?;
-    let driver = &mut library.driver();
+    let library = support.open().map_err(|error| failed(tracer, error.into()))?;
+    let driver = &mut *library.driver();
     let device = choose(driver, &options.gpu).map_err(|error| failed(tracer, error))?;
     tracer.note_opening(driver.own_answers());
     let tested = Tested {

@@ -140,8 +140,11 @@ impl Outcome {
             ("nvlink_errors", "NVLink errors", errors.nvlink.is_some()),
             ("nvlink_fabric", "NVLink fabric", gpu.fabric.is_some()),
         ];
-        let mut notes: Vec<_> =
-            node.reasons.iter().map(|reason| format!("Note: {}.", reason.explanation())).collect();
+        let mut notes: Vec<_> = node
+            .reasons
+            .iter()
+            .map(|reason| format!("Note: {}.", reason.explanation(gpuacct_record::Vendor::Nvidia)))
+            .collect();
         if node.reasons.contains(&Reason::AccountingOff) {
             notes.push(
                 "To test accounting too, run this as root with --enable-accounting.".to_owned(),

@@ -161,3 +161,17 @@ fn what_is_no_failure_of_a_whole_gpu_is_not_remembered() {
         Node::surveyed().survey([sound(0), asking("reset", sound(1))]).log(1, 109, 0).failed();
     assert_eq!(asked, "Some(1) 109 S1");
 }
+
+#[test]
+fn a_count_of_uncorrected_errors_fails_a_gpu_when_it_rises_within_one_boot() {
+    // These are two partitions of one GPU.
+    let gpus = |uncorrected| {
+        let gpu = Condition { energy_mj: None, uncorrected, ..sound(0) };
+        [gpu.clone(), Condition { ticket: Ticket { gpu: 1, ..gpu.ticket.clone() }, ..gpu }]
+    };
+    let mut node = Node::default();
+    let mut failed_after = |count| node.survey(gpus(count)).0.failed.len();
+    assert_eq!([Some(3), Some(3), None, Some(4), Some(4)].map(&mut failed_after), [0, 0, 0, 1, 1]);
+    node.0.note_boot("another");
+    assert_eq!(node.survey(gpus(Some(5))).0.failed.len(), 0);
+}

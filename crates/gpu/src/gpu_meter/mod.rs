@@ -288,11 +288,11 @@ impl GpuMeter {
         let whole = Some(&self.device).filter(|device| !device.is_mig());
         Condition {
             ticket: Ticket { instance: None, ..self.ticket("") },
-            uuid: whole.map(|device| device.uuid.clone()),
+            uuid: whole.map(|device| device.whole_uuid().to_owned()),
             model: whole.and_then(|device| device.model.clone()),
             is_partitioned: whole.is_none(),
-            energy_mj: self.counters.last(Counter::EnergyMj),
             error: self.lost.then_some(Error::Lost),
+            ..Condition::of_counters(&self.work.rating, |counter| self.counters.last(counter))
         }
     }
 
@@ -354,6 +354,10 @@ impl GpuMeter {
         };
         let util_alone = Point { util_pct: latest.util_pct, ..Point::default() };
         self.timeline.add(from_us / 1000, to_us / 1000, util_alone);
+    }
+
+    pub fn may_have_strangers(&self) -> bool {
+        self.strangers.may_come
     }
 
     pub fn is_sampling(&self) -> bool {

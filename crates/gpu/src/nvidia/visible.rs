@@ -1,15 +1,9 @@
-//! Which GPUs a CUDA program may use, and which it has open.
+//! Which GPUs a CUDA program may use.
 
-use std::path::Path;
-
-use gpuacct_os::{processes, read};
 use gpuacct_record::Reason;
 
-use super::numbering::{Allocation, select};
+use crate::numbering::{Allocation, select};
 use crate::{Device, Error, Selection};
-
-/// A process with more files open than this is not looked through.
-const MAX_DESCRIPTORS: usize = 4096;
 
 /// What CUDA's variables say.
 #[derive(Clone, Debug, Default)]
@@ -72,21 +66,6 @@ fn named<'a>(name: &str, all: &'a [Device]) -> Option<&'a Device> {
     }
     let mut found = all.iter().filter(|device| !name.is_empty() && device.uuid.starts_with(name));
     found.next().filter(|_| found.next().is_none())
-}
-
-/// Says whether a process has one of the GPUs with those minor numbers open, or any GPU if none is
-/// given. That is unknown for another user's process, unless root asks.
-pub fn has_gpu_open(pid: u32, minors: &[u32]) -> Option<bool> {
-    let is_gpu = |file: &Path| {
-        let name = file.strip_prefix("/dev").ok().and_then(Path::to_str).unwrap_or_default();
-        let minor = name.strip_prefix("nvidia").and_then(|minor| minor.parse().ok());
-        // Under Windows' Linux, all GPUs are behind one file.
-        name == "dxg" || minor.is_some_and(|minor| minors.is_empty() || minors.contains(&minor))
-    };
-    let open = std::fs::read_dir(processes::file_of(pid, "fd")).ok()?.flatten();
-    let open: Vec<_> = open.take(MAX_DESCRIPTORS).collect();
-    let has_one = open.iter().filter_map(|entry| read::link(&entry.path())).any(|to| is_gpu(&to));
-    (has_one || open.len() < MAX_DESCRIPTORS).then_some(has_one)
 }
 
 #[cfg(test)]

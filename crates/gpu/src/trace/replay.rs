@@ -171,6 +171,10 @@ impl Driver for Player<'_> {
         self.result("xids", "")
     }
 
+    fn on_other_gpus(&mut self, _: &[&str]) -> Vec<u32> {
+        self.answer("on_other_gpus", "").unwrap_or_default()
+    }
+
     fn rating(&mut self, uuid: &str) -> Rating {
         self.answer("rating", uuid).unwrap_or_default()
     }

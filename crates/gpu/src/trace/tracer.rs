@@ -158,6 +158,10 @@ impl<T: Driver + ?Sized> Driver for Noting<'_, T> {
         self.ask("xids", "", T::xids)
     }
 
+    fn on_other_gpus(&mut self, uuids: &[&str]) -> Vec<u32> {
+        self.ask("on_other_gpus", "", |driver| driver.on_other_gpus(uuids))
+    }
+
     fn rating(&mut self, uuid: &str) -> Rating {
         self.ask("rating", uuid, |driver| driver.rating(uuid))
     }

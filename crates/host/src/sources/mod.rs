@@ -79,8 +79,9 @@ impl Sources {
         found.host.far_tasks = usage.node.host.as_ref().and_then(|host| host.far_tasks);
         if let Some(estimate) = found.estimated_gpu_joules {
             let rest = found.host.node_joules.map(|joules| joules.saturating_sub(estimate));
-            found.host.node_joules =
-                rest.zip(own_gpu_joules(usage)).map(|(rest, gpus)| rest + gpus);
+            // An APU's sensor has its CPU already, which RAPL would count again.
+            let gpus = own_gpu_joules(usage).filter(|_| !usage.sensors.include_cpus);
+            found.host.node_joules = rest.zip(gpus).map(|(rest, gpus)| rest + gpus);
         }
         usage.node.host = found.has_cgroup.then_some(found.host);
         let on_node = |fault| Fault { node: usage.node.name.clone(), ..fault };

@@ -28,6 +28,8 @@ const FRAMEWORKS: [(&str, &str); 3] =
     [("/libtorch", "PyTorch"), ("/jaxlib/", "JAX"), ("/libtensorflow", "TensorFlow")];
 const CUDA_LIBRARIES: [&str; 5] =
     ["libcuda.so", "libcudart", "libtorch_cuda", "libcublas", "xla_cuda_plugin"];
+const ROCM_LIBRARIES: [&str; 4] =
+    ["libamdhip64", "libhsa-runtime64", "libtorch_hip", "xla_rocm_plugin"];
 /// The ends of the variables in which Apptainer, Singularity, Slurm, Shifter and pyxis name an image.
 const IMAGES: [&str; 5] = [
     "APPTAINER_CONTAINER",
@@ -151,6 +153,7 @@ pub(super) fn add_library(found: &mut Software, path: &str) {
     if CUDA_LIBRARIES.iter().any(|start| file.starts_with(start)) {
         found.loaded_cuda = Some(true);
     }
+    found.loaded_rocm |= ROCM_LIBRARIES.iter().any(|start| file.starts_with(start));
     let version = |library: &str| {
         let (_, version) = file
             .strip_prefix(library)

@@ -251,6 +251,7 @@ impl SamplerLink {
         let order = Order {
             env: state.job.env.clone(),
             allocation: allocation.clone(),
+            vendor: state.vendor,
             clock: state.clock,
             start: Start {
                 began,
@@ -330,7 +331,12 @@ pub fn waiting_rule(config: &Config) -> WaitingRule {
 fn usage(meter: Option<&Meter>, state: &State, absence: Option<Reason>) -> NodeUsage {
     match meter {
         Some(meter) => meter.usage(&state.job.env.node, absence),
-        None => job::unmeasured(&state.job, &state.gpus, absence.unwrap_or(Reason::DriverError)),
+        None => job::unmeasured(
+            &state.job,
+            &state.gpus,
+            state.vendor,
+            absence.unwrap_or(Reason::DriverError),
+        ),
     }
 }
 

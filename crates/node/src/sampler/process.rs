@@ -11,16 +11,15 @@ use std::time::{Duration, Instant};
 
 use gpuacct_failures::memory::Survey;
 use gpuacct_failures::store;
-use gpuacct_gpu::nvidia::numbering::{Allocation, Numbering, select};
-use gpuacct_gpu::nvidia::nvml::Library;
-use gpuacct_gpu::nvidia::visible::has_gpu_open;
+use gpuacct_gpu::numbering::{Allocation, Numbering, select};
 use gpuacct_gpu::trace::Tracer;
+use gpuacct_gpu::vendors::{self, has_gpu_open};
 use gpuacct_gpu::{Condition, Device, Driver, Meter, Selection, Start, Surroundings, WaitingRule};
 use gpuacct_host::claims::Claim;
 use gpuacct_os::child::poll_until;
 use gpuacct_os::clock::{self, Clock, Now};
 use gpuacct_os::{log, processes};
-use gpuacct_record::Reason;
+use gpuacct_record::{Reason, Vendor};
 use gpuacct_slurm::{HookEnv, cluster, conf, process, steps};
 use nix::poll::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize};
@@ -35,6 +34,7 @@ pub const CHECKPOINT_PLEASE: &[u8] = b"?";
 pub struct Order {
     pub env: HookEnv,
     pub allocation: Allocation,
+    pub vendor: Option<Vendor>,
     pub clock: Clock,
     pub start: Start,
     pub rule: WaitingRule,
@@ -133,7 +133,7 @@ pub fn run(order: Order) -> Result<(), Error> {
 
 /// All GPUs are listed to find the job's. After that only those are held, if the driver allows.
 fn open_and_measure(order: Order, watcher: &mut WatcherLine) -> Result<(), gpuacct_gpu::Error> {
-    let (began, library) = (clock::uptime(), Library::open()?);
+    let (began, library) = (clock::uptime(), vendors::support(order.vendor).open()?);
     let mut driver = library.driver();
     let inventory = match driver.devices() {
         Ok(inventory) => inventory,
@@ -145,7 +145,7 @@ fn open_and_measure(order: Order, watcher: &mut WatcherLine) -> Result<(), gpuac
     };
     // In a job's device cgroup the driver shows only that job's GPUs.
     if !matches!(order.allocation, Allocation::Listed { numbering: Numbering::Confined, .. }) {
-        survey_if_due(&inventory, &mut driver, began);
+        survey_if_due(&inventory, &mut *driver, began);
     }
     drop(driver);
     let selection = select(&order.allocation, &inventory);
@@ -153,7 +153,7 @@ fn open_and_measure(order: Order, watcher: &mut WatcherLine) -> Result<(), gpuac
     let measured_before = order.resume.iter().flat_map(Meter::latest);
     own.extend(measured_before.map(|(device, _)| device.index));
     let library = library.let_go_of_others(&own)?;
-    let outcome = measure(order, selection, &mut library.driver_of(Some(own)), watcher);
+    let outcome = measure(order, selection, &mut *library.driver_of(Some(own)), watcher);
     library.close();
     outcome
 }

@@ -10,8 +10,12 @@ use gpuacct_views::{Judged, UNKNOWN};
 const HOURS: usize = 24;
 const HOUR_SECS: i64 = 3600;
 
-/// Each part's GPU-seconds.
-type Parts = [f64; Part::ALL.len()];
+#[derive(Clone, Copy, Default)]
+struct Parts {
+    gpu_secs: [f64; Part::ALL.len()],
+    /// Some job was busy whose waiting can't be told from work.
+    has_untold: bool,
+}
 
 pub struct LastDay {
     period: Period,
@@ -26,7 +30,9 @@ struct Row {
 }
 
 fn hours(row: &Row, part: Part) -> Cell {
-    Cell::hours(Some(row.parts[part as usize]))
+    let secs = row.parts.gpu_secs[part as usize];
+    let is_unknown = part == Part::Waiting && secs == 0.0 && row.parts.has_untold;
+    Cell::hours(Some(secs).filter(|_| !is_unknown))
 }
 
 const FIELDS: &[Field<Row>] = &[
@@ -83,7 +89,10 @@ impl LastDay {
             let secs = hours[nth]
                 .overlap(Period { start: slice.from, end: slice.to })
                 .map_or(0, Period::secs);
+            let is_busy = secs > 0 && slice.shares[Part::Working as usize] > 0.0;
+            sums[nth].has_untold |= is_busy && job.time.waiting.is_none();
             sums[nth]
+                .gpu_secs
                 .iter_mut()
                 .zip(slice.shares)
                 .for_each(|(sum, share)| *sum += share * gpus * secs as f64);

@@ -7,7 +7,7 @@ mod stretches;
 pub use self::over_time::TimeSlice;
 pub use self::stretches::OwnTime;
 use crate::units::percent;
-use crate::{Details, FaultKind, Reason, Run, Source, State, Status};
+use crate::{Details, Reason, Run, Source, State, Status};
 
 /// Each allocated GPU-second belongs to exactly one of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -217,10 +217,9 @@ fn may_hide_work(run: &Run) -> bool {
 
 /// Counts the GPUs that gave no reading after a fault.
 fn lost_gpus(details: &Details) -> u64 {
-    let is_loss = |kind| matches!(kind, FaultKind::GpuLost | FaultKind::ResetRequired);
     let nodes = [Reason::NodeMissing, Reason::NotWatched]
         .map(|reason| details.reasons.get(&reason).copied().unwrap_or(0));
     let nodes = nodes[0].saturating_add(nodes[1]).min(details.nodes);
     let of_nodes = share(details.gpus.unwrap_or(0), nodes, details.nodes);
-    of_nodes + details.faults.iter().filter(|fault| is_loss(fault.kind)).count() as u64
+    of_nodes + details.faults.iter().filter(|fault| fault.kind.is_loss()).count() as u64
 }

@@ -20,7 +20,7 @@ patterns! {
         r"|grep|sed|awk|sort|cut|wc|tar|g?(un)?zip|rsync|wget|curl|git|date|hostname|whoami|which"
         r"|uname|df|du|sleep|wait|exit|set|unset|shopt|ulimit|umask|true|false|:|test|\[\[?|printenv"
         r"|module|ml|spack|pip3?|virtualenv|nvcc|deactivate|uv|poetry|pixi|pipenv|conda|(micro)?mamba"
-        r"|nvidia-smi|rocm-smi|nproc|lscpu|free|scontrol|squeue|sacct|sinfo)$";
+        r"|nvidia-smi|rocm-smi|amd-smi|nproc|lscpu|free|scontrol|squeue|sacct|sinfo)$";
     /// These start the command that follows them, and add no size of their own.
     WRAPPER = r"^(srun|salloc|time|env|nice|nohup|exec|command|timeout|stdbuf)$";
     /// These do so too, once they are followed by the right word.
@@ -45,7 +45,7 @@ patterns! {
     PLAIN_SUBSTITUTION = r"(\$\(|`)\s*(date|pwd|hostname|whoami|dirname|basename|mktemp|realpath|readlink"
         r"|which|printf|sed|head|tail|cat|awk|ls|git|(conda|(micro)?mamba) (info|shell\S*))\b[^()`|;&]*(\)|`)";
     SUBSTITUTION = r"\$\([^(]|`";
-    SIZE_QUERY = r"(\$\(|`)\s*(nvidia-smi|rocm-smi|nproc|lscpu|free|scontrol|squeue|sacct|sinfo)\b";
+    SIZE_QUERY = r"(\$\(|`)\s*(nvidia-smi|rocm-smi|amd-smi|nproc|lscpu|free|scontrol|squeue|sacct|sinfo)\b";
     DEVICES = r"VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK|\b(cuda|gpu|GPU):(\d|\$)|(map|mask)_gpu";
     /// An option for GPUs has them in its value, as in `--gres=gpu:2`.
     GRES = r"^(--gres=)?gpu(:\w+)*$";

@@ -49,6 +49,49 @@ fn assert_causes(cases: &[(String, &str)]) {
 }
 
 #[test]
+fn hips_and_rccls_errors_are_classed() {
+    let hints = "HIP kernel errors might be asynchronously reported at some other API call.\nFor debugging consider passing AMD_SERIALIZE_KERNEL=3\nCompile with `TORCH_USE_HIP_DSA` to enable device-side assertions.";
+    let hip = |error: &str| raised(&format!("RuntimeError: HIP error: {error}\n{hints}"));
+    let aborted =
+        |words: &str| format!("{words}\nsrun: error: n1: task 0: Aborted (core dumped)\n");
+    let queue = |status: &str| {
+        aborted(&format!(
+            ":0:rocdevice.cpp   :3020: 82792 us:  Callback: Queue 0x154f aborting with error : HSA_STATUS_ERROR_{status}: text. code: 0x29"
+        ))
+    };
+    let exception = |reason| {
+        aborted(&format!("HW Exception by GPU node-2 (Agent handle: 0x5b52) reason :{reason}"))
+    };
+    let fault = "Memory access fault by GPU node-4 (Agent handle: 0x152e) on address (nil). Reason: Unknown.";
+    assert_causes(&[
+        (
+            raised("torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB."),
+            "cuda_out_of_memory 4",
+        ),
+        (hip("out of memory"), "cuda_out_of_memory 4"),
+        (hip("invalid device function"), "no_kernel_image 4"),
+        (hip("invalid device ordinal"), "no_such_gpu 4"),
+        (hip("an illegal memory access was encountered"), "illegal_memory_access 4"),
+        (hip("invalid argument"), "other_error 4"),
+        (raised("RuntimeError: No HIP GPUs are available"), "no_cuda_device 4"),
+        (aborted(&format!("{fault}\nGPU core dump failed")), "illegal_memory_access 1"),
+        (queue("MEMORY_APERTURE_VIOLATION"), "illegal_memory_access 1"),
+        (queue("EXCEPTION"), "gpu_exception 1"),
+        (queue("OUT_OF_RESOURCES"), "gpu_out_of_resources 1"),
+        (exception("GPU Hang"), "gpu_hang 1"),
+        (exception("ECC"), "gpu_memory_error 1"),
+        (
+            raised(&format!(
+                "{NCCL}\nncclUnhandledCudaError: failed.\nLast error:\nHIP failure 'out of memory'"
+            )),
+            "cuda_out_of_memory 7",
+        ),
+        (raised("RuntimeError: RCCL error: unhandled system error"), "nccl_error 4"),
+        (format!("{fault}\n") + &ten(megatron), ""),
+    ]);
+}
+
+#[test]
 fn the_last_exception_is_classed_by_its_own_words() {
     let cuda = |error: &str| raised(&format!("RuntimeError: CUDA error: {error}\n{HINTS}"));
     assert_causes(&[

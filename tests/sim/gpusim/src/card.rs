@@ -16,6 +16,13 @@ pub enum Card {
     V100,
     A100,
     Gb200,
+    Mi210,
+    /// One of its two dies.
+    Mi250x,
+    Mi300a,
+    Mi300x,
+    /// The graphics in a desktop's CPU.
+    Radeon,
 }
 
 pub struct Sheet {
@@ -46,6 +53,12 @@ impl Card {
             Self::A100 => ("NVIDIA A100 80GB PCIe", 81_920, 1410, [44.0, 62.0, 69.0, 300.0]),
             // The held and the waiting power are made up.
             Self::Gb200 => ("NVIDIA GB200", 189_471, 2062, [166.0, 200.0, 230.0, 1200.0]),
+            // Of AMD's, the held and the waiting power are made up, as are the MI210's and the Radeon's figures.
+            Self::Mi210 => ("MI210", 65_520, 1700, [42.0, 50.0, 90.0, 300.0]),
+            Self::Mi250x => ("MI250X", 65_520, 1700, [45.0, 50.0, 90.0, 280.0]),
+            Self::Mi300a => ("MI300A", 131_072, 2100, [124.0, 140.0, 180.0, 550.0]),
+            Self::Mi300x => ("MI300X", 196_608, 2100, [140.0, 180.0, 220.0, 750.0]),
+            Self::Radeon => ("Radeon", 512, 2200, [5.0, 6.0, 8.0, 65.0]),
         };
         let [idle_mw, held_mw, waiting_mw, limit_mw] = watts.map(|watts: f64| (watts * 1e3) as u64);
         let has_gpm = matches!(self, Self::H100 | Self::Gb200);

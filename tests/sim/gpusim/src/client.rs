@@ -11,14 +11,14 @@ use crate::spec::GpuSpec;
 pub struct Client {
     stream: BufReader<UnixStream>,
     pub gpus: Vec<GpuSpec>,
-    /// A CUDA program keeps its GPU's device open while it has a context.
-    device: Option<File>,
+    /// A program keeps its GPU's devices open while it has a context.
+    devices: Vec<File>,
 }
 
 impl Client {
     pub fn connect() -> io::Result<Self> {
         let stream = BufReader::new(UnixStream::connect(SOCKET)?);
-        let mut client = Self { stream, gpus: Vec::new(), device: None };
+        let mut client = Self { stream, gpus: Vec::new(), devices: Vec::new() };
         if let Reply::Hardware(gpus) = client.ask(&Request::Hardware)? {
             client.gpus = gpus;
         }
@@ -36,8 +36,15 @@ impl Client {
     /// Opens a context, which lasts as long as the connection.
     pub fn attach(&mut self, unit: Unit, mps_client: bool) -> io::Result<Reply> {
         // The lab's device files have no driver behind them, so only their paths can be held.
-        let path = device_path(&self.gpus[unit.gpu]);
-        self.device = File::options().read(true).custom_flags(nix::libc::O_PATH).open(path).ok();
+        let gpu = &self.gpus[unit.gpu];
+        let paths = match gpu.amd {
+            // ROCm opens every GPU, whichever it is told to use.
+            Some(_) => self.gpus.iter().map(device_path).chain(["/dev/kfd".to_owned()]).collect(),
+            None => vec![device_path(gpu)],
+        };
+        let hold =
+            |path| File::options().read(true).custom_flags(nix::libc::O_PATH).open(path).ok();
+        self.devices = paths.into_iter().filter_map(hold).collect();
         self.ask(&Request::Attach { unit, mps_client })
     }
 
@@ -50,10 +57,12 @@ impl Client {
         (0..self.gpus.len()).filter(|&index| !is_denied(&self.gpus[index])).collect()
     }
 
-    /// The device that CUDA would give that number, going by `CUDA_VISIBLE_DEVICES`.
+    /// The device that CUDA or ROCm would give that number, going by its variable.
     pub fn cuda_device(&self, ordinal: usize) -> Option<Unit> {
-        let listed = std::env::var("CUDA_VISIBLE_DEVICES")
-            .map(|list| list.split(',').nth(ordinal).map(str::to_owned));
+        let is_amd = self.gpus.iter().any(|gpu| gpu.amd.is_some());
+        let listed =
+            std::env::var(if is_amd { "ROCR_VISIBLE_DEVICES" } else { "CUDA_VISIBLE_DEVICES" })
+                .map(|list| list.split(',').nth(ordinal).map(str::to_owned));
         let name = listed.unwrap_or(Some(ordinal.to_string()))?;
         if let Ok(number) = name.parse::<usize>() {
             return Some(Unit { gpu: *self.visible().get(number)?, instance: None });
@@ -66,5 +75,5 @@ impl Client {
 }
 
 fn device_path(gpu: &GpuSpec) -> String {
-    format!("/dev/nvidia{}", gpu.minor)
+    format!("/dev/{}{}", if gpu.amd.is_some() { "dri/renderD" } else { "nvidia" }, gpu.minor)
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
+use crate::amd::Damage;
 use crate::profile::Profile;
 use crate::spec::{GpuSpec, Pids};
 
@@ -101,6 +102,10 @@ pub enum Control {
     Clear { gpu: usize },
     /// Turn accounting mode off, as another tool would
     AccountingOff { gpu: usize },
+    /// Spoil an AMD GPU's table, or mend it if no damage is named
+    Spoil { gpu: usize, damage: Option<Damage> },
+    /// Set an AMD GPU's counts of errors
+    Errors { gpu: usize, corrected: u64, uncorrected: u64 },
     /// Set how all GPUs name their processes
     Pids {
         #[arg(value_name = "own|hidden|foreign|NUMBER")]

@@ -12,6 +12,7 @@ use anyhow::Result;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
+use crate::amd::Sysfs;
 use crate::model::{Gpu, Time};
 use crate::protocol::{Control, Reply, Request, SOCKET, Status};
 use crate::spec::GpuSpec;
@@ -26,8 +27,11 @@ pub(crate) struct Board {
     pub energy_offset_mj: i64,
 }
 
-/// This is NVML_ERROR_IN_USE.
+/// These are NVML's errors.
 const IN_USE: u32 = 19;
+const DRIVER_NOT_LOADED: u32 = 9;
+/// AMD's files are written anew this often.
+const REFRESH_MS: u8 = 100;
 
 #[derive(Default)]
 pub(crate) struct Peer {
@@ -47,19 +51,22 @@ pub(crate) struct Server {
     pub status: Status,
     pub faults: BTreeMap<String, Control>,
     loaded: Instant,
+    sysfs: Option<Sysfs>,
 }
 
 pub fn serve(specs: Vec<GpuSpec>) -> Result<()> {
+    let mut server = Server::new(specs);
+    server.refresh();
     let draft = format!("{SOCKET}.new");
     let listener = UnixListener::bind(&draft)?;
     fs::set_permissions(&draft, fs::Permissions::from_mode(0o666))?;
     fs::rename(draft, SOCKET)?;
-    let mut server = Server::new(specs);
+    let timeout = PollTimeout::from(server.sysfs.as_ref().map(|_| REFRESH_MS));
     let mut streams = BTreeMap::<u64, BufReader<UnixStream>>::new();
     for next_id in 0.. {
         let fds = streams.values().map(|stream| stream.get_ref().as_fd()).chain([listener.as_fd()]);
         let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        poll(&mut fds, PollTimeout::NONE)?;
+        poll(&mut fds, timeout)?;
         let has_newcomer = fds.pop().and_then(|fd| fd.any()) == Some(true);
         let events = fds.iter().map(|fd| fd.revents().unwrap_or(PollFlags::POLLHUP));
         let mut ready: Vec<_> =
@@ -73,6 +80,7 @@ pub fn serve(specs: Vec<GpuSpec>) -> Result<()> {
                 server.hang_up(id);
             }
         }
+        server.refresh();
         if has_newcomer {
             let (stream, _) = listener.accept()?;
             let credentials = getsockopt(&stream, PeerCredentials)?;
@@ -88,6 +96,7 @@ fn answer(server: &mut Server, id: u64, stream: &mut BufReader<UnixStream>) -> R
     let mut line = String::new();
     stream.read_line(&mut line)?;
     let reply = server.handle(id, serde_json::from_str(&line)?);
+    server.refresh();
     Ok(stream.get_mut().write_all((serde_json::to_string(&reply)? + "\n").as_bytes())?)
 }
 
@@ -100,13 +109,28 @@ impl Server {
             counts: BTreeMap::new(),
             energy_offset_mj: 7_000_000_000,
         };
+        let is_amd = specs.iter().any(|gpu| gpu.amd.is_some());
         Self {
+            sysfs: is_amd.then(|| Sysfs::create("/sys".as_ref(), &specs)),
             boards: specs.into_iter().map(board).collect(),
             peers: BTreeMap::new(),
             status: Status::default(),
             faults: BTreeMap::new(),
             loaded: Instant::now(),
         }
+    }
+
+    fn refresh(&mut self) {
+        let now = self.now();
+        if let Some(sysfs) = &mut self.sysfs {
+            sysfs.refresh(&self.boards.iter().map(|board| &board.gpu).collect::<Vec<_>>(), now);
+        }
+    }
+
+    /// Gives the files, and the bus of that GPU's board.
+    fn amd(&mut self, gpu: usize) -> (&mut Sysfs, u32) {
+        let bus = self.boards[gpu].gpu.spec.amd.map(|slot| slot.bus);
+        self.sysfs.as_mut().zip(bus).expect("the node's GPUs are AMD's")
     }
 
     pub fn now(&self) -> Time {
@@ -132,6 +156,9 @@ impl Server {
                 return Reply::Hardware(
                     self.boards.iter().map(|board| board.gpu.spec.clone()).collect(),
                 );
+            }
+            (Request::Nvml { .. }, _) if self.sysfs.is_some() => {
+                return Reply::Error(DRIVER_NOT_LOADED);
             }
             (Request::Nvml { function, unit, arguments, spent }, _) => {
                 self.status.last_spent = spent;
@@ -190,6 +217,15 @@ impl Server {
             }
             Control::Clear { gpu } => self.boards[*gpu].gpu.clear(),
             Control::AccountingOff { gpu } => self.boards[*gpu].gpu.set_accounting(false),
+            Control::Spoil { gpu, damage } => {
+                let (sysfs, bus) = self.amd(*gpu);
+                sysfs.damage.remove(&bus);
+                sysfs.damage.extend(damage.map(|damage| (bus, damage)));
+            }
+            Control::Errors { gpu, corrected, uncorrected } => {
+                let (sysfs, bus) = self.amd(*gpu);
+                sysfs.errors.insert(bus, [*corrected, *uncorrected]);
+            }
             Control::Pids { pids } => {
                 self.boards.iter_mut().for_each(|board| board.gpu.spec.pids = *pids);
             }

@@ -32,6 +32,20 @@ pub struct GpuSpec {
     pub hides_finished: bool,
     #[serde(default)]
     pub pids: Pids,
+    /// An AMD GPU has this, and its `minor` is that of its render node.
+    pub amd: Option<Slot>,
+}
+
+/// Where a die or a partition sits.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Slot {
+    pub bus: u32,
+    pub unique_id: u64,
+    pub partition: u32,
+    pub partitions: u32,
+    /// The bus of the die that has the power sensor.
+    pub sensor_bus: u32,
+    pub table_revision: u8,
 }
 
 /// How the process lists, the accounting buffer and process utilisation name a process.
@@ -101,6 +115,7 @@ impl GpuSpec {
             peak_reads_zero: false,
             hides_finished: false,
             pids: Pids::Own,
+            amd: None,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use gpuacct_record::{Blame, Fault, FaultKind, Harm, xid_hits_whole_gpu};
 
-use super::logged::Logged;
+use crate::logged::Logged;
 
 const CONTAINED: u64 = 94;
 const UNCONTAINED: u64 = 95;

@@ -1,4 +1,4 @@
-//! Reads one record of /dev/kmsg, as NVIDIA's drivers write them.
+//! Reads one message of the kernel's log, as NVIDIA's drivers write them.
 //!
 //! An Xid's line may hold a program's name, which is the user's text. The driver's own words come
 //! before and after it, so the address and the instance are read from the line's start, and the
@@ -40,11 +40,8 @@ pub enum Message {
     ThatGpuFellOffBus,
 }
 
-/// Takes a record such as `4,812,5090,-;NVRM: Xid (PCI:0000:cb:00): 79, pid=7`.
-pub fn parse(record: &str) -> Option<Message> {
-    let (prefix, text) = record.split_once(';')?;
-    // Only the kernel itself writes with facility 0, so no process can forge such a line.
-    prefix.split(',').next()?.parse::<u32>().ok().filter(|priority| priority >> 3 == 0)?;
+/// Takes a text such as `NVRM: Xid (PCI:0000:cb:00): 79, pid=7`.
+pub fn parse(text: &str) -> Option<Message> {
     match text.strip_prefix("NVRM: ") {
         Some(text) => text.strip_prefix("Xid (").map_or_else(|| lost_gpu(text), xid),
         None => sxid(text.strip_prefix("nvidia-nvswitch")?),

@@ -17,66 +17,57 @@ use nvml_wrapper::{EventSet, Nvml};
 
 use self::answers::{noted, noted_handle};
 use self::sentinels::{MAX_BYTES, MAX_MILLIWATTS, megahertz, percent, positive_bytes};
+use crate::support::Library;
 use crate::{Buffer, Counter, Device, Driver, Error, PipeSample, Rating, Sample, Xid};
 
 /// An error storm must not keep the reader from its other work.
 const MAX_XIDS_AT_ONCE: usize = 64;
 
 /// While this is open, no GPU that it has asked about can be reset or repartitioned.
-pub struct Library(Nvml);
+struct Opened(Nvml);
 
-impl Library {
-    pub fn open() -> Result<Self, Error> {
-        Ok(Self(noted_handle("Init", Nvml::init())?))
+pub fn open() -> Result<Box<dyn Library>, Error> {
+    Ok(Box::new(Opened(noted_handle("Init", Nvml::init())?)))
+}
+
+impl Library for Opened {
+    fn driver_of(&self, only: Option<BTreeSet<u32>>) -> Box<dyn Driver + '_> {
+        let (handles, listening) = Default::default();
+        Box::new(NvmlDriver { nvml: &self.0, only, handles, events: None, listening })
     }
 
-    /// From now on, this thread keeps NVML's answers until [`Self::take_answers`] or
-    /// [`Driver::own_answers`] takes them.
-    pub fn keep_answers() {
-        answers::keep();
-    }
-
-    pub fn take_answers() -> Vec<String> {
-        answers::take()
+    /// NVML can't release a single GPU, so it is opened anew. Without persistence mode a GPU would
+    /// shut down and take seconds to come back, so then all stay held.
+    fn let_go_of_others(
+        self: Box<Self>,
+        needed: &BTreeSet<u32>,
+    ) -> Result<Box<dyn Library>, Error> {
+        let has_others = self.0.device_count().is_ok_and(|count| count as usize > needed.len());
+        if !has_others || needed.iter().any(|&index| self.persistence_is_on(index) != Some(true)) {
+            return Ok(self);
+        }
+        self.close();
+        open()
     }
 
     /// Unlike dropping it, this doesn't panic when the driver has no `nvmlShutdown`.
-    pub fn close(self) {
+    fn close(self: Box<Self>) {
         match self.0.lib().nvmlShutdown {
             Ok(_) => drop(self),
             Err(_) => std::mem::forget(self),
         }
     }
 
-    pub fn driver_version(&self) -> Option<String> {
+    fn driver_version(&self) -> Option<String> {
         self.0.sys_driver_version().ok()
     }
 
-    pub fn persistence_is_on(&self, index: u32) -> Option<bool> {
+    fn has_modes(&self) -> bool {
+        true
+    }
+
+    fn persistence_is_on(&self, index: u32) -> Option<bool> {
         self.0.device_by_index(index).ok()?.is_in_persistent_mode().ok()
-    }
-
-    pub fn driver(&self) -> impl Driver {
-        self.driver_of(None)
-    }
-
-    /// With `only`, the driver sees just the GPUs of those indices.
-    pub fn driver_of(&self, only: Option<BTreeSet<u32>>) -> impl Driver {
-        let (handles, listening) = Default::default();
-        NvmlDriver { nvml: &self.0, only, handles, events: None, listening }
-    }
-
-    /// Lets go of all GPUs, if there are others than `needed`. NVML can't release a single one.
-    ///
-    /// Without persistence mode a GPU would shut down and take seconds to come back, so then all
-    /// stay held.
-    pub fn let_go_of_others(self, needed: &BTreeSet<u32>) -> Result<Self, Error> {
-        let has_others = self.0.device_count().is_ok_and(|count| count as usize > needed.len());
-        if !has_others || needed.iter().any(|&index| self.persistence_is_on(index) != Some(true)) {
-            return Ok(self);
-        }
-        self.close();
-        Self::open()
     }
 }
 
@@ -232,6 +223,7 @@ impl Driver for NvmlDriver<'_> {
                 vbios: noted("VbiosVersion", gpu.vbios_version()).ok(),
                 ..Ticket::default()
             },
+            resets_unasked: false,
         }
     }
 
@@ -248,7 +240,7 @@ impl Driver for NvmlDriver<'_> {
     }
 
     fn own_answers(&mut self) -> Vec<String> {
-        answers::take()
+        crate::answers::take()
     }
 
     fn pipes(&mut self, uuid: &str) -> Option<PipeSample> {
@@ -315,7 +307,7 @@ impl From<NvmlError> for Error {
     fn from(error: NvmlError) -> Self {
         match error {
             NvmlError::LibloadingError(_) | NvmlError::DriverNotLoaded => {
-                Self::NoDriver(error.to_string())
+                Self::NoDriver(format!("no NVIDIA driver: {error}"))
             }
             NvmlError::NotSupported
             | NvmlError::FailedToLoadSymbol(_)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuacct_gpu::nvidia::numbering::{Allocation, select};
+use gpuacct_gpu::numbering::{Allocation, select};
 use gpuacct_gpu::{Buffer, Counter, Device, Error, PipeSample, Sample, Start, Xid};
 use gpuacct_record::Fabric;
 

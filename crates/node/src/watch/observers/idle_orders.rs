@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use gpuacct_gpu::Meter;
-use gpuacct_gpu::nvidia::numbering::Allocation;
+use gpuacct_gpu::numbering::Allocation;
 use gpuacct_idle::enforcer;
 use gpuacct_protocol::idle::{Caller, Note, Order, Outcome, Pulse};
 use gpuacct_record::{Fault, GpuNow, Job, OpenStall};

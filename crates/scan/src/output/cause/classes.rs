@@ -59,33 +59,45 @@ const CLASSES: &[Class] = classes! {
          "cumemalloc*out of memory", "cuda_error_out_of_memory", "cudaerrormemoryallocation", "out of memory*device memory",
          "cuda.outofmemoryerror", "cuda.memory.outofmemoryerror", "cuda driver error: out of memory", "gpuassert: out of memory",
          "resource_exhausted*out of memory", "resource exhausted*out of memory", "oom when allocating tensor",
-         "failed to cuda calloc", "kokkos*cuda*failed to allocate"]
+         "failed to cuda calloc", "kokkos*cuda*failed to allocate",
+         "hip out of memory", "hip error*out of memory", "hip failure*out of memory", "hipmalloc*out of memory", "hiperroroutofmemory",
+         "kokkos*hip*failed to allocate"]
         "A GPU ran out of memory" "Use smaller batches, or GPUs with more memory";
     "kv_cache_too_small" Fatal Job
         ["max seq len*kv cache", "no available memory for the cache blocks", "free memory on device*less than desired"]
         "The GPU has too little memory for the model's cache" "Lower the model's maximum length, or use more GPU memory";
-    "gpu_memory_error" Fatal Hardware ["uncorrectable ecc error", "cuda_error_ecc_uncorrectable", "cudaerroreccuncorrectable"]
+    "gpu_memory_error" Fatal Hardware ["uncorrectable ecc error", "cuda_error_ecc_uncorrectable", "cudaerroreccuncorrectable",
+         "hiperroreccnotcorrectable", "hw exception by gpu node*reason :ecc"]
         "A GPU's memory had an error that it could not correct" "Run the job again, and tell the site about the GPU";
     "nvlink_error" Fatal Hardware ["uncorrectable nvlink error", "cuda_error_nvlink_uncorrectable", "cudaerrornvlinkuncorrectable"]
         "An NVLink had an error that it could not correct" "Run the job again, and tell the site about the node";
     "gpu_lost" Fatal Hardware ["gpu is lost", "gpu_is_lost", "gpu has fallen off the bus"]
         "A GPU was lost" "Run the job again, and tell the site about the node";
-    "illegal_memory_access" Fatal Software ["illegal memory access", "cuda_error_illegal_address", "cudaerrorillegaladdress"]
-        "A kernel used memory that was not its own" "Run it with CUDA_LAUNCH_BLOCKING=1 to find the kernel";
+    "illegal_memory_access" Fatal Software ["illegal memory access", "cuda_error_illegal_address", "cudaerrorillegaladdress",
+         "hiperrorillegaladdress", "memory access fault by gpu node", "hsa_status_error_memory_aperture_violation", "hsa_status_error_memory_fault"]
+        "A kernel used memory that was not its own" "Run it with {blocking} to find the kernel";
     "device_assert" Fatal Job ["device-side assert triggered", "cuda_error_assert"]
-        "An assertion failed on the GPU" "Check labels and indices, with CUDA_LAUNCH_BLOCKING=1";
+        "An assertion failed on the GPU" "Check labels and indices, with {blocking}";
+    "gpu_exception" Fatal Software ["hsa_status_error_exception"]
+        "A kernel stopped with an exception, as a failed assertion does" "Check labels and indices, with {blocking}";
+    "gpu_out_of_resources" Fatal Software ["aborting with error*hsa_status_error_out_of_resources"]
+        "A kernel could not get the memory or queues that it needed" "Leave some of the GPU's memory free, or start fewer processes on it";
+    "gpu_hang" Fatal Unclear ["hw exception by gpu node*gpu hang"]
+        "A GPU stopped responding" "Run the job again, and tell the site if it recurs";
     "no_such_gpu" Fatal Software ["invalid device ordinal"]
         "The program asked for a GPU that it doesn't have" "Start no more ranks than there are GPUs, and number GPUs from 0";
     "gpu_busy" Fatal Unclear ["busy or unavailable", "cuda_error_device_unavailable"]
         "A GPU was busy or unavailable" "Start one process on each GPU, and tell the site if it recurs";
     "ranks_share_gpu" Fatal Job ["duplicate gpu detected"]
         "Two ranks used the same GPU" "Have each rank pick the GPU of its local rank";
-    "no_kernel_image" Fatal Job ["no kernel image is available", "cuda_error_no_binary_for_gpu"]
+    "no_kernel_image" Fatal Job ["no kernel image is available", "cuda_error_no_binary_for_gpu",
+         "hiperrornobinaryforgpu", "hip error: invalid device function"]
         "The program was not built for this GPU" "Install a build for this GPU's architecture";
     "driver_too_old" Survivable Software ["driver version is insufficient", "nvidia driver on your system is too old", "unsupported toolchain"]
-        "The driver is too old for the program's CUDA" "Install a build for an earlier CUDA";
-    "no_cuda_device" Survivable Software ["no cuda-capable device", "no cuda gpus are available", "found no nvidia driver", "cuda_error_no_device"]
-        "The program found no GPU" "Ask for a GPU, and leave CUDA_VISIBLE_DEVICES as Slurm sets it";
+        "The driver is too old for the program's {runtime}" "Install a build for an earlier {runtime}";
+    "no_cuda_device" Survivable Software ["no cuda-capable device", "no cuda gpus are available", "found no nvidia driver", "cuda_error_no_device",
+         "no rocm-capable device", "no hip gpus are available", "hiperrornodevice"]
+        "The program found no GPU" "Ask for a GPU, and leave {visible} as Slurm sets it";
     "shared_memory_full" Fatal Software
         ["insufficient shared memory (shm)", "workers are out of shared memory", "unable to allocate shared memory", "file </torch_*no space left"]
         "The data loader ran out of shared memory" "Use fewer workers, or ask for more memory";
@@ -115,10 +127,11 @@ const CLASSES: &[Class] = classes! {
         ["rendezvoustimeouterror", "timed out*waiting for clients", "timed out initializing process group", "client socket has timed out"]
         "The ranks did not find each other in time" "Check MASTER_ADDR and the number of ranks";
     "nccl_timeout" Consequence Unclear ["watchdog caught collective operation timeout", "watchdog got stuck"]
-        "NCCL gave up waiting for a rank" "Find the rank that stopped first, with NCCL_DEBUG=INFO";
+        "{collectives} gave up waiting for a rank" "Find the rank that stopped first, with NCCL_DEBUG=INFO";
     "nccl_error" Consequence Unclear
-        ["ncclsystemerror", "ncclremoteerror", "nccl*unhandled system error", "nccl*remote process exited"]
-        "NCCL had a system or network error" "Run it with NCCL_DEBUG=INFO, and tell the site if it recurs";
+        ["ncclsystemerror", "ncclremoteerror", "nccl*unhandled system error", "nccl*remote process exited",
+         "rccl*unhandled system error", "rccl*remote process exited"]
+        "{collectives} had a system or network error" "Run it with NCCL_DEBUG=INFO, and tell the site if it recurs";
     "segmentation_fault" Fatal Software ["segmentation fault", "sigsegv"]
         "The program crashed with a segmentation fault" "Run it under a debugger, or with PYTHONFAULTHANDLER=1";
     "process_killed" Fatal Unclear []
@@ -156,6 +169,7 @@ pub fn named(kind: &str) -> Option<&'static Class> {
 }
 
 /// Says what the error was, and where it stands. A class of a later version gets no sentence.
+/// This and the advice have blanks for the vendor's words.
 pub fn cause_sentence(cause: &Cause) -> Option<String> {
     let file = match (cause.script_line, cause.task) {
         (Some(line), Some(task)) => format!("task {task}'s file from script line {line}"),

@@ -38,6 +38,9 @@ const LAST_WORDS: &[&str] = &[
     "an error occurred in mpi_",
     "fatal error in *mpi_",
     "i refuse to continue with this sick job",
+    "memory access fault by gpu node",
+    "hw exception by gpu node",
+    "callback: queue *aborting with error",
 ];
 /// With these, a shell, a launcher or a handler says that a signal ended a process.
 const SIGNALLED: &[&str] = &[
@@ -78,6 +81,7 @@ const FOLLOWS: &[&str] = &[
     "connection closed by",
     "broken pipe",
     "nccl error",
+    "rccl error",
     "communicator was aborted",
     "distnetworkerror",
     "rendezvousconnectionerror",

@@ -1,8 +1,9 @@
-use gpuacct_record::{Blame, Gpu, Harm, Ticket};
+use gpuacct_record::{Blame, Harm, Ticket};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::nvidia::kernel_log::event;
 
 const REGISTERS: &str = "XC0 i0 Link 03 (0x0409a0c2 0x00000008 0x00000001 0x00000000)";
 const NOW: i64 = 1000;
@@ -19,14 +20,14 @@ fn heard(code: u64) -> Fault {
     Fault { gpu: Some(0), ..Fault::of_xid(code, None, NOW - 3, "n1".into()) }
 }
 
-fn log_of(lines: &[impl AsRef<str>]) -> LoggedXids {
-    let mut log = LoggedXids::default();
+fn log_of(lines: &[impl AsRef<str>]) -> LoggedFaults {
+    let mut log = LoggedFaults::default();
     lines.iter().for_each(|line| _ = log.add(&format!("4,1,2,-;{}", line.as_ref()), NOW));
     log
 }
 
 /// The faults of a job that has those instances of GPU 0, or else all of it.
-fn faults_of(instances: &[u32], heard: &[Fault], log: &LoggedXids) -> Vec<Fault> {
+fn faults_of(instances: &[u32], heard: &[Fault], log: &LoggedFaults) -> Vec<Fault> {
     let mut usage = NodeUsage { faults: heard.to_vec(), ..NodeUsage::default() };
     usage.node.name = "n1".into();
     let whole = instances.is_empty().then_some(None);
@@ -37,7 +38,7 @@ fn faults_of(instances: &[u32], heard: &[Fault], log: &LoggedXids) -> Vec<Fault>
         usage.course.tickets.push(Ticket { pci, instance, ..Ticket::default() });
     }
     let checkpoint = serde_json::to_string(log).unwrap();
-    serde_json::from_str::<LoggedXids>(&checkpoint).unwrap().add_to(&mut usage);
+    serde_json::from_str::<LoggedFaults>(&checkpoint).unwrap().add_to(&mut usage);
     usage.faults.sort();
     usage.faults
 }
@@ -53,7 +54,7 @@ fn told(instances: &[u32], heard: &[Fault], lines: &[impl AsRef<str>]) -> Vec<St
 
 #[test]
 fn only_the_kernels_own_lines_are_read() {
-    let read = |record| LoggedXids::default().add(record, NOW);
+    let read = |record| LoggedFaults::default().add(record, NOW);
     assert!(read("4,812,5090,-;NVRM: Xid (PCI:0000:CB:00): 109, pid=7"));
     assert!(read("4,1,2,-,caller=T7;NVRM: Xid (0009:01:00): 31"));
     for record in [
@@ -249,7 +250,7 @@ proptest! {
             String::new(),
         ]),
     ) {
-        let read = |name| message::parse(&format!("4,1,2,-;{}", xid(&format!("{code}, pid=7, name={name}, {words}"))));
+        let read = |name| event(&xid(&format!("{code}, pid=7, name={name}, {words}")), NOW, &mut None);
         prop_assert!(read("python3").is_some());
         prop_assert_eq!(read(&name), read("python3"));
     }

@@ -23,13 +23,14 @@ pub enum Allocation {
 pub enum Numbering {
     /// The list came from gres.conf. This has the minor number at each position.
     Files(Vec<Option<u32>>),
-    /// AutoDetect made the list, in NVML's order. Slurm may use only some minors, or only so many
+    /// AutoDetect made the list, in the driver's order. Slurm may use only some minors, or only so many
     /// GPUs.
-    Nvml {
+    #[serde(rename = "Nvml")]
+    Driver {
         minors: Vec<u32>,
         count: Option<u64>,
     },
-    /// AutoDetect made the list without NVML, in the order of the minors.
+    /// AutoDetect made the list without the vendor's library, in the order of the minors.
     Minors {
         minors: Vec<u32>,
     },
@@ -123,7 +124,7 @@ fn orders<'a>(
         minors.sort_unstable();
         Some(minors)
     };
-    let in_nvml_order = |minors: &[u32]| -> Vec<Place<'a>> {
+    let in_driver_order = |minors: &[u32]| -> Vec<Place<'a>> {
         let listed = |gpu: &Device| {
             minors.is_empty() || gpu.minor.is_some_and(|minor| minors.contains(&minor))
         };
@@ -144,9 +145,10 @@ fn orders<'a>(
             minors.sort_unstable();
             vec![minors.into_iter().map(whole_gpu).collect()]
         }
-        Numbering::Nvml { minors, count } => {
-            let order = in_nvml_order(minors);
+        Numbering::Driver { minors, count } => {
+            let order = in_driver_order(minors);
             let has_mig = order.iter().flatten().any(|device| device.is_mig());
+            let has_parts = gpus().any(|gpu| gpu.part_of.is_some());
             let expected = (!minors.is_empty() && !has_mig).then_some(minors.len() as u64);
             match expected.or(*count).map(|count| count as usize) {
                 // Slurm's releases differ on whether MIG instances stand in place or at the end.
@@ -157,8 +159,11 @@ fn orders<'a>(
                 }
                 count if count.is_none_or(|count| count == order.len()) => vec![order],
                 // When Slurm is told to use fewer GPUs than it finds, it takes the lowest minors.
-                Some(count) if count < order.len() && minors.is_empty() && !has_mig => {
-                    let lowest = all_minors().map(|all| in_nvml_order(&all[..count]));
+                // A library that knows no partitions finds fewer too, but other ones.
+                Some(count)
+                    if count < order.len() && minors.is_empty() && !has_mig && !has_parts =>
+                {
+                    let lowest = all_minors().map(|all| in_driver_order(&all[..count]));
                     lowest.into_iter().collect()
                 }
                 _ => Vec::new(),

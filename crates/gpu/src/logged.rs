@@ -3,8 +3,13 @@
 use gpuacct_record::{Blame, Fault, FaultKind, Severity};
 use serde::{Deserialize, Serialize};
 
+/// A driver logs one error several times. Lines this close together count as one.
+pub const BURST_SECS: i64 = 2;
 /// What follows from an error is noticed within this time, by the log or by a counter.
 const AFTERMATH_SECS: i64 = 40;
+
+/// The GPU that a message of several lines began with, and when.
+pub type Subject = Option<(String, i64)>;
 
 #[derive(Serialize, Deserialize)]
 pub struct Logged {
@@ -15,10 +20,11 @@ pub struct Logged {
     pub count: u64,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     /// The GPU's address without its function, such as `0000:cb:00`. It is empty for an NVSwitch.
     pub pci: String,
+    /// This is 0 where the driver numbers no errors.
     pub xid: u64,
     /// This is absent for an Xid.
     pub kind: Option<FaultKind>,
@@ -35,6 +41,7 @@ impl Logged {
             Some(kind @ FaultKind::Nvswitch) => {
                 Fault { sxid: Some(xid), severity, bystander: true, ..of_kind(kind) }
             }
+            Some(kind @ FaultKind::GpuReset) => Fault { blame: Blame::Unclear, ..of_kind(kind) },
             Some(kind) => of_kind(kind),
         };
         Fault { instance, count: self.count, ..fault }
