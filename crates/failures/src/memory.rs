@@ -45,7 +45,7 @@ pub struct Memory {
     /// The addresses of the GPUs that the last survey found reset or replaced.
     #[serde(skip)]
     renewed: Vec<String>,
-    /// The indices of those that it found ailing.
+    /// The indices of those that it found ailing or silent.
     #[serde(skip)]
     ailing: Vec<u32>,
 }
@@ -75,7 +75,7 @@ impl Entry {
     }
 
     fn is_of(&self, gpu: &Condition, index: Option<u32>) -> bool {
-        match self.gpu.uuid.as_ref().zip(gpu.uuid.as_ref()) {
+        match self.gpu.uuid.as_ref().zip(gpu.uuid.as_ref()).filter(|_| !gpu.goes_by_address) {
             Some((own, other)) => own == other,
             None => self.is_at(gpu, index),
         }
@@ -150,12 +150,13 @@ impl Memory {
         let is_renewed = |gpu: &&Condition| {
             let known = self.at(gpu.ticket.pci.as_deref()).filter(|known| known.uuid.is_some());
             let energies = known.and_then(|known| known.energy_mj).zip(gpu.energy_mj);
-            known.is_some_and(|known| known.uuid != gpu.uuid)
+            known.is_some_and(|known| known.uuid != gpu.uuid && !gpu.goes_by_address)
                 || energies.is_some_and(|(before, now)| now < before)
         };
         self.renewed =
             gpus.iter().filter(is_renewed).filter_map(|gpu| gpu.ticket.pci.clone()).collect();
-        self.ailing = gpus.iter().filter(|gpu| gpu.is_ailing()).map(|gpu| gpu.ticket.gpu).collect();
+        let ailing = gpus.iter().filter(|gpu| gpu.is_ailing() || gpu.is_silent);
+        self.ailing = ailing.map(|gpu| gpu.ticket.gpu).collect();
 
         let mut failed = std::mem::take(&mut self.failed);
         failed.retain_mut(|entry| self.has_still_failed(entry, &gpus));
@@ -177,7 +178,7 @@ impl Memory {
     }
 
     fn last_count(&self, gpu: &Condition) -> Option<u64> {
-        self.at(gpu.ticket.pci.as_deref()).filter(|known| known.uuid == gpu.uuid)?.uncorrected
+        self.at(gpu.ticket.pci.as_deref())?.uncorrected
     }
 
     fn has_new_errors(&self, gpu: &Condition) -> bool {

@@ -3,7 +3,7 @@
 use gpuacct_record::Ticket;
 use serde::{Deserialize, Serialize};
 
-use crate::{Counter, Device, Driver, Error, Rating};
+use crate::{Counter, Device, Driver, Error, Rating, Sample};
 
 /// A node keeps this on its disk, so a field may be added but not changed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,8 +16,13 @@ pub struct Condition {
     pub is_partitioned: bool,
     /// This counter begins anew when the GPU is reset.
     pub energy_mj: Option<u64>,
-    /// For a GPU that is reset unasked, this count is all that stays of an uncorrected error.
+    /// Its driver resets it unasked, and may name it otherwise meanwhile or after repartitioning.
+    /// So only its address tells which it is.
+    pub goes_by_address: bool,
+    /// Of an uncorrected error of such a GPU, only this count stays.
     pub uncorrected: Option<u64>,
+    /// Such a GPU gave no reading. That alone is no failure, since it is so during any reset.
+    pub is_silent: bool,
     pub error: Option<Error>,
 }
 
@@ -33,11 +38,15 @@ impl Condition {
             Ok(device @ Device { uuid, model, instances, .. }) => {
                 let (recovery, rating) = (driver.recovery_action(uuid), driver.rating(uuid));
                 let counters = driver.counters(uuid);
+                let sample = (with_readings || rating.resets_unasked).then(|| driver.sample(uuid));
+                let is_empty =
+                    |sample: &Sample| sample.util_pct.is_none() && sample.running.is_none();
                 Self {
+                    is_silent: rating.resets_unasked && sample.iter().flatten().any(is_empty),
                     uuid: Some(device.whole_uuid().to_owned()),
                     model: model.clone(),
                     is_partitioned: !instances.is_empty(),
-                    error: with_readings.then(|| driver.sample(uuid).err()).flatten(),
+                    error: sample.and_then(Result::err),
                     ticket: Ticket { gpu, recovery, ..rating.ticket.clone() },
                     ..Self::of_counters(&rating, |counter| counters.get(&counter).copied())
                 }
@@ -53,7 +62,11 @@ impl Condition {
 
     pub(crate) fn of_counters(rating: &Rating, value: impl Fn(Counter) -> Option<u64>) -> Self {
         if rating.resets_unasked {
-            Self { uncorrected: value(Counter::EccUncorrected), ..Self::default() }
+            Self {
+                goes_by_address: true,
+                uncorrected: value(Counter::EccUncorrected),
+                ..Self::default()
+            }
         } else {
             Self { energy_mj: value(Counter::EnergyMj), ..Self::default() }
         }

@@ -64,6 +64,9 @@ pub struct Meter {
     recent: RecentUse,
     /// Their ids. This is unknown until the cores of some process could be told.
     far_tasks: Option<BTreeSet<u32>>,
+    /// A process of the job was seen on a GPU that is not among these.
+    #[serde(default)]
+    runs_elsewhere: bool,
 }
 
 impl Meter {
@@ -229,8 +232,9 @@ impl Meter {
         if self.read_at.skew_us != last.skew_us {
             self.reasons.insert(Reason::ClockStep);
         }
-        if self.read_at.us - last.us > MAX_SAMPLE_SPAN_US {
-            self.reasons.insert(Reason::Interrupted);
+        let was_interrupted = self.read_at.us - last.us > MAX_SAMPLE_SPAN_US;
+        self.reasons.extend(was_interrupted.then_some(Reason::Interrupted));
+        if was_interrupted || self.runs_elsewhere {
             loads.iter_mut().for_each(|(_, load)| *load = Load::Unknown);
         }
         self.stalls.add((last.us, self.read_at.us), &loads);
@@ -244,13 +248,15 @@ impl Meter {
 
     /// A job that runs on other GPUs than those measured may leave these idle, and waste nothing.
     fn check_mapping(&mut self, driver: &mut dyn Driver, surroundings: &mut dyn Surroundings) {
-        if self.gpus.iter().any(GpuMeter::may_have_strangers) {
+        if self.runs_elsewhere || self.gpus.iter().any(GpuMeter::may_have_strangers) {
             return;
         }
         let elsewhere = driver.on_other_gpus(&self.uuids().collect::<Vec<_>>());
         if elsewhere.into_iter().any(|pid| surroundings.belongs_to_job(pid) == Some(true)) {
             self.reasons.insert(Reason::MappingAmbiguous);
             self.gpus.iter_mut().for_each(|gpu| gpu.has_hole = true);
+            self.stalls.forget();
+            self.runs_elsewhere = true;
         }
     }
 
@@ -345,7 +351,8 @@ impl Meter {
             let (mut usage, reasons) = gpu.usage(cut_short.is_some());
             // A counter that jumped says more than any GPU can have drawn.
             usage.joules.take_if(|joules| {
-                *joules > (self.age().as_secs() + 60).saturating_mul(MAX_GPU_WATTS)
+                self.runs_elsewhere
+                    || *joules > (self.age().as_secs() + 60).saturating_mul(MAX_GPU_WATTS)
             });
             node.per_gpu.push(usage);
             node.reasons.extend(reasons);

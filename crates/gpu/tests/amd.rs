@@ -243,6 +243,20 @@ fn what_a_spoilt_table_lacks_is_unknown_and_never_0() {
 }
 
 #[test]
+fn a_gpu_that_gives_no_reading_is_unused_only_if_it_is_asleep() {
+    for (state, status) in [("active", Status::Unknown), ("suspended", Status::Unused)] {
+        let mut node = Node::of(mi210(1, 1));
+        let power = node.root.path().join("class/drm/renderD128/device/power");
+        fs::create_dir(&power)
+            .and_then(|()| fs::write(power.join("runtime_status"), state))
+            .unwrap();
+        node.spoil(Damage::Silent);
+        let details = node.measure(&[0], |_, _| {}).gpuacct;
+        assert_eq!((details.status, details.other_stalls.is_empty()), (status, state == "active"));
+    }
+}
+
+#[test]
 fn a_model_that_is_not_known_is_not_measured() {
     let mut specs = mi210(1, 1);
     specs[0].turn_into(Card::Radeon);
@@ -281,6 +295,8 @@ fn a_job_that_runs_on_another_gpu_than_slurms_is_not_called_idle() {
     let elsewhere = Node::of(mi210(1, 4)).measure_work(&[0], 0);
     assert_eq!((elsewhere.gpuacct.status, elsewhere.gpusecs), (Status::Unknown, None));
     assert!(elsewhere.gpuacct.reasons.contains_key(&Reason::MappingAmbiguous));
+    let in_part = Node::of(mi210(1, 4)).measure_work(&[0, 1], 0).gpuacct;
+    assert_eq!((in_part.idlest_gpu, in_part.other_stalls, in_part.energy), (None, vec![], None));
 
     let mut node = Node::of(mi210(1, 4));
     node.load(0, THEIRS, Profile::Mixed, 80, 512);
@@ -303,8 +319,8 @@ fn a_process_is_found_when_it_comes_late_or_has_only_a_queue() {
 
 #[test]
 fn only_a_rise_of_the_uncorrected_errors_is_a_failure_and_a_board_has_it_once() {
-    let faults = |later: [u64; 2]| {
-        let mut node = Node::of(mi300(1, Card::Mi300x, 1, 2, 8));
+    let faults = |revision, later: [u64; 2]| {
+        let mut node = Node::of(mi300(1, Card::Mi300x, 1, 2, revision));
         node.sysfs.errors.insert(0x0a, [7, 3]);
         node.refresh();
         let record = node.measure(&[0, 1], |node, second| match second {
@@ -318,7 +334,9 @@ fn only_a_rise_of_the_uncorrected_errors_is_a_failure_and_a_board_has_it_once() 
             .map(|fault| (fault.kind, fault.count, fault.is_hardware_failure()))
             .collect::<Vec<_>>()
     };
-    assert_eq!(faults([7, 3]), []);
-    assert_eq!(faults([9, 3]), [(FaultKind::EccCorrected, 2, false)]);
-    assert_eq!(faults([7, 4]), [(FaultKind::EccUncorrected, 1, true)]);
+    for revision in [8, 9] {
+        assert_eq!(faults(revision, [7, 3]), []);
+        assert_eq!(faults(revision, [9, 3]), [(FaultKind::EccCorrected, 2, false)]);
+        assert_eq!(faults(revision, [7, 4]), [(FaultKind::EccUncorrected, 1, true)]);
+    }
 }

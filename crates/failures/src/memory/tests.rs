@@ -175,3 +175,23 @@ fn a_count_of_uncorrected_errors_fails_a_gpu_when_it_rises_within_one_boot() {
     node.0.note_boot("another");
     assert_eq!(node.survey(gpus(Some(5))).0.failed.len(), 0);
 }
+
+#[test]
+fn a_gpu_that_is_reset_unasked_stays_failed_under_another_name_and_its_silence_confirms_an_old_line()
+ {
+    let gpu = |uuid: &str, is_silent| {
+        let uuid = Some(uuid.to_owned());
+        [Condition { goes_by_address: true, energy_mj: None, uuid, is_silent, ..sound(0) }]
+    };
+    let lost_long_ago = |node: &mut Node| {
+        let last = NOW - 2 * FRESH_LINE_SECS;
+        let fault = Fault::of_node(Blame::Hardware, FaultKind::GpuLost, last, String::new());
+        node.0.add_logged(LoggedFailure { pci: pci(0), fault, last }, NOW);
+        node.0.failed.len()
+    };
+    let mut node = Node::default();
+    assert_eq!(lost_long_ago(node.survey(gpu("GPU-a", false))), 0);
+    assert_eq!(node.survey(gpu("GPU-a", true)).0.failed.len(), 0, "silence alone is no failure");
+    assert_eq!(lost_long_ago(&mut node), 1);
+    assert_eq!(node.survey(gpu("GPU-b", false)).0.failed.len(), 1);
+}

@@ -51,7 +51,12 @@ fn is_uncorrected_error(message: &str) -> bool {
     });
     let block = message.strip_suffix(" RAS poison consumption is issued!");
     let block = block.map(|start| start.strip_prefix("GPU reset for ").unwrap_or(start));
+    // An MI300 counts a spoilt word of memory only as deferred, and logs when a program reads it.
+    let is_consumed = message.starts_with("poison is consumed by ");
+    let is_worn_out = message.strip_prefix("Saved bad pages ").and_then(after_number);
     is_counted
+        || is_consumed
+        || is_worn_out.is_some_and(|rest| rest.starts_with(" reaches threshold"))
         || block.is_some_and(|block| !block.contains(' '))
         || message
             .to_lowercase()
@@ -72,13 +77,15 @@ mod tests {
     use super::*;
 
     /// The kernel's own wordings, from 6.12 and 7.2.
-    const MESSAGES: [(&str, Option<FaultKind>); 17] = [
+    const MESSAGES: [(&str, Option<FaultKind>); 19] = [
         ("device lost from bus!", Some(GpuLost)),
         ("GPU reset(2) failed", Some(ResetFailed)),
         ("GPU reset(12) failed with error -62", Some(ResetFailed)),
         ("GPU reset(1) succeeded!", Some(GpuReset)),
         ("GPU reset begin!. Source:  1", None),
         ("GPU reset succeeded, trying to resume", None),
+        ("{5}poison is consumed by client 10, kick off gpu reset flow", Some(EccUncorrected)),
+        ("Saved bad pages 129 reaches threshold value 128", Some(EccUncorrected)),
         ("VRAM is lost due to GPU reset!", None),
         (
             "{7}socket: 0, die: 1, 2 new uncorrectable hardware errors detected in umc block",

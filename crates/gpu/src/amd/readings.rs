@@ -77,6 +77,13 @@ impl<'a> Reader<'a> {
         by_table.or_else(|| hwmon_milliwatts(board)).filter(|&mw| mw < MAX_GPU_WATTS * 1000)
     }
 
+    /// Whether the board answers, or is only asleep.
+    fn is_sound(&mut self, board: &'a Path) -> bool {
+        self.table(board).is_some_and(|table| table.busy_pct.is_some())
+            || files::text(&board.join("power/runtime_status"))
+                .is_some_and(|state| state == "suspended")
+    }
+
     /// The plain files outlast the table's revisions, so they stand in for what it doesn't give.
     fn activity(&mut self, gpu: &Gpu, board: &'a Path) -> [Option<u64>; 2] {
         let table = self.table(board);
@@ -105,13 +112,13 @@ impl Driver for Reader<'_> {
         let used_bytes =
             gpu.partition.is_none().then(|| files::number(&board.join("mem_info_vram_used")));
         let used_bytes = used_bytes.flatten().filter(|&bytes| bytes < 1 << 50);
-        Ok(Sample {
-            util_pct,
-            mem_busy_pct,
-            used_bytes,
-            power_mw: self.part_of_sensor(gpu, Self::milliwatts),
-            running: gpu.id.and_then(|id| self.processes.on(id, used_bytes, util_pct == Some(0))),
-        })
+        let power_mw = self.part_of_sensor(gpu, Self::milliwatts);
+        let mut running =
+            gpu.id.and_then(|id| self.processes.on(id, used_bytes, util_pct == Some(0)));
+        // A broken GPU has no process either, and the job must not seem to have left it unused.
+        running
+            .take_if(|running| running.is_empty() && util_pct.is_none() && !self.is_sound(board));
+        Ok(Sample { util_pct, mem_busy_pct, used_bytes, power_mw, running })
     }
 
     fn counters(&mut self, uuid: &str) -> BTreeMap<Counter, u64> {
@@ -160,8 +167,9 @@ fn hwmon_milliwatts(board: &Path) -> Option<u64> {
 /// answer, the sum would seem to fall, and then to rise by errors that are not new.
 fn error_counts(board: &Path) -> Option<[u64; 2]> {
     let folder = board.join("ras");
-    let blocks =
-        files::names(&folder).ok()?.into_iter().filter(|name| name.ends_with("_err_count"));
+    // Newer kernels give an MI300 the second kind of name in place of the first.
+    let is_block = |name: &String| name.ends_with("_err_count") || name.starts_with("aca_");
+    let blocks = files::names(&folder).ok()?.into_iter().filter(is_block);
     let counts = blocks.map(|name| {
         let text = files::text(&folder.join(name))?;
         let count = |key| files::keyed(&text, key).filter(|&count| count < u32::MAX.into());

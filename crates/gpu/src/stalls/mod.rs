@@ -114,6 +114,10 @@ impl Stalls {
         }
     }
 
+    pub fn forget(&mut self) {
+        *self = Self { blip_pct: self.blip_pct, ..Self::default() };
+    }
+
     pub fn of_all(&self) -> Option<OpenStall> {
         self.all.stall()
     }

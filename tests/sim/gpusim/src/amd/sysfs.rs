@@ -211,10 +211,15 @@ impl Sysfs {
         }
         let line = |number: u64| format!("{number}\n").into_bytes();
         let [corrected, uncorrected] = self.errors.get(&bus).copied().unwrap_or_default();
+        // The kernels that have the tagged table name these files otherwise.
+        let [gfx, umc] = match table_revision {
+            9 => ["ras/aca_gfx", "ras/aca_umc"],
+            _ => ["ras/gfx_err_count", "ras/umc_err_count"],
+        };
         let mut files = vec![
-            ("ras/gfx_err_count", b"ue: 0\nce: 0\n".to_vec()),
+            (gfx, b"ue: 0\nce: 0\n".to_vec()),
             (
-                "ras/umc_err_count",
+                umc,
                 match damage {
                     Some(Damage::Silent) => b"Query currently inaccessible\n".to_vec(),
                     _ => format!("ue: {uncorrected}\nce: {corrected}\nde: 0\n").into_bytes(),
