@@ -20,11 +20,14 @@ use crate::steps::StepMeter;
 use crate::work::Doing;
 use crate::{Condition, Device, Driver, Latest, Pipe, Selection, Start, Surroundings, WaitingRule};
 
-/// This pause keeps wake-ups under one a second, and still catches a sudden 100 exits a second.
+/// This pause still catches a sudden 100 exits a second.
 const USUAL_PAUSE: Duration = Duration::from_millis(1100);
 /// A settled job is read this often, which takes under 30 calls a second for 8 GPUs. The driver's
 /// buffer then holds a sudden 80 exits a second.
 pub const LONGEST_PAUSE: Duration = Duration::from_millis(1600);
+/// Without accounting the samples are all that there is, so they come as often as one wake-up a
+/// second allows, with the watcher's own.
+const SETTLED_SAMPLING_PAUSE: Duration = Duration::from_millis(1250);
 const SETTLED_AFTER: Duration = Duration::from_secs(300);
 /// A process on a shared GPU must be seen alive to be tied to its job.
 const SHARED_PAUSE: Duration = Duration::from_millis(250);
@@ -307,16 +310,15 @@ impl Meter {
         let young = self.age() / 20;
         let quarter_full = (Duration::from_secs(FINISHED_KEPT as u64 / 4))
             .checked_div(self.exits_per_sec.try_into().unwrap_or(u32::MAX));
-        // Without accounting, the samples are all that there is.
-        let is_settled = self.age() >= SETTLED_AFTER
-            && self.exits_per_sec == 0
-            && !self.gpus.iter().any(GpuMeter::is_sampling);
+        let is_settled = self.age() >= SETTLED_AFTER && self.exits_per_sec == 0;
         let longest = if self.gpus.iter().any(|gpu| gpu.shared_now) {
             SHARED_PAUSE
-        } else if is_settled {
-            LONGEST_PAUSE
-        } else {
+        } else if !is_settled {
             USUAL_PAUSE
+        } else if self.gpus.iter().any(GpuMeter::is_sampling) {
+            SETTLED_SAMPLING_PAUSE
+        } else {
+            LONGEST_PAUSE
         };
         (young.min(quarter_full.unwrap_or(longest))).clamp(SHORTEST_PAUSE, longest)
     }
