@@ -9,6 +9,13 @@ use crate::Error;
 
 /// No GPU draws this much.
 pub const MAX_GPU_WATTS: u64 = 10_000;
+/// No GPU has this much memory. Larger values are drivers' marks for "not available".
+pub const MAX_BYTES: u64 = 1 << 50;
+
+/// An open GPU always holds some memory. A driver says 0 where it doesn't know.
+pub fn positive_bytes(bytes: u64) -> Option<u64> {
+    (1..MAX_BYTES).contains(&bytes).then_some(bytes)
+}
 
 /// Devices are named by UUID, since the driver's index, the minor number and a program's order can
 /// all differ. What has a default is what only some vendors' drivers have.

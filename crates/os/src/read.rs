@@ -43,8 +43,12 @@ pub fn number(path: &Path) -> Option<u64> {
 
 /// Reads the number after `key` in a file of `key number` lines. Older kernels lack some keys.
 pub fn keyed(path: &Path, key: &str) -> Option<u64> {
-    let text = text(path)?;
-    parse(path, text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))?)
+    parse(path, after_key(&text(path)?, key)?)
+}
+
+/// Finds what follows `key` in lines of `key value`.
+pub fn after_key<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))
 }
 
 pub fn metadata(path: &Path) -> Option<fs::Metadata> {

@@ -5,6 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
+use gpuacct_os::read;
+
 use crate::answers;
 
 /// sysfs gives a file whole in one read, of a page at most.
@@ -32,7 +34,7 @@ pub fn number(path: &Path) -> Option<u64> {
 
 /// Finds the number after `key` in lines of `key number`.
 pub fn keyed(text: &str, key: &str) -> Option<u64> {
-    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))?.trim().parse().ok()
+    read::after_key(text, key)?.trim().parse().ok()
 }
 
 pub fn names(folder: &Path) -> io::Result<Vec<String>> {

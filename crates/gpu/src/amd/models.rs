@@ -14,16 +14,20 @@ const NAMES: [(u64, &str); 11] = [
     (0x75a3, "MI355X"),
 ];
 
+fn known_name(device_id: u64) -> Option<&'static str> {
+    NAMES.iter().find(|(id, _)| *id == device_id).map(|&(_, name)| name)
+}
+
 pub fn name(device_id: u64) -> String {
-    match NAMES.iter().find(|(id, _)| *id == device_id) {
-        Some((_, name)) => format!("AMD Instinct {name}"),
+    match known_name(device_id) {
+        Some(name) => format!("AMD Instinct {name}"),
         None => format!("AMD GPU {device_id:#06x}"),
     }
 }
 
 /// Only these are measured. Other models' sensors differ, and so do those of a virtual function.
 pub fn is_known(device_id: u64) -> bool {
-    NAMES.iter().any(|(id, _)| *id == device_id)
+    known_name(device_id).is_some()
 }
 
 /// Each die is a PCI device of its own, and the first one's sensor measures both.

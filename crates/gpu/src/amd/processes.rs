@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::files;
 use crate::Running;
+use crate::driver::positive_bytes;
 
 /// Every process is looked for on a GPU at one reading in so many, whatever the signs say.
 const SEARCH_EVERY: u32 = 16;
@@ -56,8 +57,7 @@ impl Processes {
             // A program that works in the host's memory alone shows only by its queues.
             let needs_queues = (!is_idle && gpu.found.is_empty()) || gpu.found.contains(&pid);
             if bytes > 0 || (needs_queues && self.queues_of(pid).contains(&id)) {
-                let bytes = Some(bytes).filter(|bytes| (1..1 << 50).contains(bytes));
-                running.push(Running { pid, bytes, mps_client: false });
+                running.push(Running { pid, bytes: positive_bytes(bytes), mps_client: false });
             }
         }
         gpu.found = running.iter().map(|process| process.pid).collect();

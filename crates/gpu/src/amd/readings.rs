@@ -12,7 +12,7 @@ use super::files;
 use super::processes::Processes;
 use super::table::{Table, percent};
 use super::topology::{Gpu, Topology};
-use crate::driver::MAX_GPU_WATTS;
+use crate::driver::{MAX_BYTES, MAX_GPU_WATTS};
 use crate::{Counter, Device, Driver, Error, Rating, Sample, answers};
 
 /// Each reading of a table or an error count is a question to the GPU's firmware. So the GPUs of one
@@ -111,7 +111,7 @@ impl Driver for Reader<'_> {
         // This is the whole GPU's, so it says nothing of a partition.
         let used_bytes =
             gpu.partition.is_none().then(|| files::number(&board.join("mem_info_vram_used")));
-        let used_bytes = used_bytes.flatten().filter(|&bytes| bytes < 1 << 50);
+        let used_bytes = used_bytes.flatten().filter(|&bytes| bytes < MAX_BYTES);
         let power_mw = self.part_of_sensor(gpu, Self::milliwatts);
         let mut running =
             gpu.id.and_then(|id| self.processes.on(id, used_bytes, util_pct == Some(0)));

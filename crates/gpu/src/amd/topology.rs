@@ -196,13 +196,8 @@ impl Survey<'_> {
         let in_sight = self.nodes.iter().filter(|other| other.address == *address).count() as u64;
         let mode = of_board("current_compute_partition").filter(|mode| mode != "SPX");
         let is_partition = in_sight > 1 || *partition > 0 || mode.is_some();
-        // A sensor has the addresses at one of which it sits, and the number of its GPUs.
-        let sensor = board.as_deref().and_then(|board| match is_partition && !self.sees_all {
-            _ if models::has_two_dies(node.device_id) => {
-                Some((self.modules.iter().find(|dies| dies.contains(&address))?.to_vec(), 2))
-            }
-            true => Some((vec![address], partitions_of(board, node)?)),
-            false => Some((vec![address], in_sight)),
+        let sensor = board.as_deref().and_then(|board| {
+            self.sensor(placed, board, Some(in_sight).filter(|_| self.sees_all || !is_partition))
         });
         let includes_cpu = models::is_apu(node.device_id);
 
@@ -237,6 +232,21 @@ impl Survey<'_> {
             sensor_boards: sensor_addresses.filter_map(|at| self.boards.folder(at)).collect(),
             board,
         }
+    }
+
+    /// Gives the addresses at one of which the GPU's power sensor sits, and the number of its GPUs.
+    /// `on_board` is unknown where some of the board's may be hidden.
+    fn sensor<'a>(
+        &'a self,
+        placed: &'a Placed,
+        board: &Path,
+        on_board: Option<u64>,
+    ) -> Option<(Vec<&'a String>, u64)> {
+        let Placed { node, address, .. } = placed;
+        if models::has_two_dies(node.device_id) {
+            return Some((self.modules.iter().find(|dies| dies.contains(&address))?.to_vec(), 2));
+        }
+        Some((vec![address], on_board.or_else(|| partitions_of(board, node))?))
     }
 }
 

@@ -7,7 +7,8 @@ use nvml_wrapper::error::NvmlError;
 
 use super::answers::noted;
 use super::raw;
-use super::sentinels::{percent, positive_bytes};
+use super::sentinels::percent;
+use crate::driver::positive_bytes;
 use crate::{Buffer, Error, ProcessRecord};
 
 /// The list can grow between the call that asks its size and the one that fetches it.

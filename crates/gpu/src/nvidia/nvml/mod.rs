@@ -16,7 +16,8 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{EventSet, Nvml};
 
 use self::answers::{noted, noted_handle};
-use self::sentinels::{MAX_BYTES, MAX_MILLIWATTS, megahertz, percent, positive_bytes};
+use self::sentinels::{MAX_MILLIWATTS, megahertz, percent};
+use crate::driver::{MAX_BYTES, positive_bytes};
 use crate::support::Library;
 use crate::{Buffer, Counter, Device, Driver, Error, PipeSample, Rating, Sample, Xid};
 

@@ -8,8 +8,9 @@ use nvml_wrapper::error::NvmlError;
 
 use super::answers::noted;
 use super::raw::{self, ProcessList};
-use super::sentinels::{percent, positive_bytes};
+use super::sentinels::percent;
 use crate::Running;
+use crate::driver::positive_bytes;
 
 /// The accounting buffer's PIDs with how many have ended, and the memory in use.
 type Signs = ((Vec<u32>, usize), u64);
