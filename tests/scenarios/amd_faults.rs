@@ -107,3 +107,13 @@ fn check_finds_an_error_between_jobs_and_lists_a_partitioned_gpu_once() {
     assert!(status == 1 && lines.len() == 1 && lines[0].contains("0000:26:00.0"), "{lines:?}");
     until("the node to be drained", || drained(&lab).starts_with("n1 gpuacct: GPU "));
 }
+
+#[test]
+fn amds_graphics_beside_nvidias_gpus_drain_no_node() {
+    let lab = Lab::of(1).on_each_node(": >/dev/kmsg").config(DRAIN).start();
+    // Without an earlier look, the line would be too old to count anyway.
+    assert_eq!(check(&lab, "n1"), (0, Vec::new()));
+    log(&lab, "n1", 1, "GPU reset(1) failed");
+    assert_eq!(lab.on("n1", "gpuacct check --drain"), "");
+    lab.assert_unharmed();
+}

@@ -225,7 +225,11 @@ impl Memory {
     }
 
     /// Takes a failure that the kernel has logged since its log was last read.
-    pub fn add_logged(&mut self, LoggedFailure { pci, fault, last }: LoggedFailure, now: i64) {
+    pub fn add_logged(&mut self, failure: LoggedFailure, now: i64) {
+        let LoggedFailure { pci, fault, last, may_be_graphics } = failure;
+        if may_be_graphics && self.at(Some(&pci)).is_none() {
+            return;
+        }
         // A GPU that was lost before it was first seen is the only one without an address.
         let mut unnamed = self.gpus.iter().filter(|gpu| gpu.ticket.pci.is_none());
         let only_unnamed =

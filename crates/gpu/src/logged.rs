@@ -30,6 +30,9 @@ pub struct Event {
     pub kind: Option<FaultKind>,
     pub severity: Option<Severity>,
     pub instance: Option<u32>,
+    /// Its driver also serves the graphics in CPUs, which no job is given.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_be_graphics: bool,
 }
 
 impl Logged {

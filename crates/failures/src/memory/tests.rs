@@ -57,7 +57,10 @@ impl Node {
     fn log(&mut self, index: u32, xid: u64, age_secs: i64) -> &mut Self {
         let (fault, last) =
             (Fault::of_xid(xid, None, NOW - age_secs, String::new()), NOW - age_secs);
-        self.0.add_logged(LoggedFailure { pci: pci(index), fault, last }, NOW);
+        self.0.add_logged(
+            LoggedFailure { pci: pci(index), fault, last, may_be_graphics: false },
+            NOW,
+        );
         self
     }
 
@@ -186,7 +189,7 @@ fn a_gpu_that_is_reset_unasked_stays_failed_under_another_name_and_its_silence_c
     let lost_long_ago = |node: &mut Node| {
         let last = NOW - 2 * FRESH_LINE_SECS;
         let fault = Fault::of_node(Blame::Hardware, FaultKind::GpuLost, last, String::new());
-        node.0.add_logged(LoggedFailure { pci: pci(0), fault, last }, NOW);
+        node.0.add_logged(LoggedFailure { pci: pci(0), fault, last, may_be_graphics: true }, NOW);
         node.0.failed.len()
     };
     let mut node = Node::default();

@@ -13,7 +13,14 @@ pub fn event(text: &str) -> Option<Event> {
     let (pci, _function) = address.split_once('.')?;
     // Older kernels name the driver a second time.
     let kind = kind(message.strip_prefix("amdgpu: ").unwrap_or(message))?;
-    Some(Event { pci: pci.to_owned(), xid: 0, kind: Some(kind), severity: None, instance: None })
+    Some(Event {
+        pci: pci.to_owned(),
+        xid: 0,
+        kind: Some(kind),
+        severity: None,
+        instance: None,
+        may_be_graphics: true,
+    })
 }
 
 fn kind(message: &str) -> Option<FaultKind> {

@@ -255,3 +255,19 @@ fn partitions_of(board: &Path, node: &Node) -> Option<u64> {
     let dies = Table::parse(&files::bytes(&board.join("gpu_metrics")).ok()?)?.dies();
     Some(dies.checked_div(node.dies)? as u64).filter(|&count| count > 0)
 }
+
+#[cfg(test)]
+mod tests {
+    use gpusim::amd::{Sysfs, mi210};
+
+    use super::*;
+
+    #[test]
+    fn gres_conf_may_name_a_gpu_by_its_render_node_or_its_card() {
+        let sys = tempfile::tempdir().unwrap();
+        Sysfs::create(sys.path(), &mi210(1, 2));
+        let minor = |name| render_minor(sys.path(), &sys.path().join("dri").join(name));
+        let found = ["renderD129", "card1", "card7", "nvidia0"].map(minor);
+        assert_eq!(found, [Some(129), Some(129), None, None]);
+    }
+}

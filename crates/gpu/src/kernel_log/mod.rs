@@ -28,6 +28,8 @@ pub struct LoggedFailure {
     pub fault: Fault,
     /// When it was last logged.
     pub last: i64,
+    /// It counts only if the address is known to be that of a GPU of the node.
+    pub may_be_graphics: bool,
 }
 
 impl LoggedFaults {
@@ -57,6 +59,7 @@ impl LoggedFaults {
             pci: format!("{}.0", logged.event.pci),
             fault: logged.fault(""),
             last: logged.last,
+            may_be_graphics: logged.event.may_be_graphics,
         });
         failures.filter(|failure| failure.fault.is_hardware_failure())
     }

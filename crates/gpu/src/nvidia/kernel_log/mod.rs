@@ -13,7 +13,14 @@ const PROGRAM_ENDED: u64 = 45;
 pub const FELL_OFF_BUS: u64 = 79;
 
 pub fn event(text: &str, now: i64, subject: &mut Subject) -> Option<Event> {
-    let of = |pci, xid, kind| Event { pci, xid, kind, severity: None, instance: None };
+    let of = |pci, xid, kind| Event {
+        pci,
+        xid,
+        kind,
+        severity: None,
+        instance: None,
+        may_be_graphics: false,
+    };
     let lost = |pci| of(pci, FELL_OFF_BUS, Some(FaultKind::GpuLost));
     Some(match message::parse(text)? {
         Message::Xid { pci, instance, code, severity } => {
